@@ -1,0 +1,67 @@
+"""The one tree of errors. Callers tell them apart by `code`."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RoundtableError(Exception):
+    """Anything that Roundtable refuses or cannot do. The message names the cause and what to do."""
+
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        if code is not None:
+            self.code = code
+
+
+class NotFoundError(RoundtableError):
+    """No such thing, or it is someone else's."""
+
+    code = "not_found"
+
+
+class InvalidInputError(RoundtableError):
+    """What the caller gave cannot be used. Nothing was changed."""
+
+    code = "invalid_input"
+
+
+class InvalidTableError(InvalidInputError):
+    code = "invalid_table"
+
+
+class TooLargeError(InvalidInputError):
+    code = "too_large"
+
+
+class SetupError(InvalidInputError):
+    """This process lacks something that the run needs: `unknown_model`, `missing_key` or `missing_extra`."""
+
+
+class ConflictError(RoundtableError):
+    """The request is well formed, but does not fit what is stored."""
+
+    code = "conflict"
+
+
+class StorageError(RoundtableError):
+    """The database cannot be opened, read or written."""
+
+    code = "storage_error"
+
+
+def missing_extra(extra: str, needed_for: str) -> SetupError:
+    return SetupError(
+        f"{needed_for} needs the '{extra}' extra. In a clone of Roundtable, run: pip install \".[{extra}]\"",
+        code="missing_extra",
+    )
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name closest to a mistyped one."""
+    names = sorted(known)
+    if close := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
+        return f"Did you mean '{close[0]}'?"
+    return f"Known: {', '.join(names)}." if names else ""

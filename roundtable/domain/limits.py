@@ -1,0 +1,12 @@
+"""Bounds on what a caller may send. docs/limits.md lists them."""
+
+TASK_CHARS = 1_000_000
+ANSWER_CHARS = 100_000
+METADATA_CHARS = 65_536
+NAME_CHARS = 255
+TABLE_BYTES = 1_000_000
+SEATS = 100
+ROUNDS = 1_000
+CLARIFICATIONS = 20
+PAGE = 10_000
+JSON_DEPTH = 64

@@ -1,0 +1,132 @@
+"""What callers see of runs, results and pauses."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+RunStatus = Literal["queued", "running", "waiting_input", "succeeded", "failed", "cancelled"]
+PauseStatus = Literal["open", "answered", "expired", "cancelled"]
+PauseKind = Literal["clarification"]
+StopReason = Literal["direct", "unanimous", "finished", "stalled", "max_rounds"]
+
+WORKING = ("queued", "running")
+ENDED = ("succeeded", "failed", "cancelled")
+
+
+class Usage(BaseModel):
+    """What recorded model calls used. `cost_usd` is None when any of them has no known price."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        ours, theirs = self.cost_usd, other.cost_usd
+        return Usage(
+            model_calls=self.model_calls + other.model_calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            # Rounded, so that the sum does not depend on the order in which seats finish.
+            cost_usd=None if ours is None or theirs is None else round(ours + theirs, 12),
+            estimated=self.estimated or other.estimated,
+        )
+
+
+class Position(BaseModel):
+    """Where a seat stood after a round. `position` is None if it spoke but took none."""
+
+    seat: str
+    round: int
+    position: str | None
+
+
+class Dissent(BaseModel):
+    seat: str
+    position: str
+
+
+class Absence(BaseModel):
+    seat: str
+    reason: str
+
+
+class Result(BaseModel):
+    """The table's answer, with all that qualifies it."""
+
+    answer: str
+    verdict: str | None = None
+    data: Any = None
+    agreement: float | None = None
+    positions: list[Position] = []
+    dissent: list[Dissent] = []
+    ranking: list[str] = []
+    absent: list[Absence] = []
+    assumptions: list[str] = []
+    warnings: list[str] = []
+    stop_reason: StopReason
+
+
+class RunError(BaseModel):
+    code: str
+    message: str
+
+
+class Pause(BaseModel):
+    """A question to a person. It accepts exactly one answer."""
+
+    id: str
+    run_id: str
+    user_id: str
+    metadata: dict[str, Any]
+    task: str
+    kind: PauseKind
+    status: PauseStatus
+    agent_id: str
+    question: str
+    missing_fields: list[str] = []
+    options: list[str] = []
+    assumption: str | None = None
+    answer_schema: dict[str, Any] | None = None
+    expires_at: datetime | None = None
+    action: Literal["accept", "decline"] | None = None
+    answer: str | None = None
+    data: Any = None
+    answered_by: str | None = None
+    created_at: datetime
+
+
+class Run(BaseModel):
+    """One task, as it stood when it was read."""
+
+    id: str
+    session_id: str
+    request_id: str | None
+    user_id: str
+    tenant_id: str
+    metadata: dict[str, Any]
+    table: str
+    model: str
+    task: str
+    status: RunStatus
+    stage: str
+    round: int
+    version: int
+    attempts: int
+    blocked_reason: str | None
+    pauses: list[Pause]
+    result: Result | None
+    error: RunError | None
+    usage: Usage
+    last_seq: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class Receipt(BaseModel):
+    """Proof that an answer is stored. `run` is the run just after it."""
+
+    input_id: str
+    run: Run
