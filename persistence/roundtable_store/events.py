@@ -1,0 +1,73 @@
+"""Events, numbered without gaps in each session. They point at journal text and do not copy it."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
+from roundtable_store.repository import Repository
+from roundtable_store.schema import events, journal
+from roundtable_store.transaction import RunHead, Transaction
+
+_INSERT = events.insert()
+
+
+class EventRow(NamedTuple):
+    seq: int
+    type: str
+    agent_id: str | None
+    key: str | None
+    at: float
+    data: dict[str, Any] | None
+    entry: Entry | None
+
+
+_COLUMNS = tuple(events.c[EventRow._fields[:-1]])
+
+
+class Events(Repository):
+    def add(
+        self,
+        tx: Transaction,
+        run: RunHead,
+        kind: str,
+        data: dict[str, Any] | None = None,
+        *,
+        agent_id: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        """`key` is the event's place in the run. A journal entry under the same key is read with it."""
+        run.last_seq += 1
+        run.updated_at = tx.now
+        row = {
+            "session_pk": run.session_pk,
+            "seq": run.last_seq,
+            "run_pk": run.pk,
+            "type": kind,
+            "agent_id": agent_id,
+            "key": key,
+            "at": tx.now,
+            "data": data or None,
+        }
+        tx.queue(_INSERT, row)
+
+    async def of_run(self, run: RunHead, *, after: int, until: int, limit: int) -> list[EventRow]:
+        query = (
+            select(*_COLUMNS, *ENTRY_COLUMNS)
+            .outerjoin(journal, (journal.c.run_pk == events.c.run_pk) & (journal.c.key == events.c.key))
+            .where(*_of(run), events.c.seq > after, events.c.seq <= until)
+            .order_by(events.c.seq)
+            .limit(limit)
+        )
+        split = len(_COLUMNS)
+        return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in await self._read(query)]
+
+    async def keys(self, run: RunHead, kinds: Collection[str]) -> set[str]:
+        """The places that already have an event of these types."""
+        query = select(events.c.key).where(*_of(run), events.c.type.in_(kinds))
+        return {row.key for row in await self._read(query)}
+
+
+def _of(run: RunHead) -> tuple[Any, ...]:
+    return events.c.session_pk == run.session_pk, events.c.run_pk == run.pk

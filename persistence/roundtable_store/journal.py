@@ -1,0 +1,38 @@
+"""The journal: each reply or final failure, under a key that names its place in the run."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from roundtable_store.repository import Repository
+from roundtable_store.schema import journal
+from roundtable_store.transaction import RunHead, Transaction
+
+_INSERT = journal.insert()
+
+
+class Entry(NamedTuple):
+    key: str
+    kind: str
+    text: str
+    data: dict[str, Any]
+
+
+ENTRY_COLUMNS = tuple(journal.c[Entry._fields])
+
+
+def joined_entry(columns: Any) -> Entry | None:
+    """The entry in the `ENTRY_COLUMNS` of an outer join, if it found one."""
+    return None if columns[0] is None else Entry(*columns)
+
+
+class Journal(Repository):
+    def add(self, tx: Transaction, run: RunHead, entry: Entry) -> None:
+        tx.queue(_INSERT, {"run_pk": run.pk, **entry._asdict()})
+
+    async def load(self, run_pk: int, keys: Collection[str] | None = None) -> dict[str, Entry]:
+        query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run_pk)
+        if keys is not None:
+            query = query.where(journal.c.key.in_(keys))
+        return {row.key: Entry(*row) for row in await self._read(query)}

@@ -1,0 +1,66 @@
+"""Sessions: one user's conversation with a table."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict, cast
+
+from sqlalchemy import select
+
+from roundtable_store.errors import StoreError
+from roundtable_store.ids import new_id, new_pk, starts_with
+from roundtable_store.repository import Repository
+from roundtable_store.schema import sessions
+from roundtable_store.transaction import Transaction
+
+DEFAULT_TENANT = "default"
+
+_INSERT = sessions.insert()
+_DEFAULTS = {
+    "tenant_id": DEFAULT_TENANT,
+    "task_text": "",
+    "mode": "structured",
+    "manager_agent_id": "manager",
+    "max_rounds": 3,
+}
+
+
+class SessionRow(TypedDict):
+    pk: int
+    id: str
+    user_id: str
+    tenant_id: str
+    task_text: str
+    mode: str
+    manager_agent_id: str
+    max_rounds: int
+    created_at: float
+
+
+class Sessions(Repository):
+    async def create_session(self, fields: Mapping[str, Any]) -> SessionRow:
+        """Store a session. Only `user_id` is required."""
+        if unknown := fields.keys() - {"id", "user_id", *_DEFAULTS}:
+            raise StoreError(f"A session has no field {min(unknown)!r}.", "invalid_input")
+        if not fields.get("user_id"):
+            raise StoreError("A session needs a user_id.", "invalid_input")
+
+        async def create(tx: Transaction) -> SessionRow:
+            return self.add(tx, fields)
+
+        return await self._writer.write(create)
+
+    def add(self, tx: Transaction, fields: Mapping[str, Any]) -> SessionRow:
+        row = {**_DEFAULTS, "id": new_id(), **fields, "pk": new_pk(), "created_at": tx.now}
+        tx.queue(_INSERT, row)
+        return cast(SessionRow, row)
+
+    async def with_prefix(self, prefix: str) -> list[SessionRow]:
+        query = select(sessions).where(starts_with(sessions.c.id, prefix)).order_by(sessions.c.id).limit(2)
+        return [cast(SessionRow, row._asdict()) for row in await self._read(query)]
+
+
+async def lock_session(tx: Transaction, session_id: str) -> int:
+    """The session's `pk`. Other transactions that want it wait until this one ends."""
+    rows = await tx.fetch(select(sessions.c.pk).where(sessions.c.id == session_id).with_for_update())
+    if not rows:
+        raise StoreError(f"There is no session {session_id!r}.", "not_found")
+    return int(rows[0].pk)

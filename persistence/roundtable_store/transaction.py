@@ -1,0 +1,135 @@
+"""One commit that many writes share."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import Executable, bindparam, func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.sql.dml import UpdateBase
+
+from roundtable_store.schema import Base, runs
+
+
+@dataclass(slots=True)
+class RunHead:
+    """The part of a run that changes. A write assigns to it, and the transaction stores it."""
+
+    pk: int
+    id: str
+    session_pk: int
+    status: str
+    stage: str
+    round: int = 0
+    version: int = 1
+    attempts: int = 0
+    token: int = 0
+    owner: str | None = None
+    heartbeat_at: float | None = None
+    worked_seconds: float = 0.0
+    blocked_reason: str | None = None
+    # The session's event counter. It lives on its one active run, which saves an update in each commit.
+    last_seq: int = 0
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+    updated_at: float = 0.0
+    error: dict[str, Any] | None = None
+    answer_key: str | None = None
+    result: dict[str, Any] | None = None
+
+
+HEAD = tuple(field.name for field in fields(RunHead))
+head_values = attrgetter(*HEAD)
+
+_CHANGING = HEAD[3:]
+_changing_values = attrgetter(*_CHANGING)
+_LOAD = (
+    select(*runs.c[HEAD])
+    .where(runs.c.pk.in_(bindparam("pks", expanding=True)))
+    .order_by(runs.c.pk)
+    .with_for_update()
+)
+_SAVE = (
+    runs.update()
+    .where(runs.c.pk == bindparam("run_pk"))
+    .values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
+)
+_PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_tables)}
+
+
+class Transaction:
+    """Collects rows from many writes, and sends one `executemany` for each statement.
+
+    Each write sees what the earlier ones left: heads are shared objects, and a query sends the queue first.
+    """
+
+    def __init__(self, db: AsyncConnection) -> None:
+        self.now = time.time()
+        self.dialect = db.dialect.name
+        self.heads: dict[int, RunHead] = {}
+        self.changed: set[int] = set()
+        self.changes = 0
+        self._db = db
+        self._stored: dict[int, tuple[Any, ...]] = {}
+        self._checkpoints: dict[int, str] = {}
+        self._queued: defaultdict[UpdateBase, list[Mapping[str, Any]]] = defaultdict(list)
+
+    async def load(self, run_pks: Collection[int]) -> None:
+        """Lock these runs and read their heads, in one query."""
+        if run_pks:
+            for row in await self._db.execute(_LOAD, {"pks": list(run_pks)}):
+                self.track(RunHead(*row))
+
+    def track(self, run: RunHead) -> None:
+        self.heads[run.pk] = run
+        self._stored[run.pk] = _changing_values(run)
+
+    def queue(self, statement: UpdateBase, row: Mapping[str, Any]) -> None:
+        """Add a row for a statement that is a constant, so that other writes can add theirs."""
+        self.changes += 1
+        self._queued[statement].append(row)
+
+    def queue_once(self, statement: UpdateBase, row: Mapping[str, Any]) -> None:
+        if row not in self._queued[statement]:
+            self.queue(statement, row)
+
+    def save_checkpoint(self, run: RunHead, checkpoint: str) -> None:
+        self.changes += 1
+        self._checkpoints[run.pk] = checkpoint
+
+    async def fetch(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        await self.flush()
+        return (await self._db.execute(query, parameters)).all()
+
+    async def execute(self, statement: UpdateBase) -> int:
+        """Run a statement now, and count the rows that it touched."""
+        await self.flush()
+        self.changes += 1
+        return (await self._db.execute(statement)).rowcount
+
+    async def flush(self) -> None:
+        for pk, run in self.heads.items():
+            values, checkpoint = _changing_values(run), self._checkpoints.pop(pk, None)
+            if values != self._stored[pk] or checkpoint is not None:
+                self._stored[pk] = values
+                self.changed.add(pk)
+                row = dict(zip(_CHANGING, values, strict=True), run_pk=pk, new_checkpoint=checkpoint)
+                self._queued[_SAVE].append(row)
+        queued, self._queued = self._queued, defaultdict(list)
+        try:
+            for statement in sorted(queued, key=_sending_order):
+                await self._db.execute(statement, queued[statement])
+        except Exception:
+            # Part of the queue is lost, so whoever caused this flush must not pass for a clean refusal.
+            self.changes += 1
+            raise
+
+
+def _sending_order(statement: Any) -> tuple[int, bool]:
+    return _PARENTS_FIRST[statement.table], not statement.is_insert

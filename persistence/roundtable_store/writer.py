@@ -1,0 +1,150 @@
+"""Group commit: the writes of every run in a process share transactions, so one fsync serves many."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from roundtable_store.dialects import begin_writing
+from roundtable_store.errors import LeaseLostError, StoreError, translate
+from roundtable_store.transaction import RunHead, Transaction, head_values
+
+T = TypeVar("T")
+RunChange = Callable[[Transaction, RunHead], Awaitable[T]]
+
+MAX_SHARED_WRITES = 4096
+
+
+@dataclass(slots=True, eq=False)
+class Lease:
+    """The right to write to a run. After one failed write it is spent, so that the record has no hole."""
+
+    run_pk: int
+    token: int
+    failure: Exception | None = None
+
+
+@dataclass(slots=True)
+class _Write:
+    change: Callable[..., Awaitable[Any]]
+    run_pk: int | None
+    lease: Lease | None
+    done: asyncio.Future[Any] | None
+
+    def succeed(self, value: Any) -> None:
+        if self.done and not self.done.done():
+            self.done.set_result(value)
+
+    def fail(self, error: Exception) -> None:
+        if self.lease and not self.lease.failure:
+            self.lease.failure = error
+        if self.done and not self.done.done():
+            self.done.set_exception(error)
+
+
+class Writer:
+    """Commits changes in the order that they came.
+
+    A change is a function of the transaction. It refuses by raising before it changes anything, and it may
+    be run a second time. Once queued it belongs to the writer: cancelling its caller does not withdraw it.
+    """
+
+    def __init__(self, engine: AsyncEngine) -> None:
+        self.on_commit: Callable[[Iterable[RunHead]], None] = lambda runs: None
+        self._engine = engine
+        self._queue: deque[_Write] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def write(self, change: Callable[[Transaction], Awaitable[T]]) -> asyncio.Future[T]:
+        return self._awaited(change, None, None)
+
+    def write_run(self, run_pk: int, change: RunChange[T]) -> asyncio.Future[T]:
+        """Change a run from outside, as an answer or a cancel does."""
+        return self._awaited(change, run_pk, None)
+
+    def write_owned(self, lease: Lease, change: RunChange[T]) -> asyncio.Future[T]:
+        """Change a run as its owner. Fails with `LeaseLostError` if the token is no longer current."""
+        return self._awaited(change, lease.run_pk, lease)
+
+    def post(self, lease: Lease, change: RunChange[None]) -> None:
+        """Like `write_owned`, with nothing to await. A failure surfaces in the lease's next write."""
+        self._add(_Write(change, lease.run_pk, lease, None))
+
+    async def drain(self) -> None:
+        while self._task and not self._task.done():
+            await asyncio.shield(self._task)
+
+    def _awaited(self, change: Any, run_pk: int | None, lease: Lease | None) -> asyncio.Future[Any]:
+        done = asyncio.get_running_loop().create_future()
+        self._add(_Write(change, run_pk, lease, done))
+        return done
+
+    def _add(self, write: _Write) -> None:
+        self._queue.append(write)
+        # The task ends with the queue, so a store that is left alone needs no closing.
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._work(), name="roundtable-writer")
+
+    async def _work(self) -> None:
+        while self._queue:
+            await asyncio.sleep(0)  # Tasks that are ready now get to join this commit.
+            count = min(len(self._queue), MAX_SHARED_WRITES)
+            await self._commit([self._queue.popleft() for _ in range(count)])
+
+    async def _commit(self, writes: list[_Write]) -> None:
+        begun = False
+        try:
+            async with self._engine.connect() as db:
+                await begin_writing(db)
+                begun = True
+                tx, outcomes = await _apply_all(db, writes)
+                await db.commit()
+        except Exception as error:
+            if begun and len(writes) > 1:
+                # One of them is bad. Alone, it fails without its neighbours.
+                for write in writes:
+                    await self._commit([write])
+            else:
+                for write in writes:
+                    write.fail(translate(error, self._engine.url.database))
+            return
+        self.on_commit(tx.heads[pk] for pk in tx.changed)
+        for write, (value, refusal) in zip(writes, outcomes, strict=True):
+            write.fail(refusal) if refusal else write.succeed(value)
+
+
+async def _apply_all(
+    db: AsyncConnection, writes: list[_Write]
+) -> tuple[Transaction, list[tuple[Any, Exception | None]]]:
+    tx = Transaction(db)
+    await tx.load({write.run_pk for write in writes if write.run_pk is not None})
+    outcomes: list[tuple[Any, Exception | None]] = []
+    refused: dict[Lease, Exception] = {}
+    for write in writes:
+        run = None if write.run_pk is None else tx.heads.get(write.run_pk)
+        before = tx.changes, run and head_values(run)
+        try:
+            if write.lease:
+                _check_fence(write.lease, run, refused)
+            elif write.run_pk is not None and run is None:
+                raise StoreError("The run no longer exists.", "not_found")
+            outcomes.append((await (write.change(tx, run) if run else write.change(tx)), None))
+        except Exception as error:
+            if isinstance(error, SQLAlchemyError) or before != (tx.changes, run and head_values(run)):
+                raise
+            outcomes.append((None, error))
+            if write.lease:
+                refused[write.lease] = error
+    await tx.flush()
+    return tx, outcomes
+
+
+def _check_fence(lease: Lease, run: RunHead | None, refused: dict[Lease, Exception]) -> None:
+    if earlier := lease.failure or refused.get(lease):
+        raise earlier
+    if run is None or run.token != lease.token or run.status != "running":
+        raise LeaseLostError
