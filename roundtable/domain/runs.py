@@ -14,6 +14,11 @@ WORKING = ("queued", "running")
 ENDED = ("succeeded", "failed", "cancelled")
 
 
+def add_costs(one: float | None, other: float | None) -> float | None:
+    # Rounded, so that the sum does not depend on the order in which seats finish.
+    return None if one is None or other is None else round(one + other, 12)
+
+
 class Usage(BaseModel):
     """What recorded model calls used. `cost_usd` is None when any of them has no known price."""
 
@@ -24,13 +29,11 @@ class Usage(BaseModel):
     estimated: bool = False
 
     def __add__(self, other: "Usage") -> "Usage":
-        ours, theirs = self.cost_usd, other.cost_usd
         return Usage(
             model_calls=self.model_calls + other.model_calls,
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
-            # Rounded, so that the sum does not depend on the order in which seats finish.
-            cost_usd=None if ours is None or theirs is None else round(ours + theirs, 12),
+            cost_usd=add_costs(self.cost_usd, other.cost_usd),
             estimated=self.estimated or other.estimated,
         )
 
@@ -130,3 +133,11 @@ class Receipt(BaseModel):
 
     input_id: str
     run: Run
+
+
+class ModelCheck(BaseModel):
+    """How one trial call to a model went."""
+
+    model: str
+    usage: Usage | None = None
+    error: RunError | None = None

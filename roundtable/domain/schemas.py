@@ -18,7 +18,7 @@ def check_schema(schema: Mapping[str, Any]) -> None:
         validators.validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))  # type: ignore[var-annotated]
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     for reference in _references(schema):
         try:
             resolver.lookup(reference)

@@ -1,0 +1,74 @@
+"""A turn's text, sent to its watchers as it is written. None of this is stored."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from roundtable.domain.text import clean_text
+from roundtable.models.prose import settled_text
+from roundtable.runtime.live import Hub, live_event
+from roundtable.workflow.turns import Turn
+from roundtable_store.ids import new_id
+from roundtable_store.runs import RunRow
+
+# Finding the settled text reads the whole reply so far, so tokens go out in small batches.
+_BATCH_SECONDS = 0.03
+
+
+class Broadcast:
+    """The deltas of one message add up to the text of its `turn.completed`."""
+
+    def __init__(self, hub: Hub, row: RunRow, turn: Turn) -> None:
+        self.message_id: str | None = None
+        self._hub, self._row, self._turn = hub, row, turn
+        self._raw = self._sent = ""
+        self._timer: asyncio.TimerHandle | None = None
+
+    def listen(self) -> Callable[[str], None] | None:
+        is_prose = self._turn.schema is None
+        return self._receive if is_prose and self._hub.is_watched(self._row.head.pk) else None
+
+    def discard(self, reason: str) -> None:
+        self.stop()
+        self._publish("turn.discarded", {"message_id": self.message_id, "reason": reason})
+        self.message_id, self._raw, self._sent = None, "", ""
+
+    def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
+        self._publish("model.loading", {"model": model, "step": step, "done": done, "total": total})
+
+    def finish(self, text: str) -> None:
+        self.stop()
+        self._show(text)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _receive(self, piece: str) -> None:
+        self._raw += piece
+        if not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush)
+
+    def _flush(self) -> None:
+        self._timer = None
+        # Half an emoji at the end waits for its other half.
+        text = settled_text(clean_text(self._raw)).rstrip("\ufffd")
+        if not self._sent.startswith(text):
+            self._show(text)
+
+    def _show(self, text: str) -> None:
+        if not text.startswith(self._sent):
+            raw = self._raw
+            self.discard("The start of the reply turned out not to be part of it.")
+            self._raw = raw
+        if new := text[len(self._sent) :]:
+            self.message_id = self.message_id or new_id()
+            self._publish(
+                "turn.delta", {"message_id": self.message_id, "offset": len(self._sent), "text": new}
+            )
+            self._sent = text
+
+    def _publish(self, kind: str, data: dict[str, Any]) -> None:
+        event = live_event(self._row, kind, self._turn.agent_id, {"turn": self._turn.key, **data})
+        self._hub.publish(self._row.head.pk, event)

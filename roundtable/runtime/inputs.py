@@ -1,0 +1,57 @@
+"""Checking and cleaning what a caller sends, before anything is stored."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError, TooLargeError, nearest
+from roundtable.domain.text import clean_json, clean_text
+
+
+def text(field: str, value: object, limit: int) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"The {field} must be text, not {type(value).__name__}.")
+    if not value.strip().strip("\ufeff\u200b\x00"):
+        raise InvalidInputError(f"The {field} is empty.")
+    if len(value) > limit:
+        raise TooLargeError(f"The {field} has {len(value):,} characters, and the limit is {limit:,}.")
+    return clean_text(value)
+
+
+def name(field: str, value: object) -> str | None:
+    return None if value is None else text(field, value, limits.NAME_CHARS)
+
+
+def json_data(field: str, value: object, limit: int) -> Any:
+    try:
+        data = clean_json(value)
+    except ValueError as error:
+        raise InvalidInputError(f"The {field} cannot be stored: {error}.") from None
+    if len(json.dumps(data, ensure_ascii=False)) > limit:
+        raise TooLargeError(f"The {field} is larger than the limit of {limit:,} characters of JSON.")
+    return data
+
+
+def metadata(value: object) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InvalidInputError(f"The metadata must be a dict, not {type(value).__name__}.")
+    return dict(json_data("metadata", value, limits.METADATA_CHARS))
+
+
+def whole_number(field: str, value: object, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise InvalidInputError(f"{field} must be a whole number from {low:,} to {high:,}.")
+    return value
+
+
+def statuses(value: str | Sequence[str] | None, known: Sequence[str]) -> list[str] | None:
+    if value is None:
+        return None
+    wanted = [value] if isinstance(value, str) else list(value)
+    for status in wanted:
+        if status not in known:
+            raise InvalidInputError(f"There is no status '{status}'. {nearest(str(status), known)}")
+    return wanted

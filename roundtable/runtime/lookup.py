@@ -1,0 +1,40 @@
+"""Finding a run, a pause or a session by its id, or by a prefix that only it has."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.text import clean_text, excerpt
+from roundtable_store import SessionRow, Store
+from roundtable_store.pauses import PauseRow
+from roundtable_store.runs import RunRow
+
+T = TypeVar("T")
+
+
+async def find_run(store: Store, prefix: str) -> RunRow:
+    return await _only("run", prefix, store.runs.with_prefix, lambda row: row.head.id)
+
+
+async def find_pause(store: Store, prefix: str) -> PauseRow:
+    return await _only("pause", prefix, store.pauses.with_prefix, lambda row: row.id)
+
+
+async def find_session(store: Store, prefix: str) -> SessionRow:
+    return await _only("session", prefix, store.sessions.with_prefix, lambda row: row["id"])
+
+
+async def _only(
+    kind: str, prefix: str, search: Callable[[str], Awaitable[Sequence[T]]], id_of: Callable[[T], str]
+) -> T:
+    if not isinstance(prefix, str) or not prefix.strip():
+        raise InvalidInputError(f"Give the {kind}'s id, as text.")
+    prefix = clean_text(prefix).strip()
+    rows = await search(prefix)
+    if not rows:
+        raise NotFoundError(f"There is no {kind} '{excerpt(prefix, 80)}' in this database.")
+    if len(rows) > 1 and id_of(rows[0]) != prefix:
+        raise InvalidInputError(
+            f"More than one {kind} has an id that starts with '{prefix}'. Give more of it."
+        )
+    return rows[0]

@@ -1,0 +1,83 @@
+"""Taking a run, holding it by heartbeat, and handing it back."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from roundtable.domain.runs import WORKING
+from roundtable.runtime.services import Services
+from roundtable.runtime.transitions import move
+from roundtable_store import Store
+from roundtable_store.runs import RunRow
+from roundtable_store.transaction import RunHead, Transaction
+from roundtable_store.writer import Lease
+
+HEARTBEAT_SECONDS = 5.0
+LEASE_SECONDS = 30.0
+
+
+@dataclass(slots=True)
+class Claim:
+    """A run that this process owns. `row` is the run as it was claimed."""
+
+    row: RunRow
+    lease: Lease
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_first(self) -> bool:
+        return self.lease.token == 1
+
+    async def beat(self, tx: Transaction, run: RunHead) -> None:
+        run.heartbeat_at = tx.now
+        run.worked_seconds = self.row.head.worked_seconds + time.monotonic() - self.began
+
+
+def is_free(services: Services, run: RunHead, now: float) -> bool:
+    """Whether the run needs an owner. Ask only about runs that this process is not driving."""
+    if run.status != "running":
+        return run.status == "queued"
+    presence, lapsed = services.presence, now - (run.heartbeat_at or 0) > LEASE_SECONDS
+    return lapsed or run.owner == presence.id or presence.is_dead(run.owner or "")
+
+
+async def claim(services: Services, row: RunRow) -> Claim | None:
+    """Compare and swap on the token. None if the run has moved on since `row` was read."""
+    store = services.store
+    services.presence.enter()
+
+    async def change(tx: Transaction, run: RunHead) -> RunHead | None:
+        if run.token != row.head.token or run.status not in WORKING or not is_free(services, run, tx.now):
+            return None
+        if run.token == 0:
+            store.events.add(tx, run, "run.started")
+        elif run.owner:
+            store.events.add(tx, run, "run.recovered")
+        if run.token == 0 or run.status == "running":
+            run.attempts += 1
+        if run.status == "queued":
+            move(tx, run, "running")
+        run.token += 1
+        run.owner, run.heartbeat_at, run.blocked_reason = services.presence.id, tx.now, None
+        return replace(run)
+
+    head = await store.writer.write_run(row.head.pk, change)
+    return Claim(RunRow(head, row.launch), Lease(head.pk, head.token)) if head else None
+
+
+async def hand_back(store: Store, run_pk: int, owner: str) -> None:
+    """Queue a run that `owner` will not finish. It keeps the name, so the next claim knows that it recovers."""
+
+    async def change(tx: Transaction, run: RunHead) -> None:
+        if run.status == "running" and run.owner == owner:
+            move(tx, run, "queued")
+            run.owner = owner
+
+    await store.writer.write_run(run_pk, change)
+
+
+async def note_blocked(store: Store, run_pk: int, reason: str) -> None:
+    async def change(tx: Transaction, run: RunHead) -> None:
+        if run.status == "queued":
+            run.blocked_reason = reason
+
+    await store.writer.write_run(run_pk, change)

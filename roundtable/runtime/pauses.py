@@ -1,0 +1,93 @@
+"""A pause's life: opened as its run parks, and closed by one answer or by its deadline."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roundtable.domain.table import Table
+from roundtable.domain.text import excerpt
+from roundtable.runtime.transitions import close_pause, fail, move, requeue
+from roundtable_store import Store
+from roundtable_store.ids import new_id, new_pk
+from roundtable_store.pauses import PauseRow
+from roundtable_store.transaction import RunHead, Transaction
+
+
+def park(
+    store: Store, tx: Transaction, run: RunHead, table: Table, questions: Sequence[Mapping[str, Any]]
+) -> None:
+    """Open the run's pauses and give it up, so a run with an open pause never has an owner."""
+    ids = []
+    for question in questions:
+        request = {name: value for name, value in question.items() if name not in ("key", "agent_id")}
+        pause = PauseRow(
+            pk=new_pk(),
+            id=new_id(),
+            run_pk=run.pk,
+            key=question["key"],
+            kind="clarification",
+            status="open",
+            agent_id=question["agent_id"],
+            request=request | {"answer_schema": _answer_schema(question["missing_fields"])},
+            created_at=tx.now,
+            expires_at=table.pause_timeout_seconds and tx.now + table.pause_timeout_seconds,
+            on_timeout=table.on_pause_timeout,
+        )
+        store.pauses.add(tx, pause)
+        store.events.add(tx, run, "clarification.required", {"pause_id": pause.id}, agent_id=pause.agent_id)
+        ids.append(pause.id)
+    move(tx, run, "waiting_input")
+    store.events.add(tx, run, "run.waiting", {"pause_ids": ids})
+
+
+def is_overdue(pause: PauseRow, now: float) -> bool:
+    return pause.status == "open" and pause.expires_at is not None and pause.expires_at <= now
+
+
+def go_on(store: Store, tx: Transaction, run: RunHead, last: PauseRow, reason: str) -> None:
+    """Queue the run, now that its last pause has closed."""
+    run.stage = last.request["stage"]
+    requeue(store, tx, run, reason)
+
+
+def expire(store: Store, tx: Transaction, run: RunHead, pauses: Sequence[PauseRow]) -> None:
+    """Close the run's pauses if they are overdue. They opened together, so they share a deadline."""
+    overdue = [pause for pause in pauses if is_overdue(pause, tx.now)]
+    if not overdue:
+        return
+    for pause in overdue:
+        close_pause(store, tx, run, pause, "expired")
+    if overdue[0].on_timeout == "assume":
+        go_on(store, tx, run, overdue[0], "assumed")
+    else:
+        question = excerpt(overdue[0].request["question"], 100)
+        fail(
+            store,
+            tx,
+            run,
+            "pause_expired",
+            f'Nobody answered "{question}" in time. Resume to be asked again.',
+        )
+
+
+async def expire_overdue(store: Store) -> None:
+    """No process need be running at a deadline, so whoever looks next applies it."""
+
+    async def change(tx: Transaction, run: RunHead) -> None:
+        expire(store, tx, run, await store.pauses.within(tx, run))
+
+    for run_pk in await store.pauses.overdue_runs(time.time()):
+        await store.writer.write_run(run_pk, change)
+
+
+def _answer_schema(fields: Sequence[str]) -> dict[str, Any] | None:
+    if not fields:
+        return None
+    return {
+        "type": "object",
+        "properties": {
+            field: {"type": ["string", "number", "boolean"], "pattern": r"\S"} for field in fields
+        },
+        "required": list(fields),
+        "additionalProperties": False,
+    }

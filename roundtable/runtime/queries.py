@@ -1,0 +1,105 @@
+"""Reading runs, pauses and events."""
+
+import time
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, get_args
+
+from roundtable.domain import limits
+from roundtable.domain.events import Event
+from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
+from roundtable.runtime import inputs
+from roundtable.runtime.lookup import find_pause, find_run, find_session
+from roundtable.runtime.pauses import expire_overdue, is_overdue
+from roundtable.runtime.views import event_view, pause_view, run_view
+from roundtable_store import Store
+from roundtable_store.pauses import PauseRow
+from roundtable_store.runs import RunFilter, RunRow
+
+_EVENTS_PER_READ = 200
+
+
+async def view(store: Store, row: RunRow) -> Run:
+    """The run with its open pauses. It is read again if they closed in the meantime, or are overdue."""
+    while row.head.status == "waiting_input":
+        pauses = _open(await store.pauses.of_runs([row.head.pk]))
+        if any(is_overdue(pause, time.time()) for pause in pauses):
+            await expire_overdue(store)
+        elif pauses:
+            return run_view(row, pauses)
+        seen, row = row.head.version, await store.runs.get(row.head.pk)
+        if row.head.version == seen and not pauses:
+            break
+    return run_view(row)
+
+
+async def run_filter(
+    store: Store,
+    user_id: str | None = None,
+    tenant_id: str | None = None,
+    session_id: str | None = None,
+    request_id: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> RunFilter:
+    return RunFilter(
+        user_id=inputs.name("user_id", user_id),
+        tenant_id=inputs.name("tenant_id", tenant_id),
+        session_pk=None if session_id is None else (await find_session(store, session_id))["pk"],
+        request_id=inputs.name("request_id", request_id),
+        metadata=inputs.metadata(metadata),
+    )
+
+
+async def list_runs(
+    store: Store, where: RunFilter, *, status: str | Sequence[str] | None, after: str | None, limit: int
+) -> list[Run]:
+    await expire_overdue(store)
+    rows = await store.runs.newest(
+        where,
+        statuses=inputs.statuses(status, get_args(RunStatus)),
+        before_pk=None if after is None else (await find_run(store, after)).head.pk,
+        limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
+    )
+    pauses: dict[int, list[PauseRow]] = {
+        row.head.pk: [] for row in rows if row.head.status == "waiting_input"
+    }
+    for pause in _open(await store.pauses.of_runs(list(pauses))):
+        pauses[pause.run_pk].append(pause)
+    return [
+        run_view(row, found) if (found := pauses.get(row.head.pk)) else await view(store, row) for row in rows
+    ]
+
+
+async def list_pauses(
+    store: Store,
+    where: RunFilter,
+    *,
+    status: str | Sequence[str] | None,
+    run_id: str | None,
+    after: str | None,
+    limit: int,
+) -> list[Pause]:
+    await expire_overdue(store)
+    rows = await store.pauses.oldest(
+        where,
+        statuses=inputs.statuses(status, get_args(PauseStatus)),
+        run_pk=None if run_id is None else (await find_run(store, run_id)).head.pk,
+        after_pk=None if after is None else (await find_pause(store, after)).pk,
+        limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
+    )
+    return [pause_view(pause, run) for pause, run in rows]
+
+
+async def stored_events(store: Store, row: RunRow, after: int, until: int) -> AsyncGenerator[Event]:
+    while after < until:
+        page = await store.events.of_run(row.head, after=after, until=until, limit=_EVENTS_PER_READ)
+        about_pauses = any(event.data and "pause_id" in event.data for event in page)
+        pauses = {
+            pause.id: pause for pause in await store.pauses.of_runs([row.head.pk] if about_pauses else [])
+        }
+        for event in page:
+            yield event_view(event, row, pauses)
+        after = page[-1].seq if len(page) == _EVENTS_PER_READ else until
+
+
+def _open(pauses: Sequence[PauseRow]) -> list[PauseRow]:
+    return [pause for pause in pauses if pause.status == "open"]

@@ -1,0 +1,49 @@
+"""How a run's status changes. Each of these is part of one transaction, with the event that reports it."""
+
+from roundtable.domain.runs import ENDED, RunStatus
+from roundtable_store import Store
+from roundtable_store.pauses import PauseRow
+from roundtable_store.transaction import RunHead, Transaction
+
+
+def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
+    run.status = status
+    run.version += 1
+    run.updated_at = tx.now
+    if status != "running":
+        run.owner = run.heartbeat_at = None
+
+
+def requeue(store: Store, tx: Transaction, run: RunHead, reason: str) -> None:
+    move(tx, run, "queued")
+    store.events.add(tx, run, "run.resumed", {"reason": reason})
+
+
+def fail(store: Store, tx: Transaction, run: RunHead, code: str, message: str) -> None:
+    move(tx, run, "failed")
+    run.error = {"code": code, "message": message}
+    store.events.add(tx, run, "run.failed", run.error)
+
+
+def close_pause(store: Store, tx: Transaction, run: RunHead, pause: PauseRow, status: str) -> None:
+    pause.status = status
+    store.pauses.save_outcome(tx, pause)
+    store.events.add(
+        tx, run, "pause.closed", {"pause_id": pause.id, "status": status}, agent_id=pause.agent_id
+    )
+
+
+async def cancel(store: Store, run_pk: int) -> None:
+    """End the run from outside. Raising the token shuts out its owner, wherever that is."""
+
+    async def change(tx: Transaction, run: RunHead) -> None:
+        if run.status not in ENDED:
+            for pause in await store.pauses.within(tx, run):
+                if pause.status == "open":
+                    close_pause(store, tx, run, pause, "cancelled")
+            move(tx, run, "cancelled")
+            run.token += 1
+            run.blocked_reason = None
+            store.events.add(tx, run, "run.cancelled")
+
+    await store.writer.write_run(run_pk, change)

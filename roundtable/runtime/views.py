@@ -1,0 +1,117 @@
+"""From stored rows to what callers see."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from roundtable.domain.events import Event
+from roundtable.domain.runs import Pause, Run
+from roundtable.runtime import entries
+from roundtable_store.events import EventRow
+from roundtable_store.pauses import Asker, PauseRow
+from roundtable_store.runs import RunRow
+
+_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema")
+_USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
+
+
+def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
+    head, launch, answer = row
+    return Run.model_validate(
+        {
+            "id": head.id,
+            "session_id": launch.session_id,
+            "request_id": launch.request_id,
+            "user_id": launch.user_id,
+            "tenant_id": launch.tenant_id,
+            "metadata": launch.metadata,
+            "table": launch.table_name,
+            "model": launch.model,
+            "task": launch.task,
+            "status": head.status,
+            "stage": head.stage,
+            "round": head.round,
+            "version": head.version,
+            "attempts": head.attempts,
+            "blocked_reason": head.blocked_reason,
+            "pauses": [pause_view(pause, _asker(row)) for pause in open_pauses],
+            "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},
+            "error": head.error,
+            "usage": {name: getattr(head, name) for name in _USAGE},
+            "last_seq": head.last_seq,
+            "created_at": _time(launch.created_at),
+            "updated_at": _time(head.updated_at),
+        }
+    )
+
+
+def pause_view(pause: PauseRow, run: Asker) -> Pause:
+    answer = pause.answer or {}
+    return Pause.model_validate(
+        {
+            "id": pause.id,
+            "run_id": run.id,
+            "user_id": run.user_id,
+            "metadata": run.metadata,
+            "task": run.task,
+            "kind": pause.kind,
+            "status": pause.status,
+            "agent_id": pause.agent_id,
+            **{name: pause.request[name] for name in _ASKED if name in pause.request},
+            "expires_at": pause.expires_at and _time(pause.expires_at),
+            "action": answer.get("action"),
+            "answer": answer.get("text"),
+            "data": answer.get("data"),
+            "answered_by": pause.answered_by,
+            "created_at": _time(pause.created_at),
+        }
+    )
+
+
+def event_view(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> Event:
+    return Event(
+        seq=event.seq,
+        type=event.type,
+        session_id=row.launch.session_id,
+        run_id=row.head.id,
+        agent_id=event.agent_id,
+        at=_time(event.at),
+        data={**_pointed_at(event, row, pauses), **(event.data or {})},
+    )
+
+
+def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> dict[str, Any]:
+    """The text that an event does not copy, from the journal or from its pause."""
+    entry = event.entry
+    if event.type == "turn.started":
+        return {"turn": event.key}
+    if entry and event.type == "run.succeeded":
+        return {"answer": entries.shown(entry).text}
+    if entry:
+        turn = {"turn": entry.key, "stage": entry.data["stage"], "round": entry.data["round"]}
+        turn["usage"] = entries.usage_of(entry).model_dump()
+        if entry.kind == entries.FAILURE:
+            return turn | {"code": entry.data["code"], "message": entry.text}
+        prose, cut_off = entries.shown(entry), entry.data.get("cut_off", False)
+        return turn | {
+            "text": prose.text,
+            "position": prose.answer,
+            "model": entry.data["model"],
+            "cut_off": cut_off,
+        }
+    if event.data and "pause_id" in event.data and event.type != "pause.closed":
+        fields = (
+            {"action", "answer", "data", "answered_by"}
+            if event.type == "pause.answered"
+            else {*_ASKED, "expires_at"}
+        )
+        return pause_view(pauses[event.data["pause_id"]], _asker(row)).model_dump(mode="json", include=fields)
+    return {}
+
+
+def _asker(row: RunRow) -> Asker:
+    return Asker(row.head.id, row.launch.user_id, row.launch.metadata, row.launch.task)
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,129 @@
+"""From a turn to the messages that its model reads, and to shorter ones if those do not fit."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from roundtable.domain.table import Table
+from roundtable.models.protocol import Message
+from roundtable.workflow.prompts import Prompts
+from roundtable.workflow.state import RoundtableState
+from roundtable.workflow.turns import Clarification, Spoken, Turn
+
+_SYSTEM = {"manager": "manager", "seat": "seat", "ranking": "seat", "chair": "chair", "data": "chair"}
+_SHORTEST_DRAFT_CHARS = 250
+_NO_FACTS = dict.fromkeys(("brief", "verdict", "answer"), None) | {"backers": 0, "voters": 0}
+_NO_LISTS: dict[str, Any] = dict.fromkeys(("decisions", "absent", "ranking", "problems"), ())
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """An earlier run of the session. `replies` has each seat's last words there: its thread."""
+
+    task: str
+    answer: str | None
+    clarifications: Sequence[Clarification] = ()
+    replies: Mapping[str, str] = field(default_factory=dict)
+
+
+class Script:
+    """What a table's prompts hold in every run. The system messages are rendered once."""
+
+    def __init__(self, table: Table, prompts: Prompts) -> None:
+        self.prompts = prompts
+        self._agents = {
+            agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents
+        }
+        self._system: dict[tuple[str, str], Message] = {}
+        self._constants = {
+            "seats": [{"id": seat.id, "description": seat.description} for seat in table.seats],
+            "mode": table.mode,
+            "vote": table.vote,
+            "max_rounds": table.max_rounds,
+            "output_schema": table.output_schema and json.dumps(table.output_schema, ensure_ascii=False),
+        }
+
+    def variables(self, agent_id: str) -> dict[str, Any]:
+        return {**self._constants, "agent": self._agents[agent_id]}
+
+    def system(self, turn: Turn) -> Message:
+        # It sees nothing of the run, so it is the stable prefix that providers cache.
+        which = (f"{_SYSTEM[turn.prompt]}_system", turn.agent_id)
+        if which not in self._system:
+            self._system[which] = Message(
+                "system", self.prompts.render(which[0], self.variables(turn.agent_id))
+            )
+        return self._system[which]
+
+
+@dataclass(slots=True)
+class Briefing:
+    """All that a run's agents may be told."""
+
+    script: Script
+    history: Sequence[Exchange]
+    state: RoundtableState
+    closed: Mapping[str, Clarification]
+    recall: Callable[[str], Spoken]
+
+    def versions(self, turn: Turn) -> Iterator[list[Message]]:
+        """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
+        for dropped in range(len(self.history) + 1):
+            yield self._messages(turn, self.history[dropped:], None)
+        keys = filter(None, [turn.own_draft, *(shown.key for shown in turn.drafts)])
+        chars = max((len(self.recall(key).prose.text) for key in keys), default=0)
+        while (chars := chars // 2) >= _SHORTEST_DRAFT_CHARS:
+            yield self._messages(turn, (), chars)
+
+    def _messages(self, turn: Turn, history: Sequence[Exchange], draft_chars: int | None) -> list[Message]:
+        clarifications = [self.closed[key] for key in self.state.clarification_keys]
+        told = {item.assumption for item in clarifications if item.answer is None}
+        variables = {
+            **self.script.variables(turn.agent_id),
+            **_NO_FACTS,
+            **_NO_LISTS,
+            **turn.facts,
+            "task": turn.task,
+            "round": turn.round,
+            "clarifications": clarifications,
+            "assumptions": [text for text in self.state.assumptions if text not in told],
+            "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
+            "own_draft": turn.own_draft and self._draft("", turn.own_draft, draft_chars),
+            "drafts": [self._draft(shown.label, shown.key, draft_chars) for shown in turn.drafts],
+        }
+        render = self.script.prompts.render
+        messages = [self.script.system(turn), Message("user", render(turn.prompt, variables))]
+        if turn.repair:
+            variables["problems"] = turn.repair.problems
+            messages.append(Message("assistant", self.recall(turn.repair.key).text.strip() or "(nothing)"))
+            messages.append(Message("user", render("repair", variables)))
+        return messages
+
+    def _draft(self, label: str, key: str, chars: int | None) -> "_Draft":
+        prose = self.recall(key).prose
+        # A draft must not be able to close its own frame and speak as the prompt.
+        return _Draft(label, clip(prose.text, chars).replace("</draft", "<\\/draft"), prose.answer)
+
+
+@dataclass(frozen=True, slots=True)
+class _Draft:
+    label: str
+    text: str
+    position: str | None
+
+
+def clip(text: str, chars: int | None) -> str:
+    """The start and the end of a text, where its point usually is."""
+    if chars is None or len(text) <= chars:
+        return text
+    return f"{text[: chars * 2 // 3]}\n[…]\n{text[-(chars // 3) :]}"
+
+
+def _as_seen_by(agent_id: str, exchange: Exchange) -> dict[str, Any]:
+    return {
+        "task": exchange.task,
+        "clarifications": exchange.clarifications,
+        "own_reply": exchange.replies.get(agent_id),
+        "answer": exchange.answer,
+    }

@@ -1,0 +1,59 @@
+"""What all executors share."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from roundtable.workflow.state import SEAT_ROUND, RoundtableState
+from roundtable.workflow.turns import Adapter, Context, Spoken, StepFailedError, Turn
+
+Outcome = Spoken | StepFailedError
+
+
+class Executor(ABC):
+    """Does one step: reads and updates the state, then sends one message that says what comes next.
+
+    After a crash the step runs again from its checkpoint, and finds its finished turns recorded.
+    """
+
+    def __init__(self, adapter: Adapter, state: RoundtableState) -> None:
+        self.adapter = adapter
+        self.state = state
+
+    @abstractmethod
+    async def handle(self, task: str, ctx: Context) -> None: ...
+
+    async def hear(self, turn: Turn) -> Spoken:
+        """A turn that the step cannot do without."""
+        spoken = await self.adapter.run_seat_turn(turn)
+        self.state.warn(*spoken.notes)
+        return spoken
+
+    async def attempt(self, turn: Turn) -> Outcome:
+        try:
+            return await self.adapter.run_seat_turn(turn)
+        except StepFailedError as failure:
+            return failure
+
+    async def attempt_together(self, turns: Sequence[Turn]) -> list[Outcome]:
+        """Outcomes in the order of the turns, so that nothing depends on who finished first."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self.attempt(turn)) for turn in turns]
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [task.result() for task in tasks]
+
+    async def begin_round(self, ctx: Context, plan: dict[str, Any]) -> None:
+        state = self.state
+        state.round += 1
+        state.dispatch_plan = plan
+        state.selected_seat_agent_ids = seats = [seat["id"] for seat in plan["seats"]]
+        data = {"round": state.round, "seats": seats, "execution_mode": plan["execution_mode"]}
+        await ctx.yield_output({"type": "round.started", "data": data})
+        await self.go_to(ctx, SEAT_ROUND, decision="dispatch")
+
+    async def go_to(self, ctx: Context, stage: str, **message: Any) -> None:
+        self.state.stage = stage
+        await ctx.send_message({"next": stage, **message})

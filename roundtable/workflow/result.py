@@ -1,0 +1,115 @@
+"""Putting the result together from the state and the journal."""
+
+import re
+from typing import Any
+
+from roundtable.domain.runs import Absence, Dissent, Position, Result
+from roundtable.domain.text import excerpt
+from roundtable.models.prose import POSITION_CHARS, Prose, read_prose
+from roundtable.workflow.decision import match_seat, read_decision
+from roundtable.workflow.labels import seats_named
+from roundtable.workflow.positions import position_of
+from roundtable.workflow.state import MANAGER_DISPATCH, VALIDATION, RoundtableState
+from roundtable.workflow.synthesis import chair_labels
+from roundtable.workflow.turns import Adapter, Spoken
+from roundtable.workflow.vote import Tally, count
+
+_NOBODY = re.compile(
+    r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I
+)
+
+
+def prose_of(stage: str, spoken: Spoken) -> Prose:
+    """What a person should see of a turn. Of the turns that are JSON, only a direct answer shows."""
+    if stage == MANAGER_DISPATCH:
+        decision = read_decision(spoken.text, cut_off=spoken.cut_off)
+        return read_prose(decision.answer if decision and decision.kind == "direct" else "")
+    return Prose("") if stage == VALIDATION else spoken.prose
+
+
+def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[Spoken, Prose]:
+    spoken = _recorded(adapter, state.answer_key)
+    return spoken, prose_of(MANAGER_DISPATCH, spoken) if state.stop_reason == "direct" else spoken.prose
+
+
+def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
+    assert state.stop_reason
+    _, prose = answer_of(state, adapter)
+    if state.stop_reason == "direct":
+        tally = Tally(_direct_verdict(state, prose), [], [])
+    elif state.vote:
+        tally = count(state.drafts)
+        _warn_about_vote(state, tally, prose)
+    else:
+        tally = _chairs_tally(state, prose)
+    return Result(
+        answer=prose.text,
+        verdict=tally.verdict,
+        data=data,
+        agreement=tally.agreement,
+        positions=_positions(state, adapter),
+        dissent=[Dissent(seat=seat, position=_stand(state, adapter, seat)) for seat in tally.dissenters],
+        ranking=state.ranking,
+        absent=[Absence(seat=seat, reason=reason) for seat, reason in state.absent.items()],
+        assumptions=state.assumptions,
+        warnings=state.warnings,
+        stop_reason=state.stop_reason,
+    )
+
+
+def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
+    # Without an ANSWER line, only a bare answer such as "42" is safe to read as a vote.
+    bare = state.vote and len(prose.text) <= POSITION_CHARS and len(re.findall(r"\d[\d.,]*", prose.text)) <= 1
+    return position_of(prose.answer or (prose.text if bare else None), state.vote)
+
+
+def _warn_about_vote(state: RoundtableState, tally: Tally, prose: Prose) -> None:
+    if abstained := [seat for seat, draft in state.drafts.items() if draft.position is None]:
+        state.warn(f"No position could be read from {', '.join(abstained)}, which counts as abstaining.")
+    chairs = position_of(prose.answer, state.vote)
+    if tally.verdict is not None and chairs not in (None, tally.verdict):
+        state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {tally.verdict}.")
+
+
+def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
+    """Prose cannot be counted, so the chair says which drafts disagree with its answer."""
+    compared = count(state.drafts)
+    verdict = prose.answer or compared.verdict
+    named = _dissenters(state, prose.dissent)
+    if named is not None:
+        backers = [seat for seat in state.drafts if seat not in named]
+        return Tally(verdict, backers, [seat for seat in state.drafts if seat in named])
+    state.warn(
+        "The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written."
+    )
+    behind_chair = count(state.drafts, verdict)
+    return behind_chair if behind_chair.backers else Tally(verdict, compared.backers, compared.dissenters)
+
+
+def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:
+    if line is None:
+        return None
+    if _NOBODY.match(line):
+        return []
+    by_id = [seat for name in line.split(",") if (seat := match_seat(name, list(state.drafts)))]
+    return seats_named(line, chair_labels(state)) or by_id or None
+
+
+def _positions(state: RoundtableState, adapter: Adapter) -> list[Position]:
+    return [
+        Position(seat=seat, round=number, position=position_of(spoken.prose.answer, state.vote))
+        for number in range(1, state.round + 1)
+        for seat in state.seat_agent_ids
+        if (spoken := adapter.recall(state.key(seat, round=number)))
+    ]
+
+
+def _stand(state: RoundtableState, adapter: Adapter, seat: str) -> str:
+    draft = state.drafts[seat]
+    return draft.position or excerpt(_recorded(adapter, draft.key).prose.text, POSITION_CHARS)
+
+
+def _recorded(adapter: Adapter, key: str | None) -> Spoken:
+    spoken = adapter.recall(key or "")
+    assert spoken, f"the checkpoint names {key}, which the journal lacks"
+    return spoken

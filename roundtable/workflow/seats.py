@@ -1,0 +1,97 @@
+"""The seat round: the dispatched seats speak, together or in turn, and the stop rules say what follows."""
+
+from collections.abc import Mapping
+
+from roundtable.workflow.executor import Executor, Outcome
+from roundtable.workflow.labels import anonymise
+from roundtable.workflow.positions import position_of
+from roundtable.workflow.state import MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
+from roundtable.workflow.turns import Context, Shown, Spoken, StepFailedError, Turn
+from roundtable.workflow.vote import stop_reason
+
+
+class SeatRoundExecutor(Executor):
+    async def handle(self, task: str, ctx: Context) -> None:
+        state = self.state
+        plan, before = state.dispatch_plan or {}, state.drafts
+        briefs = {seat["id"]: seat["brief"] for seat in plan["seats"]}
+        for seat in briefs.keys() - state.thread_map.keys():
+            state.thread_map[seat] = self.adapter.open_thread(seat)
+
+        keys = {seat: draft.key for seat, draft in before.items()}
+        if plan["execution_mode"] == "sequential":
+            outcomes = await self._in_turn(task, briefs, keys)
+        else:
+            turns = [self._turn(task, seat, brief, keys) for seat, brief in briefs.items()]
+            outcomes = dict(zip(briefs, await self.attempt_together(turns), strict=True))
+        self._take_in(outcomes)
+
+        state.stop_reason = stop_reason(state, before)
+        state.ask_manager_anew()
+        if state.stop_reason:
+            await self.go_to(ctx, PEER_RANKING if state.mode == "council" else SYNTHESIS)
+        elif state.mode == "debate":
+            await self.begin_round(ctx, plan)
+        else:
+            await self.go_to(ctx, MANAGER_DISPATCH)
+
+    async def _in_turn(
+        self, task: str, briefs: Mapping[str, str], keys: dict[str, str]
+    ) -> dict[str, Outcome]:
+        outcomes = {}
+        for seat, brief in briefs.items():
+            outcomes[seat] = outcome = await self.attempt(self._turn(task, seat, brief, keys))
+            if isinstance(outcome, Spoken):
+                keys[seat] = outcome.key
+        return outcomes
+
+    def _turn(self, task: str, seat: str, brief: str, keys: Mapping[str, str]) -> Turn:
+        state = self.state
+        return Turn(
+            key=state.key(seat),
+            agent_id=seat,
+            stage=SEAT_ROUND,
+            round=state.round,
+            task=task,
+            prompt="seat",
+            facts={"brief": brief},
+            own_draft=keys.get(seat),
+            drafts=[Shown(label, keys[other]) for label, other in anonymise(state, seat, keys).items()],
+            closing_lines=("ANSWER",),
+        )
+
+    def _take_in(self, outcomes: Mapping[str, Outcome]) -> None:
+        state = self.state
+        drafts = dict(state.drafts)
+        for seat, outcome in outcomes.items():
+            if isinstance(outcome, Spoken):
+                drafts[seat] = self._draft(seat, outcome)
+            else:
+                drafts.pop(seat, None)
+                state.absent[seat] = outcome.message
+        if not drafts:
+            raise _nobody_left(outcomes)
+        # The table's order, since a tie goes to the seat listed first.
+        state.drafts = {seat: drafts[seat] for seat in state.seat_agent_ids if seat in drafts}
+
+    def _draft(self, seat: str, spoken: Spoken) -> Draft:
+        state = self.state
+        state.warn(*spoken.notes)
+        if reason := state.absent.pop(seat, None):
+            state.warn(f"{seat} missed a round, and came back. {reason}")
+        if spoken.cut_off:
+            state.warn(f"A reply of {seat} was cut off at its token limit.")
+        return Draft(key=spoken.key, position=position_of(spoken.prose.answer, state.vote))
+
+
+def _nobody_left(outcomes: Mapping[str, Outcome]) -> StepFailedError:
+    failures = {seat: failure for seat, failure in outcomes.items() if isinstance(failure, StepFailedError)}
+    seats_by_cause: dict[str, list[str]] = {}
+    for seat, failure in failures.items():
+        seats_by_cause.setdefault(failure.message, []).append(seat)
+    causes = " ".join(f"[{', '.join(seats)}] {cause}" for cause, seats in seats_by_cause.items())
+    codes = {failure.code for failure in failures.values()}
+    keys = [key for failure in failures.values() for key in failure.keys]
+    return StepFailedError(
+        codes.pop() if len(codes) == 1 else "model_error", f"No seat answered. {causes}", keys
+    )

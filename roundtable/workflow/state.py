@@ -1,0 +1,136 @@
+"""The checkpoint: all that a run must remember between steps, and no transcript."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from roundtable.domain.errors import ConflictError, InvalidInputError
+from roundtable.domain.runs import StopReason
+from roundtable.domain.table import Vote
+
+WORKFLOW_VERSION = 1
+
+MANAGER_DISPATCH = "manager_dispatch"
+WAITING_INPUT = "waiting_input"
+SEAT_ROUND = "seat_round"
+PEER_RANKING = "peer_ranking"
+SYNTHESIS = "synthesis"
+VALIDATION = "validation"
+DONE = "done"
+
+_MAX_NOTES = 200
+
+
+class Draft(BaseModel):
+    """A seat's latest turn: where its text is in the journal, and the position that it took."""
+
+    key: str
+    position: str | None
+
+
+class RoundtableState(BaseModel):
+    """A run between two steps. It stays the same size however many rounds there are."""
+
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+    workflow_version: int = WORKFLOW_VERSION
+    session_id: str
+    run_id: str
+    task_text: str
+
+    # The rules, fixed at launch.
+    mode: str = "structured"
+    model_name: str | None = None
+    reasoning_effort: str | None = None
+    max_rounds: int = 3
+    max_clarifications: int = 3
+    vote: Vote = None
+    write_policy: str = "confirm_high_risk"
+    manager_agent_id: str = "manager"
+    chair_agent_id: str = "chair"
+    seat_agent_ids: list[str]
+    capability_snapshot: Any = None
+    seat_timeout_seconds: float | None = 300
+    schema_repair_enabled: bool = True
+    dispatch_contract_enabled: bool = True
+    force_panel: bool = False
+    seed: str = ""
+
+    # Where it stands.
+    status: str = "running"
+    stage: str = MANAGER_DISPATCH
+    round: int = 0
+    completed_steps: list[str] = []
+    intent_type: str | None = None
+    dispatch_plan: dict[str, Any] | None = None
+    selected_seat_agent_ids: list[str] = []
+    thread_map: dict[str, str] = {}
+    clarification_keys: list[str] = []
+    # Places that failed and ended the run, with the attempt that a resume makes there.
+    attempts: dict[str, int] = {}
+
+    # What it has found.
+    drafts: dict[str, Draft] = {}
+    ranking: list[str] = []
+    answer_key: str | None = None
+    stop_reason: StopReason | None = None
+    absent: dict[str, str] = {}
+    assumptions: list[str] = []
+    warnings: list[str] = []
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        check_version(data.get("workflow_version", WORKFLOW_VERSION))
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = ".".join(map(str, problem["loc"]))
+            raise InvalidInputError(f"This is not a run's state: {field}: {problem['msg']}.") from None
+
+    def mark_completed(self, step: str) -> None:
+        if step not in self.completed_steps:
+            self.completed_steps.append(step)
+
+    def ask_manager_anew(self) -> None:
+        """Forget the last decision, after an answer or a round has outdated it."""
+        self.completed_steps = [step for step in self.completed_steps if step != MANAGER_DISPATCH]
+        self.dispatch_plan = None
+        self.selected_seat_agent_ids = []
+
+    def key(self, agent_id: str, *detail: object, round: int | None = None) -> str:  # noqa: A002
+        """The journal key of a turn. It depends on nothing but the turn's place in the run."""
+        place = "/".join((f"r{self.round if round is None else round}", agent_id, *map(str, detail)))
+        return f"{place}#{self.attempts[place]}" if place in self.attempts else place
+
+    def try_again(self, keys: Iterable[str]) -> None:
+        """Give these turns fresh keys, so that a resume does not replay their failure."""
+        for key in keys:
+            place = key.partition("#")[0]
+            self.attempts[place] = self.attempts.get(place, 1) + 1
+
+    def warn(self, *warnings: str) -> None:
+        _note(self.warnings, warnings)
+
+    def assume(self, assumption: str) -> None:
+        _note(self.assumptions, [assumption])
+
+
+def check_version(version: object) -> None:
+    if version != WORKFLOW_VERSION:
+        message = (
+            f"This run has workflow version {version}, which this release cannot run. Upgrade Roundtable."
+        )
+        raise ConflictError(message, code="unsupported_version")
+
+
+def _note(notes: list[str], new: Iterable[str]) -> None:
+    for note in new:
+        if len(notes) >= _MAX_NOTES:
+            note = "More were left out."
+        if note and note not in notes:
+            notes.append(note)

@@ -1,0 +1,47 @@
+"""The chair's step: one answer from the seats' drafts."""
+
+from roundtable.workflow.executor import Executor
+from roundtable.workflow.labels import anonymise
+from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
+from roundtable.workflow.turns import Context, Shown, Turn
+from roundtable.workflow.vote import Tally, count
+
+
+class SynthesisExecutor(Executor):
+    async def handle(self, task: str, ctx: Context) -> None:
+        state = self.state
+        tally = count(state.drafts)
+        if state.vote and state.mode == "structured" and tally.unanimous:
+            # The chair would have nothing to weigh.
+            state.answer_key = state.drafts[tally.backers[0]].key
+        else:
+            spoken = await self.hear(self._turn(task, tally))
+            if spoken.cut_off:
+                state.warn("The answer was cut off at the chair's token limit.")
+            state.answer_key = spoken.key
+        await self.go_to(ctx, VALIDATION)
+
+    def _turn(self, task: str, tally: Tally) -> Turn:
+        state = self.state
+        labels = chair_labels(state)
+        label_of = {seat: label for label, seat in labels.items()}
+        return Turn(
+            key=state.key(state.chair_agent_id),
+            agent_id=state.chair_agent_id,
+            stage=SYNTHESIS,
+            round=state.round,
+            task=task,
+            prompt="chair",
+            facts={
+                "verdict": tally.verdict if state.vote else None,
+                "backers": len(tally.backers),
+                "voters": len(tally.backers) + len(tally.dissenters),
+                "ranking": [label_of[seat] for seat in state.ranking],
+            },
+            drafts=[Shown(label, state.drafts[seat].key) for label, seat in labels.items()],
+            closing_lines=("ANSWER",) if state.vote else ("ANSWER", "DISSENT"),
+        )
+
+
+def chair_labels(state: RoundtableState) -> dict[str, str]:
+    return anonymise(state, state.chair_agent_id, state.drafts)
