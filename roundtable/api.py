@@ -187,7 +187,15 @@ class Roundtable:
         async with self._open() as driver:
             return await driver.settle(await driver.requeue(await find_run(driver.services.store, run_id)))
 
-    # The command line needs these two. They are not public.
+    # The command line shows a run between the two halves of `run` and `resume`. These are not public.
+
+    async def _start_checked(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
+        """The first half of `run`: unlike `start`, it stores nothing if this process lacks a model."""
+        async with self._open() as driver:
+            row = await admission.admit(
+                driver.services, _order(table, task, options), check_models=driver.drives
+            )
+            return await queries.view(driver.services.store, row)
 
     async def _requeue(self, run_id: str) -> Run:
         """The first half of `resume`."""
