@@ -1,0 +1,115 @@
+"""Chat completions as OpenAI-compatible servers really speak them."""
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.chat.chat_completion_chunk import (
+    ChoiceDelta,
+    ChoiceDeltaToolCall,
+    ChoiceDeltaToolCallFunction,
+)
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings, OpenAIStreamedResponse
+from pydantic_ai.profiles.openai import OpenAIModelProfile, openai_model_profile
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+# pydantic-ai knows `top_k`, but drops it because OpenAI has none.
+_STANDARD_SETTINGS = OpenAIChatModelSettings.__annotations__.keys() - {"top_k"}
+
+
+def compatible_model(name: str, base_url: str, client: httpx2.AsyncClient) -> "CompatibleModel":
+    profile = OpenAIModelProfile(
+        supports_json_schema_output=True,  # Until the server says otherwise.
+        json_schema_transformer=None,
+        # Every server knows `max_tokens`. Only OpenAI's reasoning models insist on the newer name.
+        openai_chat_supports_max_completion_tokens=bool(
+            openai_model_profile(name).get("openai_supports_reasoning")
+        ),
+    )
+    provider = OpenAICompatibleProvider("compatible", base_url=base_url, http_client=client, profile=profile)
+    return CompatibleModel(name, provider=provider)
+
+
+def compatible_settings(settings: Mapping[str, Any], reasoning_effort: str | None) -> dict[str, Any]:
+    """Settings of the server's own, such as `min_p`, go into the request's body as they are."""
+    standard = {name: value for name, value in settings.items() if name in _STANDARD_SETTINGS}
+    if own := {name: value for name, value in settings.items() if name not in standard}:
+        standard["extra_body"] = own | standard.get("extra_body", {})
+    # The portable `thinking` setting is dropped for models that pydantic-ai does not know.
+    return {"openai_reasoning_effort": reasoning_effort, **standard} if reasoning_effort else standard
+
+
+class CompatibleModel(OpenAIChatModel):
+    def validate_completion(self, response: ChatCompletion) -> Any:
+        for choice in response.choices or ():
+            for call in getattr(choice.message, "tool_calls", None) or ():
+                call.id, call.type = call.id or "", "function"
+                call.function.arguments = _as_text(call.function.arguments)
+        return super().validate_completion(response)
+
+    @property
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+        return _CompatibleStream
+
+
+class _CompatibleStream(OpenAIStreamedResponse):
+    async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        calls: list[_Call] = []
+        async for chunk in super().validate_chunks():
+            for choice in chunk.choices or ():
+                choice.delta = choice.delta or ChoiceDelta()  # Or its finish reason would be skipped.
+                for piece in choice.delta.tool_calls or ():
+                    _renumber(piece, calls)
+            yield chunk
+
+
+@dataclass(slots=True)
+class _Call:
+    """A streamed tool call so far, with the index and id that the server gave it."""
+
+    number: int
+    index: int | None
+    id: str | None
+    name: str | None = None
+    arguments: str = ""
+
+
+def _renumber(piece: ChoiceDeltaToolCall, calls: list[_Call]) -> None:
+    """Give a piece the index of its call, though the server's indexes and ids may be missing or equal."""
+    function = piece.function = piece.function or ChoiceDeltaToolCallFunction()
+    function.arguments = _as_text(function.arguments)
+    candidates = [call for call in calls if piece.index in (call.index, None)]
+    candidates = [call for call in candidates if piece.id and call.id == piece.id] or candidates
+    if not candidates or _starts_another(candidates[-1], piece.id, function.name):
+        call = _Call(len(calls), piece.index, piece.id)
+        calls.append(call)
+    else:
+        call = candidates[-1]
+    if call.name:
+        function.name = None  # Some servers repeat it in every piece.
+    call.name = call.name or function.name
+    call.arguments += function.arguments
+    piece.index = call.number
+
+
+def _starts_another(call: _Call, call_id: str | None, name: str | None) -> bool:
+    if not (name and call.name):
+        return False
+    return name != call.name or bool(call_id and call_id != call.id) or _is_whole(call.arguments)
+
+
+def _is_whole(arguments: str) -> bool:
+    try:
+        json.loads(arguments)
+    except ValueError:
+        return False
+    return True
+
+
+def _as_text(arguments: object) -> str:
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)

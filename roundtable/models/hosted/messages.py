@@ -1,0 +1,123 @@
+"""Our messages as pydantic-ai's, and its responses as our replies."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from pydantic_ai import messages as ai
+from pydantic_ai.models import Model
+from pydantic_core import to_jsonable_python
+
+from roundtable.domain.text import fingerprint
+from roundtable.models.protocol import Message, Reply, ToolCall
+
+# What a provider attaches to a part of its reply and wants back: item ids and signatures.
+_MARKS = ("id", "provider_name", "provider_details")
+_FORMAT = 1
+
+
+def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessage]:
+    history: list[ai.ModelMessage] = []
+    tool_names: dict[str | None, str] = {}
+    for message in messages:
+        if message.role == "assistant":
+            tool_names |= {call.id: call.name for call in message.tool_calls}
+            history.append(_response(message, model))
+        elif history and isinstance(last := history[-1], ai.ModelRequest):
+            last.parts = [*last.parts, _request_part(message, tool_names)]
+        else:
+            history.append(ai.ModelRequest([_request_part(message, tool_names)]))
+    return history
+
+
+def to_reply(response: ai.ModelResponse, model: Model) -> Reply:
+    """The reply, without its cost."""
+    calls = tuple(_tool_calls(response))
+    usage = response.usage
+    return Reply(
+        text="".join(part.content for part in response.parts if isinstance(part, ai.TextPart)),
+        tool_calls=calls,
+        cut_off=response.finish_reason == "length",
+        # No prompt is empty, so no input tokens means that no usage came.
+        input_tokens=usage.input_tokens or None,
+        output_tokens=usage.output_tokens if usage.input_tokens or usage.output_tokens else None,
+        provider_data=_provider_data(response, model) if calls else None,
+    )
+
+
+def _request_part(message: Message, tool_names: Mapping[str | None, str]) -> ai.ModelRequestPart:
+    if message.role == "system":
+        return ai.SystemPromptPart(message.content)
+    if message.role == "user":
+        return ai.UserPromptPart(message.content)
+    return ai.ToolReturnPart(
+        tool_name=tool_names.get(message.tool_call_id, ""),
+        content=message.content,
+        tool_call_id=message.tool_call_id or "",
+        outcome="failed" if message.is_error else "success",
+    )
+
+
+def _tool_calls(response: ai.ModelResponse) -> Iterator[ToolCall]:
+    taken = {""}
+    for part in response.tool_calls:
+        call_id = f"call_{uuid4().hex[:24]}" if part.tool_call_id in taken else part.tool_call_id
+        taken.add(call_id)
+        yield ToolCall(part.tool_name, _arguments(part.args), call_id)
+
+
+def _arguments(given: str | dict[str, Any] | None) -> Mapping[str, Any] | str:
+    if not isinstance(given, str):
+        return given or {}
+    try:
+        parsed = json.loads(given.strip() or "null")
+    except (ValueError, RecursionError):
+        return given
+    if parsed is None:
+        return {}
+    return parsed if isinstance(parsed, dict) else given
+
+
+def _origin(model: Model) -> dict[str, Any]:
+    # The address is hashed because a provider's own variable may have put a login in it.
+    return {"format": _FORMAT, "provider": model.system, "address": fingerprint(model.base_url)}
+
+
+def _provider_data(response: ai.ModelResponse, model: Model) -> dict[str, Any] | None:
+    """The reply's parts in order: reasoning in full, but text and calls only by their marks."""
+    parts = []
+    for part in response.parts:
+        if isinstance(part, ai.ThinkingPart | ai.TextPart | ai.ToolCallPart):
+            names = (*_MARKS, "content", "signature") if isinstance(part, ai.ThinkingPart) else _MARKS
+            kept = {name: value for name in names if (value := getattr(part, name)) is not None}
+            parts.append({"kind": part.part_kind, "fields": to_jsonable_python(kept, bytes_mode="base64")})
+    if not any(part["fields"] for part in parts):
+        return None
+    return {"origin": _origin(model), "model": response.model_name, "parts": parts}
+
+
+def _response(message: Message, model: Model) -> ai.ModelResponse:
+    texts = [ai.TextPart(message.content)] if message.content else []
+    calls = [
+        ai.ToolCallPart(
+            call.name, call.arguments if isinstance(call.arguments, str) else dict(call.arguments), call.id
+        )
+        for call in message.tool_calls
+    ]
+    data = message.provider_data
+    if not data or data.get("origin") != _origin(model):
+        return ai.ModelResponse([*texts, *calls])
+    parts: list[ai.ModelResponsePart] = []
+    for saved in data["parts"]:
+        if saved["kind"] == "thinking":
+            parts.append(ai.ThinkingPart(**saved["fields"]))
+        elif unplaced := texts if saved["kind"] == "text" else calls:
+            parts.append(replace(unplaced.pop(0), **saved["fields"]))
+    return ai.ModelResponse(
+        [*parts, *texts, *calls],
+        model_name=data["model"],
+        provider_name=model.system,
+        provider_url=model.base_url,
+    )
