@@ -1,0 +1,3 @@
+"""Models that run in this process, through llama.cpp."""
+
+PARALLEL_REQUESTS = 4
