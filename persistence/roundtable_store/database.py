@@ -49,6 +49,7 @@ async def open_store(url: URL, *, migrate: bool) -> Store:
             )
             raise StoreError(message, "unsupported_version")
         if migrate and (revision != REVISION or not in_wal):
+            await engine.dispose()  # Its connection knows the file as it was.
             await asyncio.to_thread(_set_up_alone, url)
     except BaseException as error:
         await engine.dispose()

@@ -212,12 +212,19 @@ def _problems(error: ValidationError) -> Iterator[tuple[Location, str]]:
         location = detail["loc"]
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
         if detail["type"] == "extra_forbidden":
-            yield location, f"unknown key '{field}'. {nearest(str(location[-1]), _keys_at(location[:-1]))}"
+            yield location, f"unknown key '{field}'. {_advice(str(location[-1]), location[:-1])}"
         elif detail["type"] == "missing":
             yield location, f"'{field}' is required."
         else:
             reason = re.sub(r"^Value error, | or instance of \w+| after validation", "", detail["msg"])
             yield location, f"{field}: {reason}." if field else f"{reason}."
+
+
+def _advice(key: str, section: Location) -> str:
+    # In TOML, a key added at the end of the file lands in the last section.
+    if key in Table.model_fields:
+        return "It is a key of the table itself, and in a file belongs above the first [section]."
+    return nearest(key, _keys_at(section))
 
 
 def _keys_at(location: Location) -> list[str]:

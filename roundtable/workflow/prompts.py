@@ -14,11 +14,10 @@ from roundtable.domain.table_file import read_config
 from roundtable.workflow.turns import StepFailedError
 
 # docs/prompts.md says what each holds.
-VARIABLES = frozenset(
-    """
-    task clarifications assumptions history agent seats mode vote output_schema round max_rounds own_draft drafts
-    decisions absent brief verdict backers voters ranking answer problems
-    """.split()  # noqa: SIM905
+SYSTEM_VARIABLES = frozenset(("agent", "seats", "mode", "vote", "max_rounds", "output_schema"))
+VARIABLES = SYSTEM_VARIABLES.union(
+    ("task", "clarifications", "assumptions", "history", "round", "own_draft", "drafts"),
+    ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
 )
 
 
@@ -68,7 +67,7 @@ def _overrides(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
         if path.name not in known and not path.name.startswith("_"):
             raise InvalidTableError(f"{path} overrides no prompt. {nearest(path.name, known)}")
         texts[path.name] = text = read_config(path)
-        if problem := _problem(text, is_part=path.name not in known):
+        if problem := _problem(path.name, text):
             raise InvalidTableError(f"{path}{problem}")
     if not texts:
         raise InvalidTableError(f"prompts_dir: {folder} holds no .jinja file.")
@@ -76,11 +75,12 @@ def _overrides(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
 
 
 @cache
-def _problem(text: str, *, is_part: bool) -> str | None:
+def _problem(name: str, text: str) -> str | None:
+    known = SYSTEM_VARIABLES if name.endswith("_system.jinja") else VARIABLES
     try:
-        unknown = meta.find_undeclared_variables(_environment({}).parse(text)) - VARIABLES
+        unknown = meta.find_undeclared_variables(_environment({}).parse(text)) - known
     except TemplateSyntaxError as error:
         return f", line {error.lineno}: {error.message}"
-    if unknown and not is_part:
-        return f": unknown variable '{min(unknown)}'. {nearest(min(unknown), VARIABLES)}"
+    if unknown and not name.startswith("_"):
+        return f": unknown variable '{min(unknown)}'. {nearest(min(unknown), known)}"
     return None

@@ -3,8 +3,11 @@
 import asyncio
 import inspect
 from collections import Counter
+from contextlib import contextmanager
 
-from roundtable import Table
+import pytest
+
+from roundtable import RoundtableError, Table
 from roundtable.testing import FunctionModel
 
 SEATS = ("ann", "bob", "cy")
@@ -90,3 +93,10 @@ async def until(condition):
     while not (value := await condition()):  # noqa: ASYNC110
         await asyncio.sleep(0.01)
     return value
+
+
+@contextmanager
+def refused(code, match=None):
+    with pytest.raises(RoundtableError, match=match) as caught:
+        yield
+    assert caught.value.code == code, caught.value

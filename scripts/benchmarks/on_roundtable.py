@@ -1,0 +1,30 @@
+"""The workload on Roundtable, through the same calls that users make."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from workload import SEATS, InstantModel, Launch, measure
+
+from roundtable import Roundtable, Table
+from roundtable.models import ModelRequest
+from roundtable.testing import FunctionModel
+
+
+@asynccontextmanager
+async def side(db: Path, rounds: int, model: InstantModel) -> AsyncIterator[Launch]:
+    async def reply(request: ModelRequest) -> str:
+        return model.reply(request.agent_id, request.round)
+
+    table = Table(model="instant", vote="number", max_rounds=rounds, seats=[{"id": seat} for seat in SEATS])
+    async with Roundtable(db, models={"instant": FunctionModel(reply)}, max_concurrent_runs=1000) as rt:
+
+        async def launch(task: str) -> None:
+            run = await rt.run(table, task)
+            assert run.status == "succeeded", run.error
+
+        yield launch
+
+
+if __name__ == "__main__":
+    measure(side)

@@ -1,0 +1,52 @@
+import inspect
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from roundtable import Roundtable, SyncRoundtable
+from tests.support.panel import ASK, DISPATCH, Panel, refused, table
+
+
+def test_it_has_the_same_calls():
+    def calls(kind):
+        methods = inspect.getmembers(kind, inspect.isfunction)
+        return {
+            name: list(inspect.signature(m).parameters)
+            for name, m in methods
+            if name == "__init__" or name[0] != "_"
+        }
+
+    assert calls(SyncRoundtable) == calls(Roundtable)
+
+
+async def test_it_works_inside_a_running_loop_as_in_a_notebook(db):
+    with SyncRoundtable(db, models={"main": Panel(manager=[ASK, DISPATCH])}) as rt:
+        run = rt.run(table(), "Go")
+        rt.answer(rt.pauses()[0].id, "2025")
+        assert list(rt.events(run.id, follow=True))[-1].type == "run.succeeded"
+        with refused("not_found"):
+            rt.get("nope")
+    with refused("closed"):
+        rt.runs()
+
+
+def test_threads_can_share_it(db):
+    with SyncRoundtable(db, models={"main": Panel()}) as rt, ThreadPoolExecutor(8) as pool:
+        runs = list(pool.map(lambda n: rt.run(table(), f"Task {n}"), range(16)))
+    assert [(run.task, run.status) for run in runs] == [(f"Task {n}", "succeeded") for n in range(16)]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "rt = SyncRoundtable(DB, models=MODELS); print(rt.run(table(), 'Go').status)",
+        "print(asyncio.run(Roundtable(DB, models=MODELS).run(table(), 'Go')).status)",
+    ],
+)
+def test_a_script_that_never_closes_it_still_exits_quietly(db, script):
+    head = "import asyncio; from roundtable import *; from tests.support.panel import Panel, table"
+    code = f"{head}; DB = {str(db)!r}; MODELS = {{'main': Panel()}}; {script}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("succeeded\n", "")

@@ -1,0 +1,14 @@
+import pytest
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+
+from roundtable_store import Base, make_store
+
+
+@pytest.fixture
+async def store(db):
+    """A store made as an embedder makes it: on a plain engine of their own."""
+    engine = create_async_engine(f"sqlite+aiosqlite:///{db}")
+    async with engine.begin() as connection:
+        await connection.run_sync(Base.metadata.create_all)
+    yield make_store(async_sessionmaker(engine, expire_on_commit=False))
+    await engine.dispose()

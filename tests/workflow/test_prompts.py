@@ -1,0 +1,77 @@
+import pytest
+
+from roundtable import Table
+from roundtable.domain.bundled import built_in_tables
+from roundtable.runtime import admission
+from tests.support.panel import ASK, DISPATCH, Panel, prompt, refused, says, table
+
+
+@pytest.mark.parametrize("name", ["default", "decision", "review", "solver"])
+async def test_each_built_in_table_runs_with_seats_that_differ(run_with, name):
+    run = await run_with(panel := Panel(), name, model="main")
+    seats = Table.load(name).seats
+    assert (run.status, run.table) == ("succeeded", name)
+    assert len({panel.of(seat.id)[0].messages[0].content for seat in seats}) == len(seats) >= 3
+    assert all(seat.description in prompt(panel.of("manager")[0]) for seat in seats)
+    assert all("language of the task" in prompt(request) for request in panel.requests)
+    assert len(built_in_tables()) == 4
+
+
+async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):
+    await run_with(panel := Panel(cy=says(2)), table(), "The task")
+    first, second = map(prompt, panel.of("ann"))
+    start = first[: first.index("</task>")]
+    assert second.startswith(start)
+
+
+@pytest.mark.parametrize("mode", ["structured", "council"])
+async def test_a_small_model_gets_short_prompts_and_no_routing_unless_the_table_asks(
+    open_rt, monkeypatch, mode
+):
+    rt = await open_rt(usual := Panel())
+    await rt.run(table(mode=mode), "Go")
+    monkeypatch.setattr(admission, "all_small", lambda *_: True)
+    rt = await open_rt(small := Panel(manager=[ASK, DISPATCH], cy=says(2)))
+    first = await rt.run(table(mode=mode), "Go")
+    assert (first.status, first.round, "manager" in small.calls) == ("succeeded", 1, False)
+    assert len(prompt(small.of("ann")[0])) < len(prompt(usual.of("ann")[0])) / 2
+
+    run = await rt.run(
+        table(mode=mode, routing=True, max_rounds=2, vote="number"), "More", session_id=first.session_id
+    )
+    await rt.answer(run.pauses[0].id, "In 2031")
+    assert (await rt.wait(run.id)).status == "succeeded"
+    assert "In 2031" in prompt(small.requests[-1])
+
+
+async def test_an_override_replaces_one_prompt_and_may_use_its_own_parts(run_with, tmp_path):
+    (tmp_path / "seat.jinja").write_bytes(
+        b'\xef\xbb\xbf{% include "_style.jinja" %}{{ agent.id }}: {{ task }}\r\n'
+    )
+    (tmp_path / "_style.jinja").write_text("Rhyme.\n")
+    await run_with(panel := Panel(), table(prompts_dir=tmp_path), "{{ 7 * 7 }}")
+    assert panel.of("ann")[0].messages[1].content == "Rhyme.\nann: {{ 7 * 7 }}"
+    assert "<task>" in prompt(panel.of("chair")[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("seats.jinja", "", "Did you mean 'seat.jinja'"),
+        ("seat.jinja", "ok\n{% if %}", "seat.jinja, line 2"),
+        ("seat.jinja", "{{ tsk }}", "Did you mean 'task'"),
+        ("chair_system.jinja", "{{ task }}", "unknown variable 'task'"),
+        ("seat.txt", "", "no .jinja file"),
+    ],
+)
+async def test_a_wrong_override_is_refused_before_anything_is_paid_for(run_with, tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with refused("invalid_table", cause):
+        await run_with(Panel(), table(prompts_dir=tmp_path))
+
+
+async def test_an_override_cannot_reach_python(run_with, tmp_path):
+    (tmp_path / "manager.jinja").write_text("{{ task.__class__.__mro__ }}")
+    run = await run_with(Panel(), table(prompts_dir=tmp_path))
+    assert run.error.code == "invalid_table"
+    assert "unsafe" in run.error.message
