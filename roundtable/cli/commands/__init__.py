@@ -1,0 +1,1 @@
+"""The commands. Their docstrings are their help."""

@@ -1,0 +1,154 @@
+"""Commands that show what is stored. None of them creates a database."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from roundtable.cli import status as exit_status
+from roundtable.cli.following import closing, stored_as_they_come
+from roundtable.cli.hints import option
+from roundtable.cli.opening import NoDatabaseError, hints_for, opened
+from roundtable.cli.options import DEFAULTS, Options, Out
+from roundtable.cli.text import styled
+from roundtable.cli.views import listings
+from roundtable.cli.views.narration import log_line
+from roundtable.cli.views.outcome import follow_up, heading, outcome
+from roundtable.domain import limits
+from roundtable.domain.runs import WORKING, Pause, Run, RunStatus
+from roundtable.domain.text import excerpt
+
+Id = Annotated[str | None, Parameter(metavar="ID")]
+Limit = Annotated[
+    int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))
+]
+
+
+async def show(run: str, /, *, transcript: bool = False, options: Options = DEFAULTS, out: Out) -> int:
+    """Print a run: its answer, its question, or why it stopped.
+
+    Args:
+        run: The run's id.
+        transcript: Also print the whole task and every turn.
+    """
+    async with opened(options) as rt:
+        found = await rt.get(run)
+        history = [event async for event in rt.events(found.id)] if transcript else []
+    hints, rendered = hints_for(options), out.stdout.is_terminal
+    # The answer is printed below, so its turn is left out.
+    history = [event for event in history if not (found.result and event.data.get("stage") == "synthesis")]
+    out.result(
+        found,
+        heading(found, task=found.task if transcript else excerpt(found.task, 400)),
+        "",
+        *listings.turns(history, rendered=rendered),
+        *outcome(found, hints, rendered=rendered),
+    )
+    if found.result and not out.as_json:
+        out.note("", follow_up(found, hints))
+    return exit_status.DONE
+
+
+async def runs(
+    *,
+    status: Annotated[list[RunStatus] | None, Parameter(metavar="STATUS")] = None,
+    session: Id = None,
+    user: Id = None,
+    request_id: Id = None,
+    limit: Limit = 20,
+    after: Id = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """List runs, the newest first.
+
+    Args:
+        status: Only runs with this status. It may be repeated.
+        session: Only runs of this session.
+        user: Only runs of this user.
+        request_id: Only runs with this request id.
+        limit: The most runs to list.
+        after: Start after this run, the last of the page before.
+    """
+    found: list[Run] = []
+    with suppress(NoDatabaseError):
+        async with opened(options) as rt:
+            found = await rt.runs(
+                status=status,
+                session_id=session,
+                user_id=user,
+                request_id=request_id,
+                limit=limit + 1,
+                after=after,
+            )
+    page, width = found[:limit], out.stdout.console.width if out.stdout.is_terminal else None
+    filters = [
+        *option("--status", *status or ()),
+        *option("--session", session),
+        *option("--user", user),
+        *option("--request-id", request_id),
+    ]
+    nothing = styled("No runs match." if filters or after else "There are no runs.")
+    out.result(page, listings.run_table(page, width) if page else nothing)
+    if len(found) > limit:
+        out.note(
+            hints_for(options).to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id)
+        )
+    return exit_status.DONE
+
+
+async def events(
+    run: str,
+    /,
+    *,
+    after: Annotated[int, Parameter(metavar="SEQ", validator=validators.Number(gte=0))] = 0,
+    follow: bool = False,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """List what happened in a run.
+
+    Args:
+        run: The run's id.
+        after: Only events with a higher number than this.
+        follow: Go on until the run waits or ends, and drive it if no other process does.
+    """
+    seen = []
+    async with opened(options) as rt:
+        found = await rt.get(run)
+        if follow and found.status in WORKING:
+            out.way_on = hints_for(options).to("To go on with the run", "resume", found.id)
+        stream = stored_as_they_come(rt, found.id, after) if follow else rt.events(found.id, after=after)
+        async with closing(stream):
+            async for event in stream:
+                if out.as_json:
+                    seen.append(event)
+                else:
+                    out.stdout.print(log_line(event))
+    out.result(seen)
+    return exit_status.DONE
+
+
+async def inbox(
+    *, user: Id = None, limit: Limit = 100, after: Id = None, options: Options = DEFAULTS, out: Out
+) -> int:
+    """List the open questions, the oldest first, and how to answer each.
+
+    Args:
+        user: Only questions for this user.
+        limit: The most questions to list.
+        after: Start after this question, the last of the page before.
+    """
+    found: list[Pause] = []
+    with suppress(NoDatabaseError):
+        async with opened(options) as rt:
+            found = await rt.pauses(user_id=user, limit=limit + 1, after=after)
+    page, hints = found[:limit], hints_for(options)
+    out.result(page, *(listings.questions(page, hints) if page else [styled("There are no open questions.")]))
+    if len(found) > limit:
+        out.note(
+            hints.to(
+                "For more", "inbox", *option("--user", user), "--limit", str(limit), "--after", page[-1].id
+            )
+        )
+    return exit_status.DONE

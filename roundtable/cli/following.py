@@ -1,0 +1,93 @@
+"""Driving a run until it ends or needs someone who is not here, and showing how it goes."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
+from contextlib import aclosing
+from typing import cast
+
+import roundtable
+from roundtable.cli import keyboard, status
+from roundtable.cli.asking import ask
+from roundtable.cli.hints import Hints
+from roundtable.cli.output import Output
+from roundtable.cli.stopping import to_the_end
+from roundtable.cli.views.outcome import report
+from roundtable.cli.watchers import watcher_for
+from roundtable.domain.errors import SetupError
+from roundtable.domain.events import Event
+from roundtable.domain.runs import WORKING, Run
+
+_POLL_SECONDS = 0.2
+_EXIT = {"succeeded": status.DONE, "waiting_input": status.WAITING}
+
+
+async def drive(
+    rt: "roundtable.Roundtable", storing: Awaitable[Run], out: Output, hints: Hints, *, kept: str
+) -> int:
+    """Store something, work on its run, print the outcome, and return the exit status.
+
+    `kept` tells the user what is safe, should the work stop early.
+    """
+
+    async def store() -> Run:
+        run = await storing
+        out.way_on = hints.to(f"{kept} To go on", "resume", run.id)
+        return run
+
+    run = await to_the_end(store())
+    try:
+        run = await _work(rt, run, out)
+    except SetupError:
+        also = "" if hints.app else " (with --app, if the run's models are in Python)"
+        out.way_on = hints.to(f"{kept} Once this is fixed, go on{also}", "resume", run.id)
+        raise
+    out.way_on = None
+    report(run, out, hints)
+    return _EXIT.get(run.status, status.FAILED)
+
+
+async def _work(rt: "roundtable.Roundtable", run: Run, out: Output) -> Run:
+    can_ask = out.stderr.is_terminal and keyboard.is_attended() and not out.as_json
+    while True:
+        if run.status in WORKING:
+            await _watch(rt, run, out)
+        elif not (run.pauses and can_ask and await ask(rt, run.pauses[0], out)):
+            return run
+        run = await rt.get(run.id)
+
+
+async def _watch(rt: "roundtable.Roundtable", run: Run, out: Output) -> None:
+    watcher = watcher_for(out)
+    async for event in rt.events(run.id):
+        if event.seq is not None and event.seq <= run.last_seq:
+            watcher.recall(event)
+    # Following makes the models stream. That is of use at a terminal, and is how a download is reported.
+    if watcher.shows_text or run.model.partition(":")[0] == "local":
+        events = rt.events(run.id, after=run.last_seq, follow=True)
+    else:
+        events = stored_as_they_come(rt, run.id, run.last_seq)
+    async with watcher.showing(), closing(events):
+        async for event in events:
+            watcher.see(event)
+
+
+async def stored_as_they_come(rt: "roundtable.Roundtable", run_id: str, after: int) -> AsyncIterator[Event]:
+    """Like following the run's events, but without the live ones, so that no model has to stream."""
+    waiting = asyncio.create_task(rt.wait(run_id))
+    try:
+        while True:
+            settled, _ = await asyncio.wait([waiting], timeout=_POLL_SECONDS)
+            async for event in rt.events(run_id, after=after):
+                after = event.seq or after
+                yield event
+            if settled:
+                waiting.result()
+                return
+    finally:
+        waiting.cancel()
+        await asyncio.gather(waiting, return_exceptions=True)
+
+
+def closing(events: AsyncIterator[Event]) -> aclosing[AsyncGenerator[Event]]:
+    """End the iteration while the Roundtable is still open, whatever cuts it short."""
+    return aclosing(cast(AsyncGenerator[Event], events))

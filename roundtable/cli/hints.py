@@ -1,0 +1,51 @@
+"""Commands for the user to paste. They work as printed: quoted, and with this command's --db and --app."""
+
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Group
+
+from roundtable.cli.text import styled, unbroken
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    purpose: str
+    command: str
+
+    def __rich__(self) -> Group:
+        return Group(styled(f"{self.purpose}:", style="dim"), unbroken(f"  {self.command}", "cyan"))
+
+    def __str__(self) -> str:
+        return f"{self.purpose}: {self.command}"
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    db: str | None = None
+    app: str | None = None
+
+    def to(self, purpose: str, *words: str) -> Hint:
+        shared = [*option("--db", self.db), *option("--app", self.app)]
+        return Hint(purpose, shlex.join([*_program(), *words, *shared]))
+
+
+def option(name: str, *values: str | None) -> list[str]:
+    """The words that give an option each of these values."""
+    return [
+        word
+        for value in values
+        if value is not None
+        for word in ([f"{name}={value}"] if value.startswith("-") else [name, value])
+    ]
+
+
+def _program() -> list[str]:
+    script = Path(sys.argv[0])
+    if script.stem != "roundtable" or not script.is_file():
+        return [sys.executable, "-m", "roundtable"]
+    on_path = shutil.which("roundtable")
+    return ["roundtable" if on_path and script.samefile(on_path) else str(script.absolute())]

@@ -1,0 +1,62 @@
+"""Reading stdin, without keeping a signal or the event loop waiting."""
+
+import asyncio
+import codecs
+import os
+import sys
+
+from roundtable.cli.stopping import interruptible
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError, TooLargeError
+
+_MOST_BYTES = 4 * limits.TASK_CHARS + len(codecs.BOM_UTF8)
+
+
+def read_all() -> str:
+    with interruptible():
+        raw = sys.stdin.buffer.read(_MOST_BYTES + 1) if sys.stdin else b""
+    if len(raw) > _MOST_BYTES:
+        raise TooLargeError(f"The task is longer than the limit of {limits.TASK_CHARS:,} characters.")
+    try:
+        return raw.decode(
+            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+    except UnicodeDecodeError:
+        raise InvalidInputError("The task on stdin is not UTF-8 text. Convert it first.") from None
+
+
+def is_attended() -> bool:
+    """Whether `read_line` can reach a person."""
+    return os.name == "posix" and sys.stdin is not None and sys.stdin.isatty()
+
+
+def forget_typing() -> None:
+    """Drop the keys pressed so far: they were not meant for the next question, or for the shell."""
+    import termios
+
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+async def read_line() -> str | None:
+    """A line from the terminal, or None at the end of input."""
+    loop, ready, terminal = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
+    line = b""
+    loop.add_reader(terminal, ready.set)
+    try:
+        while not line.endswith(b"\n"):
+            await ready.wait()
+            if not (typed := _take(terminal)):
+                return None
+            line += typed
+            await asyncio.sleep(0)  # The loop may already have queued one more call for what was just read.
+            ready.clear()
+    finally:
+        loop.remove_reader(terminal)
+    return line.decode(sys.stdin.encoding, "replace").strip()
+
+
+def _take(terminal: int) -> bytes:
+    try:
+        return os.read(terminal, 65_536)
+    except OSError:  # The terminal has gone.
+        return b""

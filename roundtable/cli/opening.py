@@ -1,0 +1,59 @@
+"""The Roundtable that a command works on, as --db and --app describe it."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import roundtable
+from roundtable.cli.factory import load_app
+from roundtable.cli.hints import Hints
+from roundtable.cli.options import Options
+from roundtable.domain.errors import InvalidInputError, NotFoundError
+
+
+class NoDatabaseError(NotFoundError):
+    pass
+
+
+@asynccontextmanager
+async def opened(options: Options, *, create: bool = False) -> AsyncIterator["roundtable.Roundtable"]:
+    async with unopened(options) as rt:
+        file = _file(rt._db)
+        # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
+        if not create and file and not os.path.exists(file):  # noqa: ASYNC240, PTH110
+            raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
+        async with rt:
+            yield rt
+
+
+@asynccontextmanager
+async def unopened(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
+    """A Roundtable that has not touched its database."""
+    from roundtable.api import DEFAULT_DB, Roundtable  # Slow to import, and --help has no need of it.
+
+    chosen = options.chosen_db
+    db = DEFAULT_DB if chosen is None else chosen
+    rt = Roundtable(db) if options.app is None else await load_app(options.app, db)
+    try:
+        if chosen is not None and (_file(rt._db) or rt._db) != (_file(chosen) or chosen):
+            source = "ROUNDTABLE_DB" if options.db is None else "--db"
+            raise InvalidInputError(
+                f"{source} names {chosen}, but --app {options.app} uses {rt._db}. Leave out {source}, "
+                "or give the factory a parameter for the database and pass it to Roundtable."
+            )
+        yield rt
+    finally:
+        await rt.close()
+
+
+def hints_for(options: Options) -> Hints:
+    return Hints(options.chosen_db, options.app)
+
+
+def _file(db: str | os.PathLike[str]) -> Path | None:
+    """The file that a path or an SQLite URL names. The library judges anything else."""
+    name = os.fspath(db)
+    if "://" in name:
+        name = name.partition(":///")[2].partition("?")[0] if name.startswith("sqlite") else ""
+    return None if name in ("", ":memory:") else Path(name).expanduser().resolve()

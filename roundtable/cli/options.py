@@ -1,0 +1,44 @@
+"""The options and arguments that several commands share."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from roundtable.cli.output import Output
+
+_COMMON = Group("Common options", sort_key=1)
+
+Out = Annotated[Output, Parameter(parse=False)]
+Prose = Parameter(allow_leading_hyphen=True)
+Model = Annotated[
+    str | None,
+    Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-5-mini."),
+]
+
+
+@Parameter(name="*", group=_COMMON)
+@dataclass(frozen=True, kw_only=True)
+class BasicOptions:
+    db: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """The database. By default ROUNDTABLE_DB, or else .roundtable/roundtable.db."""
+
+    json: bool = False
+    """Print one JSON document, and ask no questions."""
+
+    @property
+    def chosen_db(self) -> str | None:
+        """The database that the user named, if any."""
+        return (os.environ.get("ROUNDTABLE_DB") or None) if self.db is None else self.db
+
+
+@Parameter(name="*", group=_COMMON)
+@dataclass(frozen=True, kw_only=True)
+class Options(BasicOptions):
+    app: Annotated[str | None, Parameter(metavar="MODULE:FACTORY")] = None
+    """Your own Roundtable, with its Python models."""
+
+
+BASIC_DEFAULTS = BasicOptions()
+DEFAULTS = Options()

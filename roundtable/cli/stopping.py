@@ -1,0 +1,73 @@
+"""Ctrl-C and SIGTERM. The first cancels the command, so that it cleans up; a second does not wait for that."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from roundtable.cli import status
+
+T = TypeVar("T")
+
+
+class Stopped(BaseException):
+    """Like KeyboardInterrupt, it is no `Exception`, so that no handler on its way swallows it."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = number
+
+
+def run_until_stopped(command: Coroutine[Any, Any, int], last_words: Callable[[], None]) -> int:
+    """The command's exit status. Raises `Stopped` if a signal ended it."""
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        if received:
+            last_words()
+            os._exit(status.SIGNALLED + number)  # The store survives any crash, so this loses nothing.
+        received.append(number)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(task.cancel)
+
+    runner = asyncio.Runner()
+    loop = runner.get_loop()
+    task = loop.create_task(command)
+    with _handling(stop), runner:
+        try:
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            raise Stopped(received[0] if received else signal.SIGINT) from None
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For code that blocks the event loop, and so would not notice a cancellation."""
+
+    def stop(number: int) -> None:
+        raise Stopped(number)
+
+    with _handling(stop):
+        yield
+
+
+async def to_the_end(step: Awaitable[T]) -> T:
+    """Finish the step even if a signal comes meanwhile, and stop only then."""
+    task = asyncio.ensure_future(step)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await task
+        raise
+
+
+@contextmanager
+def _handling(stop: Callable[[int], None]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, lambda received, _: stop(received)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""How runs, pauses and events look. Nothing here calls the library."""

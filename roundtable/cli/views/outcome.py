@@ -1,0 +1,90 @@
+"""Where a run stands: its answer with all that qualifies it, its question, or why it stopped."""
+
+import json
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.rule import Rule
+
+from roundtable.cli.hints import Hint, Hints
+from roundtable.cli.output import Output
+from roundtable.cli.text import styled
+from roundtable.cli.views.facts import Facts
+from roundtable.cli.views.pauses import open_question
+from roundtable.cli.views.prose import prose
+from roundtable.cli.views.wording import full_usage, local_time
+from roundtable.domain.runs import Result, Run
+
+_STOPS = {
+    "direct": "the manager answered alone",
+    "unanimous": "the seats agreed",
+    "finished": "the manager saw no need for another round",
+    "stalled": "no seat changed its position",
+    "max_rounds": "the last round was reached",
+}
+
+
+def report(run: Run, out: Output, hints: Hints) -> None:
+    """The end of a command that drove the run. An answer or a question is a result; a failure is not."""
+    blocks = outcome(run, hints, rendered=out.stdout.is_terminal)
+    if run.result and out.stdout.is_terminal:
+        blocks = [Rule(style="dim"), *blocks]
+    if run.result or (run.pauses and not out.as_json):
+        out.result(run, *blocks)
+    else:
+        out.result(run)
+        out.note(*blocks)
+    if run.result and not out.as_json:
+        out.note("", follow_up(run, hints))
+
+
+def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
+    if run.result:
+        facts = [*_qualifications(run.result), ("Usage", full_usage(run.usage)), ("Run", run.id)]
+        return [prose(run.result.answer, rendered=rendered), "", Facts(facts)]
+    if run.pauses:
+        return [open_question(pause, hints) for pause in run.pauses]
+    if run.error:
+        return [
+            styled((f"The run failed ({run.error.code}): ", "bold red"), run.error.message),
+            hints.to("Finished turns are kept. To try again", "resume", run.id),
+        ]
+    if run.status == "cancelled":
+        return [styled(f"Run {run.id} was cancelled. Its finished turns are kept.")]
+    return [hints.to("To go on with it, or to watch it", "resume", run.id)]
+
+
+def heading(run: Run, *, task: str) -> Facts:
+    return Facts(
+        [
+            ("Task", task),
+            ("Status", run.status),
+            ("Blocked", run.blocked_reason),
+            ("Table", run.table),
+            ("Model", run.model),
+            ("Started", local_time(run.created_at)),
+            ("Session", run.session_id),
+            ("Request", run.request_id),
+            # A result ends with these.
+            *([] if run.result else [("Usage", full_usage(run.usage)), ("Run", run.id)]),
+        ]
+    )
+
+
+def follow_up(run: Run, hints: Hints) -> Hint:
+    return hints.to("To ask a follow-up", "run", "YOUR QUESTION", "--session", run.session_id)
+
+
+def _qualifications(result: Result) -> Iterator[tuple[str, str | None]]:
+    yield "Verdict", result.verdict
+    yield "Data", None if result.data is None else json.dumps(result.data, ensure_ascii=False)
+    yield (
+        "Agreement",
+        None if result.agreement is None else f"{result.agreement:.0%} of the seats that answered",
+    )
+    yield from (("Dissent", f"{dissent.seat}: {dissent.position}") for dissent in result.dissent)
+    yield "Ranking", ", ".join(result.ranking)
+    yield from (("Absent", f"{absence.seat}: {absence.reason}") for absence in result.absent)
+    yield from (("Assumed", assumption) for assumption in result.assumptions)
+    yield from (("Warning", warning) for warning in result.warnings)
+    yield "Ended", _STOPS.get(result.stop_reason, result.stop_reason)

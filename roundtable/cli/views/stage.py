@@ -1,0 +1,170 @@
+"""Drawing the board: live while a sitting lasts, and as a summary once it is over."""
+
+import time
+from math import ceil
+
+from rich import box
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from roundtable.cli.text import one_line, styled
+from roundtable.cli.views.board import Board, Lane, Loading, Sitting
+from roundtable.cli.views.wording import brief_usage, duration, stage_title
+
+_NARROWEST_PANEL = 26
+_SHORTEST_PANEL = 4
+_TALLEST_PANEL = 14
+_TAIL_CHARS = 4000
+_LOOKS = {
+    "waiting": ("·", "dim"),
+    "working": ("›", "cyan"),
+    "retrying": ("!", "yellow"),
+    "done": ("✓", "green"),
+    "absent": ("✗", "red"),
+}
+_ACTIVITIES = {
+    "manager_dispatch": "is deciding",
+    "synthesis": "is writing the answer",
+    "validation": "is filling in the data",
+}
+_SILENT_STAGES = ("manager_dispatch", "validation")
+
+
+class Stage:
+    """The live area. It stays shorter than the screen, since what scrolls away cannot be redrawn."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._began = time.monotonic()
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        sitting = self._board.sitting
+        bars = [_bar(loading) for loading in self._board.loading.values() if loading.total]
+        room = options.size.height - len(bars) - 4
+        yield from bars
+        yield ""
+        if sitting and sitting.stage not in _SILENT_STAGES and not bars and room > 0:
+            yield _lanes(list(sitting.lanes.values()), console, options.max_width, room)
+        yield self._status(options)
+
+    def _status(self, options: ConsoleOptions) -> Table:
+        now, usage = time.monotonic(), self._board.usage
+        spinner = Spinner("line" if options.ascii_only else "dots", style="cyan")
+        spinner.start_time = self._began
+        figures = duration(now - self._began)
+        if usage.model_calls or usage.output_tokens:
+            figures = f"{brief_usage(usage)} · {figures}"
+        line = Table.grid(padding=(0, 1), expand=True)
+        line.add_column(width=1)
+        line.add_column(ratio=1)
+        line.add_column(justify="right")
+        line.add_row(spinner.render(now), one_line(self._activity(), "bold"), one_line(figures, "dim"))
+        return line
+
+    def _activity(self) -> str:
+        sitting = self._board.sitting
+        if sitting is None or any(loading.step != "load" for loading in self._board.loading.values()):
+            return "Getting the model" if self._board.loading else "Working"
+        if sitting.stage in _ACTIVITIES:
+            return f"{', '.join(sitting.lanes)} {_ACTIVITIES[sitting.stage]}"
+        over = sum(lane.is_over for lane in sitting.lanes.values())
+        return f"{stage_title(sitting.stage, sitting.round)} · {over} of {len(sitting.lanes)} done"
+
+
+def summary(sitting: Sitting) -> list[RenderableType]:
+    """What stays in the scrollback. The manager's decision and the chair's answer are printed in full."""
+    if sitting.stage in _ACTIVITIES:
+        return []
+    rows = _rows()
+    for lane in sitting.lanes.values():
+        if lane.state == "absent":
+            words: list[Text] = [styled(f"absent: {lane.remark}", style="red")]
+        elif lane.state != "done":
+            words = [styled("not finished", style="dim")]
+        elif sitting.stage == "seat_round":
+            position = styled(lane.remark) if lane.remark else styled("no position", style="italic")
+            words = [position, *([one_line(lane.text[:500], "dim")] if lane.text else [])]
+        else:
+            words = [styled("done", style="dim")]
+        rows.add_row(_name(lane), Group(*words))
+    title = styled(stage_title(sitting.stage, sitting.round), style="bold")
+    return ["", title, Padding(rows, (0, 0, 0, 2)), ""]
+
+
+def _lanes(lanes: list[Lane], console: Console, width: int, room: int) -> RenderableType:
+    rows = ceil(len(lanes) / max(1, width // _NARROWEST_PANEL))
+    columns, height = ceil(len(lanes) / rows), min(_TALLEST_PANEL, room // rows)
+    if height < _SHORTEST_PANEL:
+        return _list(lanes, room)
+    panel_width = width // columns
+    panels = [_panel(lane, console, panel_width, height) for lane in lanes]
+    grid = Table.grid()
+    for start in range(0, len(panels), columns):
+        grid.add_row(*panels[start : start + columns])
+    return grid
+
+
+def _panel(lane: Lane, console: Console, width: int, height: int) -> Panel:
+    colour, inside = _LOOKS[lane.state][1], max(1, width - 4)
+    if lane.state in ("retrying", "absent"):
+        label = "Trying again" if lane.state == "retrying" else "Absent"
+        lines = list(styled(f"{label}. {lane.remark}", style=colour).wrap(console, inside))[: height - 2]
+    else:
+        position = [one_line(lane.remark, "bold")] if lane.remark else []
+        lines = _tail(lane.text, console, inside, height - 2 - len(position)) + position
+    return Panel(
+        Group(*lines),
+        box.ROUNDED,
+        title=_name(lane),
+        title_align="left",
+        border_style=colour,
+        width=width,
+        height=height,
+    )
+
+
+def _tail(text: str, console: Console, width: int, height: int) -> list[Text]:
+    # The cut moves in big steps, or the words would change lines with every token.
+    start = max(0, len(text) // _TAIL_CHARS - 1) * _TAIL_CHARS
+    paragraphs = [line for line in text[start:].split("\n") if line.strip()][-height:]
+    return list(styled("\n".join(paragraphs)).wrap(console, width))[-height:]
+
+
+def _list(lanes: list[Lane], room: int) -> RenderableType:
+    """A line for each seat, when there are too many for panels. If even that is too much, busy ones first."""
+    shown = lanes if len(lanes) <= room else sorted(lanes, key=lambda lane: lane.is_over)[: room - 1]
+    rows = _rows()
+    for lane in shown:
+        latest = lane.text[-500:].strip().rpartition("\n")[2]
+        rows.add_row(_name(lane), one_line(lane.remark or _last_words(latest), "" if lane.is_over else "dim"))
+    if hidden := len(lanes) - len(shown):
+        rows.add_row(one_line(f"and {hidden} more", "dim"))
+    return rows
+
+
+def _last_words(line: str) -> str:
+    return line if len(line) <= _NARROWEST_PANEL else "…" + line[-_NARROWEST_PANEL:]
+
+
+def _rows() -> Table:
+    rows = Table.grid(padding=(0, 2), expand=True)
+    rows.add_column(no_wrap=True, max_width=22)
+    rows.add_column(ratio=1)
+    return rows
+
+
+def _name(lane: Lane) -> Text:
+    mark, colour = _LOOKS[lane.state]
+    return one_line(f"{mark} {lane.agent}", f"bold {colour}")
+
+
+def _bar(loading: Loading) -> Table:
+    done, total = loading.done or 0, loading.total or 1
+    line = Table.grid(padding=(0, 1))
+    line.add_row(ProgressBar(total, done, width=24), one_line(f"{100 * done // total}%{loading.size}", "dim"))
+    return line
