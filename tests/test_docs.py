@@ -1,0 +1,65 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from roundtable import Table
+from tests.support.openai_server import OpenAIServer
+from tests.support.panel import ASK, DISPATCH
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL), 1)
+    ]
+
+
+def reply(request):
+    if "You manage a panel" in request.prompt:
+        may_ask = '"decision": "clarification"' in request.prompt and "The user said" not in request.prompt
+        return json.dumps(ASK if may_ask else DISPATCH)
+    return 'It depends.\nANSWER: yes\nDISSENT: none\nDATA: {"weeks": 3}'
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_a_python_example_runs(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with OpenAIServer(reply) as server:
+        monkeypatch.setenv("ROUNDTABLE_MODEL", "openai-chat:any")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+        exec(code, {"__name__": "__main__", "input": lambda question: "2025"})
+    assert "assert" in code or capsys.readouterr().out.strip()
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_a_table_example_loads(text, tmp_path):
+    (tmp_path / "table.toml").write_text(text)
+    assert Table.load(tmp_path / "table.toml").seats
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_every_key_of_a_table_is_documented():
+    manual = (ROOT / "docs/tables.md").read_text()
+    assert [key for key in Table.model_fields if not re.search(rf"`\[?{key}\]?`", manual)] == []

@@ -1,0 +1,42 @@
+"""Whole runs on the smallest real model. It is often wrong, so these check the form and not the answer."""
+
+import pytest
+
+from roundtable import Table
+
+pytestmark = pytest.mark.slow
+
+SMALLEST = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+async def test_a_panel_on_a_real_model_streams_and_answers(open_rt):
+    rt = await open_rt()
+    run = await rt.start("default", "What is the capital of France?", model=SMALLEST)
+    events = [event async for event in rt.events(run.id, follow=True)]
+    run = await rt.get(run.id)
+    assert (run.status, run.result.absent) == ("succeeded", [])
+    assert len(run.result.positions) == 3
+    assert run.result.answer
+    assert (run.usage.model_calls, run.usage.cost_usd, run.usage.estimated) == (4, 0, False)
+    streamed = {event.agent_id for event in events if event.type == "turn.delta"}
+    assert streamed == {"analyst", "skeptic", "pragmatist", "chair"}
+
+
+async def test_a_real_model_keeps_to_the_managers_schema_and_the_output_schema(run_with):
+    schema = {
+        "type": "object",
+        "properties": {"is_city": {"type": "boolean"}},
+        "required": ["is_city"],
+        "additionalProperties": False,
+    }
+    models = {"small": {"model": SMALLEST, "settings": {"temperature": 0}}}
+    table = Table(
+        seats=[{"id": "solo"}],
+        model="small",
+        models=models,
+        routing=True,
+        clarify=False,
+        output_schema=schema,
+    )
+    run = await run_with(None, table, "Is Paris a city?")
+    assert isinstance(run.result.data["is_city"], bool)
