@@ -56,6 +56,28 @@ class Absence(BaseModel):
     reason: str
 
 
+class Citation(BaseModel):
+    """A quote as the model wrote it. It is `verified` only if code found it in the saved source."""
+
+    source: str
+    locator: str | None = None
+    quote: str
+    verified: bool
+
+
+class Artifact(BaseModel):
+    """A file in the workspace that the run made, changed or had to produce."""
+
+    path: str
+    size: int
+    sha256: str
+
+
+class ExpectedFile(BaseModel):
+    path: str
+    contains: str | None = None
+
+
 class Result(BaseModel):
     """The table's answer, with all that qualifies it."""
 
@@ -69,6 +91,8 @@ class Result(BaseModel):
     absent: list[Absence] = []
     assumptions: list[str] = []
     warnings: list[str] = []
+    citations: list[Citation] = []
+    artifacts: list[Artifact] = []
     stop_reason: StopReason
 
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     PrivateAttr,
     ValidationError,
@@ -20,44 +18,29 @@ from pydantic import (
 
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidTableError, nearest
+from roundtable.domain.fields import Address, AgentId, Count, Name, Part, Seconds, Text, VariableName
 from roundtable.domain.schemas import check_schema
 from roundtable.domain.text import clean_json, clean_text
+from roundtable.domain.tooling import CodeProgram, McpServer, ServerName, WebConfig, WritePolicy
 
 Mode = Literal["structured", "council", "debate"]
 Vote = Literal["number"] | list[str] | None
 Location = tuple[str | int, ...]
 
 
-def _agent_id(value: str) -> str:
-    if not re.fullmatch(r"\w([\w .-]{0,62}\w)?", value):
-        raise ValueError("use 1 to 64 letters or digits, with '_', '-', '.' or spaces between them")
-    return value
-
-
-Text = Annotated[str, AfterValidator(clean_text)]
-Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS), AfterValidator(clean_text)]
-AgentId = Annotated[str, AfterValidator(_agent_id)]
-Seconds = Annotated[float, Field(gt=0, le=1e9, strict=True)]
-Count = Annotated[int, Field(ge=1, strict=True)]
-
-
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Price(_Part):
+class Price(Part):
     """USD per million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
 
-class ModelConfig(_Part):
+class ModelConfig(Part):
     """One entry of `[models]`. Without `model`, it sets limits for a model given to `Roundtable`."""
 
     model: Name | None = None
-    base_url: Text | None = None
-    api_key_env: str | None = None
+    base_url: Address | None = None
+    api_key_env: VariableName | None = None
     fallback: list[Name] = []
     max_concurrency: Count | None = None
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
@@ -71,26 +54,6 @@ class ModelConfig(_Part):
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    # A table is stored with its runs, so the next three keep secrets out of it.
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, value: str | None) -> str | None:
-        if value is not None:
-            url = urlsplit(value)
-            if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-                raise ValueError("give an address such as http://127.0.0.1:8080/v1")
-            if url.username or url.password or url.query:
-                raise ValueError("it must hold no login and no query; name the key's variable in api_key_env")
-        return value
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _variable_name(cls, value: str | None) -> str | None:
-        if value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", value):
-            raise ValueError("give the name of an environment variable, such as MY_API_KEY, not the key")
-        return value
-
     @field_validator("settings")
     @classmethod
     def _no_secret_settings(cls, value: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +64,7 @@ class ModelConfig(_Part):
         return value
 
 
-class Agent(_Part):
+class Agent(Part):
     id: AgentId
     model: Name | None = None
     instructions: Text = ""
@@ -117,9 +80,27 @@ class Chair(Agent):
 
 class Seat(Agent):
     description: Text = ""
+    tools: list[Name] = []
+    # A whole table may take the seat.
+    table: "Table | None" = None
+
+    @field_validator("table", mode="before")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        return Table.load(value) if isinstance(value, str | PathLike) else value
+
+    @model_validator(mode="after")
+    def _table_or_tools(self) -> Self:
+        if self.table and self.tools:
+            raise ValueError(
+                "a seat that is a table has no tools of its own; give them to that table's seats"
+            )
+        if self.table and self.table.depth >= limits.NESTED_TABLES:
+            raise ValueError(f"tables may be nested {limits.NESTED_TABLES} deep at most")
+        return self
 
 
-class Table(_Part):
+class Table(Part):
     """A manager, seats and a chair, with the rules that they work by. See docs/tables.md."""
 
     name: Name = "table"
@@ -139,7 +120,14 @@ class Table(_Part):
     schema_repair_enabled: bool = True
     output_schema: dict[str, Any] | None = None
     prompts_dir: Path | None = None
+    write_policy: WritePolicy = "confirm_high_risk"
+    max_tool_calls: int = Field(default=20, ge=1, le=limits.TOOL_CALLS, strict=True)
+    max_tool_result_chars: int = Field(default=20_000, ge=100, le=limits.TASK_CHARS, strict=True)
+    tool_timeout_seconds: Seconds = 120
     models: dict[Name, ModelConfig] = {}
+    mcp: dict[ServerName, McpServer] = {}
+    web: WebConfig = WebConfig()
+    code: CodeProgram | None = None
     manager: Manager = Manager()
     chair: Chair = Chair()
     seats: list[Seat] = Field(min_length=1, max_length=limits.SEATS)
@@ -167,6 +155,11 @@ class Table(_Part):
     @property
     def agents(self) -> list[Agent]:
         return [self.manager, *self.seats, self.chair]
+
+    @property
+    def depth(self) -> int:
+        """1, and 1 more for each level of tables that sit at it."""
+        return 1 + max((seat.table.depth for seat in self.seats if seat.table), default=0)
 
     @field_validator("vote", mode="before")
     @classmethod
@@ -232,5 +225,5 @@ def _keys_at(location: Location) -> list[str]:
     for step in location:
         if field := part.model_fields.get(str(step)):
             kinds = (field.annotation, *get_args(field.annotation))
-            part = next((k for k in kinds if isinstance(k, type) and issubclass(k, _Part)), part)
+            part = next((k for k in kinds if isinstance(k, type) and issubclass(k, Part)), part)
     return list(part.model_fields)

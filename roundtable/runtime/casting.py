@@ -37,6 +37,6 @@ def all_small(roster: Roster, table: Table, default: str) -> bool:
 @cache
 def _mention_small_model() -> None:
     logger.warning(
-        "This is a small local model, for trying things out, and it is often wrong. For real work, choose "
-        "another with --model or ROUNDTABLE_MODEL, such as openai:gpt-6-luna."
+        "This is a small local model, for trying things out, and it is often wrong, also about who agrees. "
+        "For real work, choose another with --model or ROUNDTABLE_MODEL, such as openai:gpt-6-luna."
     )

@@ -1,0 +1,1 @@
+"""What seats can do besides talk: Python functions, the workspace, sources, the web and MCP servers."""
