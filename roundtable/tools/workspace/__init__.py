@@ -1,0 +1,1 @@
+"""Files, commands and the code program, all at work in one folder."""

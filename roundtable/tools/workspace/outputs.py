@@ -1,0 +1,66 @@
+"""What a run had to leave in its workspace, and what it did leave."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
+
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.runs import Artifact, ExpectedFile
+from roundtable.tools.protocol import ToolError
+from roundtable.tools.workspace.paths import OWN_FOLDER, explained, locate, open_regular, quoted
+
+_BLOCK_BYTES = 1 << 20
+
+
+def check_expected_path(path: str) -> None:
+    parts = posixpath.normpath(path).split("/")
+    # Read as a Windows path, it is absolute in the spelling of either system.
+    if PureWindowsPath(path).anchor or parts[0] in (".", "..") or "\0" in path:
+        raise InvalidInputError(
+            f"The expected file {quoted(path)} must be a relative path to a file inside the workspace."
+        )
+    if OWN_FOLDER in map(str.casefold, parts):
+        raise InvalidInputError(f"The expected file {quoted(path)} cannot be in {OWN_FOLDER}.")
+
+
+def unmet(root: Path, expected: Sequence[ExpectedFile]) -> list[str]:
+    """A sentence for each file that is missing or lacks its text."""
+    return [problem for file in expected if (problem := _problem(root.resolve(), file))]
+
+
+def artifacts(root: Path, paths: Iterable[str]) -> list[Artifact]:
+    """The regular files among `paths` that are inside `root`, each once, under its real name."""
+    root, found = root.resolve(), dict[str, Artifact]()
+    for path in set(paths):
+        with suppress(ToolError, OSError, ValueError), open_regular(file := locate(root, path)) as stream:
+            name, digest = file.relative_to(root).as_posix(), hashlib.sha256()
+            while block := stream.read(_BLOCK_BYTES):
+                digest.update(block)
+            found[name] = Artifact(path=name, size=stream.tell(), sha256=digest.hexdigest())
+    return [found[name] for name in sorted(found)]
+
+
+def _problem(root: Path, expected: ExpectedFile) -> str | None:
+    try:
+        with explained("read the expected file", expected.path):
+            file = locate(root, expected.path)
+            if not file.exists():
+                return f"The expected file {quoted(expected.path)} is missing."
+            with open_regular(file) as stream:
+                if expected.contains and not _contains(stream, expected.contains.encode()):
+                    return f"The file {quoted(expected.path)} does not contain {quoted(expected.contains)}."
+    except ToolError as error:
+        return str(error)
+    return None
+
+
+def _contains(stream: BinaryIO, wanted: bytes) -> bool:
+    window = b""
+    while block := stream.read(_BLOCK_BYTES):
+        window = window[-len(wanted) :] + block
+        if wanted in window:
+            return True
+    return False
