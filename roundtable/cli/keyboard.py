@@ -4,6 +4,8 @@ import asyncio
 import codecs
 import os
 import sys
+from io import BufferedReader
+from typing import cast
 
 from roundtable.cli.stopping import interruptible
 from roundtable.domain import limits
@@ -13,8 +15,13 @@ _MOST_BYTES = 4 * limits.TASK_CHARS + len(codecs.BOM_UTF8)
 
 
 def read_all() -> str:
+    if sys.stdin is None:
+        return ""
+    raw, stdin = bytearray(), cast(BufferedReader, sys.stdin.buffer)
     with interruptible():
-        raw = sys.stdin.buffer.read(_MOST_BYTES + 1) if sys.stdin else b""
+        # In pieces, since Python attends to signals only between its own steps.
+        while len(raw) <= _MOST_BYTES and (piece := stdin.read1()):
+            raw += piece
     if len(raw) > _MOST_BYTES:
         raise TooLargeError(f"The task is longer than the limit of {limits.TASK_CHARS:,} characters.")
     try:

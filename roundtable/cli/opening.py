@@ -9,6 +9,7 @@ import roundtable
 from roundtable.cli.factory import load_app
 from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
+from roundtable.cli.output import Output
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 
 
@@ -17,14 +18,20 @@ class NoDatabaseError(NotFoundError):
 
 
 @asynccontextmanager
-async def opened(options: Options, *, create: bool = False) -> AsyncIterator["roundtable.Roundtable"]:
+async def opened(
+    options: Options, out: Output, *, create: bool = False
+) -> AsyncIterator["roundtable.Roundtable"]:
     async with unopened(options) as rt:
         file = _file(rt._db)
         # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
         if not create and file and not os.path.exists(file):  # noqa: ASYNC240, PTH110
             raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
-        async with rt:
-            yield rt
+        try:
+            async with rt:
+                yield rt
+        except NotFoundError:
+            out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
+            raise
 
 
 @asynccontextmanager

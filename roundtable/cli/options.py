@@ -14,7 +14,7 @@ Out = Annotated[Output, Parameter(parse=False)]
 Prose = Parameter(allow_leading_hyphen=True)
 Model = Annotated[
     str | None,
-    Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-5-mini."),
+    Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-6-luna."),
 ]
 
 

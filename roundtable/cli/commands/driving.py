@@ -55,7 +55,7 @@ async def run(
         out.note(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
         return started
 
-    async with opened(options, create=session is None) as rt:
+    async with opened(options, out, create=session is None) as rt:
         try:
             return await drive(rt, start(), out, hints_for(options), kept=_KEPT)
         except ConflictError as error:
@@ -97,7 +97,7 @@ async def answer(
             )
             raise
 
-    async with opened(options) as rt:
+    async with opened(options, out) as rt:
         return await drive(rt, store(), out, hints, kept="Your answer is stored.")
 
 
@@ -108,7 +108,7 @@ async def resume(run: str | None = None, /, *, options: Options = DEFAULTS, out:
         run: The run's id. By default the latest such run.
     """
     try:
-        async with opened(options) as rt:
+        async with opened(options, out) as rt:
             run_id = await _latest_unfinished(rt, out) if run is None else run
             return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=_KEPT)
     except NoDatabaseError as error:
@@ -121,7 +121,7 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
     Args:
         run: The run's id.
     """
-    async with opened(options) as rt:
+    async with opened(options, out) as rt:
         ended = await rt.cancel(run)
     news = (
         "is cancelled. Its finished turns are kept"

@@ -31,7 +31,7 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
         run: The run's id.
         transcript: Also print the whole task and every turn.
     """
-    async with opened(options) as rt:
+    async with opened(options, out) as rt:
         found = await rt.get(run)
         history = [event async for event in rt.events(found.id)] if transcript else []
     hints, rendered = hints_for(options), out.stdout.is_terminal
@@ -72,7 +72,7 @@ async def runs(
     """
     found: list[Run] = []
     with suppress(NoDatabaseError):
-        async with opened(options) as rt:
+        async with opened(options, out) as rt:
             found = await rt.runs(
                 status=status,
                 session_id=session,
@@ -114,7 +114,7 @@ async def events(
         follow: Go on until the run waits or ends, and drive it if no other process does.
     """
     seen = []
-    async with opened(options) as rt:
+    async with opened(options, out) as rt:
         found = await rt.get(run)
         if follow and found.status in WORKING:
             out.way_on = hints_for(options).to("To go on with the run", "resume", found.id)
@@ -141,7 +141,7 @@ async def inbox(
     """
     found: list[Pause] = []
     with suppress(NoDatabaseError):
-        async with opened(options) as rt:
+        async with opened(options, out) as rt:
             found = await rt.pauses(user_id=user, limit=limit + 1, after=after)
     page, hints = found[:limit], hints_for(options)
     out.result(page, *(listings.questions(page, hints) if page else [styled("There are no open questions.")]))

@@ -22,7 +22,8 @@ _DEEDS = {"seat_round": "answered", "peer_ranking": "ranked the drafts", "synthe
 
 
 def _routed(data: Data) -> str:
-    decision = _ROUTES.get(data["route"], "decides")
+    is_skipped = data["source"] in ("caller", "table")
+    decision = "is skipped" if is_skipped else _ROUTES.get(data["route"], "decides")
     return f"{decision}: {data['reason']}" if data["reason"] else decision
 
 
@@ -49,7 +50,7 @@ _LINES: dict[str, Callable[[Data], str]] = {
     "round.started": _round,
     "turn.completed": _completed,
     "turn.failed": _failed,
-    "turn.discarded": lambda data: f"lost an attempt: {data['reason']}",
+    "turn.discarded": lambda data: f"gave up an attempt: {data['reason']}",
     "clarification.required": lambda data: f"asks: {data['question']}",
     "pause.answered": lambda data: (
         "goes on without an answer"

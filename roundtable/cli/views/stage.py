@@ -1,9 +1,11 @@
 """Drawing the board: live while a sitting lasts, and as a summary once it is over."""
 
+import re
 import time
 from math import ceil
 
 from rich import box
+from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.panel import Panel
@@ -17,6 +19,8 @@ from roundtable.cli.views.board import Board, Lane, Loading, Sitting
 from roundtable.cli.views.wording import brief_usage, duration, stage_title
 
 _NARROWEST_PANEL = 26
+_NARROWEST_STATUS = 72
+_WIDEST_NAME = 22
 _SHORTEST_PANEL = 4
 _TALLEST_PANEL = 14
 _TAIL_CHARS = 4000
@@ -62,8 +66,11 @@ class Stage:
         line = Table.grid(padding=(0, 1), expand=True)
         line.add_column(width=1)
         line.add_column(ratio=1)
-        line.add_column(justify="right")
-        line.add_row(spinner.render(now), one_line(self._activity(), "bold"), one_line(figures, "dim"))
+        activity, spent = one_line(self._activity(), "bold"), one_line(figures, "dim")
+        if options.max_width < _NARROWEST_STATUS:
+            line.add_row(spinner.render(now), Group(activity, spent))
+        else:
+            line.add_row(spinner.render(now), activity, spent)
         return line
 
     def _activity(self) -> str:
@@ -88,7 +95,7 @@ def summary(sitting: Sitting) -> list[RenderableType]:
             words = [styled("not finished", style="dim")]
         elif sitting.stage == "seat_round":
             position = styled(lane.remark) if lane.remark else styled("no position", style="italic")
-            words = [position, *([one_line(lane.text[:500], "dim")] if lane.text else [])]
+            words = [position, *([one_line(_unmarked(lane.text[:500]), "dim")] if lane.text else [])]
         else:
             words = [styled("done", style="dim")]
         rows.add_row(_name(lane), Group(*words))
@@ -100,7 +107,7 @@ def _lanes(lanes: list[Lane], console: Console, width: int, room: int) -> Render
     rows = ceil(len(lanes) / max(1, width // _NARROWEST_PANEL))
     columns, height = ceil(len(lanes) / rows), min(_TALLEST_PANEL, room // rows)
     if height < _SHORTEST_PANEL:
-        return _list(lanes, room)
+        return _list(lanes, width, room)
     panel_width = width // columns
     panels = [_panel(lane, console, panel_width, height) for lane in lanes]
     grid = Table.grid()
@@ -132,28 +139,49 @@ def _tail(text: str, console: Console, width: int, height: int) -> list[Text]:
     # The cut moves in big steps, or the words would change lines with every token.
     start = max(0, len(text) // _TAIL_CHARS - 1) * _TAIL_CHARS
     paragraphs = [line for line in text[start:].split("\n") if line.strip()][-height:]
-    return list(styled("\n".join(paragraphs)).wrap(console, width))[-height:]
+    return [line for paragraph in paragraphs for line in _wrap(paragraph, console, width)][-height:]
 
 
-def _list(lanes: list[Lane], room: int) -> RenderableType:
+def _wrap(paragraph: str, console: Console, width: int) -> list[Text]:
+    text = styled(_unmarked(paragraph).expandtabs(4))
+    # Rich breaks at spaces, but Chinese and Japanese have few and may break anywhere.
+    if text.cell_len > 1.2 * len(text):
+        return [Text(line.strip()) for line in chop_cells(text.plain, width)]
+    return list(text.wrap(console, width))
+
+
+def _unmarked(markdown: str) -> str:
+    """Without the marks for bold, which clutter a glimpse most."""
+    return re.sub(r"(?<![a-zA-Z0-9])\*\*(\S.*?)\*\*", r"\1", markdown)
+
+
+def _list(lanes: list[Lane], width: int, room: int) -> RenderableType:
     """A line for each seat, when there are too many for panels. If even that is too much, busy ones first."""
     shown = lanes if len(lanes) <= room else sorted(lanes, key=lambda lane: lane.is_over)[: room - 1]
     rows = _rows()
     for lane in shown:
         latest = lane.text[-500:].strip().rpartition("\n")[2]
-        rows.add_row(_name(lane), one_line(lane.remark or _last_words(latest), "" if lane.is_over else "dim"))
+        rows.add_row(
+            _name(lane),
+            one_line(
+                lane.remark or _last_words(latest, width - _WIDEST_NAME - 2), "" if lane.is_over else "dim"
+            ),
+        )
     if hidden := len(lanes) - len(shown):
         rows.add_row(one_line(f"and {hidden} more", "dim"))
     return rows
 
 
-def _last_words(line: str) -> str:
-    return line if len(line) <= _NARROWEST_PANEL else "…" + line[-_NARROWEST_PANEL:]
+def _last_words(line: str, width: int) -> str:
+    width = max(width, _NARROWEST_PANEL)
+    if cell_len(line) <= width:
+        return line
+    return "…" + chop_cells(line[::-1], width - 1)[0][::-1]
 
 
 def _rows() -> Table:
     rows = Table.grid(padding=(0, 2), expand=True)
-    rows.add_column(no_wrap=True, max_width=22)
+    rows.add_column(no_wrap=True, max_width=_WIDEST_NAME)
     rows.add_column(ratio=1)
     return rows
 

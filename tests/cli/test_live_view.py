@@ -1,0 +1,81 @@
+import io
+from datetime import UTC, datetime
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console, Group
+
+from roundtable import Event
+from roundtable.cli.views.board import Board, Loading
+from roundtable.cli.views.narration import log_line, narrate
+from roundtable.cli.views.stage import Stage, summary
+
+TURN = {"stage": "seat_round", "round": 1}
+
+
+def event(kind, agent=None, **data):
+    return Event(
+        seq=1, type=kind, session_id="s", run_id="r", agent_id=agent, at=datetime.now(UTC), data=data
+    )
+
+
+def seated(seats, text=""):
+    board = Board()
+    board.apply(event("round.started", round=1, seats=seats))
+    for seat in seats:
+        board.apply(event("turn.started", seat, **TURN))
+        board.apply(event("turn.delta", seat, offset=0, text=text))
+    return board
+
+
+def drawn(renderable, width=100, height=30):
+    console = Console(file=io.StringIO(), width=width, height=height)
+    console.print(renderable, crop=False)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(("width", "height"), [(120, 40), (80, 24), (50, 24), (20, 6)])
+@pytest.mark.parametrize("seats", [1, 3, 7, 100])
+@pytest.mark.parametrize("text", ["Some\twords. " * 900, "很长的一句话，" * 900], ids=["English", "Chinese"])
+def test_the_live_area_fits_the_screen_and_shows_the_end_of_the_text(width, height, seats, text):
+    screen = drawn(Stage(seated([f"s{n}" for n in range(seats)], f"FIRST {text}\nLAST")), width, height)
+    lines = screen.splitlines()
+    assert len(lines) < height
+    assert max(map(cell_len, lines)) <= width
+    assert "FIRST" not in screen
+    assert "LAST" in screen
+
+
+def test_a_retry_replaces_the_discarded_text():
+    board = seated(["ann"], "A false start")
+    board.apply(event("turn.discarded", "ann", reason="HTTP 503"))
+    assert "Trying again. HTTP 503" in drawn(Stage(board))
+    board.apply(event("turn.delta", "ann", offset=0, text="Better"))
+    screen = drawn(Stage(board))
+    assert "Better" in screen
+    assert "false start" not in screen
+
+
+def test_a_round_is_summed_up_when_the_next_stage_begins():
+    board = seated(["ann", "bob"])
+    usage = {"model_calls": 1, "input_tokens": 900, "output_tokens": 100, "cost_usd": 0.25}
+    board.apply(event("turn.completed", "ann", **TURN, text="**Yes**, because.", position="yes", usage=usage))
+    board.apply(event("turn.failed", "bob", **TURN, message="It timed out.", usage={}))
+    finished = board.apply(event("turn.started", "chair", stage="synthesis", round=1))
+    words = " ".join(drawn(Group(*summary(finished))).split())
+    assert words == "Round 1 ✓ ann yes Yes, because. ✗ bob absent: It timed out."
+    screen = drawn(Stage(board))
+    assert "chair is writing the answer" in screen
+    assert " 1,000 tokens · cost $0.2500" in screen
+
+
+def test_a_download_shows_how_far_it_is():
+    board = Board(loading={"m": Loading("m", "download", 10**9, 4 * 10**9)})
+    assert "25% of 4.0 GB" in drawn(Stage(board))
+
+
+def test_an_unknown_type_of_event_is_passed_over_but_listed():
+    novel = event("tool.started", "ann", tool="search")
+    assert seated(["ann"]).apply(novel) is None
+    assert narrate(novel) is None
+    assert 'ann {"tool": "search"}' in log_line(novel).plain
