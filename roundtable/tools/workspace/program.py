@@ -45,7 +45,7 @@ class ProgramTool:
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
         given, (argv, passed) = _parsed(arguments), self._setup()
-        env = clean_environment(os.path.expanduser("~")) | passed  # noqa: PTH111 (`Path.home` may raise)
+        env = clean_environment(home=str(Path.home())) | passed
         env |= {
             "ROUNDTABLE_TASK_TYPE": given.task_type or "",
             "ROUNDTABLE_RUN_ID": call.context.run_id,
