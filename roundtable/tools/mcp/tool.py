@@ -1,0 +1,78 @@
+"""A server's tool as one of ours."""
+
+import json
+import re
+from collections.abc import Container, Mapping
+from typing import Any
+
+from mcp import types
+
+from roundtable.domain.schemas import check_schema, violations
+from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
+from roundtable.domain.tooling import TOOL_NAME, McpServer, Risk
+from roundtable.models.protocol import ToolSpec
+from roundtable.tools.mcp.call import Call
+from roundtable.tools.mcp.connection import Connection
+from roundtable.tools.mcp.content import result_text
+from roundtable.tools.mcp.link import Link
+from roundtable.tools.protocol import Answers, BadArgumentsError, Invocation, Tool, ToolError
+
+
+class McpTool:
+    def __init__(self, link: Link, listed: types.Tool, name: str, risk: Risk) -> None:
+        self._link, self._own_name = link, listed.name
+        self.risk = risk
+        self.spec = _spec(name, listed)
+
+    async def check(self, arguments: Mapping[str, Any], call: Invocation) -> str | None:
+        try:
+            problems = violations(self.spec.parameters, dict(arguments))
+        except Exception:  # Some faults of a schema show only in use. The server checks for itself.
+            return None
+        if problems:
+            raise BadArgumentsError(f"Bad arguments. {'; '.join(problems)}.")
+        return None
+
+    async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
+        repeatable = self.risk == "read"
+        result = await Call(
+            self._link, self._own_name, arguments, call.answers, repeatable=repeatable
+        ).result()
+        text = result_text(result)
+        if result.is_error:
+            raise ToolError(self._link.secrets.hide_all(text) or "The tool failed, and gave no reason.")
+        return self._link.secrets.hide_keys(text)
+
+
+async def list_tools(link: Link, config: McpServer, answers: Answers | None) -> dict[str, Tool]:
+    async def listing(connection: Connection) -> list[types.Tool]:
+        return connection.tools
+
+    tools, taken = dict[str, Tool](), set[str]()
+    for listed in await link.send(listing, answers, repeatable=True):
+        name = tool_name(link.name, listed.name, taken)
+        taken.add(name)
+        tools.setdefault(listed.name, McpTool(link, listed, name, config.risks.get(listed.name, config.risk)))
+    return tools
+
+
+def tool_name(server: str, tool: str, taken: Container[str] = ()) -> str:
+    """`server__tool`. If that is no valid name, or could be another server's, it ends in a hash."""
+    name = f"{server}__{tool}"
+    is_plain = re.fullmatch(TOOL_NAME, name) and name.partition("__")[0] == server
+    while not is_plain or name in taken:
+        stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:55]
+        name, is_plain = f"{stem}_{fingerprint([server, name])[:8]}", True
+    return name
+
+
+def _spec(name: str, listed: types.Tool) -> ToolSpec:
+    description = clean_text(listed.description or listed.title or "")
+    try:
+        schema = clean_json(listed.input_schema)
+        check_schema(schema)
+    except Exception:
+        # A provider refuses a whole request for one bad schema, but a model can still make sense of it.
+        description += f"\nIts arguments: {excerpt(json.dumps(listed.input_schema), 4000)}"
+        schema = {"additionalProperties": True}
+    return ToolSpec(name, description.strip(), {"type": "object", "properties": {}, **schema})
