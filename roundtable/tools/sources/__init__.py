@@ -1,0 +1,1 @@
+"""Sources: their text, its search, and the check of quotes against it."""

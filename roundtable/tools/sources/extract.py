@@ -1,0 +1,66 @@
+"""A file's bytes as a document."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from roundtable.domain.errors import missing_extra
+from roundtable.domain.text import clean_json, clean_text
+from roundtable.tools.sources import limits
+from roundtable.tools.sources.decoding import decode
+from roundtable.tools.sources.documents import Document, Extracted, UnreadableError
+from roundtable.tools.sources.formats import Format, identify
+from roundtable.tools.sources.isolation import Parsing
+from roundtable.tools.sources.readers import delimited
+from roundtable.tools.threads import in_thread
+
+__all__ = ["UnreadableError", "extract", "extract_safely"]
+
+# The formats that a library parses, each in a child process.
+_LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "python_calamine"}
+
+
+def extract(content: bytes, name: str, media_type: str | None = None) -> Document:
+    """Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra."""
+    form = identify(content, name, media_type)
+    text, layout = _parsing(content, form).run() if form.kind in _LIBRARIES else _read_plain(content, form)
+    return _document(form.digest(content), text, layout)
+
+
+async def extract_safely(content: bytes, name: str, media_type: str | None = None) -> Document:
+    """`extract`, off the event loop. Cancelling it ends the parser."""
+    form = await in_thread(lambda: identify(content, name, media_type))
+    if form.kind in _LIBRARIES:
+        text, layout = await _parsing(content, form).run_async()
+    else:
+        text, layout = await in_thread(lambda: _read_plain(content, form))
+    return await in_thread(lambda: _document(form.digest(content), text, layout))
+
+
+def _parsing(content: bytes, form: Format) -> Parsing:
+    if find_spec(_LIBRARIES[form.kind]) is None:
+        raise missing_extra("documents", f"Reading {form.kind} sources")
+    return Parsing(content, form)
+
+
+def _read_plain(content: bytes, form: Format) -> tuple[str, dict[str, Any]]:
+    text = decode(content, form.charset)
+    _check_length(text)
+    extracted = delimited.read(text) if form.kind == "csv" else Extracted(text)
+    return extracted.text, extracted.layout
+
+
+def _document(digest: str, text: str, layout: dict[str, Any]) -> Document:
+    _check_length(text)
+    if not text.strip():
+        raise UnreadableError("it has no text")
+    return Document(digest, clean_text(text), clean_json(layout))
+
+
+def _check_length(text: str) -> None:
+    if len(text) > limits.TEXT_CHARS:
+        raise UnreadableError(f"it has more than {limits.TEXT_CHARS:,} characters of text")
+    start = 0
+    while len(text) - start > limits.LINE_CHARS:
+        start = text.rfind("\n", start, start + limits.LINE_CHARS + 1) + 1
+        if not start:
+            raise UnreadableError(f"it has a line of more than {limits.LINE_CHARS:,} characters")

@@ -1,0 +1,110 @@
+"""A run's sources: searching them, reading them and checking quotes against them."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from roundtable.domain.runs import Citation
+from roundtable.tools.sources.cache import Cache
+from roundtable.tools.sources.documents import Document, Shelf
+from roundtable.tools.sources.index import Index, search
+from roundtable.tools.sources.matching import Quotable
+from roundtable.tools.sources.names import resolve
+from roundtable.tools.sources.passages import Passage
+from roundtable.tools.sources.quotes import find_quotes
+from roundtable.tools.threads import in_thread
+
+__all__ = ["Indexes", "Library", "Passage"]
+
+# What even an empty index costs, in characters of text.
+_INDEX_OVERHEAD = 100_000
+
+
+class Indexes:
+    """What the runs of a process share. Each of its caches holds about `capacity` characters of text."""
+
+    def __init__(self, capacity: int = 100_000_000) -> None:
+        self._documents = Cache[Document](capacity, lambda document: len(document.text))
+        self._quotables = Cache[Quotable](capacity, lambda quotable: len(quotable.text))
+        self._indexes = Cache[Index](capacity, lambda index: index.chars + _INDEX_OVERHEAD)
+
+    async def document(self, shelf: Shelf, digest: str) -> Document:
+        return await self._documents.get(digest, lambda: shelf.get(digest))
+
+    async def quotable(self, document: Document) -> Quotable:
+        return await self._quotables.get(document.digest, lambda: in_thread(lambda: Quotable(document.text)))
+
+    async def index(self, shelf: Shelf, digests: Collection[str]) -> Index:
+        async def build() -> Index:
+            documents = [await self.document(shelf, digest) for digest in sorted(digests)]
+            return await in_thread(lambda: Index(documents))
+
+        return await self._indexes.get(frozenset(digests), build)
+
+    def close(self) -> None:
+        """Gives up the builds under way, and frees the memory."""
+        for cache in (self._indexes, self._quotables, self._documents):
+            cache.clear()
+
+
+class Library:
+    """`documents` maps the ids of the sources that the run began with to their digests."""
+
+    def __init__(self, shelf: Shelf, indexes: Indexes, documents: Mapping[str, str]) -> None:
+        self._shelf, self._indexes = shelf, indexes
+        self._given = frozenset(documents.values())
+        self._versions = {source_id: [digest] for source_id, digest in documents.items()}  # Newest first.
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._versions)
+
+    def add(self, source_id: str, digest: str) -> None:
+        """Take in a document that is on the shelf, as the newest version of this source."""
+        older = self._versions.get(source_id, [])
+        self._versions[source_id] = [digest, *(other for other in older if other != digest)]
+
+    async def save(self, source_id: str, document: Document) -> None:
+        await self._shelf.put(document)
+        self.add(source_id, document.digest)
+
+    async def document(self, source_id: str) -> Document:
+        """The newest version of one of `ids`."""
+        return await self._indexes.document(self._shelf, self._versions[source_id][0])
+
+    async def search(self, query: str, limit: int) -> list[Passage]:
+        """The best passages first. Any text will do as a query."""
+        if limit < 1 or not self._versions:
+            return []
+        # Content that has several ids goes by the first in the alphabet.
+        source_of = {
+            digest: source for source in sorted(self.ids, reverse=True) for digest in self._versions[source]
+        }
+        # What was added gets an index of its own, so the large one stays as it is, and shared.
+        groups = [self._given, *({digest} for digest in sorted(source_of.keys() - self._given))]
+        indexes = [await self._indexes.index(self._shelf, group) for group in groups if group]
+        passages: dict[tuple[str, str], Passage] = {}
+        for hit in await in_thread(lambda: search(indexes, query, limit)):
+            source = source_of[hit.document.digest]
+            passages.setdefault(
+                (source, hit.text), Passage(source, hit.document.locator(hit.start), hit.text, hit.start)
+            )
+            if len(passages) == limit:
+                break
+        return list(passages.values())
+
+    async def citations(self, text: str) -> list[Citation]:
+        """Each citation in a model's text, once, in order, and checked."""
+        if not (quotes := find_quotes(text)):
+            return []
+        ids, names = set(self._versions), {name for name, _ in quotes}
+        sources = await in_thread(lambda: {name: resolve(name, ids) or name for name in names})
+        distinct = dict.fromkeys((sources[name], quote) for name, quote in quotes)
+        return [await self._check(source, quote) for source, quote in distinct]
+
+    async def _check(self, source: str, quote: str) -> Citation:
+        for digest in self._versions.get(source, []):
+            document = await self._indexes.document(self._shelf, digest)
+            quotable = await self._indexes.quotable(document)
+            if (offset := await in_thread(partial(quotable.find, quote))) is not None:
+                return Citation(source=source, locator=document.locator(offset), quote=quote, verified=True)
+        return Citation(source=source, quote=quote, verified=False)

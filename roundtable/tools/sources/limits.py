@@ -1,0 +1,22 @@
+"""Bounds on what is read as a source. docs/sources.md lists them."""
+
+MB = 1_000_000
+
+FILE_BYTES = 50 * MB
+TEXT_CHARS = 10_000_000
+LINE_CHARS = 1_000_000
+PDF_PAGES = 10_000
+UNPACKED_BYTES = 200 * MB
+ARCHIVE_MEMBERS = 10_000
+SHEET_CELLS = 10_000_000
+
+# For the process that parses one PDF, HTML, docx or xlsx file.
+MEMORY_BYTES = 1_500 * MB
+BASE_SECONDS = 10.0
+SECONDS_PER_MB = 30.0
+MAX_SECONDS = 180.0
+
+# For all the sources of one run.
+FILES = 10_000
+TOTAL_BYTES = 250 * MB
+WARNINGS = 20

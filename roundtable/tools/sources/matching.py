@@ -1,0 +1,171 @@
+"""Whether a quote is in a text.
+
+Both are reduced to a skeleton, without case, typography, spaces or dashes, in which a plain search finds the
+candidates. A candidate counts if its gaps mean what the quote's gaps do, and it cuts no word or number in two.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from itertools import accumulate
+
+from roundtable.tools.sources.terms import UNSPACED
+
+_BLOCK = 128
+# Characters compared for one quote, so that a text that nearly matches everywhere cannot stall a run.
+_EFFORT = 1_000_000
+
+_HYPHENS = "-‐‑﹣－"
+_DASHES = _HYPHENS + "‒–—―−﹘"
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_QUOTE_MARKS = "\"'‘’‚‛“”„‟«»‹›「」『』＂＇ʼ´"
+
+_GAP = re.compile(rf"[{_DASHES}\s{_INVISIBLE}]+")
+_DASH = re.compile(f"[{_DASHES}]")
+_LINE_END_HYPHEN = re.compile(rf"[{_HYPHENS}][^\S\n]*\n\s*|\u00ad\s+")
+_SIGN = re.compile(rf"\s[{_HYPHENS}–−]\Z")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+
+# The patterns below look at the characters around a place, which is marked with NUL.
+_WORD = rf"[^\W_{UNSPACED}]"
+_LETTER = rf"[^\W\d_{UNSPACED}]"
+_AMOUNT = r"[$€£¥]?\.?\d"
+_RAISED = "[⁰¹²³⁴-⁹⁺⁻]"
+_SPACE_MATTERS = re.compile(rf"{_WORD}\0{_WORD}|\d[.,]\0\d|\d\0[.,]\d")
+_BETWEEN_LETTERS = re.compile(rf"{_LETTER}\0{_LETTER}")
+_BEFORE_AMOUNT = re.compile(rf"(?<![\d%])\0{_AMOUNT}")
+_TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_SEPARATOR = "[.,．'’\u2009\u202f]"
+_NUMERAL, _POWER = "[零〇一二两三四五六七八九十百千万亿]", "[十百千万亿]"
+_INSIDE = re.compile(
+    "|".join(
+        [
+            rf"{_WORD}\0(?!{_RAISED}){_WORD}(?<!{_RAISED}\0.)",  # un|able, 1|5, but not a footnote's mark
+            rf"(?:\d|{_RAISED})\0{_RAISED}|\d\^\0|\d\0\^",  # 10|²
+            rf"{_LETTER}(?:\0[{_HYPHENS}] *\n\s*|[{_HYPHENS}] *\n\s*\0){_LETTER}",  # un-|able, over two lines
+            rf"\d\0{_SEPARATOR}\d|\d{_SEPARATOR}\0\d|(?<![\w.)\]])\.\0\d",  # 1|.5, 1,|500, .|5
+            rf"(?:(?<!{_WORD})(?<![{_DASHES}%)])[{_HYPHENS}–]|−)[$€£¥]?\0{_AMOUNT}",  # -|3, but not a range
+            rf"\b(?:non|un|anti|{_TENS})[{_HYPHENS}]\0",  # non-|toxic, twenty-|five
+            rf"\b{_TENS}\0[{_HYPHENS}](?:one|two|three|four|five|six|seven|eight|nine)\b",  # twenty|-five
+            r"n\0['’]t\b|n['’]\0t\b",  # can|'t
+            rf"{_NUMERAL}\0{_POWER}|{_POWER}\0{_NUMERAL}",  # 十|五
+        ]
+    ),
+    re.IGNORECASE,
+)
+
+
+class _Folds(dict[int, str]):
+    """What each character is in a skeleton, worked out when it is first met."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        if character in _QUOTE_MARKS:
+            folded = "'"
+        elif unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>", "<circle>")):
+            folded = character  # Their plain forms would make other numbers: 10² is not 102.
+        else:
+            folded = _GAP.sub(
+                "", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
+            )
+        self[code] = folded
+        return folded
+
+
+_FOLDS = _Folds()
+
+
+class Quotable:
+    """A text made ready for any number of quotes."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        blocks = [text[start : start + _BLOCK].translate(_FOLDS) for start in range(0, len(text), _BLOCK)]
+        self._skeleton = "".join(blocks)
+        self._block_starts = [0, *accumulate(map(len, blocks))]
+
+    def find(self, quote: str) -> int | None:
+        """The offset in the text at which the quote first starts."""
+        found = self._find(quote)
+        if found is None and '\\"' in quote:  # Models often escape the marks inside a quote.
+            return self._find(quote.replace('\\"', '"'))
+        return found
+
+    def _find(self, quote: str) -> int | None:
+        skeleton = quote.translate(_FOLDS)
+        if not any(map(str.isalnum, skeleton)):
+            return None
+        gaps, position = _gaps(quote, skeleton), -1
+        for _ in range(1 + _EFFORT // (len(quote) + _BLOCK)):
+            if (position := self._skeleton.find(skeleton, position + 1)) < 0:
+                break
+            start, begins = self._character_at(position)
+            last, ends = self._character_at(position + len(skeleton) - 1)
+            whole = begins == position and ends + len(_FOLDS[ord(self.text[last])]) == position + len(
+                skeleton
+            )
+            if whole and self._edges_fit(quote, start, last + 1):
+                found = _gaps(self.text[start : last + 1], skeleton)
+                if all(gaps.get(at, {""}) & found.get(at, {""}) for at in gaps.keys() | found.keys()):
+                    return start
+        return None
+
+    def _character_at(self, position: int) -> tuple[int, int]:
+        """The offset of the character behind a place in the skeleton, and where in the skeleton it begins."""
+        block = bisect_right(self._block_starts, position) - 1
+        offset, begins = block * _BLOCK, self._block_starts[block]
+        while (following := begins + len(_FOLDS[ord(self.text[offset])])) <= position:
+            offset, begins = offset + 1, following
+        return offset, begins
+
+    def _edges_fit(self, quote: str, start: int, end: int) -> bool:
+        """Skeletons have no dashes, so one at either end of the quote is looked for here."""
+        quote, before, after = quote.strip(), self.text[max(start - 40, 0) : start], self.text[end : end + 40]
+        if _DASH.match(quote):
+            signed = re.match(f".{_AMOUNT}", quote)
+            if not re.search(rf"(?<!\d){_DASH.pattern}\Z" if signed else rf"{_DASH.pattern}\s*\Z", before):
+                return False
+        elif self._cuts(start):
+            return False
+        return bool(_DASH.match(after.lstrip())) if _DASH.match(quote[-1]) else not self._cuts(end)
+
+    def _cuts(self, offset: int) -> bool:
+        """Whether this place is inside a word or a number."""
+        after = self.text[offset : offset + 40]
+        if after and unicodedata.combining(after[0]):
+            return True
+        around = f"{self.text[max(offset - 40, 0) : offset]}\0{after}"
+        return bool(_INSIDE.search(_lettered(re.sub(rf"\u00ad\s*|[{_INVISIBLE}](?<!\u200b)", "", around))))
+
+
+def _gaps(text: str, skeleton: str) -> dict[int, set[str]]:
+    """What each run of spaces and dashes may stand for, by its place in the skeleton."""
+    meanings, position, end = {}, 0, 0
+    for gap in _GAP.finditer(text):
+        position += len(text[end : gap.start()].translate(_FOLDS))
+        end = gap.end()
+        if 0 < position < len(skeleton):
+            around = f"{skeleton[max(position - 2, 0) : position]}\0{skeleton[position : position + 3]}"
+            meanings[position] = _meanings(gap[0], _lettered(around))
+    return meanings
+
+
+def _meanings(gap: str, around: str) -> set[str]:
+    if _LINE_END_HYPHEN.fullmatch(gap) and _BETWEEN_LETTERS.search(around):
+        return {"", "-"}
+    if _DASH.search(gap):
+        # In "fell to -3" the dash is a sign, and in "fell — 3" it is not.
+        if _BEFORE_AMOUNT.search(around) and re.search(rf"{_WORD}\0", around) and _SIGN.search(gap):
+            return {"sign"}
+        return {"-"}
+    return {" "} if gap.strip(_INVISIBLE) and _SPACE_MATTERS.search(around) else {""}
+
+
+def _lettered(text: str) -> str:
+    """With accents and vowel signs as letters, since they are part of a word and `\\w` does not say so."""
+    if text.isascii():
+        return text
+    return "".join(
+        "a" if unicodedata.category(each) in ("Mn", "Mc") and not _UNSPACED.match(each) else each
+        for each in text
+    )

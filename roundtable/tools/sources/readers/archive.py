@@ -1,0 +1,26 @@
+"""The checks that a docx or xlsx file passes before a parser sees it."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+
+from roundtable.tools.sources import limits
+from roundtable.tools.sources.documents import UnreadableError
+
+
+def checked_parts(content: bytes) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each XML part."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = archive.infolist()
+        if len(members) > limits.ARCHIVE_MEMBERS:
+            raise UnreadableError(f"it has more than {limits.ARCHIVE_MEMBERS:,} parts")
+        if sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
+            raise UnreadableError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.MB} MB")
+        for member in members:
+            if member.filename.endswith((".xml", ".rels")):
+                with archive.open(member) as file:
+                    # With a size, so that a member that lies about its own is not unpacked any further.
+                    xml = file.read(member.file_size)
+                if b"<!ENTITY" in xml:
+                    raise UnreadableError("it defines XML entities, which Office files never do")
+                yield member.filename, xml
