@@ -48,7 +48,7 @@ class Service:
     def of(cls, config: WebConfig) -> "Service":
         """Raises `SetupError` if there is no service, or its key is not set."""
         if config.search is None:
-            config = _from_environment()
+            config = _default_config()
         if config.search in _HOSTED:
             hosted_url, usual_variable = _HOSTED[config.search]
             url = config.search_url or hosted_url
@@ -129,9 +129,13 @@ class Service:
         return Hit(url, excerpt(title, 200), excerpt(snippet, _SNIPPET_CHARS))
 
 
-def _from_environment() -> WebConfig:
+def searxng_from_environment() -> str | None:
+    return os.environ.get(SEARXNG_VARIABLE) or None
+
+
+def _default_config() -> WebConfig:
     try:
-        return WebConfig(search="searxng", search_url=os.environ.get(SEARXNG_VARIABLE))
+        return WebConfig(search="searxng", search_url=searxng_from_environment())
     except ValidationError:
         raise SetupError(
             f"To search the web, set search in the table's [web], or set {SEARXNG_VARIABLE} to the address of "
