@@ -240,7 +240,7 @@ class HttpServer:
 
         return McpServer(url=self.url, **settings)
 
-    def __enter__(self):
+    def start(self):
         app = self.mcp.streamable_http_app()
         config = uvicorn.Config(
             _old_only(app) if self._old else app, log_config=None, ws="none", timeout_graceful_shutdown=0
@@ -252,8 +252,15 @@ class HttpServer:
             time.sleep(0.005)
         return self
 
-    def __exit__(self, *_):
+    def stop(self):
+        """Does not wait for the port to be free."""
         self._server.should_exit = True
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
         self._thread.join()
 
 

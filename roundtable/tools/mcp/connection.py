@@ -33,7 +33,7 @@ class Connection:
     session: ClientSession
     tools: list[types.Tool]
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, make_client: Callable[[str], Client]) -> None:
         self._prompts: list[types.Prompt] | None = None
         self._failure: BaseException | None = None
         self._settled = asyncio.Event()
@@ -42,7 +42,7 @@ class Connection:
         self._in_flight = 0
         self._in_doubt = False
         # A blank context, since the connection outlives the run that happened to open it.
-        self.owner = asyncio.create_task(self._own(client), name="mcp", context=contextvars.Context())
+        self.owner = asyncio.create_task(self._own(make_client), name="mcp", context=contextvars.Context())
 
     @property
     def is_old(self) -> bool:
@@ -102,11 +102,17 @@ class Connection:
         else:
             await self.session.send_discover(str(self.session.protocol_version))
 
-    async def _own(self, client: Client) -> None:
+    async def _own(self, make_client: Callable[[str], Client]) -> None:
         self._failure = TimeoutError(f"no answer in {OPEN_SECONDS:g} seconds")
         try:
             with self._scope:
-                await self._hold(client)
+                try:
+                    await self._hold(make_client("auto"))
+                except* ConnectionClosedError:
+                    if self._settled.is_set():
+                        raise
+                    # Servers made with early SDKs crash when they are asked which protocol they speak.
+                    await self._hold(make_client("legacy"))
         except Exception as error:
             self._failure = _first(error)
         finally:

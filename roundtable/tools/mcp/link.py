@@ -112,18 +112,21 @@ class Link:
             raise ToolError(f"The connection to the MCP server '{self.name}' is closed.")
         if self._connection:
             self._connection.close()
+        self._connection = Connection(self._make_client)
+        self._owners.add(self._connection.owner)
+        self._connection.owner.add_done_callback(self._owners.discard)
+
+    def _make_client(self, mode: str) -> Client:
         self._stderr = Stderr()
         url = self._config.url
-        client = Client(
+        return Client(
             over_http(url, self._auth(), self.secrets) if url else over_stdio(self._config, self._stderr),
+            mode=mode,
             elicitation_callback=self.floor.on_question,
             # A call that took effect must not read as failed because of the shape of its result.
             validate_tool_results=False,
             cache=None,
         )
-        self._connection = Connection(client)
-        self._owners.add(self._connection.owner)
-        self._connection.owner.add_done_callback(self._owners.discard)
 
     def _auth(self) -> httpx2.Auth:
         if self._login:
