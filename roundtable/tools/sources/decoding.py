@@ -34,6 +34,8 @@ _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 # Signs that cp1252 is wrong: a long run of accented letters, or a symbol inside a word.
 _NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{6}|[^\W\d_][¡-¬¯-³¶¸-¿ƒ‚†‡ˆ‰][^\W\d_]|[ƒ\ufffd]")
+# Two accented letters, the first a capital, can look like one Chinese character: "AÇÃO", "Ääni".
+_NOT_IN_A_LATIN_WORD = re.compile(r"[^\x00-\x7f]{2}|(?<![A-Z])[\u4e00-\u9fff](?![a-z]|[A-Z](?![a-z]))")
 
 
 def decode(content: bytes, declared: str | None = None) -> str:
@@ -91,7 +93,7 @@ def _guess(sample: bytes) -> str:
         return "gb18030"
     western = sample.decode("cp1252", "replace")
     unusual = len(_NOT_ASCII.findall(western))
-    if len(_NOT_WESTERN.findall(western)) * 50 <= unusual <= max(len(sample) // 3, 3):
+    if len(_NOT_WESTERN.findall(western)) * 50 <= unusual <= max(len(sample) // 2, 3):
         return "cp1252"
 
     from charset_normalizer import from_bytes
@@ -102,8 +104,7 @@ def _guess(sample: bytes) -> str:
 
 
 def _is_simplified_chinese(text: str) -> bool:
-    # Two accented letters inside a Latin word can look like one Chinese character.
-    if not re.search(r"[^\x00-\x7f]{2}|(?<![A-Za-z])[\u4e00-\u9fff](?![A-Za-z])", text):
+    if not _NOT_IN_A_LATIN_WORD.search(text):
         return False
     rows = [character.encode("gb2312", "replace")[0] for character in _NOT_ASCII.findall(text)]
     # GB2312 has punctuation in rows A1 to A3, and the everyday characters in B0 to D7.

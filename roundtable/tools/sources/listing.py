@@ -25,7 +25,7 @@ class Entry:
 
 def list_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
     entries: dict[Entry, None] = {}
-    for source in map(os.fspath, sources):
+    for source in [os.fspath(source) for source in sources]:
         for entry in [Entry(clean_text(source))] if is_url(source) else _at_path(source):
             entries[entry] = None
             if len(entries) > limits.FILES:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
-# As in ", p. 3", " (lines 4-6)", "#page=3" or "，第3页".
+# As in ", p. 3", " (lines 4-6)", "#page=3" or "第3页".
 _PLACE = re.compile(
     r"(?:[\s,;:#(，（]\s?(?:pp?|pg|pages?|l|lines?|rows?|para|paragraph|section|§)[.=]?\s?|:|[\s,，(（]?第\s?)"
     r"\d[\d\s,–-]{0,20}[页行段]?[)）]?$",

@@ -16,7 +16,7 @@ _HEAD = re.compile(rf"[\[【［](?P<source>{_ID})[:：]\s{{0,8}}{_OPEN}")
 _PLACE = r"[(（]?(?:pp?\.?|pages?|lines?|rows?|第) ?\d[\d ,–-]{0,12}[页行]?[)）]?"
 _TAIL = re.compile(rf"{_CLOSE}[\s.,;。，]{{0,4}}(?:{_PLACE})?\\?[\]】］]", re.IGNORECASE)
 _BETWEEN = re.compile(
-    rf"(?P<close>{_CLOSE})(?:,? ?{_PLACE})?"
+    rf"{_CLOSE}(?:,? ?{_PLACE})?"
     rf"(?:\s?[,;，；、]\s{{0,4}}(?P<source>[^{_DOUBLE}\n]{{1,300}}?)[:：]\s{{0,8}}"
     rf"|\s{{0,4}}(?:[,;，；、/]|,? ?and|和|\.\.\.|…)?\s{{0,4}}){_OPEN}"
 )
@@ -80,13 +80,22 @@ def _split(source: str, body: str) -> Iterator[Quote]:
     for between in _BETWEEN.finditer(body):
         marks += sum(character in _DOUBLE for character in body[counted : between.start()])
         counted = between.start()
-        apostrophe = not any(mark in between["close"] for mark in _DOUBLE) and not re.search(
-            "[,;]", between[0]
-        )
-        if marks % 2 == 0 and between.start() > start and between.end() < len(body) and not apostrophe:
+        if (
+            marks % 2 == 0
+            and start < between.start()
+            and between.end() < len(body)
+            and _separates(between[0])
+        ):
             yield Quote(source.strip(), body[start : between.start()])
             source, start, counted = between["source"] or source, between.end(), between.end()
     yield Quote(source.strip(), body[start:])
+
+
+def _separates(between: str) -> bool:
+    """Not an empty pair of marks, nor two apostrophes that happen to meet."""
+    if any(mark in between for mark in _DOUBLE):
+        return between not in ('""', "“”", "「」")
+    return "," in between or ";" in between
 
 
 class _InlineCode:

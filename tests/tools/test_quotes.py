@@ -1,0 +1,172 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from roundtable.domain.runs import Citation
+from roundtable.tools.sources.extract import extract
+from roundtable.tools.sources.matching import Quotable
+from roundtable.tools.sources.names import resolve
+from roundtable.tools.sources.quotes import find_quotes
+from tests.tools.test_sources_samples import library_of, pdf
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('So [a.pdf: "one"] and [b: “two”], again [a.pdf: "one"].', [("a.pdf", "one"), ("b", "two")]),
+        ("[a: „eins“] [b: »zwei«] [c: 'it's three']", [("a", "eins"), ("b", "zwei"), ("c", "it's three")]),
+        ("[报告.pdf：「收入」]【b：“增长”】", [("报告.pdf", "收入"), ("b", "增长")]),
+        ('[https://example.org:8/a?b[]=1: "one"]', [("https://example.org:8/a?b[]=1", "one")]),
+        ('[a: "he said: "yes", "no" and left"]', [("a", 'he said: "yes", "no" and left')]),
+        ('[a: "as [3] has x["k"] set"]', [("a", 'as [3] has x["k"] set')]),
+        ('[a: "led by "" into"]', [("a", 'led by "" into')]),
+        ('[a: "in [0, 1) only"]', [("a", "in [0, 1) only")]),
+        (
+            '[a: "one", "two" and "three"; b: "four"]',
+            [("a", "one"), ("a", "two"), ("a", "three"), ("b", "four")],
+        ),
+        ('[a, p. 3: "one"] [b: "two" (page 4)]', [("a, p. 3", "one"), ("b", "two")]),
+        ('[a: "over\ntwo lines"] [b: ""]', [("a", "over\ntwo lines"), ("b", "")]),
+        ('[a: "never closed [b: "two"]', [("b", "two")]),
+        ('[see [a: "one"]]', [("a", "one")]),
+        ('[a: "call `f` or `"] then [b: "`g`"]', [("a", "call `f` or `"), ("b", "`g`")]),
+        ('[a: "one"](as I said)', [("a", "one")]),
+        ('[Review: "Dune"](https://example.org) `[a: "one"]` ``x`[a: "one"]``', []),
+        ('```py\n[a: "one"]\n~~~\n```\n[b: "two"]\n~~~\n[c: "three"]', [("b", "two")]),
+        ('[1] [x: y] [{"key": "value"}] ["key": "value"]', []),
+    ],
+)
+def test_citations_are_found_as_models_write_them(text, expected):
+    assert find_quotes(text) == expected
+
+
+@pytest.mark.parametrize(
+    "piece", ["[", '[a: "', "[a:", '"]', "`", "`` ` ", '",', " ", "[[a]", '";a', '[a: "b"](']
+)
+def test_a_flood_of_openings_hides_no_later_citation(piece):
+    assert find_quotes(f'[a: "{piece * 30_000}\n[b: "two"]')[-1] == ("b", "two")
+
+
+@pytest.mark.parametrize(
+    ("quote", "text"),
+    [
+        ("the  QUICK fox", "See The\n quick\u00a0fox."),
+        ("an example here", "an exam-\n  ple here"),
+        ("a well-known case", "a well-\nknown case"),
+        ("an exam-\nple", "an example"),
+        ("cooperate", "co\u00adoper\u00ad\nate"),
+        ("it's 'fine' - really...", "it’s “fine”—really…"),
+        ('say \\"no\\"', 'say "no"'),
+        ("office staff", "oﬃce staﬀ"),
+        ("ABC 123", "ＡＢＣ　１２３"),
+        ("café STRASSE", "cafe\u0301 Straße"),
+        ("pages 10-20", "pages 10–\n20"),
+        ("fell to -3", "fell to −3"),
+        ("-3", "it was −3."),
+        ("2002", "1998–2002"),
+        ("3 apples", "- 3 apples"),
+        ("5 million", "15 million, then 5 million"),
+        ("rose by 5", "rose by 5. Then"),
+        ("as shown", "as shown² before"),
+        ("Tesla", "Tesla's coil"),
+        ("收入 增长了12%,很好", "本季度收入增\n长了 12 %，很好。"),
+        ("2000年", "1998，2000年"),
+        ("서울", "서울에서"),
+    ],
+)
+def test_the_form_of_a_quote_is_forgiven(quote, text):
+    assert Quotable(text).find(quote) is not None
+
+
+@pytest.mark.parametrize(
+    ("quote", "text"),
+    [
+        *((quote, "1.5 or 1,500") for quote in ("1", "5", "500", "1.", ".5", "15", "1500", "1. 5", "or 1")),
+        *((quote, "it was -3 then") for quote in ("3", "3 then", "was 3", "was — 3", "was +3")),
+        *((quote, "10² m") for quote in ("102", "10", "10 2")),
+        *((quote, 'a "" - b') for quote in ("", "  ", '""', "-")),
+        *(("able", text) for text in ("unable", "un-\nable", "un\u00adable", "ables")),
+        ("5 million", "15 million"),
+        ("5 million", "0.5 million"),
+        ("5", "-$5"),
+        ("5", "just .5"),
+        ("-3", "it was 3"),
+        ("-3", "1-3"),
+        ("102", "10²"),
+        ("10²", "102"),
+        ("1020", "10-\n20"),
+        ("15", "1 5"),
+        ("now here", "nowhere"),
+        ("nowhere", "now here"),
+        ("resign", "re-sign"),
+        ("toxic", "non-toxic"),
+        ("five people", "twenty-five people"),
+        ("we can", "we can't"),
+        ("cafe", "café"),
+        ("cafe", "cafe\u0301"),
+        ("कम", "कमी"),
+        ("let's eat grandma", "let's eat, grandma"),
+        ("one ... three", "one two three"),
+        ("五百万", "十五百万"),
+        ("3度", "气温为-3度"),
+        ("增长了2%", "增长了12%"),
+    ],
+)
+def test_a_change_of_meaning_is_not_forgiven(quote, text):
+    assert Quotable(text).find(quote) is None
+
+
+@settings(deadline=None)
+@given(st.lists(st.text("abﬁßİé1.,-“北각", max_size=9), max_size=120), st.data())
+def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
+    words = [f"x{word}{n}x" for n, word in enumerate(words)] + ["xend"]
+    first = data.draw(st.integers(0, len(words) - 1))
+    quote, text = " ".join(words[first : first + data.draw(st.integers(1, 30))]), " \n".join(words)
+    assert Quotable(text).find(quote) == sum(len(word) + 2 for word in words[:first])
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("REPORT.pdf", "q1/report.pdf"),
+        ("`report.pdf`", "q1/report.pdf"),
+        *(
+            (f"report.pdf{hint}", "q1/report.pdf")
+            for hint in (", p. 3", " (pages 3-4)", "#page=3", ":3", "，第3页")
+        ),
+        ("book.xlsx, Costs, row 7", "book.xlsx"),
+        ("https://example.org/a/#top", "https://example.org/a"),
+        ("q1/notes.txt", "q1/notes.txt"),
+        ("notes.txt", None),
+        ("q3/report.pdf", None),
+        ("port.pdf", None),
+        ("", None),
+    ],
+)
+def test_a_source_is_matched_only_where_there_is_no_doubt(written, meant):
+    assert (
+        resolve(
+            written, {"q1/report.pdf", "q1/notes.txt", "q2/notes.txt", "book.xlsx", "https://example.org/a"}
+        )
+        == meant
+    )
+
+
+async def test_each_quote_is_checked_against_the_source_that_it_names():
+    library = library_of({"a.pdf": pdf("Intro", "Sales rose", "sharply."), "b.txt": "\nCosts fell."})
+    text = '[A.PDF, p. 9: "sales  rose sharply"] [b.txt: "Costs fell"] [B.txt: "Costs fell"] [b.txt: "Intro"] [c: "Intro"]'
+    assert await library.citations(text) == [
+        Citation(source="a.pdf", locator="page 2", quote="sales  rose sharply", verified=True),
+        Citation(source="b.txt", locator="line 2", quote="Costs fell", verified=True),
+        Citation(source="b.txt", quote="Intro", verified=False),
+        Citation(source="c", quote="Intro", verified=False),
+    ]
+
+
+async def test_a_quote_from_any_version_of_a_page_verifies():
+    library = library_of({})
+    for content in (b"Open today", b"Closed today"):
+        await library.save("page", extract(content, "page"))
+    citations = await library.citations('[page: "Open today", "Closed today", "Open never"]')
+    assert [citation.verified for citation in citations] == [True, True, False]
+    assert (library.ids, (await library.document("page")).text) == (["page"], "Closed today")
