@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from roundtable.domain.runs import Pause, Receipt, Result, Run
     from roundtable.domain.table import Table
     from roundtable.sync import SyncRoundtable
+    from roundtable.tools.function import tool
+    from roundtable.tools.protocol import ToolContext
 
 __all__ = [
     "Event",
@@ -21,6 +23,8 @@ __all__ = [
     "Run",
     "SyncRoundtable",
     "Table",
+    "ToolContext",
+    "tool",
 ]
 
 # Names load on first use, so that `roundtable --help` does not wait for SQLAlchemy.
@@ -34,6 +38,8 @@ _HOMES = {
     "Run": "domain.runs",
     "SyncRoundtable": "sync",
     "Table": "domain.table",
+    "ToolContext": "tools.protocol",
+    "tool": "tools.function",
 }
 
 if not TYPE_CHECKING:

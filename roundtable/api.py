@@ -2,25 +2,29 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from roundtable.domain.errors import InvalidInputError, RoundtableError, nearest
 from roundtable.domain.events import Event
+from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.runs import ModelCheck, Pause, Receipt, Run
 from roundtable.domain.table import Table
 from roundtable.models.protocol import Model
 from roundtable.models.roster import Roster
-from roundtable.runtime import admission, answers, inputs, queries, transitions
-from roundtable.runtime.admission import Order, TableSource
+from roundtable.runtime import admission, answer_forms, answers, inputs, mcp_prompts, queries, transitions
 from roundtable.runtime.driver import Driver
 from roundtable.runtime.follow import follow as follow_run
-from roundtable.runtime.lookup import find_run
+from roundtable.runtime.lookup import find_pause, find_run
+from roundtable.runtime.orders import Expected, Order, TableSource, table_of
 from roundtable.runtime.services import Services, store_errors
-from roundtable.runtime.trial import Loading, try_models
+from roundtable.runtime.sources import Source
+from roundtable.runtime.trial import Loading, try_table
+from roundtable.tools.toolbox import GivenTools, Toolbox
 
 DEFAULT_DB = ".roundtable/roundtable.db"
+_LOCAL_LOGIN = mcp_prompts.login_name(admission.DEFAULT_TENANT, admission.LOCAL_USER)
 
 
 class LaunchOptions(TypedDict, total=False):
@@ -31,6 +35,12 @@ class LaunchOptions(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     model: str | None
     force_panel: bool
+    sources: Source | Sequence[Source] | None
+    workspace: str | PathLike[str] | None
+    expected_files: Expected | Sequence[Expected] | None
+    context: Any
+    kind: Literal["general", "code"]
+    task_type: str | None
 
 
 class Filters(TypedDict, total=False):
@@ -44,8 +54,9 @@ class Filters(TypedDict, total=False):
 class Roundtable:
     """A database of runs, and the means to drive them. Use it with `async with`, or call `close`.
 
-    `db` is a path or an SQLAlchemy URL. `models` are found by name, before a table's own. With
-    `drive=False` it stores and reads, but never calls a model. Any id may be cut to a unique prefix.
+    `db` is a path or an SQLAlchemy URL. `models` and `tools` are found by name, before a table's own.
+    With `drive=False` it stores and reads, but never calls a model. With `approvals=False`, calls that need
+    approval are refused. Any id may be cut to a unique prefix.
     """
 
     def __init__(
@@ -53,12 +64,15 @@ class Roundtable:
         db: str | PathLike[str] = DEFAULT_DB,
         *,
         models: Mapping[str, Model] | None = None,
+        tools: GivenTools | None = None,
         max_concurrent_runs: int = 256,
         drive: bool = True,
         migrate: bool = True,
+        approvals: bool = True,
     ) -> None:
-        self._db, self._drive, self._migrate = db, drive, migrate
+        self._db, self._drive, self._migrate, self._approvals = db, drive, migrate, approvals
         self._roster = Roster(models or {})
+        self._toolbox = Toolbox(tools or ())
         self._max_concurrent_runs = inputs.whole_number("max_concurrent_runs", max_concurrent_runs, 1, 30_000)
         self._driver: Driver | None = None
         self._opening = asyncio.Lock()
@@ -77,7 +91,7 @@ class Roundtable:
         self._closed = True
         async with self._opening:
             driver, self._driver = self._driver, None
-        await asyncio.shield(_shut_down(driver, self._roster))
+        await asyncio.shield(_shut_down(driver, self._roster, self._toolbox))
 
     async def start(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """Store a run, and return it without working on it.
@@ -86,14 +100,14 @@ class Roundtable:
         The same user and `request_id` always give the same run. `session_id` makes it a follow-up.
         """
         async with self._open() as driver:
-            row = await admission.admit(driver.services, _order(table, task, options), check_models=False)
+            row = await admission.admit(driver.services, _order(table, task, options), check_setup=False)
             return await queries.view(driver.services.store, row)
 
     async def run(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """`start`, then `wait`. A run that fails is returned, not raised."""
         async with self._open() as driver:
             row = await admission.admit(
-                driver.services, _order(table, task, options), check_models=driver.drives
+                driver.services, _order(table, task, options), check_setup=driver.drives
             )
             return await driver.settle(row)
 
@@ -167,12 +181,24 @@ class Roundtable:
         expected_version: int | None = None,
     ) -> Receipt:
         """Store the answer and queue the run; `wait` drives it on. Declining goes on with the assumption."""
-        content = answers.content_of(text, action, data)
         async with self._open() as driver:
-            store = driver.services.store
-            return await answers.answer(
-                store, pause_id, content, key=idempotency_key, expected_version=expected_version
-            )
+            pause = await find_pause(driver.services.store, pause_id)
+            content = answer_forms.answer_content(pause, text, action, data)
+            return await answers.answer(driver.services, pause, content, idempotency_key, expected_version)
+
+    async def decide(
+        self,
+        pause_id: str,
+        decisions: Sequence[Mapping[str, Any]],
+        *,
+        idempotency_key: str | None = None,
+        expected_version: int | None = None,
+    ) -> Receipt:
+        """Like `answer`, for tool calls. Each has a `call_id`, a `decision` and perhaps a `reason`."""
+        async with self._open() as driver:
+            pause = await find_pause(driver.services.store, pause_id)
+            content = answer_forms.decisions_content(pause, decisions)
+            return await answers.answer(driver.services, pause, content, idempotency_key, expected_version)
 
     async def cancel(self, run_id: str) -> Run:
         """Stop the run, in whichever process it is, and keep its finished turns. An ended run is unchanged."""
@@ -187,13 +213,24 @@ class Roundtable:
         async with self._open() as driver:
             return await driver.settle(await driver.requeue(await find_run(driver.services.store, run_id)))
 
+    async def prompts(self, table: TableSource) -> list[McpPrompt]:
+        """The prompts that the table's MCP servers offer."""
+        return await mcp_prompts.list_prompts(self._toolbox.servers, table_of(table), _LOCAL_LOGIN)
+
+    async def render_prompt(
+        self, table: TableSource, name: str, arguments: Mapping[str, str] | None = None
+    ) -> str:
+        """The text of one of them, to use as a task."""
+        servers = self._toolbox.servers
+        return await mcp_prompts.render_prompt(servers, table_of(table), _LOCAL_LOGIN, name, arguments or {})
+
     # The command line shows a run between the two halves of `run` and `resume`. These are not public.
 
     async def _start_checked(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """The first half of `run`: unlike `start`, it stores nothing if this process lacks a model."""
         async with self._open() as driver:
             row = await admission.admit(
-                driver.services, _order(table, task, options), check_models=driver.drives
+                driver.services, _order(table, task, options), check_setup=driver.drives
             )
             return await queries.view(driver.services.store, row)
 
@@ -206,7 +243,7 @@ class Roundtable:
     async def _try_models(
         self, table: Table, model: str | None, on_loading: Loading | None = None
     ) -> list[ModelCheck]:
-        return await try_models(self._roster, table, model, on_loading)
+        return await try_table(self._roster, self._toolbox, table, model, _LOCAL_LOGIN, on_loading)
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Driver]:
@@ -218,20 +255,22 @@ class Roundtable:
             if self._closed:
                 raise RoundtableError("This Roundtable is closed. Open a new one.", code="closed")
             if self._driver is None:
-                services = await Services.open(self._db, self._roster, migrate=self._migrate)
+                services = await Services.open(
+                    self._db, self._roster, self._toolbox, migrate=self._migrate, approvals=self._approvals
+                )
                 self._driver = Driver(
                     services, drives=self._drive, max_concurrent_runs=self._max_concurrent_runs
                 )
             return self._driver
 
 
-async def _shut_down(driver: Driver | None, roster: Roster) -> None:
-    try:
+async def _shut_down(driver: Driver | None, roster: Roster, toolbox: Toolbox) -> None:
+    async with AsyncExitStack() as last_first:
+        last_first.push_async_callback(roster.aclose)
+        last_first.push_async_callback(toolbox.servers.aclose)
         if driver:
+            last_first.push_async_callback(driver.services.close)
             await driver.close()
-            await driver.services.close()
-    finally:
-        await roster.aclose()
 
 
 def _order(table: TableSource, task: str, options: LaunchOptions) -> Order:

@@ -49,8 +49,11 @@ class SyncRoundtable:
     runs = _blocking(Roundtable.runs)
     pauses = _blocking(Roundtable.pauses)
     answer = _blocking(Roundtable.answer)
+    decide = _blocking(Roundtable.decide)
     cancel = _blocking(Roundtable.cancel)
     resume = _blocking(Roundtable.resume)
+    prompts = _blocking(Roundtable.prompts)
+    render_prompt = _blocking(Roundtable.render_prompt)
 
     def events(self, run_id: str, after: int = 0, follow: bool = False) -> Iterator[Event]:
         """The run's events with a `seq` above `after`. With `follow` it is a `wait` that shows live text too."""

@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 PUBLIC = {
-    "roundtable": "Event Pause Receipt Result Roundtable RoundtableError Run SyncRoundtable Table",
+    "roundtable": "Event Pause Receipt Result Roundtable RoundtableError Run SyncRoundtable Table ToolContext tool",
     "roundtable.models": "Message Model ModelError ModelRequest Reply ToolCall ToolSpec",
     "roundtable.testing": "FunctionModel Reply ScriptedModel ToolCall",
     "roundtable.workflow": "ManagerDispatchExecutor RoundtableState",

@@ -1,6 +1,5 @@
 """Events, numbered without gaps in each session. They point at journal text and do not copy it."""
 
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import select
@@ -17,6 +16,7 @@ class EventRow(NamedTuple):
     seq: int
     type: str
     agent_id: str | None
+    scope: list[str] | None
     key: str | None
     at: float
     data: dict[str, Any] | None
@@ -36,6 +36,7 @@ class Events(Repository):
         *,
         agent_id: str | None = None,
         key: str | None = None,
+        scope: list[str] | None = None,
     ) -> None:
         """`key` is the event's place in the run. A journal entry under the same key is read with it."""
         run.last_seq += 1
@@ -46,6 +47,7 @@ class Events(Repository):
             "run_pk": run.pk,
             "type": kind,
             "agent_id": agent_id,
+            "scope": scope or None,
             "key": key,
             "at": tx.now,
             "data": data or None,
@@ -63,10 +65,10 @@ class Events(Repository):
         split = len(_COLUMNS)
         return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in await self._read(query)]
 
-    async def keys(self, run: RunHead, kinds: Collection[str]) -> set[str]:
-        """The places that already have an event of these types."""
-        query = select(events.c.key).where(*_of(run), events.c.type.in_(kinds))
-        return {row.key for row in await self._read(query)}
+    async def keyed(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:
+        """The type, key and data of each event that has a place in the run."""
+        query = select(events.c.type, events.c.key, events.c.data).where(*_of(run), events.c.key.is_not(None))
+        return [(row.type, row.key, row.data) for row in await self._read(query)]
 
 
 def _of(run: RunHead) -> tuple[Any, ...]:

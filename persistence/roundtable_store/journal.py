@@ -1,4 +1,4 @@
-"""The journal: each reply or final failure, under a key that names its place in the run."""
+"""The journal: each reply, tool result or final failure, under a key that names its place in the run."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple

@@ -68,6 +68,14 @@ snapshots = Table(
     _required("body", Text),
 )
 
+documents = Table(
+    "rt_documents",
+    Base.metadata,
+    Column("digest", Text, primary_key=True),
+    _required("layout", Json),
+    _required("text", Text),
+)
+
 sessions = Table(
     "rt_sessions",
     Base.metadata,
@@ -194,6 +202,7 @@ events = Table(
     _belongs_to("run_pk", "rt_runs"),
     _required("type", Text),
     Column("agent_id", Text),
+    Column("scope", Json),
     Column("key", Text),
     _required("at", Double),
     Column("data", Json),

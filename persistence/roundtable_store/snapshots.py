@@ -1,4 +1,4 @@
-"""Snapshots: the table and prompts that a run began with, stored once by hash."""
+"""Snapshots: what a run began with (its table and prompts, or its list of sources), stored once by hash."""
 
 from functools import cache
 

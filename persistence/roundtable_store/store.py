@@ -2,6 +2,7 @@
 
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
+from roundtable_store.documents import Documents
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
@@ -24,6 +25,7 @@ class Store:
         self.sessions = Sessions(self.reader, self.writer)
         self.participants = Participants(self.reader, self.writer)
         self.snapshots = Snapshots(self.reader, self.writer)
+        self.documents = Documents(self.reader, self.writer)
         self.runs = Runs(self.reader, self.writer)
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)

@@ -37,7 +37,7 @@ class TooLargeError(InvalidInputError):
 
 
 class SetupError(InvalidInputError):
-    """This process lacks something that the run needs: `unknown_model`, `missing_key` or `missing_extra`."""
+    """This process lacks something that the run needs: a model, a tool, a key, an extra or its workspace."""
 
 
 class ConflictError(RoundtableError):

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 RunStatus = Literal["queued", "running", "waiting_input", "succeeded", "failed", "cancelled"]
 PauseStatus = Literal["open", "answered", "expired", "cancelled"]
-PauseKind = Literal["clarification"]
+PauseKind = Literal["clarification", "approval", "elicitation", "unknown_outcome"]
 StopReason = Literal["direct", "unanimous", "finished", "stalled", "max_rounds"]
 
 WORKING = ("queued", "running")
@@ -73,7 +73,7 @@ class Artifact(BaseModel):
     sha256: str
 
 
-class ExpectedFile(BaseModel):
+class ExpectedFile(BaseModel, extra="forbid"):
     path: str
     contains: str | None = None
 
@@ -101,6 +101,21 @@ class RunError(BaseModel):
     message: str
 
 
+class ProposedCall(BaseModel):
+    """A tool call that waits for a decision. `diff` shows what it would do to a file."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    diff: str | None = None
+
+
+class Decision(BaseModel):
+    call_id: str
+    decision: Literal["approve", "reject"]
+    reason: str = ""
+
+
 class Pause(BaseModel):
     """A question to a person. It accepts exactly one answer."""
 
@@ -112,15 +127,19 @@ class Pause(BaseModel):
     kind: PauseKind
     status: PauseStatus
     agent_id: str
+    scope: list[str] = []
     question: str
     missing_fields: list[str] = []
     options: list[str] = []
     assumption: str | None = None
     answer_schema: dict[str, Any] | None = None
+    url: str | None = None
+    calls: list[ProposedCall] = []
     expires_at: datetime | None = None
     action: Literal["accept", "decline"] | None = None
     answer: str | None = None
     data: Any = None
+    decisions: list[Decision] = []
     answered_by: str | None = None
     created_at: datetime
 
@@ -137,6 +156,8 @@ class Run(BaseModel):
     table: str
     model: str
     task: str
+    kind: str
+    task_type: str | None
     status: RunStatus
     stage: str
     round: int

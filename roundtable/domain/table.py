@@ -215,7 +215,7 @@ def _problems(error: ValidationError) -> Iterator[tuple[Location, str]]:
 
 def _advice(key: str, section: Location) -> str:
     # In TOML, a key added at the end of the file lands in the last section.
-    if key in Table.model_fields:
+    if key in Table.model_fields and section:
         return "It is a key of the table itself, and in a file belongs above the first [section]."
     return nearest(key, _keys_at(section))
 

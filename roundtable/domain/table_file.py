@@ -6,6 +6,7 @@ import tomllib
 from collections import Counter
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 from roundtable.domain import limits
 from roundtable.domain.bundled import built_in_tables
@@ -14,8 +15,13 @@ from roundtable.domain.table import Location, Table, TableFieldsError
 from roundtable.domain.text import clean_text
 
 
-def load_table(source: str | PathLike[str]) -> Table:
+def load_table(source: str | PathLike[str], seated_at: tuple[Path, ...] = ()) -> Table:
     path = _find(source)
+    if path.resolve() in seated_at:
+        chain = " -> ".join(file.name for file in (*seated_at, path))
+        raise InvalidTableError(f"A table cannot sit at itself, and these form a cycle: {chain}.")
+    if len(seated_at) >= limits.NESTED_TABLES:
+        raise InvalidTableError(f"{path}: tables may be nested {limits.NESTED_TABLES} deep at most.")
     text = read_config(path)
     try:
         fields = tomllib.loads(text)
@@ -23,8 +29,7 @@ def load_table(source: str | PathLike[str]) -> Table:
         hint = " Use straight quotes, not curly ones." if re.search(r"=\s*[“”‘’]", text) else ""
         raise InvalidTableError(f"{path} is not valid TOML: {error}.{hint}") from None
     fields.setdefault("name", clean_text(path.stem))
-    if isinstance(folder := fields.get("prompts_dir"), str):
-        fields["prompts_dir"] = path.absolute().parent / Path(folder).expanduser()
+    _anchor(fields, path.absolute().parent, (*seated_at, path.resolve()))
     try:
         return Table(**fields)
     except TableFieldsError as error:
@@ -50,6 +55,34 @@ def read_config(path: Path) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InvalidTableError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
     return clean_text(re.sub(r"\r+\n?", "\n", text))
+
+
+def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -> None:
+    """Paths in a file start from the file's folder, wherever the run is launched or resumed."""
+    if isinstance(prompts := fields.get("prompts_dir"), str):
+        fields["prompts_dir"] = folder / Path(prompts).expanduser()
+    for seat in _sections(fields.get("seats")):
+        if isinstance(name := seat.get("table"), str):
+            beside = folder / Path(name).expanduser()
+            seat["table"] = load_table(
+                name if name in built_in_tables() and not beside.is_file() else beside, seated_at
+            )
+    for server in _sections(fields.get("mcp")):
+        if "command" in server and isinstance(cwd := server.get("cwd", "."), str):
+            server["cwd"] = folder / Path(cwd).expanduser()
+    for code in _sections([fields.get("code")]):
+        if (
+            isinstance(command := code.get("command"), list)
+            and command
+            and str(command[0]).startswith(("./", "../"))
+        ):
+            command[0] = str(folder / command[0])
+
+
+def _sections(value: object) -> list[dict[str, Any]]:
+    """Whatever is of the wrong type is left for validation to name."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [item for item in items if isinstance(item, dict)]
 
 
 def _find(source: str | PathLike[str]) -> Path:

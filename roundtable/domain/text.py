@@ -22,9 +22,9 @@ def clean_text(text: str) -> str:
     return joined.replace("\x00", "\ufffd")
 
 
-def clean_json(value: Any, _depth: int = 0) -> Any:
+def clean_json(value: Any, depth: int = 0) -> Any:
     """A copy that is strict JSON: clean text, and null for NaN. Raises ValueError for what is not JSON."""
-    if _depth > limits.JSON_DEPTH:
+    if depth > limits.JSON_DEPTH:
         raise ValueError(f"it is nested more than {limits.JSON_DEPTH} levels deep")
     match value:
         case str():
@@ -34,9 +34,9 @@ def clean_json(value: Any, _depth: int = 0) -> Any:
         case None | int():
             return value
         case list() | tuple():
-            return [clean_json(item, _depth + 1) for item in value]
+            return [clean_json(item, depth + 1) for item in value]
         case Mapping():
-            return {clean_text(str(key)): clean_json(item, _depth + 1) for key, item in value.items()}
+            return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
     raise ValueError(f"a value of type {type(value).__name__} is not JSON")
 
 

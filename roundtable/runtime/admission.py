@@ -1,58 +1,40 @@
 """Letting a run in: a new one, or a failed one that is resumed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from os import PathLike
+from dataclasses import replace
 from typing import Any
 
 from roundtable.domain import limits
-from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.table import Table
-from roundtable.domain.text import excerpt, fingerprint
+from roundtable.domain.text import excerpt
 from roundtable.runtime import inputs
 from roundtable.runtime.casting import all_small, cast, default_model
 from roundtable.runtime.lookup import find_session
+from roundtable.runtime.orders import Options, Order, content_hash, options_of, sources_of, table_of
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.transitions import requeue
+from roundtable.tools.toolbox import Needs, tool_names
 from roundtable.workflow.state import MANAGER_DISPATCH
 from roundtable_store import ParticipantRow, SessionRow, Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.runs import Launch, RunFilter, RunRow
-from roundtable_store.sessions import DEFAULT_TENANT
+from roundtable_store.sessions import DEFAULT_TENANT as DEFAULT_TENANT
 from roundtable_store.transaction import RunHead, Transaction
 
 LOCAL_USER = "local"
 
-TableSource = Table | str | PathLike[str] | None
 
-
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What a caller asks for, as the caller gave it."""
-
-    table: TableSource
-    task: str
-    request_id: str | None = None
-    session_id: str | None = None
-    user_id: str | None = None
-    tenant_id: str | None = None
-    metadata: Mapping[str, Any] | None = None
-    model: str | None = None
-    force_panel: bool = False
-
-
-async def admit(services: Services, order: Order, *, check_models: bool) -> RunRow:
+async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRow:
     """Store a run, or return the one that this request made before."""
-    task = inputs.text("task", order.task, limits.TASK_CHARS)
+    store, task = services.store, inputs.text("task", order.task, limits.TASK_CHARS)
     request_id = inputs.name("request_id", order.request_id)
-    session = await _session(services.store, order)
-    table, model = await _table_and_model(services, order, session)
+    session = await _session(store, order)
+    last = session and await _last_run(store, session)
+    table, model = await _table_and_model(services, order, last or None)
+    options, sources = options_of(order, Options(**last.launch.options) if last else None), sources_of(order)
     snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
-    if check_models:
-        cast(services.roster, snapshot.table, model)
-    flags = {"force_panel": order.force_panel, "joins_session": session}
     launch = Launch(
         session_id="",
         user_id=session["user_id"] if session else inputs.name("user_id", order.user_id) or LOCAL_USER,
@@ -60,16 +42,24 @@ async def admit(services: Services, order: Order, *, check_models: bool) -> RunR
         if session
         else inputs.name("tenant_id", order.tenant_id) or DEFAULT_TENANT,
         request_id=request_id,
-        request_hash=request_id and _content_hash(order, task, session),
+        request_hash=request_id and content_hash(order, task, session["id"] if session else None, options),
         table_name=table.name,
         snapshot=snapshot.digest,
         model=model,
-        options={name: True for name, value in flags.items() if value},
+        options={},
         created_at=0,
         metadata=inputs.metadata(order.metadata),
         task=task,
     )
-    return await services.store.writer.write(lambda tx: _admit(services.store, tx, launch, snapshot, session))
+    if check_setup:
+        cast(services, snapshot, model, options.needs)
+    if sources:
+        # A repeated request must not need its files again.
+        if earlier := await store.writer.write(lambda tx: _same_request(store, tx, launch)):
+            return earlier
+        options.sources = await services.shelf.take_in(sources, table.web)
+    launch = launch._replace(options=options.model_dump(exclude_defaults=True))
+    return await store.writer.write(lambda tx: _admit(store, tx, launch, snapshot, session, options.needs))
 
 
 async def readmit(store: Store, run_pk: int) -> None:
@@ -88,7 +78,12 @@ async def readmit(store: Store, run_pk: int) -> None:
 
 
 async def _admit(
-    store: Store, tx: Transaction, launch: Launch, snapshot: Snapshot, session: SessionRow | None
+    store: Store,
+    tx: Transaction,
+    launch: Launch,
+    snapshot: Snapshot,
+    session: SessionRow | None,
+    needs: Needs,
 ) -> RunRow:
     if earlier := await _same_request(store, tx, launch):
         return earlier
@@ -100,8 +95,10 @@ async def _admit(
     run = RunHead(new_pk(), new_id(), session["pk"], "queued", MANAGER_DISPATCH, last_seq=last_seq)
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
     store.snapshots.add(tx, snapshot.digest, snapshot.body)
-    store.participants.add(tx, run.session_pk, _participants(table, launch.model))
-    store.events.add(tx, run, "run.queued", {"table": table.name})
+    store.participants.add(tx, run.session_pk, _participants(table, launch.model, needs))
+    store.events.add(
+        tx, run, "run.queued", {"table": table.name, "kind": "code" if needs.code else "general"}
+    )
     store.runs.add(tx, run, launch)
     return RunRow(replace(run), launch)
 
@@ -113,7 +110,7 @@ async def _same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow
     if earlier and earlier.launch.request_hash != launch.request_hash:
         raise ConflictError(
             f"The request id '{launch.request_id}' belongs to run {earlier.head.id}, which has another task, "
-            "table, model or session. Use a new request id.",
+            "table, model, session or sources. Use a new request id.",
             code="idempotency_conflict",
         )
     return earlier
@@ -141,26 +138,18 @@ async def _session(store: Store, order: Order) -> SessionRow | None:
     return session
 
 
-async def _table_and_model(services: Services, order: Order, session: SessionRow | None) -> tuple[Table, str]:
-    source, model = order.table, inputs.name("model", order.model)
-    if source is None and session:
-        for last in await services.store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1):
-            source = (await services.snapshots.load(last.launch.snapshot)).table_as_given()
-            model = model or last.launch.model
-    if not isinstance(source, Table | str | PathLike | None):
-        raise InvalidInputError("The table must be a Table, a file's path or a built-in table's name.")
-    table = source if isinstance(source, Table) else Table.load("default" if source is None else source)
+async def _last_run(store: Store, session: SessionRow) -> RunRow | None:
+    return next(iter(await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1)), None)
+
+
+async def _table_and_model(services: Services, order: Order, last: RunRow | None) -> tuple[Table, str]:
+    model = inputs.name("model", order.model)
+    if order.table is None and last:
+        return (
+            await services.snapshots.load(last.launch.snapshot)
+        ).table_as_given(), model or last.launch.model
+    table = table_of(order.table)
     return table, default_model(table, model)
-
-
-def _content_hash(order: Order, task: str, session: SessionRow | None) -> str:
-    # Addresses and metadata may differ between two tries of one request, so they do not count.
-    table: Any = order.table
-    if isinstance(table, Table):
-        table = table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "prompts_dir"})
-    elif table is not None:
-        table = str(table)
-    return fingerprint([task, table, order.model, session and session["id"], order.force_panel])
 
 
 def _session_fields(launch: Launch, table: Table) -> dict[str, Any]:
@@ -174,13 +163,14 @@ def _session_fields(launch: Launch, table: Table) -> dict[str, Any]:
     }
 
 
-def _participants(table: Table, model: str) -> list[ParticipantRow]:
+def _participants(table: Table, model: str, needs: Needs) -> list[ParticipantRow]:
+    tools = {seat.id: tool_names(table, seat, needs) for seat in table.seats}
     return [
         {
             "agent_id": agent.id,
             "role": type(agent).__name__.lower(),
             "sort_order": place,
-            "capability_snapshot": {"model": agent.model or model},
+            "capability_snapshot": {"model": agent.model or model, "tools": tools.get(agent.id, [])},
             "thread_id": None,
         }
         for place, agent in enumerate(table.agents)

@@ -1,24 +1,25 @@
-"""The only loop: run an executor, save the state, and repeat until the run waits or ends."""
+"""Working on a claimed run: take its steps, save the state after each, and record how it stops."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Result
 from roundtable.domain.text import clean_text
-from roundtable.runtime.adapter import JournalledAdapter
 from roundtable.runtime.casting import Cast
+from roundtable.runtime.checkpoints import checkpoint_of, first_state, restore
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import park
-from roundtable.runtime.record import Record, checkpoint_of, first_state, load_record, restore
 from roundtable.runtime.services import Services
-from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.stepping import Voice, take_steps
 from roundtable.runtime.transitions import fail, move
-from roundtable.workflow.state import DONE, WAITING_INPUT, RoundtableState
-from roundtable.workflow.steps import EXECUTORS, wake
+from roundtable.runtime.turns.adapter import JournalledAdapter
+from roundtable.runtime.turns.work import Work
+from roundtable.workflow.state import WAITING_INPUT, RoundtableState
+from roundtable.workflow.steps import stage_after_pause, wake
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store import Store, StoreError
 from roundtable_store.runs import RunRow
@@ -30,75 +31,70 @@ logger = logging.getLogger("roundtable")
 Ending = Callable[[Transaction, RunHead], None]
 
 
-@dataclass(slots=True)
-class _Step:
-    """The context of one step. Its events are stored with its checkpoint, so repeating it adds none."""
+async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
+    """Work until the run waits or ends, and return it as it then is."""
+    store, limit = services.store, cast.place.table.run_timeout_seconds
+    work = await Work.load(services, claim)
+    state, voice = _state(work, cast), Voice()
+    work.pinned_risks = state.capability_snapshot or {}
 
-    outputs: list[dict[str, Any]] = field(default_factory=list)
-    message: dict[str, Any] = field(default_factory=dict)
+    def save() -> None:
+        work.record.checkpoint = checkpoint_of(state)
+        store.writer.post(claim.lease, _saving(work, state, work.record.checkpoint, voice))
 
-    async def send_message(self, message: dict[str, Any]) -> None:
-        self.message = message
-
-    async def yield_output(self, output: dict[str, Any]) -> None:
-        self.outputs.append(output)
-
-
-async def advance(services: Services, claim: Claim, snapshot: Snapshot, cast: Cast) -> RunRow:
-    """Work on a claimed run until it waits or ends, and return it as it then is."""
-    store, table = services.store, snapshot.table
-    record = await load_record(store, claim)
-    state = _state(claim, snapshot, record)
-    adapter = JournalledAdapter(services, claim, snapshot, cast, record, state)
-    limit, step = table.run_timeout_seconds, _Step()
     try:
         async with asyncio.timeout(limit and limit - claim.row.head.worked_seconds):
-            while True:
-                await EXECUTORS[state.stage](adapter, state).handle(state.task_text, step)
-                if state.stage in (WAITING_INPUT, DONE):
-                    break
-                record.checkpoint = checkpoint_of(state)
-                store.writer.post(claim.lease, _saving(store, claim, state, record.checkpoint, step))
-                step = _Step()
-        ending = _ending(store, snapshot, state, step.message)
+            await take_steps(JournalledAdapter(work, cast, state), state, voice, between=save)
+        ending = _ending(store, cast, state, voice.message)
     except (StoreError, RoundtableError):
         raise
     except Exception as error:
         failure = _as_failure(error, claim, limit)
         # The step may have stopped halfway, so a resume starts from the state before it.
-        state = _state(claim, snapshot, record)
+        state = _state(work, cast)
         state.try_again(failure.keys)
         ending = lambda tx, run: fail(store, tx, run, failure.code, failure.message)  # noqa: E731
     head = await store.writer.write_owned(
-        claim.lease, _saving(store, claim, state, checkpoint_of(state), step, ending)
+        claim.lease, _saving(work, state, checkpoint_of(state), voice, ending)
     )
-    return RunRow(head, claim.row.launch, record.journal.get(head.answer_key or ""))
+    return RunRow(head, claim.row.launch, work.record.journal.get(head.answer_key or ""))
 
 
-def _state(claim: Claim, snapshot: Snapshot, record: Record) -> RoundtableState:
-    if record.checkpoint is None:
-        return first_state(claim.row, snapshot.table, record.history)
-    state = restore(claim.row, record.checkpoint)
-    wake(state, record.clarifications)
-    return state
+def _state(work: Work, cast: Cast) -> RoundtableState:
+    row, record, options = work.claim.row, work.record, work.options
+    if record.checkpoint is not None:
+        state = restore(row, record.checkpoint)
+        wake(state, record.closed.clarifications)
+        return state
+    return first_state(
+        row,
+        cast.place,
+        row.launch.task,
+        force_panel=options.force_panel,
+        kind=options.kind,
+        has_code_program=cast.place.table.code is not None,
+        has_material=bool(options.sources or options.workspace),
+        expects_files=bool(options.expected_files),
+        capability_snapshot=cast.risks() or None,
+        thread_map=record.history.threads,
+        warnings=[*work.sources.warnings, *record.history.warnings],
+    )
 
 
 def _saving(
-    store: Store,
-    claim: Claim,
-    state: RoundtableState,
-    checkpoint: str,
-    step: _Step,
-    ending: Ending | None = None,
+    work: Work, state: RoundtableState, checkpoint: str, voice: Voice, ending: Ending | None = None
 ) -> RunChange[Any]:
-    stage, round_number = state.stage, state.round
+    """A step's events are stored with its checkpoint, so repeating the step adds none."""
+    stage, round_number, outputs = state.stage, state.round, voice.take_outputs()
 
     async def save(tx: Transaction, run: RunHead) -> RunHead | None:
         tx.save_checkpoint(run, checkpoint)
         run.stage, run.round = stage, round_number
-        await claim.beat(tx, run)
-        for output in step.outputs:
-            store.events.add(tx, run, output["type"], output["data"], agent_id=output.get("agent_id"))
+        await work.claim.beat(tx, run)
+        for output in outputs:
+            work.services.store.events.add(
+                tx, run, output["type"], output["data"], agent_id=output.get("agent_id")
+            )
         if ending is None:
             return None
         ending(tx, run)
@@ -107,9 +103,11 @@ def _saving(
     return save
 
 
-def _ending(store: Store, snapshot: Snapshot, state: RoundtableState, message: dict[str, Any]) -> Ending:
+def _ending(store: Store, cast: Cast, state: RoundtableState, message: dict[str, Any]) -> Ending:
     if state.stage == WAITING_INPUT:
-        return lambda tx, run: park(store, tx, run, snapshot.table, message["questions"])
+        return lambda tx, run: park(
+            store, tx, run, cast.place.table, message["questions"], stage_after_pause(state)
+        )
     result: Result = message["result"]
 
     def succeed(tx: Transaction, run: RunHead) -> None:

@@ -1,16 +1,70 @@
-"""Which model speaks for which agent."""
+"""Which model speaks for which agent, and with which tools, at a table and at the tables that sit at it."""
 
 import logging
 import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 
-from roundtable.domain.table import Table
+from roundtable.domain.table import ModelConfig, Table
+from roundtable.domain.tooling import Risk, WritePolicy
 from roundtable.models.providers import DEFAULT_MODEL, is_small
 from roundtable.models.roster import Endpoint, Roster
-
-Cast = dict[str, list[Endpoint]]
+from roundtable.runtime.services import Services
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.tools.policy import stricter
+from roundtable.tools.toolbox import Kit, Needs
+from roundtable.tools.workspace.program import check_program
 
 logger = logging.getLogger("roundtable")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A table with what it takes over from those around it. `scope` is the seats that lead to it."""
+
+    table: Table
+    model: str
+    configs: Mapping[str, ModelConfig]
+    policy: WritePolicy
+    scope: tuple[str, ...] = ()
+
+    @classmethod
+    def outermost(cls, table: Table, model: str) -> "Place":
+        return cls(table, model, table.models, table.write_policy)
+
+    def inner(self) -> Iterator["Place"]:
+        for seat in self.table.seats:
+            if table := seat.table:
+                # Seating a table must not be a way around this one's gate.
+                policy = stricter(self.policy, table.write_policy)
+                model, configs = seat.model or table.model or self.model, {**self.configs, **table.models}
+                yield Place(table, model, configs, policy, (*self.scope, seat.id))
+
+    def all(self) -> Iterator["Place"]:
+        yield self
+        for place in self.inner():
+            yield from place.all()
+
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys(agent.model or self.model for agent in self.table.agents))
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    """A table, ready to work in this process."""
+
+    place: Place
+    snapshot: Snapshot
+    models: Mapping[str, list[Endpoint]]
+    kits: Mapping[str, Kit]
+    inner: Mapping[str, "Cast"]
+
+    def risks(self) -> dict[str, Risk]:
+        risks = {name: tool.risk for kit in self.kits.values() for name, tool in kit.tools.items()}
+        for inner in self.inner.values():
+            risks |= inner.risks()
+        return risks
 
 
 def default_model(table: Table, override: str | None) -> str:
@@ -18,20 +72,42 @@ def default_model(table: Table, override: str | None) -> str:
     return override or table.model or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
 
 
-def cast(roster: Roster, table: Table, default: str) -> Cast:
-    """Each agent's model, with its fallbacks. Raises `SetupError` if this process lacks one."""
-    chains = {name: roster.chain(name, table.models) for name in model_names(table, default)}
-    if all_small(roster, table, default):
+def cast(services: Services, snapshot: Snapshot, model: str, needs: Needs) -> Cast:
+    """Raises `SetupError` if this process lacks a model or a tool."""
+    table = snapshot.table
+    if needs.code and table.code:
+        check_program(table.code)
+        # No agent speaks, unless the chair must give the program's output its schema.
+        chair = table.chair
+        models = (
+            {chair.id: services.roster.chain(chair.model or model, table.models)}
+            if table.output_schema
+            else {}
+        )
+        return Cast(Place.outermost(table, model), snapshot, models, {}, {})
+    ready = _cast(services, snapshot, Place.outermost(table, model), needs)
+    if all_small(services.roster, table, model):
         _mention_small_model()
-    return {agent.id: chains[agent.model or default] for agent in table.agents}
+    return ready
 
 
-def model_names(table: Table, default: str) -> list[str]:
-    return list(dict.fromkeys(agent.model or default for agent in table.agents))
+def all_small(roster: Roster, table: Table, model: str) -> bool:
+    places = Place.outermost(table, model).all()
+    return all(is_small(roster.address(name, at.configs) or "") for at in places for name in at.model_names())
 
 
-def all_small(roster: Roster, table: Table, default: str) -> bool:
-    return all(is_small(roster.address(name, table.models) or "") for name in model_names(table, default))
+def _cast(services: Services, snapshot: Snapshot, place: Place, needs: Needs) -> Cast:
+    table = place.table
+    chains = {name: services.roster.chain(name, place.configs) for name in place.model_names()}
+    return Cast(
+        place,
+        snapshot,
+        models={agent.id: chains[agent.model or place.model] for agent in table.agents},
+        kits={seat.id: services.toolbox.kit(table, seat, needs) for seat in table.seats},
+        inner={
+            at.scope[-1]: _cast(services, snapshot.inner[at.scope[-1]], at, needs) for at in place.inner()
+        },
+    )
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,12 +14,12 @@ from roundtable.runtime import ownership
 from roundtable.runtime.admission import readmit
 from roundtable.runtime.advance import advance
 from roundtable.runtime.casting import Cast, cast
+from roundtable.runtime.checkpoints import restore
+from roundtable.runtime.orders import Options
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import view
-from roundtable.runtime.record import restore
 from roundtable.runtime.services import Services
-from roundtable.runtime.snapshots import Snapshot
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.runs import RunRow
@@ -76,18 +77,23 @@ class Driver:
         store = self.services.store
         await expire_overdue(store)
         row = await store.runs.get(row.head.pk)
-        if row.head.status == "failed":
+        if row.head.status == "failed" and self.drives:
             await self._prepare(row)
         await readmit(store, row.head.pk)
         return await store.runs.get(row.head.pk)
 
-    async def _prepare(self, row: RunRow) -> tuple[Snapshot, Cast]:
+    async def _prepare(self, row: RunRow) -> Cast:
         """What driving the run takes. It raises, having changed nothing, if this process cannot drive it."""
         services = self.services
         snapshot = await services.snapshots.load(row.launch.snapshot)
         if row.head.token and (checkpoint := await services.store.runs.checkpoint(row.head.pk)) is not None:
             restore(row, checkpoint)
-        return snapshot, cast(services.roster, snapshot.table, row.launch.model) if self.drives else {}
+        options = Options.model_validate(row.launch.options)
+        if options.workspace and not os.path.isdir(options.workspace):  # noqa: ASYNC240, PTH112
+            raise SetupError(
+                f"The run's workspace {options.workspace} is not here.", code="missing_workspace"
+            )
+        return cast(services, snapshot, row.launch.model, options.needs)
 
     async def close(self) -> None:
         """Stop the calls in flight and hand the runs back. Replies that already came are still recorded."""
@@ -133,13 +139,13 @@ class Driver:
         services, pk = self.services, row.head.pk
         async with self._slots:
             try:
-                snapshot, models = await self._prepare(row)
+                ready = await self._prepare(row)
             except SetupError as error:
                 await ownership.note_blocked(services.store, pk, error.message)
                 raise
             try:
                 self._active[pk].claim = claim = await ownership.claim(services, row)
-                return await advance(services, claim, snapshot, models) if claim else None
+                return await advance(services, claim, ready) if claim else None
             except LeaseLostError:
                 return None
             except (Exception, asyncio.CancelledError):

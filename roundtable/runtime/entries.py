@@ -1,34 +1,94 @@
-"""How turns are written in the journal, and read back."""
+"""How model replies and tool results are written in the journal, and read back.
+
+A turn's outcome is under the turn's own key, such as `r1/ann`. What led to it is below that key:
+`r1/ann/model/1` is a reply with tool calls, and `r1/ann/tool/1.1` the result of the first of them.
+"""
 
 import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from roundtable.domain.runs import Usage
+from roundtable.domain.text import clean_json, fingerprint
 from roundtable.models.calling import Answered
 from roundtable.models.prose import Prose
-from roundtable.models.protocol import ModelRequest
+from roundtable.models.protocol import ModelRequest, ToolCall
 from roundtable.workflow.result import prose_of
 from roundtable.workflow.turns import Spoken, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
-REPLY = "reply"
-FAILURE = "failure"
+# A turn's outcome.
+REPLY, FAILURE = "reply", "failure"
+# On the way: a reply with tool calls; a changing tool's start; a tool's wish for input; a tool's result.
+CALLS, START, INPUT, RESULT = "calls", "start", "input", "result"
+
+# Room for the levels that entries and pauses put around a call's arguments.
+_NESTING = 8
 
 
-def reply_entry(turn: Turn, answered: Answered) -> Entry:
-    return Entry(turn.key, REPLY, answered.reply.text, _about(turn, answered))
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A recorded tool call. `id` is ours, from its place in the run, since providers reuse theirs."""
+
+    id: str
+    key: str
+    reply_key: str
+    name: str
+    arguments: Mapping[str, Any] | str
+    provider_id: str
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        return {"call_id": self.id, "tool": self.name, "arguments": self.arguments}
 
 
-def failure_entry(turn: Turn, code: str, message: str, answered: Answered | None = None) -> Entry:
-    return Entry(turn.key, FAILURE, message, _about(turn, answered) | {"code": code})
+def reply_entry(turn: Turn, text: str, answered: Answered | None = None, **more: Any) -> Entry:
+    return Entry(turn.key, REPLY, text, _about(turn, answered, more))
+
+
+def failure_entry(
+    turn: Turn, code: str, message: str, answered: Answered | None = None, **more: Any
+) -> Entry:
+    return Entry(turn.key, FAILURE, message, _about(turn, answered, more | {"code": code}))
+
+
+def calls_entry(
+    key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], answered: Answered | None
+) -> Entry:
+    stored = [
+        {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(call)}
+        for place, call in enumerate(calls)
+    ]
+    reply = answered and answered.reply
+    more = {"calls": stored, "provider_data": reply and reply.provider_data}
+    return Entry(key, CALLS, reply.text if reply else "", clean_json(_about(turn, answered, more)))
+
+
+def calls_of(entry: Entry) -> list[Call]:
+    place, _, step = entry.key.rpartition("/model/")
+    return [
+        Call(
+            call["id"],
+            f"{place}/tool/{step}.{number}",
+            entry.key,
+            call["name"],
+            call["arguments"],
+            call["provider_id"],
+        )
+        for number, call in enumerate(entry.data["calls"], start=1)
+    ]
 
 
 def spoken_of(entry: Entry) -> Spoken:
-    return Spoken(entry.key, entry.text, entry.data.get("cut_off", False), entry.data.get("notes", ()))
+    data = entry.data
+    return Spoken(
+        entry.key, entry.text, data.get("cut_off", False), data.get("notes", ()), data.get("assumptions", ())
+    )
 
 
 def failure_of(entry: Entry) -> StepFailedError:
-    return StepFailedError(entry.data["code"], entry.text, [entry.key])
+    return StepFailedError(entry.data["code"], entry.text, [entry.key, *entry.data.get("causes", ())])
 
 
 def shown(entry: Entry) -> Prose:
@@ -43,16 +103,24 @@ def usage_of(entry: Entry) -> Usage:
     return Usage(model_calls=1, input_tokens=read, output_tokens=written, cost_usd=cost, estimated=estimated)
 
 
-def _about(turn: Turn, answered: Answered | None) -> dict[str, Any]:
+def _about(turn: Turn, answered: Answered | None, more: dict[str, Any]) -> dict[str, Any]:
     data: dict[str, Any] = {"stage": turn.stage, "round": turn.round}
     if answered:
         usage = answered.usage
         data["model"] = answered.model
         data["request"] = _request_hash(answered.request)
         data["usage"] = [usage.input_tokens, usage.output_tokens, usage.cost_usd]
-        unusual = {"estimated": usage.estimated, "cut_off": answered.reply.cut_off, "notes": answered.notes}
-        data |= {name: value for name, value in unusual.items() if value}
-    return data
+        notes = list(dict.fromkeys([*more.get("notes", ()), *answered.notes]))
+        more = more | {"estimated": usage.estimated, "cut_off": answered.reply.cut_off, "notes": notes}
+    return data | {name: value for name, value in more.items() if value}
+
+
+def _storable(call: ToolCall) -> dict[str, Any]:
+    try:
+        arguments = clean_json(call.arguments or {}, depth=_NESTING)
+    except ValueError as error:
+        arguments = f"(unreadable: {error})"
+    return {"name": call.name, "arguments": arguments, "provider_id": call.id}
 
 
 def _request_hash(request: ModelRequest) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from roundtable.domain.runs import ENDED
 from roundtable.runtime import entries
-from roundtable.runtime.answers import clarification_of
+from roundtable.runtime.closed import Closed
 from roundtable.workflow.briefing import Exchange, clip
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter, RunRow
@@ -45,7 +45,7 @@ async def _exchange(store: Store, run: RunRow) -> Exchange:
     return Exchange(
         task=run.launch.task,
         answer=run.answer and entries.shown(run.answer).text,
-        clarifications=[closed for pause in pauses if (closed := clarification_of(pause))],
+        clarifications=list(Closed.of(pauses).clarifications.values()),
         replies={seat: entries.shown(said[key]).text for seat, key in drafts.items() if key in said},
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -14,12 +14,15 @@ from roundtable_store.transaction import RunHead
 MAX_UNREAD = 2000
 
 
-def live_event(row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any]) -> Event:
+def live_event(
+    row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any], scope: Sequence[str] = ()
+) -> Event:
     return Event(
         seq=None,
         type=kind,
         session_id=row.launch.session_id,
         run_id=row.head.id,
+        scope=list(scope),
         agent_id=agent_id,
         at=datetime.now(UTC),
         data=data,

@@ -6,7 +6,7 @@ from typing import Any
 
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
-from roundtable.runtime.transitions import close_pause, fail, move, requeue
+from roundtable.runtime.transitions import close_pause, fail, move, report_pause, requeue
 from roundtable_store import Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.pauses import PauseRow
@@ -14,27 +14,39 @@ from roundtable_store.transaction import RunHead, Transaction
 
 
 def park(
-    store: Store, tx: Transaction, run: RunHead, table: Table, questions: Sequence[Mapping[str, Any]]
+    store: Store,
+    tx: Transaction,
+    run: RunHead,
+    table: Table,
+    questions: Sequence[Mapping[str, Any]],
+    stage: str,
 ) -> None:
     """Open the run's pauses and give it up, so a run with an open pause never has an owner."""
     ids = []
-    for question in questions:
-        request = {name: value for name, value in question.items() if name not in ("key", "agent_id")}
+    # Seats that need the same login ask under one key.
+    for question in {question["key"]: question for question in questions}.values():
+        request = {
+            "stage": stage,
+            "answer_schema": _answer_schema(question.get("missing_fields", ())),
+            **question,
+        }
         pause = PauseRow(
             pk=new_pk(),
             id=new_id(),
             run_pk=run.pk,
-            key=question["key"],
-            kind="clarification",
+            key=request.pop("key"),
+            kind=request.pop("kind", "clarification"),
             status="open",
-            agent_id=question["agent_id"],
-            request=request | {"answer_schema": _answer_schema(question["missing_fields"])},
+            agent_id=request.pop("agent_id"),
+            request=request,
             created_at=tx.now,
             expires_at=table.pause_timeout_seconds and tx.now + table.pause_timeout_seconds,
             on_timeout=table.on_pause_timeout,
         )
         store.pauses.add(tx, pause)
-        store.events.add(tx, run, "clarification.required", {"pause_id": pause.id}, agent_id=pause.agent_id)
+        report_pause(
+            store, tx, run, "approval.required" if "calls" in request else "clarification.required", pause
+        )
         ids.append(pause.id)
     move(tx, run, "waiting_input")
     store.events.add(tx, run, "run.waiting", {"pause_ids": ids})

@@ -17,6 +17,9 @@ from roundtable.models.roster import Roster
 from roundtable.runtime.live import Hub
 from roundtable.runtime.presence import Presence
 from roundtable.runtime.snapshots import Snapshots
+from roundtable.runtime.sources import StoredShelf
+from roundtable.tools.sources.library import Indexes
+from roundtable.tools.toolbox import Toolbox
 from roundtable_store import Store, StoreError
 from roundtable_store.database import close_store, database_url, open_store
 
@@ -31,21 +34,39 @@ _ERRORS: dict[str, type[RoundtableError]] = {
 class Services:
     store: Store
     roster: Roster
+    toolbox: Toolbox
+    approvals: bool
+    shelf: StoredShelf
+    indexes: Indexes
     snapshots: Snapshots
     hub: Hub
     presence: Presence
 
     @classmethod
-    async def open(cls, db: str | PathLike[str], roster: Roster, *, migrate: bool) -> "Services":
+    async def open(
+        cls, db: str | PathLike[str], roster: Roster, toolbox: Toolbox, *, migrate: bool, approvals: bool
+    ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
-        return cls(store, roster, Snapshots(store), Hub(), Presence(Path(f"{url.database}-owners")))
+        presence = Presence(Path(f"{url.database}-owners"))
+        return cls(
+            store,
+            roster,
+            toolbox,
+            approvals,
+            StoredShelf(store),
+            Indexes(),
+            Snapshots(store),
+            Hub(),
+            presence,
+        )
 
     async def close(self) -> None:
         try:
             await close_store(self.store)
         finally:
             self.presence.leave()
+            self.indexes.close()
 
 
 @contextmanager

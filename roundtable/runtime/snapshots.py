@@ -2,6 +2,7 @@
 
 import json
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,11 +28,12 @@ class Snapshot:
     body: str
     table: Table
     script: Script
+    inner: dict[str, "Snapshot"]
     # A class cannot be stored. Its own validators apply only in a process that was given it.
     output_class: type[BaseModel] | None = None
 
     def table_as_given(self) -> Table:
-        return Table(**json.loads(self.body)["table"])
+        return _table(json.loads(self.body), with_defaults=False)
 
     def output_problems(self, data: Any) -> list[str]:
         problems = violations(self.table.output_schema or {}, data)
@@ -53,17 +55,9 @@ class Snapshots:
         self._cache: OrderedDict[object, Snapshot] = OrderedDict()
 
     def take(self, table: Table, *, small_model: bool) -> Snapshot:
-        unset = frozenset(SMALL_MODEL_DEFAULTS.keys() - table.model_fields_set)
-        prompts = prompt_texts(short=small_model, overrides=table.prompts_dir)
-        key = (table.model_dump_json(), unset, small_model, *prompts.items())
+        key = (table.model_dump_json(), small_model, *_all_that_varies(table, small_model))
         if not (snapshot := self._cache.get(key)):
-            defaults = SMALL_MODEL_DEFAULTS if small_model else table.model_dump()
-            content = {
-                "workflow_version": WORKFLOW_VERSION,
-                "table": table.model_dump(mode="json", exclude=set(unset)),
-                "defaults": {name: defaults[name] for name in sorted(unset)},
-                "prompts": prompts,
-            }
+            content = {"workflow_version": WORKFLOW_VERSION, **_content(table, small_model)}
             snapshot = _build(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
             self._keep(key, snapshot)
         snapshot.output_class = table._output_class
@@ -84,8 +78,42 @@ class Snapshots:
         return snapshot
 
 
+def _unset(table: Table) -> tuple[str, ...]:
+    return tuple(name for name in SMALL_MODEL_DEFAULTS if name not in table.model_fields_set)
+
+
+def _all_that_varies(table: Table, small_model: bool) -> Iterator[object]:
+    """What two tables with equal fields may still differ in."""
+    yield _unset(table)
+    yield from prompt_texts(short=small_model, overrides=table.prompts_dir).items()
+    for seat in table.seats:
+        if seat.table:
+            yield from _all_that_varies(seat.table, small_model)
+
+
+def _content(table: Table, small_model: bool) -> dict[str, Any]:
+    fields = table.model_dump(mode="json", exclude={"seats": {"__all__": {"table"}}})
+    defaults = {name: fields.pop(name) for name in _unset(table)}
+    return {
+        "table": fields,
+        "defaults": {name: SMALL_MODEL_DEFAULTS[name] for name in defaults} if small_model else defaults,
+        "prompts": prompt_texts(short=small_model, overrides=table.prompts_dir),
+        "inner": {seat.id: _content(seat.table, small_model) for seat in table.seats if seat.table},
+    }
+
+
+def _table(content: dict[str, Any], *, with_defaults: bool) -> Table:
+    inner = {seat: _table(part, with_defaults=with_defaults) for seat, part in content["inner"].items()}
+    seats = [seat | {"table": inner.get(seat["id"])} for seat in content["table"]["seats"]]
+    return Table(**(content["defaults"] if with_defaults else {}), **content["table"] | {"seats": seats})
+
+
 def _build(digest: str, body: str) -> Snapshot:
+    def build(content: dict[str, Any]) -> Snapshot:
+        table = _table(content, with_defaults=True)
+        inner = {seat: build(part) for seat, part in content["inner"].items()}
+        return Snapshot(digest, body, table, Script(table, Prompts(content["prompts"])), inner)
+
     content = json.loads(body)
     check_version(content.get("workflow_version"))
-    table = Table(**content["defaults"], **content["table"])
-    return Snapshot(digest, body, table, Script(table, Prompts(content["prompts"])))
+    return build(content)

@@ -28,9 +28,14 @@ def fail(store: Store, tx: Transaction, run: RunHead, code: str, message: str) -
 def close_pause(store: Store, tx: Transaction, run: RunHead, pause: PauseRow, status: str) -> None:
     pause.status = status
     store.pauses.save_outcome(tx, pause)
-    store.events.add(
-        tx, run, "pause.closed", {"pause_id": pause.id, "status": status}, agent_id=pause.agent_id
-    )
+    report_pause(store, tx, run, "pause.closed", pause, status=status)
+
+
+def report_pause(
+    store: Store, tx: Transaction, run: RunHead, kind: str, pause: PauseRow, **data: str
+) -> None:
+    data = {"pause_id": pause.id, **data}
+    store.events.add(tx, run, kind, data, agent_id=pause.agent_id, scope=pause.request.get("scope"))
 
 
 async def cancel(store: Store, run_pk: int) -> None:

@@ -1,7 +1,8 @@
-"""Trying a table's models with one tiny call each, as `roundtable check` does."""
+"""Trying a table's models with one tiny call each, and finding its tools, as `roundtable check` does."""
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from roundtable.domain.errors import RoundtableError
@@ -10,7 +11,11 @@ from roundtable.domain.table import Table
 from roundtable.models.calling import Caller
 from roundtable.models.protocol import Message, ModelRequest
 from roundtable.models.roster import Roster
-from roundtable.runtime.casting import default_model, model_names
+from roundtable.runtime.casting import Place, default_model
+from roundtable.runtime.mcp_prompts import server_errors
+from roundtable.tools.protocol import InputNeededError
+from roundtable.tools.toolbox import Needs, Toolbox, pick
+from roundtable.tools.workspace.program import check_program
 from roundtable.workflow.prompts import prompt_texts
 
 Loading = Callable[[str, str, int | None, int | None], None]
@@ -31,24 +36,38 @@ class _Quiet:
             self._on_loading(model, step, done, total)
 
 
-async def try_models(
-    roster: Roster, table: Table, model: str | None, on_loading: Loading | None
+async def try_table(
+    roster: Roster, toolbox: Toolbox, table: Table, model: str | None, user: str, on_loading: Loading | None
 ) -> list[ModelCheck]:
-    """Every model that the table's agents use, fallbacks too, each alone and without retries."""
-    prompt_texts(short=False, overrides=table.prompts_dir)
-    used = model_names(table, default_model(table, model))
-    names = dict.fromkeys(name for first in used for name in roster.names(first, table.models))
-    return await asyncio.gather(*(_try(roster, table, name, on_loading) for name in names))
+    """Every model that an agent uses, fallbacks too, each alone and without retries. Raises for a missing tool."""
+    used: dict[str, Place] = {}
+    for place in Place.outermost(table, default_model(table, model)).all():
+        prompt_texts(short=False, overrides=place.table.prompts_dir)
+        await _find_tools(toolbox, place.table, user)
+        used |= {name: place for first in place.model_names() for name in roster.names(first, place.configs)}
+    return await asyncio.gather(*(_try(roster, place, name, on_loading) for name, place in used.items()))
 
 
-async def _try(roster: Roster, table: Table, name: str, on_loading: Loading | None) -> ModelCheck:
+async def _find_tools(toolbox: Toolbox, table: Table, user: str) -> None:
+    if table.code:
+        check_program(table.code)
+    for seat in table.seats:
+        for server, wanted in toolbox.kit(table, seat, Needs()).mcp.items():
+            # A server that asks for a login is there, and a run will ask.
+            with server_errors(server), suppress(InputNeededError):
+                pick(server, await toolbox.servers.tools(server, table.mcp[server], user=user), wanted)
+
+
+async def _try(roster: Roster, place: Place, name: str, on_loading: Loading | None) -> ModelCheck:
     def requests() -> Iterator[ModelRequest]:
         yield ModelRequest(agent_id="check", stage="check", round=0, messages=[Message("user", "Say OK.")])
 
     try:
-        endpoint = roster.endpoint(name, table.models)
+        endpoint = roster.endpoint(name, place.configs)
         endpoint = replace(endpoint, config=endpoint.config.model_copy(update={"max_retries": 0}))
-        answered = await Caller([endpoint], table.seat_timeout_seconds, _Quiet(on_loading)).call(requests)
+        answered = await Caller([endpoint], place.table.seat_timeout_seconds, _Quiet(on_loading)).call(
+            requests
+        )
     except RoundtableError as error:
         return ModelCheck(model=name, error=RunError(code=error.code, message=error.message))
     return ModelCheck(model=name, usage=answered.usage)

@@ -8,10 +8,12 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, Run
 from roundtable.runtime import entries
 from roundtable_store.events import EventRow
+from roundtable_store.journal import Entry
 from roundtable_store.pauses import Asker, PauseRow
 from roundtable_store.runs import RunRow
 
-_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema")
+_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls")
+_ANSWERED = ("action", "answer", "data", "decisions", "answered_by")
 _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
 
 
@@ -28,6 +30,8 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "table": launch.table_name,
             "model": launch.model,
             "task": launch.task,
+            "kind": launch.options.get("kind", "general"),
+            "task_type": launch.options.get("task_type"),
             "status": head.status,
             "stage": head.stage,
             "round": head.round,
@@ -57,11 +61,13 @@ def pause_view(pause: PauseRow, run: Asker) -> Pause:
             "kind": pause.kind,
             "status": pause.status,
             "agent_id": pause.agent_id,
+            "scope": pause.request.get("scope", []),
             **{name: pause.request[name] for name in _ASKED if name in pause.request},
             "expires_at": pause.expires_at and _time(pause.expires_at),
             "action": answer.get("action"),
             "answer": answer.get("text"),
             "data": answer.get("data"),
+            "decisions": answer.get("decisions", []),
             "answered_by": pause.answered_by,
             "created_at": _time(pause.created_at),
         }
@@ -74,6 +80,7 @@ def event_view(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> 
         type=event.type,
         session_id=row.launch.session_id,
         run_id=row.head.id,
+        scope=event.scope or [],
         agent_id=event.agent_id,
         at=_time(event.at),
         data={**_pointed_at(event, row, pauses), **(event.data or {})},
@@ -82,31 +89,41 @@ def event_view(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> 
 
 def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> dict[str, Any]:
     """The text that an event does not copy, from the journal or from its pause."""
-    entry = event.entry
+    data = event.data or {}
     if event.type == "turn.started":
         return {"turn": event.key}
-    if entry and event.type == "run.succeeded":
-        return {"answer": entries.shown(entry).text}
-    if entry:
-        turn = {"turn": entry.key, "stage": entry.data["stage"], "round": entry.data["round"]}
-        turn["usage"] = entries.usage_of(entry).model_dump()
-        if entry.kind == entries.FAILURE:
-            return turn | {"code": entry.data["code"], "message": entry.text}
-        prose, cut_off = entries.shown(entry), entry.data.get("cut_off", False)
-        return turn | {
-            "text": prose.text,
-            "position": prose.answer,
-            "model": entry.data["model"],
-            "cut_off": cut_off,
-        }
-    if event.data and "pause_id" in event.data and event.type != "pause.closed":
-        fields = (
-            {"action", "answer", "data", "answered_by"}
-            if event.type == "pause.answered"
-            else {*_ASKED, "expires_at"}
-        )
-        return pause_view(pauses[event.data["pause_id"]], _asker(row)).model_dump(mode="json", include=fields)
+    if event.entry:
+        return _from_journal(event.type, event.entry, data.get("call_id"))
+    if "pause_id" in data and event.type != "pause.closed":
+        fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
+        return pause_view(pauses[data["pause_id"]], _asker(row)).model_dump(mode="json", include=set(fields))
     return {}
+
+
+def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any]:
+    data = entry.data
+    if kind == "run.succeeded":
+        return {"answer": entries.shown(entry).text}
+    if kind == "tool.started":
+        return next(call.shown for call in entries.calls_of(entry) if call.id == call_id)
+    if kind == "tool.completed":
+        return {
+            "call_id": data["call_id"],
+            "tool": data["tool"],
+            "status": data["status"],
+            "result": entry.text,
+        }
+    turn = {"turn": entry.key, "stage": data["stage"], "round": data["round"]}
+    turn["usage"] = entries.usage_of(entry).model_dump()
+    if entry.kind == entries.FAILURE:
+        return turn | {"code": data["code"], "message": entry.text}
+    prose, cut_off = entries.shown(entry), data.get("cut_off", False)
+    return turn | {
+        "text": prose.text,
+        "position": prose.answer,
+        "model": data.get("model"),
+        "cut_off": cut_off,
+    }
 
 
 def _asker(row: RunRow) -> Asker:

@@ -2,19 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
+from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.models.protocol import Message
+from roundtable.tools.sources.library import Passage
 from roundtable.workflow.prompts import Prompts
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Clarification, Spoken, Turn
 
 _SYSTEM = {"manager": "manager", "seat": "seat", "ranking": "seat", "chair": "chair", "data": "chair"}
 _SHORTEST_DRAFT_CHARS = 250
-_NO_FACTS = dict.fromkeys(("brief", "verdict", "answer"), None) | {"backers": 0, "voters": 0}
-_NO_LISTS: dict[str, Any] = dict.fromkeys(("decisions", "absent", "ranking", "problems"), ())
+# What a template finds in the variables that its turn does not set.
+_UNSET: dict[str, Any] = {
+    **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
+    **dict.fromkeys(("decisions", "absent", "ranking", "problems", "sources", "passages"), ()),
+    **dict.fromkeys(("expected_files", "tools", "actions"), ()),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,14 @@ class Script:
         }
         self._system: dict[tuple[str, str], Message] = {}
         self._constants = {
-            "seats": [{"id": seat.id, "description": seat.description} for seat in table.seats],
+            "seats": [
+                {
+                    "id": seat.id,
+                    "description": seat.description or (seat.table and seat.table.description),
+                    "tools": seat.tools,
+                }
+                for seat in table.seats
+            ],
             "mode": table.mode,
             "vote": table.vote,
             "max_rounds": table.max_rounds,
@@ -66,33 +80,30 @@ class Briefing:
     state: RoundtableState
     closed: Mapping[str, Clarification]
     recall: Callable[[str], Spoken]
+    citations: Mapping[str, Sequence[Citation]]
 
-    def versions(self, turn: Turn) -> Iterator[list[Message]]:
+    def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
         """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
         for dropped in range(len(self.history) + 1):
-            yield self._messages(turn, self.history[dropped:], None)
+            yield [*self._messages(turn, self.history[dropped:], None), *tool_use]
         keys = filter(None, [turn.own_draft, *(shown.key for shown in turn.drafts)])
-        chars = max((len(self.recall(key).prose.text) for key in keys), default=0)
+        texts = [*(self.recall(key).prose.text for key in keys), *(message.content for message in tool_use)]
+        passages = turn.facts.get("passages", ())
+        chars = max(map(len, [*texts, "".join(passage.text for passage in passages)]))
+        # The results that the model has not yet read are the last to be cut.
+        read = max((at for at, message in enumerate(tool_use) if message.role == "assistant"), default=0)
         while (chars := chars // 2) >= _SHORTEST_DRAFT_CHARS:
-            yield self._messages(turn, (), chars)
+            messages = self._messages(turn, (), chars)
+            if read:
+                yield [*messages, *_clip_results(tool_use[:read], chars), *tool_use[read:]]
+            yield [*messages, *_clip_results(tool_use, chars)]
 
-    def _messages(self, turn: Turn, history: Sequence[Exchange], draft_chars: int | None) -> list[Message]:
-        clarifications = [self.closed[key] for key in self.state.clarification_keys]
-        told = {item.assumption for item in clarifications if item.answer is None}
-        variables = {
-            **self.script.variables(turn.agent_id),
-            **_NO_FACTS,
-            **_NO_LISTS,
-            **turn.facts,
-            "task": turn.task,
-            "round": turn.round,
-            "clarifications": clarifications,
-            "assumptions": [text for text in self.state.assumptions if text not in told],
-            "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
-            "own_draft": turn.own_draft and self._draft("", turn.own_draft, draft_chars),
-            "drafts": [self._draft(shown.label, shown.key, draft_chars) for shown in turn.drafts],
-        }
-        render = self.script.prompts.render
+    def as_task(self, turn: Turn) -> str:
+        """A seat's prompt as the task of the table that takes the seat, whose own seats get the passages."""
+        return self.script.prompts.render("inner_task", self._variables(turn, self.history, None))
+
+    def _messages(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> list[Message]:
+        variables, render = self._variables(turn, history, chars), self.script.prompts.render
         messages = [self.script.system(turn), Message("user", render(turn.prompt, variables))]
         if turn.repair:
             variables["problems"] = turn.repair.problems
@@ -100,10 +111,27 @@ class Briefing:
             messages.append(Message("user", render("repair", variables)))
         return messages
 
+    def _variables(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> dict[str, Any]:
+        clarifications = [self.closed[key] for key in self.state.clarification_keys]
+        told = {item.assumption for item in clarifications if item.answer is None}
+        return {
+            **self.script.variables(turn.agent_id),
+            **_UNSET,
+            **turn.facts,
+            "task": turn.task,
+            "round": turn.round,
+            "clarifications": clarifications,
+            "assumptions": [text for text in self.state.assumptions if text not in told],
+            "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
+            "passages": _best(turn.facts.get("passages", ()), chars),
+            "own_draft": turn.own_draft and self._draft("", turn.own_draft, chars),
+            "drafts": [self._draft(shown.label, shown.key, chars) for shown in turn.drafts],
+        }
+
     def _draft(self, label: str, key: str, chars: int | None) -> "_Draft":
         prose = self.recall(key).prose
-        # A draft must not be able to close its own frame and speak as the prompt.
-        return _Draft(label, clip(prose.text, chars).replace("</draft", "<\\/draft"), prose.answer)
+        failed = [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified]
+        return _Draft(label, _framed(clip(prose.text, chars)), prose.answer and _framed(prose.answer), failed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +139,7 @@ class _Draft:
     label: str
     text: str
     position: str | None
+    failed_quotes: Sequence[str]
 
 
 def clip(text: str, chars: int | None) -> str:
@@ -118,6 +147,24 @@ def clip(text: str, chars: int | None) -> str:
     if chars is None or len(text) <= chars:
         return text
     return f"{text[: chars * 2 // 3]}\n[…]\n{text[-(chars // 3) :]}"
+
+
+def _framed(text: str) -> str:
+    """Material must not be able to close its own frame and speak as the prompt."""
+    return text.replace("</draft", "<\\/draft").replace("</passage", "<\\/passage")
+
+
+def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:
+    """As many as fit. They are never cut, since a quote across a cut would not verify."""
+    sizes = accumulate(len(passage.text) for passage in passages)
+    fitting = (
+        passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars
+    )
+    return [replace(passage, text=_framed(passage.text)) for passage in fitting]
+
+
+def _clip_results(messages: Sequence[Message], chars: int) -> list[Message]:
+    return [replace(m, content=clip(m.content, chars)) if m.role == "tool" else m for m in messages]
 
 
 def _as_seen_by(agent_id: str, exchange: Exchange) -> dict[str, Any]:

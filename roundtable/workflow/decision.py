@@ -1,7 +1,7 @@
 """The manager's reply: the schema that asks for it, and a lenient reading of what comes back."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from roundtable.domain.text import excerpt
 from roundtable.models.json_replies import json_values
 
 KINDS = ("clarification", "direct", "dispatch", "finish")
+GENERAL_QUESTION = "What else should I know about the goal, the constraints or the result that you want?"
 
 # These go into checkpoints and events, which must stay small whatever a model writes.
 _REASON_CHARS = 200
@@ -56,6 +57,17 @@ def read_decision(text: str, *, cut_off: bool = False) -> Decision | None:
     return None
 
 
+def clarification_question(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A seat's question, held to the same bounds as the manager's."""
+    asked = _decision("clarification", fields)
+    return {
+        "question": asked.question or GENERAL_QUESTION,
+        "missing_fields": asked.missing_fields,
+        "options": asked.options,
+        "assumption": asked.assumption or None,
+    }
+
+
 def match_seat(name: str, seat_ids: Sequence[str]) -> str | None:
     """The one seat that a name can mean, whatever its case, quotes and spaces."""
     if name in seat_ids:
@@ -64,7 +76,7 @@ def match_seat(name: str, seat_ids: Sequence[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def _decision(kind: str, reply: dict[str, Any]) -> Decision:
+def _decision(kind: str, reply: Mapping[str, Any]) -> Decision:
     seats = [seat if isinstance(seat, dict) else {"id": seat} for seat in _items(reply.get("seats"))]
     return Decision(
         kind,

@@ -1,14 +1,13 @@
 """What all executors share."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from roundtable.workflow.state import SEAT_ROUND, RoundtableState
-from roundtable.workflow.turns import Adapter, Context, Spoken, StepFailedError, Turn
+from roundtable.workflow.state import SEAT_ROUND, WAITING_INPUT, RoundtableState
+from roundtable.workflow.turns import Adapter, Context, PausedError, Spoken, StepFailedError, Turn, together
 
-Outcome = Spoken | StepFailedError
+Outcome = Spoken | StepFailedError | PausedError
 
 
 class Executor(ABC):
@@ -33,17 +32,11 @@ class Executor(ABC):
     async def attempt(self, turn: Turn) -> Outcome:
         try:
             return await self.adapter.run_seat_turn(turn)
-        except StepFailedError as failure:
-            return failure
+        except (StepFailedError, PausedError) as stop:
+            return stop
 
     async def attempt_together(self, turns: Sequence[Turn]) -> list[Outcome]:
-        """Outcomes in the order of the turns, so that nothing depends on who finished first."""
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self.attempt(turn)) for turn in turns]
-        except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        return [task.result() for task in tasks]
+        return await together([self.attempt(turn) for turn in turns])
 
     async def begin_round(self, ctx: Context, plan: dict[str, Any]) -> None:
         state = self.state
@@ -53,6 +46,10 @@ class Executor(ABC):
         data = {"round": state.round, "seats": seats, "execution_mode": plan["execution_mode"]}
         await ctx.yield_output({"type": "round.started", "data": data})
         await self.go_to(ctx, SEAT_ROUND, decision="dispatch")
+
+    async def wait(self, ctx: Context, questions: Sequence[dict[str, Any]], **message: Any) -> None:
+        self.state.status = WAITING_INPUT
+        await self.go_to(ctx, WAITING_INPUT, questions=questions, **message)
 
     async def go_to(self, ctx: Context, stage: str, **message: Any) -> None:
         self.state.stage = stage

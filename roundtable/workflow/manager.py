@@ -4,18 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 from roundtable.domain.text import excerpt
-from roundtable.workflow.decision import Decision, decision_schema, match_seat, read_decision
+from roundtable.workflow.decision import (
+    GENERAL_QUESTION,
+    Decision,
+    decision_schema,
+    match_seat,
+    read_decision,
+)
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.state import (
+    CODE_TASK,
     MANAGER_DISPATCH,
     SYNTHESIS,
     VALIDATION,
-    WAITING_INPUT,
     RoundtableState,
 )
 from roundtable.workflow.turns import Clarification, Context, Repair, Shown, Turn
-
-GENERAL_QUESTION = "What else should I know about the goal, the constraints or the result that you want?"
 
 
 class ManagerDispatchExecutor(Executor):
@@ -40,6 +44,8 @@ class ManagerDispatchExecutor(Executor):
         if decision.kind == "direct":
             state.stop_reason, state.answer_key = "direct", key
             await self.go_to(ctx, VALIDATION, decision="direct")
+        elif decision.kind == "code":
+            await self.go_to(ctx, CODE_TASK, decision="code")
         elif decision.kind == "finish":
             state.stop_reason = "finished"
             await self.go_to(ctx, SYNTHESIS, decision="finish")
@@ -49,6 +55,8 @@ class ManagerDispatchExecutor(Executor):
     async def _decide(self, task: str) -> tuple[Decision, str | None]:
         """The decision, and the key of the reply that holds it."""
         state = self.state
+        if state.kind == "code" and state.has_code_program:
+            return Decision("code", "The table has a program for code tasks.", source="caller"), None
         if state.round == 0 and state.force_panel:
             return Decision("dispatch", "The caller asked for the full panel.", source="caller"), None
         if state.round == 0 and not state.dispatch_contract_enabled:
@@ -68,7 +76,10 @@ class ManagerDispatchExecutor(Executor):
 
     def _turn(self, task: str) -> Turn:
         state = self.state
-        kinds = ["dispatch", "finish"] if state.round else ["direct", "dispatch"]
+        if state.round:
+            kinds = ["dispatch", "finish"]
+        else:
+            kinds = ["dispatch"] if state.has_material else ["direct", "dispatch"]
         if self._may_ask():
             kinds.insert(0, "clarification")
         return Turn(
@@ -96,12 +107,19 @@ class ManagerDispatchExecutor(Executor):
             return replace(everyone, assumption=_assumption(decision.question, decision.assumption))
         if decision.kind == "direct" and state.round:
             return replace(decision, kind="finish", source="rule")
-        if decision.kind == "direct" and not decision.answer:
-            await ctx.yield_output({"type": "direct.skipped", "data": {"reason": "no_text"}})
+        if decision.kind == "direct" and (reason := self._why_not_direct(decision)):
+            await ctx.yield_output({"type": "direct.skipped", "data": {"reason": reason}})
             return everyone
         if decision.kind == "finish" and not state.round:
             return everyone
         return decision
+
+    def _why_not_direct(self, decision: Decision) -> str | None:
+        if self.state.kind == "code":
+            return "code_task"
+        if self.state.expects_files:
+            return "expected_files"
+        return None if decision.answer else "no_text"
 
     def _plan(self, decision: Decision) -> dict[str, Any]:
         plan: dict[str, Any] = {
@@ -117,7 +135,9 @@ class ManagerDispatchExecutor(Executor):
             plan["options"] = list(decision.options)
             plan["assumption"] = decision.assumption or None
         elif decision.kind == "dispatch":
-            in_turn = decision.sequential and self.state.mode == "structured"
+            # Seats that write to one workspace at once would undo each other's work.
+            writes = self.state.kind == "code" or self.state.expects_files
+            in_turn = writes or (decision.sequential and self.state.mode == "structured")
             plan["execution_mode"] = "sequential" if in_turn else "parallel"
             plan["seats"] = [{"id": seat, "brief": brief} for seat, brief in self._briefs(decision).items()]
         return plan
@@ -140,25 +160,22 @@ class ManagerDispatchExecutor(Executor):
         if not str(plan.get("clarification_prompt") or "").strip():
             plan["clarification_prompt"] = GENERAL_QUESTION
             plan["reason"] = "checkpoint_clarification_prompt_missing"
-        state.status = WAITING_INPUT
         state.selected_seat_agent_ids = []
         question = {
             "key": question_key(state),
             "agent_id": state.manager_agent_id,
-            "stage": MANAGER_DISPATCH,
             "question": plan["clarification_prompt"],
             "missing_fields": plan.get("missing_fields") or [],
             "options": plan.get("options") or [],
             "assumption": plan.get("assumption"),
         }
-        await self.go_to(
+        await self.wait(
             ctx,
-            WAITING_INPUT,
+            [question],
             decision="clarification",
             replayed=replayed,
             reason=plan.get("reason"),
             clarification_prompt=plan["clarification_prompt"],
-            questions=[question],
         )
 
 
@@ -168,7 +185,7 @@ def holds_question(state: RoundtableState) -> bool:
 
 
 def question_key(state: RoundtableState) -> str:
-    return f"question/{len(state.clarification_keys) + 1}"
+    return f"{state.key_prefix}question/{len(state.clarification_keys) + 1}"
 
 
 def take_in(state: RoundtableState, key: str, clarification: Clarification) -> None:

@@ -17,6 +17,7 @@ from roundtable.workflow.turns import StepFailedError
 SYSTEM_VARIABLES = frozenset(("agent", "seats", "mode", "vote", "max_rounds", "output_schema"))
 VARIABLES = SYSTEM_VARIABLES.union(
     ("task", "clarifications", "assumptions", "history", "round", "own_draft", "drafts"),
+    ("sources", "passages", "workspace", "expected_files", "tools", "actions"),
     ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
 )
 

@@ -23,7 +23,7 @@ class PeerRankingExecutor(Executor):
         places: defaultdict[str, list[float]] = defaultdict(list)
         for (seat, labels), outcome in zip(views.items(), outcomes, strict=True):
             if not isinstance(outcome, Spoken):
-                state.warn(f"{seat} did not rank the drafts. {outcome.message}")
+                state.warn(f"{seat} did not rank the drafts. {outcome}")
                 continue
             state.warn(*outcome.notes)
             if not (ballot := seats_named(outcome.prose.answer or "", labels)):

@@ -35,7 +35,7 @@ def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[Spoken, Prose]:
 def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     assert state.stop_reason
     _, prose = answer_of(state, adapter)
-    if state.stop_reason == "direct":
+    if not state.drafts:
         tally = Tally(_direct_verdict(state, prose), [], [])
     elif state.vote:
         tally = count(state.drafts)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from roundtable.workflow.executor import Executor, Outcome
 from roundtable.workflow.labels import anonymise
+from roundtable.workflow.manager import take_in
 from roundtable.workflow.positions import position_of
 from roundtable.workflow.state import MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
-from roundtable.workflow.turns import Context, Shown, Spoken, StepFailedError, Turn
+from roundtable.workflow.turns import Context, PausedError, Shown, Spoken, StepFailedError, Turn
 from roundtable.workflow.vote import stop_reason
 
 
@@ -24,6 +25,12 @@ class SeatRoundExecutor(Executor):
         else:
             turns = [self._turn(task, seat, brief, keys) for seat, brief in briefs.items()]
             outcomes = dict(zip(briefs, await self.attempt_together(turns), strict=True))
+        # Pauses open together, once the other seats have finished. After the answers this step runs again.
+        if asked := [
+            q for stop in outcomes.values() if isinstance(stop, PausedError) for q in stop.questions
+        ]:
+            await self.wait(ctx, asked)
+            return
         self._take_in(outcomes)
 
         state.stop_reason = stop_reason(state, before)
@@ -43,6 +50,8 @@ class SeatRoundExecutor(Executor):
             outcomes[seat] = outcome = await self.attempt(self._turn(task, seat, brief, keys))
             if isinstance(outcome, Spoken):
                 keys[seat] = outcome.key
+            elif isinstance(outcome, PausedError):
+                break
         return outcomes
 
     def _turn(self, task: str, seat: str, brief: str, keys: Mapping[str, str]) -> Turn:
@@ -68,15 +77,19 @@ class SeatRoundExecutor(Executor):
                 drafts[seat] = self._draft(seat, outcome)
             else:
                 drafts.pop(seat, None)
-                state.absent[seat] = outcome.message
+                state.absent[seat] = str(outcome)
         if not drafts:
             raise _nobody_left(outcomes)
+        this_round = f"{state.key_prefix}r{state.round}/"
+        for key in sorted(key for key in self.adapter.closed if key.startswith(this_round)):
+            take_in(state, key, self.adapter.closed[key])
         # The table's order, since a tie goes to the seat listed first.
         state.drafts = {seat: drafts[seat] for seat in state.seat_agent_ids if seat in drafts}
 
     def _draft(self, seat: str, spoken: Spoken) -> Draft:
         state = self.state
         state.warn(*spoken.notes)
+        state.assume(*spoken.assumptions)
         if reason := state.absent.pop(seat, None):
             state.warn(f"{seat} missed a round, and came back. {reason}")
         if spoken.cut_off:

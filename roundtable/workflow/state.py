@@ -16,6 +16,7 @@ WAITING_INPUT = "waiting_input"
 SEAT_ROUND = "seat_round"
 PEER_RANKING = "peer_ranking"
 SYNTHESIS = "synthesis"
+CODE_TASK = "code_task"
 VALIDATION = "validation"
 DONE = "done"
 
@@ -55,7 +56,14 @@ class RoundtableState(BaseModel):
     schema_repair_enabled: bool = True
     dispatch_contract_enabled: bool = True
     force_panel: bool = False
+    kind: str = "general"
+    has_code_program: bool = False
+    # Sources or a workspace, which only seats can read.
+    has_material: bool = False
+    expects_files: bool = False
     seed: str = ""
+    # Set for a table that sits at another, whose journal it shares.
+    key_prefix: str = ""
 
     # Where it stands.
     status: str = "running"
@@ -104,20 +112,26 @@ class RoundtableState(BaseModel):
 
     def key(self, agent_id: str, *detail: object, round: int | None = None) -> str:  # noqa: A002
         """The journal key of a turn. It depends on nothing but the turn's place in the run."""
-        place = "/".join((f"r{self.round if round is None else round}", agent_id, *map(str, detail)))
+        number = self.round if round is None else round
+        place = "/".join((f"{self.key_prefix}r{number}", agent_id, *map(str, detail)))
         return f"{place}#{self.attempts[place]}" if place in self.attempts else place
 
     def try_again(self, keys: Iterable[str]) -> None:
         """Give these turns fresh keys, so that a resume does not replay their failure."""
         for key in keys:
-            place = key.partition("#")[0]
+            place = place_of(key)
             self.attempts[place] = self.attempts.get(place, 1) + 1
 
     def warn(self, *warnings: str) -> None:
         _note(self.warnings, warnings)
 
-    def assume(self, assumption: str) -> None:
-        _note(self.assumptions, [assumption])
+    def assume(self, *assumptions: str) -> None:
+        _note(self.assumptions, assumptions)
+
+
+def place_of(key: str) -> str:
+    """A turn's key without its attempt."""
+    return key.partition("#")[0]
 
 
 def check_version(version: object) -> None:

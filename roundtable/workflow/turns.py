@@ -1,11 +1,15 @@
 """What an executor asks of the world, and what it gets back."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from roundtable.domain.runs import Artifact, Citation
 from roundtable.models.prose import Prose, read_prose
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,7 @@ class Spoken:
     text: str
     cut_off: bool = False
     notes: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
 
     @cached_property
     def prose(self) -> Prose:
@@ -73,14 +78,37 @@ class StepFailedError(Exception):
         self.code, self.message, self.keys = code, message, keys
 
 
+class PausedError(Exception):
+    """A turn cannot go on without a person. Once they have answered, it is made again from its record."""
+
+    def __init__(self, questions: Sequence[dict[str, Any]]) -> None:
+        super().__init__()
+        self.questions = questions
+
+
+async def together(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+    """Results in the order given, so that nothing depends on who finished first. An error stops the rest."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(item) for item in work]
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
 class Adapter(Protocol):
     """An executor's only way to the world."""
 
     @property
     def output_schema(self) -> Mapping[str, Any] | None: ...
 
+    @property
+    def closed(self) -> Mapping[str, Clarification]:
+        """The run's closed questions, by key."""
+        ...
+
     async def run_seat_turn(self, turn: Turn) -> Spoken:
-        """Make the turn, or return its record. Raises `StepFailedError` if its model failed."""
+        """Make the turn, or return its record. Raises `StepFailedError` or `PausedError`."""
         ...
 
     def recall(self, key: str) -> Spoken | None:
@@ -93,6 +121,16 @@ class Adapter(Protocol):
     def output_problems(self, data: Any) -> list[str]:
         """Why `data` does not fit the output schema."""
         ...
+
+    async def citations(self, key: str) -> list[Citation]:
+        """The quotes in a recorded turn, each looked up in its source."""
+        ...
+
+    async def unmet_files(self) -> list[str]:
+        """What is wrong with each expected file."""
+        ...
+
+    async def artifacts(self) -> list[Artifact]: ...
 
 
 class Context(Protocol):

@@ -1,27 +1,48 @@
-"""The last step: give the answer its checked data, and hand over the result."""
+"""The last step: check the expected files, the data and the quotes, and hand over the result."""
 
 from dataclasses import replace
 from typing import Any
 
+from roundtable.domain.runs import Citation
 from roundtable.models.json_replies import json_values
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.result import answer_of, conclude
-from roundtable.workflow.state import DONE, VALIDATION
+from roundtable.workflow.state import DONE, VALIDATION, place_of
 from roundtable.workflow.turns import Context, Repair, StepFailedError, Turn
 
 
 class ValidationExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
-        data = None
-        if self.adapter.output_schema is not None:
+        state, data = self.state, None
+        if state.expects_files or self.adapter.output_schema is not None:
             try:
-                data = await self._data(task)
+                data = await self._validate(task)
             except StepFailedError as failure:
                 await ctx.yield_output({"type": "validation.failed", "data": {"reason": failure.message}})
                 raise
             await ctx.yield_output({"type": "validation.passed", "data": {}})
-        self.state.status = "succeeded"
-        await self.go_to(ctx, DONE, result=conclude(self.state, self.adapter, data))
+        citations = await self._citations()
+        result = conclude(state, self.adapter, data)
+        result.citations, result.artifacts = citations, await self.adapter.artifacts()
+        state.status = "succeeded"
+        await self.go_to(ctx, DONE, result=result)
+
+    async def _validate(self, task: str) -> Any:
+        if self.state.expects_files and (problems := await self.adapter.unmet_files()):
+            raise StepFailedError("expected_file_missing", " ".join(problems))
+        return None if self.adapter.output_schema is None else await self._data(task)
+
+    async def _citations(self) -> list[Citation]:
+        """The answer's own, or if it has none, those of the drafts that it rests on."""
+        state, behind = self.state, list[Citation]()
+        for seat, draft in state.drafts.items():
+            cited = await self.adapter.citations(draft.key)
+            behind += [citation for citation in cited if citation not in behind]
+            if failed := sum(not citation.verified for citation in cited):
+                state.warn(
+                    f"{failed} of the {len(cited)} quotes in the last draft of {seat} could not be verified."
+                )
+        return await self.adapter.citations(state.answer_key or "") or behind
 
     async def _data(self, task: str) -> Any:
         """The data gets one request and one repair. A chair's request was part of its prompt."""
@@ -42,7 +63,7 @@ class ValidationExecutor(Executor):
         )
         tried = []
         # A resume after `invalid_output` always asks again.
-        if spoken.key != state.key(chair) or "#" in turn.key:
+        if spoken.key != state.key(chair) or place_of(turn.key) != turn.key:
             spoken = await self.hear(turn)
             data, problems = self._read(spoken.text, spoken.cut_off)
         if problems and state.schema_repair_enabled:

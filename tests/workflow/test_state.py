@@ -4,7 +4,7 @@ import pytest
 
 from roundtable.runtime import advance
 from roundtable.workflow import ManagerDispatchExecutor, RoundtableState
-from roundtable.workflow.manager import GENERAL_QUESTION
+from roundtable.workflow.decision import GENERAL_QUESTION
 from roundtable.workflow.turns import Spoken
 from tests.support.panel import ASK, DISPATCH, Panel, refused, says, table
 

@@ -11,6 +11,13 @@ PK = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "rt_documents",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("layout", sa.JSON(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_rt_documents")),
+    )
+    op.create_table(
         "rt_sessions",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -108,6 +115,7 @@ def upgrade() -> None:
         sa.Column("run_pk", PK, nullable=False),
         sa.Column("type", sa.Text(), nullable=False),
         sa.Column("agent_id", sa.Text(), nullable=True),
+        sa.Column("scope", sa.JSON(), nullable=True),
         sa.Column("key", sa.Text(), nullable=True),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("data", sa.JSON(), nullable=True),

@@ -6,10 +6,9 @@ from typing import Any
 
 from roundtable.domain.text import clean_text
 from roundtable.models.prose import settled_text
-from roundtable.runtime.live import Hub, live_event
+from roundtable.runtime.turns.scribe import Scribe
 from roundtable.workflow.turns import Turn
 from roundtable_store.ids import new_id
-from roundtable_store.runs import RunRow
 
 # Finding the settled text reads the whole reply so far, so tokens go out in small batches.
 _BATCH_SECONDS = 0.03
@@ -18,20 +17,27 @@ _BATCH_SECONDS = 0.03
 class Broadcast:
     """The deltas of one message add up to the text of its `turn.completed`."""
 
-    def __init__(self, hub: Hub, row: RunRow, turn: Turn) -> None:
+    def __init__(self, scribe: Scribe, turn: Turn) -> None:
         self.message_id: str | None = None
-        self._hub, self._row, self._turn = hub, row, turn
+        self._scribe, self._turn = scribe, turn
         self._raw = self._sent = ""
         self._timer: asyncio.TimerHandle | None = None
 
     def listen(self) -> Callable[[str], None] | None:
         is_prose = self._turn.schema is None
-        return self._receive if is_prose and self._hub.is_watched(self._row.head.pk) else None
+        return self._receive if is_prose and self._scribe.is_watched else None
 
-    def discard(self, reason: str) -> None:
+    def discard(self, reason: str | None) -> None:
         self.stop()
         self._publish("turn.discarded", {"message_id": self.message_id, "reason": reason})
         self.message_id, self._raw, self._sent = None, "", ""
+
+    def withdraw(self) -> None:
+        """What was sent is not the turn's text after all, though nothing failed."""
+        if self.message_id:
+            self.discard(None)
+        self.stop()
+        self._raw = ""
 
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
         self._publish("model.loading", {"model": model, "step": step, "done": done, "total": total})
@@ -60,7 +66,7 @@ class Broadcast:
     def _show(self, text: str) -> None:
         if not text.startswith(self._sent):
             raw = self._raw
-            self.discard("The start of the reply turned out not to be part of it.")
+            self.withdraw()
             self._raw = raw
         if new := text[len(self._sent) :]:
             self.message_id = self.message_id or new_id()
@@ -70,5 +76,4 @@ class Broadcast:
             self._sent = text
 
     def _publish(self, kind: str, data: dict[str, Any]) -> None:
-        event = live_event(self._row, kind, self._turn.agent_id, {"turn": self._turn.key, **data})
-        self._hub.publish(self._row.head.pk, event)
+        self._scribe.publish(kind, self._turn.agent_id, {"turn": self._turn.key, **data})

@@ -1,0 +1,56 @@
+"""What a run's closed pauses tell it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from roundtable.tools.protocol import InputAnswer
+from roundtable.workflow.turns import Clarification
+from roundtable_store.pauses import PauseRow
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    approved: bool
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Closed:
+    """A pause that expired and failed its run is not here, so a resume asks it again."""
+
+    clarifications: dict[str, Clarification] = field(default_factory=dict)
+    inputs: dict[str, InputAnswer] = field(default_factory=dict)
+    reruns: dict[str, Ruling] = field(default_factory=dict)
+    # By call id. The others are by the pause's key.
+    approvals: dict[str, Ruling] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, pauses: Iterable[PauseRow]) -> "Closed":
+        closed = cls()
+        for pause in pauses:
+            if pause.status == "answered" or (pause.status, pause.on_timeout) == ("expired", "assume"):
+                closed._add(pause)
+        return closed
+
+    def _add(self, pause: PauseRow) -> None:
+        answer = pause.answer or {}
+        text, data = answer.get("text"), answer.get("data")
+        if pause.kind == "clarification":
+            said = "\n".join(filter(None, [text, data and json.dumps(data, ensure_ascii=False)]))
+            asked = pause.request
+            self.clarifications[pause.key] = Clarification(
+                asked["question"], said or None, asked["assumption"]
+            )
+        elif pause.kind == "elicitation":
+            self.inputs[pause.key] = InputAnswer(answer.get("action") == "accept", text, data)
+        elif pause.kind == "approval":
+            self.approvals |= _rulings(pause)
+        else:
+            (self.reruns[pause.key],) = _rulings(pause).values()
+
+
+def _rulings(pause: PauseRow) -> dict[str, Ruling]:
+    if pause.answer is None:  # Silence never approves.
+        return {call["call_id"]: Ruling(False, "Nobody answered in time.") for call in pause.request["calls"]}
+    return {d["call_id"]: Ruling(d["decision"] == "approve", d["reason"]) for d in pause.answer["decisions"]}

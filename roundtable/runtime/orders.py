@@ -1,0 +1,151 @@
+"""What a caller asks for, checked and turned into what is stored with the run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.runs import ExpectedFile
+from roundtable.domain.table import Table
+from roundtable.domain.text import clean_text, fingerprint
+from roundtable.runtime import inputs
+from roundtable.runtime.sources import Source
+from roundtable.tools.toolbox import Needs
+from roundtable.tools.workspace.outputs import check_expected_path
+
+TableSource = Table | str | PathLike[str] | None
+Expected = str | PathLike[str] | Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A launch as the caller gave it."""
+
+    table: TableSource
+    task: str
+    request_id: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tenant_id: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    model: str | None = None
+    force_panel: bool = False
+    sources: Source | Sequence[Source] | None = None
+    workspace: str | PathLike[str] | None = None
+    expected_files: Expected | Sequence[Expected] | None = None
+    context: Any = None
+    kind: Literal["general", "code"] = "general"
+    task_type: str | None = None
+
+
+class Options(BaseModel):
+    """The part of a launch that only some runs have. Only what differs from the defaults is stored."""
+
+    force_panel: bool = False
+    joins_session: bool = False
+    sources: str | None = None
+    workspace: str | None = None
+    expected_files: list[ExpectedFile] = []
+    context: Any = None
+    kind: str = "general"
+    task_type: str | None = None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(bool(self.sources), bool(self.workspace), bool(self.expected_files), self.kind == "code")
+
+
+def table_of(source: TableSource) -> Table:
+    if not isinstance(source, Table | str | PathLike | None):
+        raise InvalidInputError("The table must be a Table, a file's path or a built-in table's name.")
+    return source if isinstance(source, Table) else Table.load("default" if source is None else source)
+
+
+def options_of(order: Order, earlier: Options | None) -> Options:
+    """All but new sources, which are slow to read. A follow-up keeps the `earlier` sources and workspace."""
+    if order.kind not in ("general", "code"):
+        raise InvalidInputError("The kind must be 'general' or 'code'.")
+    options = Options(
+        force_panel=bool(order.force_panel),
+        joins_session=order.session_id is not None,
+        sources=earlier.sources if earlier and order.sources is None else None,
+        workspace=(earlier.workspace if earlier else None)
+        if order.workspace is None
+        else _folder(order.workspace),
+        expected_files=[
+            _expected_file(item) for item in _one_or_many("expected_files", order.expected_files)
+        ],
+        context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
+        kind=order.kind,
+        task_type=inputs.name("task_type", order.task_type),
+    )
+    if not options.workspace and (options.expected_files or options.kind == "code"):
+        raise InvalidInputError("A code task, or one with expected files, needs a workspace.")
+    return options
+
+
+def sources_of(order: Order) -> list[str]:
+    sources = _one_or_many("sources", order.sources)
+    if not all(isinstance(source, str | PathLike) and fspath(source) for source in sources):
+        raise InvalidInputError("Each source must be a path or a URL.")
+    return [fspath(source) for source in sources]
+
+
+def content_hash(order: Order, task: str, session_id: str | None, options: Options) -> str:
+    """Addresses, metadata and context may differ between two tries of one request, so they do not count."""
+    table: Any = order.table
+    if isinstance(table, Table):
+        table = table.model_dump(
+            mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"}
+        )
+    elif table is not None:
+        table = str(table)
+    asked = options.model_dump(
+        exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"}
+    )
+    workspace = order.workspace and options.workspace
+    return fingerprint([task, table, order.model, session_id, asked, sources_of(order), workspace])
+
+
+def _one_or_many(field: str, value: Any) -> list[Any]:
+    if value is None or isinstance(value, str | PathLike | Mapping):
+        return [] if value is None else [value]
+    try:
+        return list(value)
+    except TypeError:
+        raise InvalidInputError(f"{field} must be a list.") from None
+
+
+def _folder(given: str | PathLike[str]) -> str:
+    if not isinstance(given, str | PathLike) or not fspath(given).strip():
+        raise InvalidInputError("The workspace must be a folder's path.")
+    try:
+        folder = Path(given).expanduser().resolve()
+        if clean_text(str(folder)) != str(folder):
+            raise ValueError("its name is not valid UTF-8")
+        folder.mkdir(exist_ok=True)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
+        raise InvalidInputError(
+            f"Cannot use {clean_text(fspath(given))} as the workspace: {cause}."
+        ) from None
+    return str(folder)
+
+
+def _expected_file(item: Any) -> ExpectedFile:
+    fields = {"path": fspath(item)} if isinstance(item, str | PathLike) else item
+    try:
+        expected = ExpectedFile.model_validate(
+            inputs.json_data("expected file", fields, limits.METADATA_CHARS)
+        )
+    except ValidationError:
+        raise InvalidInputError(
+            'Each expected file must be a path, or {"path": ..., "contains": ...}.'
+        ) from None
+    check_expected_path(expected.path)
+    return expected

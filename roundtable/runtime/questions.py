@@ -1,0 +1,41 @@
+"""The pauses that a turn can ask for. Each is the dict that `park` stores."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roundtable.domain.text import clean_json
+from roundtable.tools.protocol import InputRequest
+
+Question = dict[str, Any]
+
+RUN_AGAIN, SKIP = "run again", "skip"
+
+
+def approval(key: str, agent_id: str, calls: Sequence[Mapping[str, Any]]) -> Question:
+    tools = ", ".join(dict.fromkeys(call["tool"] for call in calls))
+    return _question("approval", key, agent_id, f"May {agent_id} run {tools}?", calls=list(calls))
+
+
+def unknown_outcome(key: str, agent_id: str, call: Mapping[str, Any]) -> Question:
+    text = (
+        f"The run stopped while {call['tool']} was working, so the call may or may not have taken effect. "
+        "Check, then run it again or skip it."
+    )
+    return _question("unknown_outcome", key, agent_id, text, calls=[call], options=[RUN_AGAIN, SKIP])
+
+
+def elicitation(key: str, agent_id: str, request: InputRequest) -> Question:
+    return _question(
+        "elicitation",
+        key,
+        agent_id,
+        request.message,
+        answer_schema=request.schema,
+        missing_fields=list((request.schema or {}).get("required", ())),
+        url=request.url,
+        needs_text=request.needs_text,
+    )
+
+
+def _question(kind: str, key: str, agent_id: str, text: str, **more: Any) -> Question:
+    return dict(clean_json({"kind": kind, "key": key, "agent_id": agent_id, "question": text, **more}))

@@ -1,0 +1,59 @@
+"""A run's sources in the store: their text by hash, and the list that names them."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from urllib.parse import urlsplit
+
+from roundtable.domain.text import clean_json, fingerprint
+from roundtable.domain.tooling import WebConfig
+from roundtable.tools.sources.documents import Document
+from roundtable.tools.sources.gather import gather
+from roundtable.tools.web.download import download
+from roundtable_store import Store
+from roundtable_store.transaction import Transaction
+
+Source = str | PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class SourceList:
+    """Each source's id with its document's digest, and what could not be read."""
+
+    documents: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class StoredShelf:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def has(self, digests: Collection[str]) -> set[str]:
+        return await self._store.documents.stored(digests)
+
+    async def get(self, digest: str) -> Document:
+        return Document(digest, *await self._store.documents.get(digest))
+
+    async def put(self, document: Document) -> None:
+        await self._store.documents.put(document.digest, document.text, document.layout)
+
+    async def take_in(self, sources: Sequence[Source], web: WebConfig) -> str:
+        """Read these files, folders and URLs. Returns the hash of their list, which many runs may share."""
+
+        async def named_by_the_caller(url: str) -> tuple[bytes, str | None]:
+            # The guard is against addresses that a model picks. It still holds for redirects elsewhere.
+            return await download(url, [*web.allow_hosts, urlsplit(url).hostname or ""])
+
+        gathered = await gather(sources, self, named_by_the_caller)
+        content = clean_json({"documents": gathered.documents, "warnings": gathered.warnings})
+        digest = fingerprint(content)
+
+        async def add(tx: Transaction) -> None:
+            self._store.snapshots.add(tx, digest, json.dumps(content, ensure_ascii=False))
+
+        await self._store.writer.write(add)
+        return digest
+
+    async def source_list(self, digest: str | None) -> SourceList:
+        return SourceList(**json.loads(await self._store.snapshots.get(digest))) if digest else SourceList()

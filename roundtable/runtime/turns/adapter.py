@@ -1,0 +1,142 @@
+"""The workflow's way to the world: look in the journal, make the turn if need be, and record its outcome."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from roundtable.domain.runs import Artifact, Citation, Usage
+from roundtable.runtime import entries
+from roundtable.runtime.casting import Cast
+from roundtable.runtime.turns.broadcast import Broadcast
+from roundtable.runtime.turns.code_task import hand_to_program
+from roundtable.runtime.turns.conversation import converse
+from roundtable.runtime.turns.nested import convene
+from roundtable.runtime.turns.scribe import Note, Scribe
+from roundtable.runtime.turns.sitting import Sitting
+from roundtable.runtime.turns.work import Work
+from roundtable.tools.threads import in_thread
+from roundtable.tools.workspace import outputs
+from roundtable.workflow.briefing import Briefing
+from roundtable.workflow.state import CODE_TASK, SEAT_ROUND, RoundtableState, place_of
+from roundtable.workflow.turns import Clarification, Spoken, Turn
+from roundtable_store.journal import Entry
+from roundtable_store.transaction import RunHead, Transaction
+
+_SOURCES_LISTED = 50
+
+
+class JournalledAdapter:
+    """Serves one table of a run: the run's own, or one that sits at it."""
+
+    def __init__(self, work: Work, cast: Cast, state: RoundtableState) -> None:
+        self._work, self._cast, self._state = work, cast, state
+        self._is_outermost = not cast.place.scope
+        self._scribe = Scribe(work, cast.place.scope)
+        self._heard: dict[str, Spoken] = {}
+        self._checked: dict[str, list[Citation]] = {}
+        history = work.record.history.exchanges if self._is_outermost else ()
+        briefing = Briefing(cast.snapshot.script, history, state, self.closed, self._spoken, self._checked)
+        self._sitting = Sitting(work, cast, state, self._scribe, briefing)
+
+    @property
+    def output_schema(self) -> Mapping[str, Any] | None:
+        return self._cast.place.table.output_schema
+
+    @property
+    def closed(self) -> Mapping[str, Clarification]:
+        return self._work.record.closed.clarifications
+
+    def output_problems(self, data: Any) -> list[str]:
+        return self._cast.snapshot.output_problems(data)
+
+    def recall(self, key: str) -> Spoken | None:
+        entry = self._scribe.find(key)
+        return self._spoken(key) if entry and entry.kind == entries.REPLY else None
+
+    async def citations(self, key: str) -> list[Citation]:
+        if key not in self._checked:
+            entry = self._work.record.journal[key]
+            prose = self._spoken(key).prose if entry.data["stage"] == SEAT_ROUND else entries.shown(entry)
+            self._checked[key] = await self._work.citations(prose.text)
+        return self._checked[key]
+
+    async def unmet_files(self) -> list[str]:
+        root, expected = self._work.workspace, self._work.options.expected_files
+        return await in_thread(lambda: outputs.unmet(root, expected)) if root else []
+
+    async def artifacts(self) -> list[Artifact]:
+        if not (root := self._work.workspace):
+            return []
+        paths = {path for result in self._work.tool_results() for path in result.data.get("files", ())}
+        paths.update(file.path for file in self._work.options.expected_files)
+        return await in_thread(lambda: outputs.artifacts(root, paths))
+
+    def open_thread(self, agent_id: str) -> str:
+        store, thread_id = self._work.services.store, f"{self._state.session_id}/{agent_id}"
+
+        async def bind(tx: Transaction, run: RunHead) -> None:
+            store.participants.open_thread(tx, run.session_pk, agent_id, thread_id)
+
+        # The agents of an inner table are no participants of the session.
+        if self._is_outermost:
+            store.writer.post(self._work.claim.lease, bind)
+        return thread_id
+
+    async def run_seat_turn(self, turn: Turn) -> Spoken:
+        entry = self._scribe.find(turn.key) or await self._make(turn)
+        if entry.kind == entries.FAILURE:
+            raise entries.failure_of(entry)
+        return self._spoken(turn.key)
+
+    def _spoken(self, key: str) -> Spoken:
+        if key not in self._heard:
+            self._heard[key] = entries.spoken_of(self._work.record.journal[key])
+        return self._heard[key]
+
+    async def _make(self, turn: Turn) -> Entry:
+        scribe = self._scribe
+        await scribe.announce(
+            Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round})
+        )
+        broadcast = Broadcast(scribe, turn)
+        try:
+            entry = await self._outcome(await self._with_material(turn), broadcast)
+        finally:
+            broadcast.stop()
+        if entry.kind == entries.REPLY and scribe.is_watched:
+            broadcast.finish(entries.shown(entry).text)
+        data = {"message_id": broadcast.message_id, "usage": self._usage_with_tools(entry)}
+        kind = "turn.completed" if entry.kind == entries.REPLY else "turn.failed"
+        return await scribe.write(
+            entry, Note(kind, turn.agent_id, turn.key, {k: v for k, v in data.items() if v})
+        )
+
+    async def _outcome(self, turn: Turn, broadcast: Broadcast) -> Entry:
+        if turn.stage == CODE_TASK:
+            return await hand_to_program(self._sitting, turn)
+        if turn.stage == SEAT_ROUND and turn.agent_id in self._cast.inner:
+            return await convene(self._sitting, turn, JournalledAdapter)
+        return await converse(self._sitting, turn, broadcast)
+
+    async def _with_material(self, turn: Turn) -> Turn:
+        """Check the quotes in the drafts that the turn will read, and add what the run was given."""
+        work = self._work
+        for key in filter(None, [turn.own_draft, *(shown.key for shown in turn.drafts)]):
+            await self.citations(key)
+        if not (work.options.sources or work.options.workspace):
+            return turn
+        facts = {
+            "sources": list(work.sources.documents)[:_SOURCES_LISTED],
+            "passages": await work.passages() if turn.stage == SEAT_ROUND and work.sources.documents else [],
+            "workspace": bool(work.workspace),
+            "expected_files": work.options.expected_files,
+        }
+        return replace(turn, facts={**turn.facts, **facts})
+
+    def _usage_with_tools(self, outcome: Entry) -> dict[str, Any] | None:
+        """The whole turn's usage, if it took more calls than the one that its outcome records."""
+        place, steps = place_of(outcome.key), list[Usage]()
+        # A turn made again after a failure has reported its earlier calls already.
+        while place == outcome.key and (step := self._scribe.find(f"{place}/model/{len(steps) + 1}")):
+            steps.append(entries.usage_of(step))
+        return sum(steps, entries.usage_of(outcome)).model_dump() if steps else None

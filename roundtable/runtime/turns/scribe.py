@@ -1,0 +1,88 @@
+"""Writing a table's turns to the store, under the run's lease."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from roundtable.domain.runs import Usage, add_costs
+from roundtable.runtime import entries
+from roundtable.runtime.live import live_event
+from roundtable.runtime.turns.work import Work
+from roundtable_store.journal import Entry
+from roundtable_store.transaction import RunHead, Transaction
+from roundtable_store.writer import RunChange
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """An event to store."""
+
+    type: str
+    agent_id: str | None
+    key: str
+    data: dict[str, Any] | None = None
+
+
+class Scribe:
+    def __init__(self, work: Work, scope: tuple[str, ...]) -> None:
+        self._work, self._scope = work, list(scope)
+        self._store, self._lease = work.services.store, work.claim.lease
+
+    @property
+    def is_watched(self) -> bool:
+        return self._work.services.hub.is_watched(self._lease.run_pk)
+
+    def find(self, key: str) -> Entry | None:
+        return self._work.record.journal.get(key)
+
+    def check_lease(self) -> None:
+        """Call before spending: what could not be recorded must not be paid for."""
+        if self._lease.failure:
+            raise self._lease.failure
+
+    async def write(self, entry: Entry, note: Note | None = None) -> Entry:
+        """Commit an entry with its usage and its event."""
+        await self._store.writer.write_owned(self._lease, self._change(entry, note))
+        self._work.record.journal[entry.key] = entry
+        return entry
+
+    def tell(self, note: Note) -> None:
+        """Queue an event, unless its place has it already."""
+        if self._is_new(note):
+            self._store.writer.post(self._lease, self._change(None, note))
+
+    async def announce(self, note: Note) -> None:
+        """Like `tell`, but a watcher gets it before any live event that follows."""
+        if not self.is_watched:
+            self.tell(note)
+        elif self._is_new(note):
+            await self._store.writer.write_owned(self._lease, self._change(None, note))
+
+    def publish(self, kind: str, agent_id: str, data: dict[str, Any]) -> None:
+        """Send an event that is only live."""
+        event = live_event(self._work.claim.row, kind, agent_id, data, self._scope)
+        self._work.services.hub.publish(self._lease.run_pk, event)
+
+    def _is_new(self, note: Note) -> bool:
+        mark, told = (note.type, note.key, (note.data or {}).get("call_id")), self._work.record.told
+        new = mark not in told
+        told.add(mark)
+        return new
+
+    def _change(self, entry: Entry | None, note: Note | None) -> RunChange[None]:
+        async def change(tx: Transaction, run: RunHead) -> None:
+            if entry:
+                self._store.journal.add(tx, run, entry)
+                _charge(run, entries.usage_of(entry))
+            if note:
+                add = self._store.events.add
+                add(tx, run, note.type, note.data, agent_id=note.agent_id, key=note.key, scope=self._scope)
+
+        return change
+
+
+def _charge(run: RunHead, usage: Usage) -> None:
+    run.model_calls += usage.model_calls
+    run.input_tokens += usage.input_tokens
+    run.output_tokens += usage.output_tokens
+    run.cost_usd = add_costs(run.cost_usd, usage.cost_usd)
+    run.estimated |= usage.estimated

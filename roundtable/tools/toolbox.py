@@ -1,0 +1,113 @@
+"""From the names in a seat's `tools` to the tools of this process."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from roundtable.domain.errors import InvalidInputError, SetupError, nearest
+from roundtable.domain.table import Seat, Table
+from roundtable.tools.asking import request_clarification
+from roundtable.tools.function import FunctionTool
+from roundtable.tools.mcp.servers import McpServers, check_server
+from roundtable.tools.protocol import Tool, ToolError
+from roundtable.tools.sources.tools import SOURCE_TOOLS
+from roundtable.tools.web.tools import WEB_TOOLS, can_search, check_search
+from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
+
+GivenTools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    return {tool.spec.name: tool for tool in tools}
+
+
+_SOURCES, _WEB, _WORKSPACE = _by_name(SOURCE_TOOLS), _by_name(WEB_TOOLS), _by_name(WORKSPACE_TOOLS)
+_BUILT_IN = _SOURCES | _WEB | _WORKSPACE | _by_name([request_clarification])
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What a run brings, and so which built-in tools make sense in it."""
+
+    sources: bool = False
+    workspace: bool = False
+    expects_files: bool = False
+    code: bool = False
+
+
+@dataclass(slots=True)
+class Kit:
+    """One seat's tools. A server's are known only once it is connected, so `mcp` has their names."""
+
+    tools: dict[str, Tool] = field(default_factory=dict)
+    # For each server, the tools wanted. None stands for all of them.
+    mcp: dict[str, list[str | None]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Toolbox:
+    def __init__(self, given: GivenTools) -> None:
+        self.servers = McpServers()
+        self.given: dict[str, Tool] = {}
+        named = given.items() if isinstance(given, Mapping) else ((None, fn) for fn in given)
+        for name, fn in named:
+            tool = _as_tool(fn, name)
+            if self.given.setdefault(tool.spec.name, tool) is not tool:
+                raise InvalidInputError(f"Two tools have the name '{tool.spec.name}'.")
+
+    def kit(self, table: Table, seat: Seat, needs: Needs) -> Kit:
+        """Raises `SetupError` if this process lacks a tool. One that the run cannot use is left out."""
+        kit = Kit()
+        for name in tool_names(table, seat, needs):
+            server, _, tool = name.partition(".")
+            if name in self.given:
+                kit.tools[name] = self.given[name]
+            elif server in table.mcp:
+                check_server(server, table.mcp[server])
+                kit.mcp.setdefault(server, []).append(tool or None)
+            elif name not in _BUILT_IN:
+                advice = nearest(name, [*self.given, *_BUILT_IN, *table.mcp])
+                message = f"The seat {seat.id} has the tool '{name}', which was not given to this Roundtable."
+                raise SetupError(f"{message} {advice}", code="unknown_tool")
+            elif _usable(name, table, needs, kit.notes):
+                kit.tools[name] = _BUILT_IN[name]
+        return kit
+
+
+def pick(server: str, served: Mapping[str, Tool], wanted: Sequence[str | None]) -> dict[str, Tool]:
+    """The wanted tools of a server, by the names that the model uses."""
+    for name in filter(None, wanted):
+        if name not in served:
+            raise ToolError(f"The MCP server {server} has no tool '{name}'. {nearest(name, served)}")
+    return _by_name(tool for name, tool in served.items() if name in wanted or None in wanted)
+
+
+def tool_names(table: Table, seat: Seat, needs: Needs) -> list[str]:
+    """The seat's own, and the file tools that a workspace calls for if the table gives none to any seat."""
+    if not needs.workspace or seat.table or any(name in _WORKSPACE for s in table.seats for name in s.tools):
+        return seat.tools
+    added = ["list_files", "read_file"]
+    if needs.code or needs.expects_files:
+        added.append("write_file")
+    if needs.code:
+        added.append("run_command")
+    return [*seat.tools, *added]
+
+
+def _usable(name: str, table: Table, needs: Needs, notes: list[str]) -> bool:
+    if name in _WORKSPACE and not needs.workspace:
+        notes.append("The file and command tools were left out, since the run has no workspace.")
+        return False
+    if name == "web_search":
+        if not can_search(table.web):
+            if not needs.sources:
+                notes.append("web_search was left out, since no search service is set in [web].")
+            return False
+        check_search(table.web)
+    return True
+
+
+def _as_tool(fn: Callable[..., Any], name: str | None) -> Tool:
+    if not isinstance(fn, FunctionTool):
+        return FunctionTool(fn, "high", name)
+    return fn if name in (None, fn.spec.name) else FunctionTool(fn.__wrapped__, fn.risk, name)
