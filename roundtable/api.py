@@ -247,6 +247,10 @@ class Roundtable:
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Driver]:
+        if self._driver and self._driver.loop is not asyncio.get_running_loop():
+            raise InvalidInputError(
+                "This Roundtable is open on another event loop. Use SyncRoundtable in a script."
+            )
         with store_errors():
             yield self._driver or await self._connect()
 

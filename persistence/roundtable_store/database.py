@@ -32,7 +32,13 @@ def database_url(target: str | PathLike[str]) -> URL:
         raise StoreError(f"Only SQLite is supported, not {url.get_backend_name()}.", "invalid_input")
     if not url.database or url.database == ":memory:":
         raise StoreError("The database must be a file, so that runs outlive the process.", "invalid_input")
-    return url.set(drivername="sqlite+aiosqlite", database=str(Path(url.database).expanduser().resolve()))
+    if url.query:
+        raise StoreError("A SQLite URL takes no options, since Roundtable sets its own.", "invalid_input")
+    try:
+        path = Path(url.database).expanduser().resolve()
+    except (RuntimeError, OSError, ValueError) as error:
+        raise StoreError(f"Cannot use {url.database!r} as the database: {error}", "invalid_input") from None
+    return url.set(drivername="sqlite+aiosqlite", database=str(path))
 
 
 async def open_store(url: URL, *, migrate: bool) -> Store:

@@ -1,5 +1,6 @@
 """Where the prompts and the built-in tables are."""
 
+from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
@@ -8,5 +9,6 @@ _PACKAGE = Path(__file__).parent.parent
 PROMPTS = _PACKAGE / "prompts" if (_PACKAGE / "prompts").is_dir() else _PACKAGE.parent / "prompts"
 
 
+@cache
 def built_in_tables() -> dict[str, Path]:
     return {path.stem: path for path in sorted((PROMPTS / "tables").glob("*.toml"))}

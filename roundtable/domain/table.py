@@ -56,7 +56,9 @@ class ModelConfig(Part):
 
     @field_validator("settings")
     @classmethod
-    def _no_secret_settings(cls, value: dict[str, Any]) -> dict[str, Any]:
+    def _usable_settings(cls, value: dict[str, Any]) -> dict[str, Any]:
+        if type(value.get("max_tokens", 1)) is not int or value.get("max_tokens", 1) < 1:
+            raise ValueError("max_tokens must be a whole number above 0")
         headers = value.get("extra_headers")
         for name in [*value, *(headers if isinstance(headers, dict) else ())]:
             if re.search(r"authorization|api.?key", name, re.IGNORECASE):

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections import Counter
 from os import PathLike, fspath
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -60,16 +61,16 @@ def read_config(path: Path) -> str:
 def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -> None:
     """Paths in a file start from the file's folder, wherever the run is launched or resumed."""
     if isinstance(prompts := fields.get("prompts_dir"), str):
-        fields["prompts_dir"] = folder / Path(prompts).expanduser()
+        fields["prompts_dir"] = folder / _at_home(prompts)
     for seat in _sections(fields.get("seats")):
         if isinstance(name := seat.get("table"), str):
-            beside = folder / Path(name).expanduser()
+            beside = folder / _at_home(name)
             seat["table"] = load_table(
                 name if name in built_in_tables() and not beside.is_file() else beside, seated_at
             )
     for server in _sections(fields.get("mcp")):
         if "command" in server and isinstance(cwd := server.get("cwd", "."), str):
-            server["cwd"] = folder / Path(cwd).expanduser()
+            server["cwd"] = folder / _at_home(cwd)
     for code in _sections([fields.get("code")]):
         if (
             isinstance(command := code.get("command"), list)
@@ -77,6 +78,11 @@ def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -
             and str(command[0]).startswith(("./", "../"))
         ):
             command[0] = str(folder / command[0])
+
+
+def _at_home(name: str) -> Path:
+    # Unlike Path.expanduser, this leaves the "~" of an unknown user alone.
+    return Path(expanduser(name))  # noqa: PTH111
 
 
 def _sections(value: object) -> list[dict[str, Any]]:
@@ -87,7 +93,7 @@ def _sections(value: object) -> list[dict[str, Any]]:
 
 def _find(source: str | PathLike[str]) -> Path:
     name, built_in = fspath(source), built_in_tables()
-    path = Path(name).expanduser()
+    path = _at_home(name)
     try:
         if path.is_file():
             return path

@@ -49,11 +49,12 @@ class Answered:
 
 
 class Caller:
-    """Makes one turn's calls. Only time spent inside a model counts against the turn's `seconds`."""
+    """Makes one turn's calls. Each model of the chain has `seconds` for them, and only time inside it counts."""
 
     def __init__(self, chain: Sequence[Endpoint], seconds: float, audience: Audience) -> None:
         self._chain = chain
-        self._seconds = self._seconds_left = seconds
+        self._seconds = seconds
+        self._seconds_left = {endpoint.name: seconds for endpoint in chain}
         self._audience = audience
 
     async def call(self, requests: Requests) -> Answered:
@@ -64,8 +65,6 @@ class Caller:
                 request, reply, notes = await self._fitting(endpoint, requests())
             except ModelError as error:
                 failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code))
-                if self._seconds_left <= 0:
-                    break
                 continue
             if failures:
                 notes += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
@@ -131,14 +130,15 @@ class Caller:
             raise ModelError(excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)) from error
 
     async def _timed(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
-        began, timer = time.monotonic(), asyncio.timeout(self._seconds_left)
+        began, timer = time.monotonic(), asyncio.timeout(self._seconds_left[endpoint.name])
         try:
             async with timer:
+                if self._seconds_left[endpoint.name] <= 0:
+                    await asyncio.sleep(1)  # Lets the timer fire before a request goes out.
                 return await endpoint.model.complete(request)
         except TimeoutError:
             if not timer.expired():
                 raise
-            self._seconds_left = 0
             message = f"It timed out after {self._seconds:g} seconds (seat_timeout_seconds)."
             raise ModelError(message, code="timeout") from None
         except asyncio.CancelledError:
@@ -147,7 +147,7 @@ class Caller:
                 raise
             raise ModelError("The model cancelled its own call.") from None
         finally:
-            self._seconds_left -= time.monotonic() - began
+            self._seconds_left[endpoint.name] -= time.monotonic() - began
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from roundtable.domain.text import clean_json
@@ -12,6 +13,7 @@ _MAX_REPAIRED_CHARS = 20_000
 
 _DECODER = json.JSONDecoder(strict=False)
 _START = re.compile(r"[{\[]")
+_MEANT_AS_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*[{\["']""")
 
 
 def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
@@ -21,7 +23,7 @@ def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
     except (ValueError, RecursionError):
         if cut_off:
             return []  # Repair would complete it silently, and a whole inner object would pass for the reply.
-    values, position, broken_at = [], 0, None
+    values, position = [], 0
     for _ in range(_MAX_STARTS):
         if not (start := _START.search(text, position)):
             break
@@ -29,13 +31,22 @@ def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
             value, position = _DECODER.raw_decode(text, start.start())
             values.append(clean_json(value))
         except (ValueError, RecursionError):
+            # The intact parts of a broken value must not pass for values of their own.
+            if _MEANT_AS_JSON.match(text, start.start()):
+                values += _repaired(text[start.start() :])
+                break
             position = start.end()
-            if broken_at is None and re.match(r"""\{\s*["'\w]|\[\s*[{"']""", text[start.start() :][:200]):
-                broken_at = start.start()
-    if broken_at is not None:
-        # The repaired whole goes before its own intact parts.
-        values += _repaired(text[broken_at:])
     return values[::-1]
+
+
+def json_block(text: str) -> str:
+    """The part of a Markdown text that is set apart as JSON: all of it, or its only JSON fence. Else ""."""
+    if text.startswith(("{", "[")) and text.endswith(("}", "]")):
+        with suppress(ValueError, RecursionError):
+            _DECODER.decode(text)
+            return text
+    fences: list[str] = re.findall(r"^```(?:json)?\n([{\[][^`]*)^```", text, re.MULTILINE)
+    return fences[0] if len(fences) == 1 else ""
 
 
 def _repaired(text: str) -> list[Any]:

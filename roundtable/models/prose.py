@@ -4,6 +4,7 @@ Models decorate these lines, change their case, or run them into a paragraph, so
 """
 
 import re
+from collections import deque
 from dataclasses import dataclass
 
 from roundtable.domain.text import excerpt
@@ -15,6 +16,14 @@ _DECORATION = " \t\r\n>#*_`-"
 _COLON = re.compile("[:：]")
 _LABEL = re.compile(r"(?<![A-Za-z0-9])(?:final[ _])?(answer|dissent|data)[*_` ]{0,4}\Z", re.IGNORECASE)
 _VALUE = re.compile(r"[\s*_]*[^\n]*")
+# A value that starts on the next line may be display maths, a fence or a list.
+_BLOCK = re.compile(
+    r"[ \t\r*_]*\n\s*(?:\\\[(.*?)\\\]|\$\$(.*?)\$\$|```\w*\n(.*?)```|((?:[ \t]*(?:[-*•]|\d+[.)]) [^\n]*\n?)+))",
+    re.DOTALL,
+)
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]) ", re.MULTILINE)
+# A model stuck in a loop may write thousands.
+_LINES_READ = 60
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 
 
@@ -34,6 +43,7 @@ class _Line:
     start: int
     value_start: int
     end: int = 0
+    value: str = ""
 
 
 def without_thinking(text: str) -> str:
@@ -45,30 +55,37 @@ def without_thinking(text: str) -> str:
     return after if closed and "<think>" not in before else text
 
 
-def read_prose(raw: str, *, cut_off: bool = False) -> Prose:
+def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
+    """`asked` is False if no closing line was asked for, so that an "Answer:" is more likely content."""
     values: dict[str, str] = {}
+    hints: dict[str, str] = {}
     text, in_tail = raw, True
     for line in reversed(_closing_lines(raw)):
         in_tail = in_tail and not text[line.end :].strip(_DECORATION)
-        fenced = raw.count("```", 0, line.start) % 2
-        if not in_tail and (fenced or not (line.shouted or line.starts_line)):
+        if not in_tail and (raw.count("```", 0, line.start) % 2 or not (line.shouted or line.starts_line)):
             continue
-        last = line.label not in values
-        value = raw[line.value_start : line.end].strip(" \t\r\n*_`")
         # "ANSWER: 12" at the very end of a cut reply may have been on its way to 1200.
-        if value and not (cut_off and line.end == len(raw)):
-            values.setdefault(line.label, value)
-        if (line.starts_line and (line.shouted or in_tail)) or (line.shouted and last):
+        value = "" if cut_off and line.end == len(raw) else line.value
+        if not (line.shouted or (asked and line.starts_line and in_tail)):
+            hints.setdefault(line.label, value)
+        # Only the last of its label closes the reply. Others are content, as in a quiz, unless they repeat it.
+        elif not values.get(line.label) or (in_tail and values[line.label] == value):
+            values[line.label] = value
             # A long answer line is the reply itself, so only its label goes.
-            kept = value if line.label == "answer" and len(value) > POSITION_CHARS else ""
-            text = text[: line.start] + kept + text[line.end :]
-    answer = values.get("answer")
+            is_content = line.label == "answer" and len(line.value) > POSITION_CHARS
+            text = (
+                text[: line.start]
+                + (raw[line.value_start : line.end] if is_content else "")
+                + text[line.end :]
+            )
+    values = hints | values
+    answer = values.get("answer") or None
     if text != raw:
         text = re.sub(r"(?:\A|\n\n)```\w*\s*```\s*\Z", "", text)
     return Prose(
-        text=text.strip() or answer or "",
+        text=text.strip() or answer or values.get("data", ""),
         answer=answer and excerpt(answer, POSITION_CHARS),
-        dissent=values.get("dissent"),
+        dissent=values.get("dissent") or None,
         data=values.get("data"),
     )
 
@@ -91,10 +108,8 @@ def settled_text(partial: str) -> str:
 
 def _closing_lines(raw: str) -> list[_Line]:
     lines: list[_Line] = []
-    for colon in _COLON.finditer(raw):
-        label = _LABEL.search(raw, max(0, colon.start() - 20), colon.start())
-        if not label:
-            continue
+    found = ((_LABEL.search(raw, max(0, c.start() - 20), c.start()), c) for c in _COLON.finditer(raw))
+    for label, colon in deque(((label, colon) for label, colon in found if label), _LINES_READ):
         before = raw[raw.rfind("\n", 0, label.start()) + 1 : label.start()]
         starts_line = not before.strip(_DECORATION)
         start = label.start() - len(before) + (0 if starts_line else len(before.rstrip("*_`")))
@@ -109,6 +124,15 @@ def _closing_lines(raw: str) -> list[_Line]:
         lines.append(line)
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         limit = following.start if following else len(raw)
-        value = None if line.label == "data" else _VALUE.match(raw, line.value_start, limit)
-        line.end = value.end() if value else limit
+        line.end, line.value = _value(raw, line, limit)
     return lines
+
+
+def _value(raw: str, line: _Line, limit: int) -> tuple[int, str]:
+    """Where a line's value ends, and what it says."""
+    if line.label != "data" and (block := _BLOCK.match(raw, line.value_start, limit)):
+        items = _BULLET.sub("", block[block.lastindex or 0]).strip().split("\n")
+        return block.end(), ", ".join(item.strip() for item in items)
+    rest = None if line.label == "data" else _VALUE.match(raw, line.value_start, limit)
+    end = rest.end() if rest else limit
+    return end, raw[line.value_start : end].strip(" \t\r\n*_`")

@@ -42,7 +42,8 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
         if session
         else inputs.name("tenant_id", order.tenant_id) or DEFAULT_TENANT,
         request_id=request_id,
-        request_hash=request_id and content_hash(order, task, session["id"] if session else None, options),
+        request_hash=request_id
+        and content_hash(order, table, task, session["id"] if session else None, options),
         table_name=table.name,
         snapshot=snapshot.digest,
         model=model,

@@ -23,6 +23,8 @@ async def answer(
     store = services.store
     launch = (await store.runs.get(asked.run_pk)).launch
     key = inputs.name("idempotency_key", key)
+    if expected_version is not None:
+        inputs.whole_number("expected_version", expected_version, 0, 2**31)
 
     async def change(tx: Transaction, run: RunHead) -> tuple[PauseRow, list[PauseRow]]:
         pauses = await store.pauses.within(tx, run)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from roundtable.domain.errors import RoundtableError, SetupError
+from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.runtime import ownership
 from roundtable.runtime.admission import readmit
@@ -44,6 +44,7 @@ class Driver:
     def __init__(self, services: Services, *, drives: bool, max_concurrent_runs: int) -> None:
         self.services = services
         self.drives = drives
+        self.loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(max_concurrent_runs)
         self._active: dict[int, _Drive] = {}
         self._keeper: asyncio.Task[None] | None = None
@@ -67,6 +68,8 @@ class Driver:
     async def settle_within(self, row: RunRow, seconds: float | None) -> Run:
         """Like `settle`, but once the time is up it returns the run as it stands."""
         store = self.services.store
+        if not isinstance(seconds, int | float | None):
+            raise InvalidInputError("timeout must be a number of seconds, or None.")
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 return await self.settle(row)

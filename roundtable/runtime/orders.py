@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from roundtable.domain import limits
+from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
@@ -96,20 +97,29 @@ def sources_of(order: Order) -> list[str]:
     return [fspath(source) for source in sources]
 
 
-def content_hash(order: Order, task: str, session_id: str | None, options: Options) -> str:
+def content_hash(order: Order, table: Table, task: str, session_id: str | None, options: Options) -> str:
     """Addresses, metadata and context may differ between two tries of one request, so they do not count."""
-    table: Any = order.table
-    if isinstance(table, Table):
-        table = table.model_dump(
-            mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"}
-        )
-    elif table is not None:
-        table = str(table)
+    rules: Any = table.model_dump(
+        mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"}
+    )
+    # A built-in table may be reworded by a later release, and is still the table that was asked for.
+    if table.name in built_in_tables() and table == Table.load(built_in_tables()[table.name]):
+        rules = table.name
     asked = options.model_dump(
         exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"}
     )
     workspace = order.workspace and options.workspace
-    return fingerprint([task, table, order.model, session_id, asked, sources_of(order), workspace])
+    return fingerprint(
+        [
+            task,
+            None if order.table is None and session_id else rules,
+            order.model,
+            session_id,
+            asked,
+            sources_of(order),
+            workspace,
+        ]
+    )
 
 
 def _one_or_many(field: str, value: Any) -> list[Any]:

@@ -33,7 +33,9 @@ class Snapshot:
     output_class: type[BaseModel] | None = None
 
     def table_as_given(self) -> Table:
-        return _table(json.loads(self.body), with_defaults=False)
+        table = _table(json.loads(self.body), with_defaults=False)
+        table._output_class = self.output_class
+        return table
 
     def output_problems(self, data: Any) -> list[str]:
         problems = violations(self.table.output_schema or {}, data)
@@ -55,9 +57,17 @@ class Snapshots:
         self._cache: OrderedDict[object, Snapshot] = OrderedDict()
 
     def take(self, table: Table, *, small_model: bool) -> Snapshot:
-        key = (table.model_dump_json(), small_model, *_all_that_varies(table, small_model))
+        key = (
+            table.model_dump_json(),
+            small_model,
+            table._output_class,
+            *_all_that_varies(table, small_model),
+        )
         if not (snapshot := self._cache.get(key)):
             content = {"workflow_version": WORKFLOW_VERSION, **_content(table, small_model)}
+            if table._output_class:
+                # Only to tell this snapshot from one with the bare schema. It is never imported.
+                content["output_class"] = table._output_class.__qualname__
             snapshot = _build(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
             self._keep(key, snapshot)
         snapshot.output_class = table._output_class

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from string import ascii_uppercase
 
 from roundtable.workflow.state import RoundtableState
@@ -19,13 +20,14 @@ def anonymise(state: RoundtableState, reader: str, seats: Iterable[str]) -> dict
 
 
 def seats_named(line: str, labels: Mapping[str, str]) -> list[str]:
-    """The seats whose labels a line lists, in its order, as in "Draft B, then A (too vague)"."""
-    line = re.sub(r"\([^()]{4,}\)", "", line)
-    words = re.findall(r"[A-Za-z]+", line)
+    """The seats in the list of labels that a line begins with, as in "Draft B (too vague), then A"."""
+    words = re.findall(r"[A-Za-z]+|\.(?=\s)", re.sub(r"\([^()]{4,}\)|\d+[.)]", " ", line))
+    words = [word for word in words if word.lower() not in ("and", "then", "only", "draft", "drafts")]
     # In a bare list case does not matter. In a sentence, "a" is only an article.
-    if all(word.upper() in labels or word.lower() in ("and", "draft", "drafts") for word in words):
+    if all(word.upper() in labels for word in words):
         words = [word.upper() for word in words]
-    return list(dict.fromkeys(labels[word] for word in words if word in labels))
+    listed = takewhile(lambda word: word.isupper() and len(word) <= 2, words)
+    return list(dict.fromkeys(labels[word] for word in listed if word in labels))
 
 
 def _label(place: int) -> str:

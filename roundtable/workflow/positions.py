@@ -6,16 +6,33 @@ from decimal import Decimal, localcontext
 
 from roundtable.domain.table import Vote
 
-_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
+_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12, "万": 4, "亿": 8}
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w)])-\s?)?[$€£¥]?"
     r"(?P<digits>\d{1,3}(?:[ ']\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)"
     r"(?:e(?P<exponent>[+-]?\d{1,2})(?!\d))?"
     r"(?:\s*/\s*(?P<divisor>\d+))?"
-    r"(?:\s*(?P<scale>(?:k|thousand|[mb]illion|trillion)\b|万|亿))?"
+    r"(?:\s*(?P<scale>(?:k|thousand|[mb]illion|bn|trillion)\b|万|亿))?"
 )
-_ANOTHER = re.compile(r"\s*(?:%\s*)?(?:[-–+*×x:]|or\b|to\b|and\b)\s*[$€£¥]?\d")
-_NEGATED = r"(?:\b(?:not|no|never|against)|n't)\s+(?:\w+\s+)?"
+# In order, each a way to write a number and its plainer form.
+_NOTATIONS = [
+    (r"[−–]|\b(?:negative|minus) ", "-"),
+    (r"\\[,;! ]|\\(?=[$%])", ""),
+    (r"\{,\}|٬", ","),
+    ("٫", "."),
+    ("⁄", "/"),
+    (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r" \1/\2"),
+    (r"\s*(?:[×x*·]|\\times|\\cdot)\s*10\s*\^\s*\{?(-?\d+)\}?", r"e\1"),
+    (r"(?<=[a-z}])\^\{?[23]\}?|\^\{?\\circ\}?", ""),  # A unit, such as cm^2.
+    (r"([$€£][\d.,]+) ?m\b", r"\1 million"),
+    (r"([$€£][\d.,]+) ?b\b", r"\1 billion"),
+]
+_NOT_JUST_A_NUMBER = re.compile(r"[\d^√π<>≤≥]|sqrt|\bpi\b|\bnot\b|n['’]t\b|\bthan\b")
+# What may stand around a choice without changing it. No list of negations would ever be complete.
+_BEFORE_CHOICE = (
+    r"[\W_]*(?:(?:i|we|would|should|choose|vote|recommend|for|to|option|choice|my|the|answer|is)[ :]+)*"
+)
+_AFTER_CHOICE = r"(?: it| this)?(?:\Z|[,.:;)!\"”}。]| [(—–-]| (?:because|since|as) )"
 
 
 def position_of(answer: str | None, vote: Vote) -> str | None:
@@ -32,17 +49,19 @@ def normalised(position: str) -> str:
 
 
 def _number(answer: str) -> str | None:
-    text = unicodedata.normalize("NFKC", answer.replace("½", " 1/2")).lower()
-    text = text.replace("−", "-").replace("⁄", "/").replace("٫", ".").replace("٬", ",").replace("{,}", ",")
-    text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text).replace("\\$", "$")
+    if answer.isascii() and answer.isdigit():
+        return answer.lstrip("0") or "0"
+    text = _plainly(answer)
     aside = re.sub(r"\([^()]*\)", "", text)
     text = (aside if re.search(r"\d", aside) else text).rpartition("=")[2]
     if mixed := re.search(r"(-?)(\d+) +(\d+)/(\d+)", text):
         whole, numerator, divisor = map(int, mixed.groups()[1:])
-        text = f"{mixed[1]}{whole * divisor + numerator}/{divisor}"
+        text = text.replace(mixed[0], f"{mixed[1]}{whole * divisor + numerator}/{divisor}")
     match = _NUMBER.search(text)
-    # A range, a sum or "12 or 13" is not one number.
-    if not match or _ANOTHER.match(text, match.end()) or not (digits := _plain_digits(match["digits"])):
+    # A range, a power or "12 or 13" is not one number, and a wrong vote is worse than none.
+    if not match or _NOT_JUST_A_NUMBER.search(f"{text[: match.start()]} {text[match.end() :]}"):
+        return None
+    if not (digits := _plain_digits(match["digits"])):
         return None
     with localcontext(prec=250) as context:
         number = Decimal(digits).scaleb(int(match["exponent"] or 0) + _SCALES.get(match["scale"], 0))
@@ -52,6 +71,15 @@ def _number(answer: str) -> str | None:
             context.prec = 12
             number /= int(match["divisor"])
         return f"{(-number if match['minus'] else number).normalize():f}"
+
+
+def _plainly(answer: str) -> str:
+    # Normalising would turn 10² into 102, and 1¼ into 11/4.
+    text = re.sub("(?=[¼-¾⅐-⅞])", " ", re.sub("([⁻⁰¹²³⁴-⁹]+)", r"^\1", answer))
+    text = unicodedata.normalize("NFKC", text).lower()
+    for pattern, plain in _NOTATIONS:
+        text = re.sub(pattern, plain, text)
+    return text
 
 
 def _plain_digits(digits: str) -> str | None:
@@ -65,20 +93,12 @@ def _plain_digits(digits: str) -> str | None:
 
 
 def _choice(answer: str, choices: list[str]) -> str | None:
-    text = normalised(answer)
+    text, known = normalised(answer), {normalised(choice): choice for choice in choices}
+    if text in known:
+        return known[text]
     # The longest first, so that "approve with changes" is not read as "approve".
-    by_length = sorted(choices, key=len, reverse=True)
-    found: list[tuple[int, str]] = []
-    for choice in by_length:
-        plain = normalised(choice)
-        if plain == text:
-            return choice
-        pattern = rf"(?<![a-z0-9]){re.escape(plain)}(?![a-z0-9])"
-        if match := re.search(pattern, text):
-            if not re.search(_NEGATED + pattern, text):
-                found.append((match.start(), choice))
-            text = re.sub(pattern, "\0" * len(plain), text)
-    if len(found) > 1:
-        # "Yes, there is no risk" names two choices, but leads with one.
-        found = [(at, choice) for at, choice in found if at == 0 and re.match(r"\0+\s*[,.:;(—–-]", text)]
-    return found[0][1] if len(found) == 1 else None
+    any_choice = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    match = re.match(f"{_BEFORE_CHOICE}({any_choice}){_AFTER_CHOICE}", text)
+    if not match or re.fullmatch(rf"\s*(?:or |and )?(?:{any_choice})", text[match.end() :]):
+        return None
+    return known[match[1]]

@@ -23,7 +23,7 @@ def prose_of(stage: str, spoken: Spoken) -> Prose:
     """What a person should see of a turn. Of the turns that are JSON, only a direct answer shows."""
     if stage == MANAGER_DISPATCH:
         decision = read_decision(spoken.text, cut_off=spoken.cut_off)
-        return read_prose(decision.answer if decision and decision.kind == "direct" else "")
+        return read_prose(decision.answer if decision and decision.kind == "direct" else "", asked=False)
     return Prose("") if stage == VALIDATION else spoken.prose
 
 
@@ -59,7 +59,7 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
 
 def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
     # Without an ANSWER line, only a bare answer such as "42" is safe to read as a vote.
-    bare = state.vote and len(prose.text) <= POSITION_CHARS and len(re.findall(r"\d[\d.,]*", prose.text)) <= 1
+    bare = state.vote and len(prose.text) <= POSITION_CHARS
     return position_of(prose.answer or (prose.text if bare else None), state.vote)
 
 
@@ -89,7 +89,11 @@ def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
 def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:
     if line is None:
         return None
-    if _NOBODY.match(line):
+    if exception := re.match(
+        r"\W*no(?:ne|body)\W+(?:except|but|apart from|other than)(?: for)? (.*)", line, re.I
+    ):
+        line = exception[1]
+    elif _NOBODY.match(line):
         return []
     by_id = [seat for name in line.split(",") if (seat := match_seat(name, list(state.drafts)))]
     return seats_named(line, chair_labels(state)) or by_id or None

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from roundtable.domain.runs import Citation
-from roundtable.models.json_replies import json_values
+from roundtable.models.json_replies import json_block, json_values
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.result import answer_of, conclude
 from roundtable.workflow.state import DONE, VALIDATION, place_of
@@ -48,7 +48,7 @@ class ValidationExecutor(Executor):
         """The data gets one request and one repair. A chair's request was part of its prompt."""
         state, chair = self.state, self.state.chair_agent_id
         spoken, prose = answer_of(state, self.adapter)
-        data, problems = self._read(prose.data or prose.text, spoken.cut_off)
+        data, problems = self._read(prose.data or json_block(prose.text), spoken.cut_off)
         if not problems:
             return data
         turn = Turn(
@@ -79,10 +79,9 @@ class ValidationExecutor(Executor):
         return data
 
     def _read(self, text: str, cut_off: bool) -> tuple[Any, list[str]]:
-        """The first JSON value that fits, or what is wrong with the likeliest one."""
-        first: list[str] = []
-        for value in json_values(text, cut_off=cut_off):
-            if not (problems := self.adapter.output_problems(value)):
-                return value, []
-            first = first or problems
-        return None, first or ["It was cut off." if cut_off else "It holds no JSON."]
+        """The reply's data, and what is wrong with it."""
+        if not (values := json_values(text, cut_off=cut_off)):
+            return None, ["It was cut off." if cut_off else "It holds no JSON."]
+        # The longest, since a remark around the data may hold a "[1]" or a "{}" that would fit too.
+        data = max(values, key=lambda value: len(str(value)))
+        return data, self.adapter.output_problems(data)

@@ -192,3 +192,10 @@ async def test_a_scripted_model_plays_its_list_and_says_when_it_runs_out(run_wit
     )
     assert [request.agent_id for request in model.requests] == ["manager", "ann", "ann", "chair"]
     assert "none is left for chair" in run.error.message
+
+
+async def test_a_model_that_hangs_falls_back(open_rt):
+    rt = await open_rt(models={"main": Panel(ann=Gate()), "spare": Panel(ann=says(7))})
+    run = await rt.run(solo(models={"main": {"fallback": "spare"}}, seat_timeout_seconds=0.2), "Go")
+    assert run.result.verdict == "7"
+    assert "timed out" in run.result.warnings[0]

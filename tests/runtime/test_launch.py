@@ -3,6 +3,7 @@ import math
 
 import pytest
 
+from roundtable import Table
 from roundtable.runtime import admission
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table
@@ -210,3 +211,16 @@ async def test_a_prefix_must_name_one_run(open_rt):
     for wildcard in ("%", "_"):
         with refused("not_found"):
             await rt.get(wildcard)
+
+
+async def test_a_request_is_known_by_what_its_table_holds_and_not_by_how_it_is_named(open_rt, tmp_path):
+    rt = await open_rt()
+    (path := tmp_path / "t.toml").write_text('[[seats]]\nid = "a"')
+    for request_id, ways in [
+        ("file", [path, f"{tmp_path}/./t.toml", Table.load(path)]),
+        ("built in", [None, "default", Table.load("default")]),
+    ]:
+        assert len({(await rt.start(way, "Go", request_id=request_id)).id for way in ways}) == 1
+    path.write_text('[[seats]]\nid = "b"')
+    with refused("idempotency_conflict"):
+        await rt.start(path, "Go", request_id="file")

@@ -1,3 +1,4 @@
+import asyncio
 import inspect
 import subprocess
 import sys
@@ -50,3 +51,9 @@ def test_a_script_that_never_closes_it_still_exits_quietly(db, script):
     code = f"{head}; DB = {str(db)!r}; MODELS = {{'main': Panel()}}; {script}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("succeeded\n", "")
+
+
+async def test_an_open_roundtable_refuses_another_event_loop(open_rt):
+    rt = await open_rt()
+    with refused("invalid_input", "SyncRoundtable"):
+        await asyncio.to_thread(asyncio.run, rt.runs())

@@ -113,7 +113,17 @@ async def test_without_migrate_nothing_is_created(open_rt, db):
     assert not db.exists()
 
 
-@pytest.mark.parametrize("target", [":memory:", "", "sqlite://", "mysql://me:secret@localhost/db"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        ":memory:",
+        "",
+        "sqlite://",
+        "~no-such-user/runs.db",
+        "sqlite:///a.db?timeout=x",
+        "mysql://me:secret@localhost/db",
+    ],
+)
 async def test_what_cannot_keep_runs_is_refused(target):
     with refused("invalid_input", "^(?!.*secret)"):
         await Roundtable(target).runs()

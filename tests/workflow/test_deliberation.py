@@ -146,7 +146,7 @@ async def test_with_no_seat_left_the_run_fails_and_a_resume_calls_only_the_seats
     assert await rt.resume(run.id) == run
 
 
-@pytest.mark.parametrize("failure", [RuntimeError("Error 500"), "", Gate()])
+@pytest.mark.parametrize("failure", [RuntimeError("Error 500"), "", "DISSENT: none", Gate()])
 async def test_a_chair_that_fails_fails_the_run_and_the_seats_work_is_kept(open_rt, failure):
     rt = await open_rt(panel := Panel(ann=RuntimeError("down"), chair=[failure, says("yes", "At last.")]))
     run = await rt.run(table(seat_timeout_seconds=0.2), "Go")
@@ -218,3 +218,8 @@ async def test_a_council_goes_on_without_ballots_that_fail(run_with):
     panel = Panel(ann=[says(1), RuntimeError("down")], bob=[says(1), "No idea."], cy=[says(1), says("b")])
     result = (await run_with(panel, table(mode="council"))).result
     assert (len(result.ranking), result.ranking[1], len(result.warnings), result.absent) == (3, "cy", 2, [])
+
+
+async def test_none_with_an_exception_is_dissent(run_with):
+    run = await run_with(Panel(chair="So.\nANSWER: 1\nDISSENT: None, except Draft C"), table())
+    assert len(run.result.dissent) == 1

@@ -105,3 +105,10 @@ async def test_a_manager_that_fails_fails_the_run_before_any_seat_is_paid_for(op
     run = await rt.run(table(), "Go")
     assert (run.status, panel.calls) == ("failed", {"manager": 1})
     assert (await rt.resume(run.id)).status == "succeeded"
+
+
+async def test_a_direct_answer_keeps_an_answer_line_that_is_its_content(run_with):
+    riddle = "What has keys but no locks?\n\nAnswer: A piano."
+    assert (
+        await run_with(Panel(manager={"decision": "direct", "answer": riddle}), table())
+    ).result.answer == riddle

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from pydantic import BaseModel, field_validator
 
@@ -70,3 +72,32 @@ async def test_a_pydantic_class_brings_its_validators(run_with):
     run = await run_with(panel := Panel(chair=['DATA: {"n": 3}', {"n": 4}]), table(output_schema=Even))
     assert run.result.data == {"n": 4}
     assert "must be even" in prompt(panel.of("chair")[1])
+
+
+@pytest.mark.parametrize(
+    ("chair", "schema", "data"),
+    [
+        ("The primes in [10, 20] are 11 and 13.", {"type": "array"}, [11, 13]),
+        ("The bug is in `cache = {}`.", {"type": "object"}, {"bug": "cache"}),
+        ('Al.\nDATA: {"n": "old", "boss": {"n": 1},}', SCHEMA, {"n": 70}),
+    ],
+)
+async def test_a_fragment_that_happens_to_fit_is_not_the_data(run_with, chair, schema, data):
+    run = await run_with(Panel(chair=[chair, f"As in [1]: {json.dumps(data)}"]), table(output_schema=schema))
+    assert run.result.data == data
+
+
+async def test_a_classes_validators_hold_for_follow_ups_and_only_for_its_own_runs(open_rt):
+    class Never(BaseModel):
+        n: int
+
+        @field_validator("n")
+        @classmethod
+        def never(cls, n):
+            raise ValueError("never")
+
+    rt = await open_rt(Panel(chair='{"n": 1}'))
+    strict = await rt.start(table(output_schema=Never), "Go")
+    assert (await rt.run(table(output_schema=Never.model_json_schema()), "Go")).status == "succeeded"
+    assert (await rt.wait(strict.id)).error.code == "invalid_output"
+    assert (await rt.run(None, "More", session_id=strict.session_id)).error.code == "invalid_output"

@@ -6,7 +6,7 @@ from roundtable.runtime import admission
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, refused, says, table
 
 
-@pytest.mark.parametrize("name", ["default", "decision", "review", "solver"])
+@pytest.mark.parametrize("name", ["default", "decision", "review", "solver", "research"])
 async def test_each_built_in_table_runs_with_seats_that_differ(run_with, name):
     run = await run_with(panel := Panel(), name, model="main")
     seats = Table.load(name).seats
@@ -14,7 +14,7 @@ async def test_each_built_in_table_runs_with_seats_that_differ(run_with, name):
     assert len({panel.of(seat.id)[0].messages[0].content for seat in seats}) == len(seats) >= 3
     assert all(seat.description in prompt(panel.of("manager")[0]) for seat in seats)
     assert all("language of the task" in prompt(request) for request in panel.requests)
-    assert len(built_in_tables()) == 4
+    assert len(built_in_tables()) == 5
 
 
 async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from roundtable.models.calling import Answered, Caller
+from roundtable.models.prose import read_prose
 from roundtable.models.protocol import Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
 from roundtable.runtime.turns.broadcast import Broadcast
@@ -109,7 +110,9 @@ class _Conversation:
 
     def _outcome(self, answered: Answered) -> Entry:
         turn, reply = self._turn, answered.reply
-        if reply.text.strip() or turn.schema is not None:
+        # A short reply may be nothing but closing lines.
+        has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
+        if has_text or turn.schema is not None:
             return entries.reply_entry(turn, reply.text, answered, notes=self._notes)
         if reply.tool_calls:
             cause = "called tools when it could not, and gave no answer"
