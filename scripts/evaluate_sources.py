@@ -156,7 +156,7 @@ def main() -> int:
             short = share < {SEARCH: 0.95, "right passage first": 0}.get(measure, 1)
             missed |= short
             print(
-                f"{language}  {measure:30} {sum(outcomes):4}/{len(outcomes):<4} {share:7.1%}{'  MISSED' * short}"
+                f"{language}  {measure:35} {sum(outcomes):4}/{len(outcomes):<4} {share:7.1%}{'  MISSED' * short}"
             )
     return int(missed)
 

@@ -151,6 +151,7 @@ HOSTILE: dict[str, Callable[[Path], object]] = {
     "link-loop.txt": lambda path: path.symlink_to(path),
     "zip-bomb.docx": lambda path: archive(path, "word/document.xml", repeat(b" " * 1_000_000, 1000)),
     "xml-bomb.docx": xml_bomb,
+    "swelling.docx": lambda path: archive(path, "word/document.xml", [b"<d>", b"<p/>" * 45_000_000, b"</d>"]),
     "sparse.xlsx": sparse_sheet,
     "stream-bomb.pdf": lambda path: raw_pdf(path, b" " * 200_000_000, 1),
     "endless.pdf": lambda path: raw_pdf(path, b"q Q " * 400_000, 100),

@@ -154,7 +154,8 @@ def test_a_source_is_matched_only_where_there_is_no_doubt(written, meant):
 
 async def test_each_quote_is_checked_against_the_source_that_it_names():
     library = library_of({"a.pdf": pdf("Intro", "Sales rose", "sharply."), "b.txt": "\nCosts fell."})
-    text = '[A.PDF, p. 9: "sales  rose sharply"] [b.txt: "Costs fell"] [B.txt: "Costs fell"] [b.txt: "Intro"] [c: "Intro"]'
+    text = '[A.PDF, p. 9: "sales  rose sharply"] [b.txt: "Costs fell"] '
+    text += '[B.txt: "Costs fell"] [b.txt: "Intro"] [c: "Intro"]'
     assert await library.citations(text) == [
         Citation(source="a.pdf", locator="page 2", quote="sales  rose sharply", verified=True),
         Citation(source="b.txt", locator="line 2", quote="Costs fell", verified=True),

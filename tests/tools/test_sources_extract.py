@@ -97,6 +97,7 @@ def test_rows_keep_their_headings_and_numbers(separator):
         ("item;price\ntea;1,50\nrice;2,25", "item: rice | price: 2,25"),
         ("sep=;\nitem;price\ntea;1", "item: tea | price: 1"),
         (",2023,2024\nNorth,1,2", "North | 2023: 1 | 2024: 2"),
+        ("Exported by the shop\nChecked on Monday", "Checked on Monday"),
         ("tea,1.5\nrice,2.5", "rice | 2.5"),
         ("a,b\n1,2\n3,4,5", "a: 3 | b: 4 | 5"),
         ('a,b\n"open,2\n3,4', "3,4"),

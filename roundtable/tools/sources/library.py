@@ -94,7 +94,7 @@ class Library:
 
     async def citations(self, text: str) -> list[Citation]:
         """Each citation in a model's text, once, in order, and checked."""
-        if not (quotes := find_quotes(text)):
+        if not (quotes := await in_thread(lambda: find_quotes(text))):
             return []
         ids, names = set(self._versions), {name for name, _ in quotes}
         sources = await in_thread(lambda: {name: resolve(name, ids) or name for name in names})

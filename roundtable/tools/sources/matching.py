@@ -95,12 +95,11 @@ class Quotable:
         skeleton = quote.translate(_FOLDS)
         if not any(map(str.isalnum, skeleton)):
             return None
-        gaps, position = _gaps(quote, skeleton), -1
-        for _ in range(1 + _EFFORT // (len(quote) + _BLOCK)):
-            if (position := self._skeleton.find(skeleton, position + 1)) < 0:
-                break
+        gaps, position, effort = _gaps(quote, skeleton), -1, 0
+        while effort < _EFFORT and (position := self._skeleton.find(skeleton, position + 1)) >= 0:
             start, begins = self._character_at(position)
             last, ends = self._character_at(position + len(skeleton) - 1)
+            effort += _BLOCK + last - start
             whole = begins == position and ends + len(_FOLDS[ord(self.text[last])]) == position + len(
                 skeleton
             )

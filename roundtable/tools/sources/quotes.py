@@ -21,7 +21,7 @@ _BETWEEN = re.compile(
     rf"|\s{{0,4}}(?:[,;，；、/]|,? ?and|和|\.\.\.|…)?\s{{0,4}}){_OPEN}"
 )
 _LINK_TARGET = re.compile(r'\([^\s()\[]*(?:\([^\s()\[]*\))?(?: "[^"\n\[]*")?\)')
-_FENCE = re.compile(r"^[ \t>]*(?:[-*+] |\d+[.)] )?(?P<fence>`{3,}(?!.*`)|~{3,})(?P<info>.*)", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t>]*(?:[-*+] |\d+[.)] )?(?P<fence>`{3,}+(?!.*`)|~{3,})(?P<info>.*)", re.MULTILINE)
 
 
 class Quote(NamedTuple):

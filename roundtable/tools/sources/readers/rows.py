@@ -48,6 +48,8 @@ def _header(head: Sequence[Row]) -> int | None:
     """The first row that is about as wide as the table, unless it holds figures. Titles may be above it."""
     widths = [sum(map(bool, cells)) for _, cells in head]
     usual = sorted(widths)[(len(widths) - 1) * 3 // 4] if widths else 0
+    if usual < 2:  # A single column is as likely to be notes as a table.
+        return None
     for (number, cells), width in zip(head, widths, strict=True):
         # The corner above a column of row names is often empty.
         if width > usual * 2 / 3 or (width == usual - 1 and not cells[0]):
