@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from roundtable import Table
-from tests.support.openai_server import OpenAIServer
+from tests.support.openai_server import OpenAIServer, Text
 from tests.support.panel import ASK, DISPATCH
 
 ROOT = Path(__file__).parent.parent
@@ -26,7 +26,9 @@ def reply(request):
     if "You manage a panel" in request.prompt:
         may_ask = '"decision": "clarification"' in request.prompt and "The user said" not in request.prompt
         return json.dumps(ASK if may_ask else DISPATCH)
-    return 'It depends.\nANSWER: yes\nDISSENT: none\nDATA: {"weeks": 3}'
+    if '"order"' in json.dumps(request.body.get("tools")) and request.body["messages"][-1]["role"] == "user":
+        return Text(tool_calls=[("stock", {"item": "paper"}), ("order", {"item": "paper", "count": 7})])
+    return 'It rose [report.txt: "by 12 percent"].\nANSWER: yes\nDISSENT: none\nDATA: {"weeks": 3}'
 
 
 @pytest.mark.parametrize("code", examples("python"))

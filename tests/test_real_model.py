@@ -2,7 +2,7 @@
 
 import pytest
 
-from roundtable import Table
+from roundtable import Table, tool
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +40,20 @@ async def test_a_real_model_keeps_to_the_managers_schema_and_the_output_schema(r
     )
     run = await run_with(None, table, "Is Paris a city?")
     assert isinstance(run.result.data["is_city"], bool)
+
+
+async def test_a_real_model_makes_a_real_tool_call(open_rt):
+    asked = []
+
+    @tool(risk="read")
+    def get_weather(city: str) -> str:
+        """Get the current weather in a city."""
+        asked.append(city)
+        return "Sunny, 21 degrees."
+
+    models = {"small": {"model": "local:HuggingFaceTB/SmolLM2-360M-Instruct", "settings": {"temperature": 0}}}
+    table = Table(
+        seats=[{"id": "solo", "tools": ["get_weather"]}], model="small", models=models, max_tool_calls=1
+    )
+    run = await (await open_rt(tools=[get_weather])).run(table, "What is the weather in Paris right now?")
+    assert (run.status, asked) == ("succeeded", ["Paris"])

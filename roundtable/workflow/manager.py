@@ -104,7 +104,7 @@ class ManagerDispatchExecutor(Executor):
         if decision.kind == "clarification" and not self._may_ask():
             if state.max_clarifications:
                 state.warn("The manager reached its limit of questions, and went on with an assumption.")
-            return replace(everyone, assumption=_assumption(decision.question, decision.assumption))
+            return replace(everyone, assumption=assumption_for(decision.question, decision.assumption))
         if decision.kind == "direct" and state.round:
             return replace(decision, kind="finish", source="rule")
         if decision.kind == "direct" and (reason := self._why_not_direct(decision)):
@@ -192,8 +192,8 @@ def take_in(state: RoundtableState, key: str, clarification: Clarification) -> N
     """Put a closed question before every later turn."""
     state.clarification_keys.append(key)
     if clarification.answer is None:
-        state.assume(_assumption(clarification.question, clarification.assumption))
+        state.assume(assumption_for(clarification.question, clarification.assumption))
 
 
-def _assumption(question: str, assumption: str | None) -> str:
+def assumption_for(question: str, assumption: str | None) -> str:
     return assumption or f"Went on without an answer to: {question or GENERAL_QUESTION}"

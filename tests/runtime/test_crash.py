@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from roundtable import Roundtable
-from roundtable.testing import FunctionModel
+from roundtable import Roundtable, Table, ToolContext, tool
+from roundtable.testing import FunctionModel, Reply
 from roundtable_store import writer
-from tests.support.panel import ASK, DISPATCH, events_of, prompt, says, table
+from tests.support.panel import ASK, DISPATCH, call, decisions, events_of, prompt, says, table, using
 from tests.support.processes import exit_code, spawn
 
 KILLED = 9
@@ -17,7 +17,40 @@ SCHEMA = {"type": "object", "required": ["n"]}
 TABLES = {
     "structured": table(vote="number", max_rounds=2),
     "council with data": table(mode="council", output_schema=SCHEMA, seats=["ann", "bob", "cy", "broken"]),
+    "tools": Table(
+        model="main",
+        vote="number",
+        max_rounds=1,
+        seats=[
+            {"id": "worker", "tools": ["look", "save", "pay"]},
+            {"id": "team", "table": table(seats=["bob"], vote="number", routing=False)},
+        ],
+    ),
 }
+WORK = using(
+    [call("look"), call("save"), call("pay", amount=1), call("pay", amount=2)],
+    call("request_clarification", question="Sure?"),
+)
+
+
+def tools(db):
+    """Each change is a line in a file beside the database."""
+
+    def change(ctx: ToolContext, amount: int = 0):
+        with db.with_suffix(".changes").open("a") as file:
+            print(ctx.call_id, amount, file=file)
+        return "changed"
+
+    return [
+        tool(risk="read", name="look")(lambda: "seen"),
+        tool(risk="write", name="save")(change),
+        tool(name="pay")(change),
+    ]
+
+
+def changes(db):
+    path = db.with_suffix(".changes")
+    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def model(log):
@@ -25,10 +58,20 @@ def model(log):
 
     async def reply(request):
         with log.open("a") as file:
-            print(request.agent_id, request.stage, request.round, "2025" in prompt(request), file=file)
+            print(
+                request.agent_id,
+                request.stage,
+                request.round,
+                "2025" in prompt(request),
+                len(request.messages),
+                file=file,
+            )
         match request.agent_id, request.stage:
             case "manager", _:
                 return DISPATCH if "The user said: 2025" in prompt(request) else ASK
+            case "worker", _:
+                reply = WORK(request)
+                return reply if isinstance(reply, Reply) else says(2, "Done.")
             case "broken", _:
                 raise RuntimeError("It never works.")
             case _, "peer_ranking":
@@ -47,10 +90,17 @@ def model(log):
 
 async def user(db, log, name):
     """What a careful script does. It is safe to run again from the top."""
-    async with Roundtable(db, models={"main": model(log)}) as rt:
+    async with Roundtable(db, models={"main": model(log)}, tools=tools(db)) as rt:
         run = await rt.run(TABLES[name], "How many?", request_id="q-1")
-        if run.pauses:
-            await rt.answer(run.pauses[0].id, "2025", idempotency_key="a-1")
+        while run.pauses:
+            pause = run.pauses[0]
+            if pause.kind == "approval":
+                await rt.decide(pause.id, decisions(pause, "approve", "reject"))
+            elif pause.kind == "unknown_outcome":
+                happened = pause.calls[0].call_id in dict(changes(db))
+                await rt.answer(pause.id, "skip" if happened else "run again")
+            else:
+                await rt.answer(pause.id, "2025")
             run = await rt.wait(run.id)
         return run, await events_of(rt, run.id)
 
@@ -85,15 +135,8 @@ def story(events):
     return [sorted(group, key=str) if together else list(group) for together, group in groups]
 
 
-@pytest.mark.parametrize(
-    ("name", "committed"), [("structured", False), ("structured", True), ("council with data", True)]
-)
-async def test_a_run_killed_at_any_write_ends_the_same(tmp_path, name, committed):
-    expected, expected_events = await user(tmp_path / "whole.db", tmp_path / "whole.log", name)
-    all_calls = Counter((tmp_path / "whole.log").read_text().splitlines())
-    assert expected.status == "succeeded"
-    assert set(all_calls.values()) == {1}
-
+async def crashes(tmp_path, name, committed):
+    """For each write in turn: the database of a run killed there, what it had recorded, and how it ended."""
     for number in itertools.count(1):
         db, log = tmp_path / f"{number}.db", tmp_path / f"{number}.log"
         code = await exit_code(spawn(die_at_write, number, committed, db, tmp_path / "lost.log", name))
@@ -101,14 +144,54 @@ async def test_a_run_killed_at_any_write_ends_the_same(tmp_path, name, committed
             break
         async with Roundtable(db, drive=False) as rt:
             before = [event for run in await rt.runs() for event in await events_of(rt, run.id)]
-        recorded = [event for event in before if event.type in ("turn.completed", "turn.failed")]
+            recorded = sum(run.usage.model_calls for run in await rt.runs())
+        recorded += sum(event.type == "turn.failed" for event in before)
         log.touch()
         run, events = await user(db, log, name)
-
-        assert (run.result, run.usage) == (expected.result, expected.usage), number
-        assert story(events) == story(expected_events), number
         assert [event.seq for event in events] == list(range(1, len(events) + 1)), number
         assert events[: len(before)] == before, number
-        assert len(log.read_text().splitlines()) == len(all_calls) - len(recorded), number
+        yield db, run, events, recorded + len(log.read_text().splitlines())
     assert code == 0
     assert number > 30
+
+
+async def whole(tmp_path, name):
+    run, events = await user(tmp_path / "whole.db", tmp_path / "whole.log", name)
+    calls = Counter((tmp_path / "whole.log").read_text().splitlines())
+    assert (run.status, set(calls.values())) == ("succeeded", {1})
+    return run, events, len(calls)
+
+
+@pytest.mark.parametrize(
+    ("name", "committed"), [("structured", False), ("structured", True), ("council with data", True)]
+)
+async def test_a_run_killed_at_any_write_ends_the_same(tmp_path, name, committed):
+    expected, expected_events, expected_calls = await whole(tmp_path, name)
+    async for db, run, events, calls in crashes(tmp_path, name, committed):
+        assert (run.result, run.usage, calls) == (expected.result, expected.usage, expected_calls), db
+        assert story(events) == story(expected_events), db
+
+
+@pytest.mark.parametrize("committed", [False, True])
+async def test_a_run_with_tools_killed_at_any_write_changes_each_thing_once(tmp_path, committed):
+    expected, expected_events, expected_calls = await whole(tmp_path, "tools")
+    doubts = 0
+    async for db, run, events, calls in crashes(tmp_path, "tools", committed):
+        assert [amount for _, amount in changes(db)] == ["0", "1"], db
+        assert (run.result.answer, run.result.positions, calls) == (
+            "Done.",
+            expected.result.positions,
+            expected_calls,
+        ), db
+        if any(event.data.get("kind") == "unknown_outcome" for event in events):
+            doubts += 1
+        else:
+            assert (run.result, run.usage) == (expected.result, expected.usage), db
+            assert tally(events) == tally(expected_events), db
+    assert doubts >= 2
+
+
+def tally(events):
+    return Counter(
+        (event.type, event.agent_id, *event.scope) for event in events if event.type != "run.recovered"
+    )

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from roundtable import RoundtableError, Table
-from roundtable.testing import FunctionModel
+from roundtable.testing import FunctionModel, Reply, ToolCall
 
 SEATS = ("ann", "bob", "cy")
 DISPATCH = {"decision": "dispatch", "reason": "It takes thought."}
@@ -100,3 +100,35 @@ def refused(code, match=None):
     with pytest.raises(RoundtableError, match=match) as caught:
         yield
     assert caught.value.code == code, caught.value
+
+
+def call(name, /, **arguments):
+    return ToolCall(name, arguments, "same-id")
+
+
+def results(request):
+    return [message.content for message in request.messages if message.role == "tool"]
+
+
+def using(*steps):
+    """A seat that makes these tool calls, a call or a list of them at a time, and then reports the results."""
+
+    def reply(request):
+        done = sum(message.role == "assistant" for message in request.messages)
+        if done < len(steps):
+            return Reply(tool_calls=steps[done] if isinstance(steps[done], list) else [steps[done]])
+        return says(1, " | ".join(results(request)))
+
+    return reply
+
+
+def equipped(*tools, seats=("ann",), **fields):
+    """A table that goes straight to its seats, and whose answer is the first seat's text."""
+    seats = [{"id": seat, "tools": list(tools)} for seat in seats]
+    return Table(**{"model": "main", "routing": False, "vote": "number", "seats": seats, **fields})
+
+
+def decisions(pause, *choices):
+    return [
+        {"call_id": c.call_id, "decision": choice} for c, choice in zip(pause.calls, choices, strict=True)
+    ]

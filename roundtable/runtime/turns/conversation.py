@@ -40,6 +40,7 @@ class _Conversation:
         self._caller = Caller(sitting.cast.models[turn.agent_id], self._table.seat_timeout_seconds, broadcast)
         self._so_far: list[Message] = []
         self._notes: list[str] = []
+        self._assumptions: list[str] = []
 
     async def without_tools(self) -> Entry:
         return self._outcome(await self._ask(()))
@@ -103,6 +104,7 @@ class _Conversation:
                 Message("tool", text, tool_call_id=sent.id, is_error=result.data["status"] != "ok")
             )
         self._notes += [note for entry in (reply, *results) for note in entry.data.get("notes", ())]
+        self._assumptions += [result.data["assumed"] for result in results if "assumed" in result.data]
         if is_last:
             self._notes.append(
                 f"{self._turn.agent_id} reached the limit of {self._table.max_tool_calls} tool calls."
@@ -113,7 +115,9 @@ class _Conversation:
         # A short reply may be nothing but closing lines.
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or turn.schema is not None:
-            return entries.reply_entry(turn, reply.text, answered, notes=self._notes)
+            return entries.reply_entry(
+                turn, reply.text, answered, notes=self._notes, assumptions=self._assumptions
+            )
         if reply.tool_calls:
             cause = "called tools when it could not, and gave no answer"
         else:

@@ -15,6 +15,7 @@ from roundtable.tools.asking import request_clarification
 from roundtable.tools.policy import gate, riskier
 from roundtable.tools.protocol import Tool, ToolError
 from roundtable.workflow.decision import clarification_question
+from roundtable.workflow.manager import assumption_for
 from roundtable.workflow.turns import PausedError, Turn, together
 from roundtable_store.journal import Entry
 
@@ -124,7 +125,7 @@ class ToolCalls:
             await run.turn_down("refused", "Not run: it needs approval, and approvals are switched off.")
         else:
             diff = await run.check(tool)
-            if tool is request_clarification and self._questions_left > 0:
+            if tool is request_clarification:
                 await self._ask(run, asked)
                 return None
             return _Cleared(
@@ -133,15 +134,15 @@ class ToolCalls:
         return None
 
     async def _ask(self, run: ToolRun, asked: list[questions.Question]) -> None:
-        self._questions_left -= 1
+        question = clarification_question(run.arguments)
         closed = self._sitting.work.record.closed.clarifications.get(run.call.key)
-        if closed is None:
-            asked.append(
-                {
-                    "key": run.call.key,
-                    "agent_id": self._turn.agent_id,
-                    **clarification_question(run.arguments),
-                }
+        self._questions_left -= 1
+        if closed is None and self._questions_left >= 0:
+            asked.append({"key": run.call.key, "agent_id": self._turn.agent_id, **question})
+        elif closed is None:
+            assumed = assumption_for(question["question"], question["assumption"])
+            await run.finish(
+                "ok", "The user cannot be asked. Go on with your assumption, and state it.", assumed=assumed
             )
         elif closed.answer is None:
             await run.finish("ok", "The user did not answer. Go on with your assumption, and state it.")

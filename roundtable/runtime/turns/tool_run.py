@@ -92,7 +92,7 @@ class ToolRun:
             status, text.strip(), f"A call of {self.call.name} by {self._agent_id} was {status}."
         )
 
-    async def finish(self, status: str, text: str, *notes: str) -> None:
+    async def finish(self, status: str, text: str, *notes: str, assumed: str | None = None) -> None:
         call, invocation = self.call, self._invocation
         if len(text) > invocation.max_chars:
             text = f"{clip(text, invocation.max_chars)}\n(Cut from {len(text):,} characters.)"
@@ -102,6 +102,7 @@ class ToolRun:
             "sources": invocation.saved_sources,
             "files": sorted(invocation.changed_files),
             "notes": notes,
+            "assumed": assumed,
             "action": self._changes
             and f"{call.name} {excerpt(json.dumps(call.arguments, ensure_ascii=False), 160)}",
         }
