@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -34,12 +35,20 @@ def reply(request):
 @pytest.mark.parametrize("code", examples("python"))
 def test_a_python_example_runs(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__", "input": lambda question: "2025"}
     with OpenAIServer(reply) as server:
         monkeypatch.setenv("ROUNDTABLE_MODEL", "openai-chat:any")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-        exec(code, {"__name__": "__main__", "input": lambda question: "2025"})
+        exec(code, names)
+        if "make" in names:  # A factory for --app.
+            print(asyncio.run(run_app(names["make"]("runs.db"))))
     assert "assert" in code or capsys.readouterr().out.strip()
+
+
+async def run_app(rt):
+    async with rt:
+        return (await rt.run("default", "The sky?", model="mine")).result.answer
 
 
 @pytest.mark.parametrize("text", examples("toml"))

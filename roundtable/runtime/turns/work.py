@@ -65,4 +65,4 @@ class Work:
         return self._passages
 
     async def citations(self, text: str) -> list[Citation]:
-        return await self.library.citations(text) if "[" in text or "【" in text else []
+        return await self.library.citations(text) if any(bracket in text for bracket in "[［【") else []

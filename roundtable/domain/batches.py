@@ -1,0 +1,59 @@
+"""What callers see of batches."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from roundtable.domain.runs import Run, RunError, Usage
+
+
+class Batch(BaseModel):
+    """A batch as the database knows it. What is `spent` includes calls whose outcome a crash hid."""
+
+    name: str
+    out: str
+    runs: dict[str, int]
+    spent_usd: float
+    spent_tokens: int
+    max_cost_usd: float | None
+    max_total_tokens: int | None
+    updated_at: datetime
+
+
+class BatchSummary(BaseModel):
+    """Where a sheet stands, along the way and at the end. Each row is in exactly one of the five counts."""
+
+    name: str
+    out: str
+    rows: int
+    succeeded: int = 0
+    waiting: int = 0
+    failed: int = 0
+    running: int = 0
+    pending: int = 0
+    # How many rows this invocation set out to work on, and how many of those it is through with.
+    to_do: int = 0
+    done_now: int = 0
+    # Of the runs that the rows have now.
+    usage: Usage = Usage()
+    # For the whole sheet, from the mean of the rows that succeeded.
+    projected_cost_usd: float | None = None
+    projected_tokens: int | None = None
+    seconds_left: float | None = None
+    # Why it started no more rows: the code "budget", or a fault that would fail every row.
+    stopped: RunError | None = None
+    warnings: list[str] = []
+
+
+@dataclass(frozen=True, slots=True)
+class BatchRow:
+    """A row of a batch, for its report. One with no run is pending, or failed with `error` before it had one."""
+
+    number: int
+    task: str
+    run: Run | None
+    error: str | None = None
+    expected: str | None = None
+    # What each seat's turn in the first round used.
+    opening: dict[str, Usage] = field(default_factory=dict)
