@@ -33,6 +33,10 @@ class BadArgumentsError(ToolError):
     """The arguments do not fit the tool, so it was not started."""
 
 
+class OutcomeUnknownError(ToolError):
+    """The call was sent and no result came back, so it may have taken effect."""
+
+
 @dataclass(frozen=True, slots=True)
 class InputRequest:
     """Something that a tool needs from a person: data that fits `schema`, text, or a visit to `url`."""
@@ -83,6 +87,8 @@ class Invocation:
     # The caller cuts longer results, and cancels the call after this many seconds.
     max_chars: int = 20_000
     seconds: float = 120
+    # Resolved files and folders that the file tools keep away from, such as the database.
+    off_limits: Sequence[Path] = ()
 
     # The tool fills these in, and they are recorded with its result, even if that is an error.
     saved_sources: dict[str, str] = field(default_factory=dict)  # Source id to document digest.

@@ -28,6 +28,7 @@ from roundtable.tools.protocol import (
     InputAnswer,
     InputNeededError,
     Invocation,
+    OutcomeUnknownError,
     ToolContext,
     ToolError,
 )
@@ -349,7 +350,7 @@ class TestConnections:
 
     async def test_a_lost_change_is_not_sent_again(self, tools_of, tmp_path):
         tools = await tools_of(stdio_server(tmp_path, risk="write"))
-        with pytest.raises(ToolError, match="outcome is unknown"):
+        with pytest.raises(OutcomeUnknownError, match="outcome is unknown"):
             await run(tools["crash_once"])
         assert len(lines(tmp_path, "crash_once")) == 1
 
@@ -371,7 +372,7 @@ class TestConnections:
         waiting = asyncio.create_task(run(tools["wait_for"], file="never"))
         await until(lambda: lines(tmp_path, "wait_for"))
         await servers.aclose()
-        with pytest.raises(ToolError, match="outcome is unknown"):
+        with pytest.raises(OutcomeUnknownError, match="outcome is unknown"):
             await waiting
         await asyncio.wait_for(until(lambda: all(map(is_gone, pids))), 60)
 

@@ -17,7 +17,7 @@ from roundtable.tools.mcp.environment import Secrets
 from roundtable.tools.mcp.floor import Floor
 from roundtable.tools.mcp.logins import Login
 from roundtable.tools.mcp.transports import Stderr, over_http, over_stdio
-from roundtable.tools.protocol import Answers, InputNeededError, ToolError
+from roundtable.tools.protocol import Answers, InputNeededError, OutcomeUnknownError, ToolError
 
 T = TypeVar("T")
 Request = Callable[[Connection], Awaitable[T]]
@@ -86,9 +86,9 @@ class Link:
             except LOST as error:
                 if not (repeatable or _never_arrived(error)):
                     what = "was lost during the call, so its outcome is unknown: it may have taken effect"
-                    raise await self._failure(what, error) from None
+                    raise OutcomeUnknownError(await self._account(what, error)) from None
                 if not may_repeat:
-                    raise await self._failure("was lost during the call", error) from None
+                    raise ToolError(await self._account("was lost during the call", error)) from None
                 may_repeat = False
 
     async def _connect(self) -> Connection:
@@ -103,7 +103,7 @@ class Link:
             raise
         except Exception as error:
             what = f"cannot be reached at {self._config.url}" if self._config.url else "did not start"
-            raise await self._failure(what, error) from None
+            raise ToolError(await self._account(what, error)) from None
         self.floor.is_needed = connection.is_old
         return connection
 
@@ -136,12 +136,12 @@ class Link:
             os.environ.get(self._config.api_key_env or "", "").strip(), allow_insecure_http=True
         )
 
-    async def _failure(self, what: str, error: Exception) -> ToolError:
+    async def _account(self, what: str, error: Exception) -> str:
         message = f"{self.title} {what} ({self._cause(error)})."
         # Hidden before it is cut, or half of a secret could remain.
         if said := self.secrets.hide_all(await self._stderr.last_words()).strip():
             message += f" Its last output: {excerpt(said[-_QUOTED_CHARS:], _QUOTED_CHARS)}"
-        return ToolError(message)
+        return message
 
     def _cause(self, error: BaseException) -> str:
         if isinstance(error, PreRegistrationRequiredError):
