@@ -13,14 +13,16 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import driving, reading, tables
+from roundtable.cli.commands import answering, driving, reading, tables
 from roundtable.cli.output import Output
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 
 COMMANDS: list[Callable[..., Any]] = [
     driving.run,
-    driving.answer,
+    answering.answer,
+    answering.approve,
+    answering.reject,
     driving.resume,
     driving.cancel,
     reading.show,
@@ -29,6 +31,7 @@ COMMANDS: list[Callable[..., Any]] = [
     reading.inbox,
     tables.init,
     tables.check,
+    tables.prompts,
 ]
 
 app = App(

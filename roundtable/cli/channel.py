@@ -12,7 +12,7 @@ from roundtable.domain.errors import RoundtableError
 
 # Lines for a pipe or a file are never wrapped.
 _ENDLESS = 1_000_000
-_IN_ASCII = str.maketrans({"…": "...", "·": "-", "✓": "+", "✗": "x", "›": ">", "•": "*", "─": "-"})
+_IN_ASCII = str.maketrans({"…": "...", "·": "-", "✓": "+", "✗": "x", "›": ">", "•": "*", "─": "-", "│": "|"})
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

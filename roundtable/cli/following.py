@@ -11,7 +11,7 @@ from roundtable.cli.asking import ask
 from roundtable.cli.hints import Hints
 from roundtable.cli.output import Output
 from roundtable.cli.stopping import to_the_end
-from roundtable.cli.views.outcome import report
+from roundtable.cli.views.outcome import report, same_table
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import SetupError
 from roundtable.domain.events import Event
@@ -22,11 +22,18 @@ _EXIT = {"succeeded": status.DONE, "waiting_input": status.WAITING}
 
 
 async def drive(
-    rt: "roundtable.Roundtable", storing: Awaitable[Run], out: Output, hints: Hints, *, kept: str
+    rt: "roundtable.Roundtable",
+    storing: Awaitable[Run],
+    out: Output,
+    hints: Hints,
+    *,
+    kept: str,
+    slow: bool = False,
 ) -> int:
     """Store something, work on its run, print the outcome, and return the exit status.
 
-    `kept` tells the user what is safe, should the work stop early.
+    `kept` tells the user what is safe, should the work stop early. A signal waits for the storing,
+    unless that is `slow`.
     """
 
     async def store() -> Run:
@@ -34,12 +41,13 @@ async def drive(
         out.way_on = hints.to(f"{kept} To go on", "resume", run.id)
         return run
 
-    run = await to_the_end(store())
+    run = await (store() if slow else to_the_end(store()))
     try:
         run = await _work(rt, run, out)
-    except SetupError:
-        also = "" if hints.app else " (with --app, if the run's models are in Python)"
-        out.way_on = hints.to(f"{kept} Once this is fixed, go on{also}", "resume", run.id)
+    except SetupError as error:
+        also = "" if hints.app else " (with --app, if the run's models or tools are in Python)"
+        advice = " ".join(filter(None, [kept, same_table(run, error.code), "Once this is fixed, go on"]))
+        out.way_on = hints.to(advice + also, "resume", run.id)
         raise
     out.way_on = None
     report(run, out, hints)

@@ -18,6 +18,11 @@ Model = Annotated[
 ]
 
 
+def repeatable(metavar: str) -> Parameter:
+    """For an option that gives one text each time, even a text that looks like a JSON list."""
+    return Parameter(metavar=metavar, json_list=False)
+
+
 @Parameter(name="*", group=_COMMON)
 @dataclass(frozen=True, kw_only=True)
 class BasicOptions:
@@ -37,7 +42,7 @@ class BasicOptions:
 @dataclass(frozen=True, kw_only=True)
 class Options(BasicOptions):
     app: Annotated[str | None, Parameter(metavar="MODULE:FACTORY")] = None
-    """Your own Roundtable, with its Python models."""
+    """Your own Roundtable, with its Python models and tools."""
 
 
 BASIC_DEFAULTS = BasicOptions()

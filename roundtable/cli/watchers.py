@@ -11,16 +11,17 @@ from roundtable.cli.text import styled
 from roundtable.cli.views.board import Board, Loading
 from roundtable.cli.views.narration import narrate
 from roundtable.cli.views.stage import Stage, summary
+from roundtable.cli.views.wording import speaker
 from roundtable.domain.events import Event
 
 _FRAME_SECONDS = 0.1
 # The outcome and the question say these better.
 _UNSAID = {
     *("run.queued", "run.started", "run.resumed", "run.waiting", "run.succeeded", "run.failed"),
-    *("run.cancelled", "clarification.required", "turn.started"),
+    *("run.cancelled", "clarification.required", "approval.required", "turn.started"),
 }
 # The live view draws these.
-_DRAWN = {"round.started", "turn.completed", "turn.failed"}
+_DRAWN = {"round.started", "turn.completed", "turn.failed", "tool.started", "tool.completed"}
 
 
 def watcher_for(out: Output) -> "Watcher":
@@ -36,9 +37,16 @@ class Watcher:
     def __init__(self, out: Output) -> None:
         self._out = out
         self._said: set[str] = set()
+        self._setbacks: dict[str, list[Event]] = {}
 
     @asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
+        yield
+
+    @asynccontextmanager
+    async def busy(self, chore: str) -> AsyncIterator[None]:
+        """Show slow work that has no events."""
+        self._say_once(chore)
         yield
 
     def recall(self, event: Event) -> None:
@@ -48,13 +56,35 @@ class Watcher:
         data = event.data
         if event.type == "model.loading":
             self.loading(data["model"], data["step"], data["done"], data["total"])
-        elif event.type not in _UNSAID and (line := narrate(event)):
-            self._out.note(line)
+        elif event.type == "turn.discarded":
+            if data["reason"]:
+                self._setbacks.setdefault(speaker(event.scope, event.agent_id), []).append(event)
+        else:
+            if event.type in ("turn.completed", "turn.failed"):
+                self._tell_setbacks(event)
+            if self._tells(event):
+                self._tell(event)
 
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
         loading = Loading(model, step, done, total)
         tenths = 10 * (done or 0) // total if total else 0
         self._say_once(f"{loading.title}: {10 * tenths}%{loading.size}" if tenths else loading.title)
+
+    def _tells(self, event: Event) -> bool:
+        return event.type not in _UNSAID
+
+    def _tell(self, event: Event) -> None:
+        if line := narrate(event):
+            self._out.note(line)
+
+    def _tell_setbacks(self, end: Event) -> None:
+        """Each cause once. They wait for the turn's end, since a turn that fails gives the last one itself."""
+        setbacks = self._setbacks.pop(speaker(end.scope, end.agent_id), [])
+        by_cause = {setback.data["reason"]: setback for setback in setbacks}
+        if setbacks and end.type == "turn.failed":
+            del by_cause[setbacks[-1].data["reason"]]
+        for setback in by_cause.values():
+            self._tell(setback)
 
     def _say_once(self, line: str) -> None:
         if line not in self._said:
@@ -85,18 +115,26 @@ class LiveWatcher(Watcher):
                 if sitting := self._board.adjourn():
                     self._out.note(*summary(sitting))
 
+    @asynccontextmanager
+    async def busy(self, chore: str) -> AsyncIterator[None]:
+        self._board.chore = chore
+        async with self.showing():
+            yield
+
     def recall(self, event: Event) -> None:
         self._board.apply(event)
 
     def see(self, event: Event) -> None:
         if finished := self._board.apply(event):
             self._out.note(*summary(finished))
-        if event.type not in _DRAWN:
-            super().see(event)
+        super().see(event)
 
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
         self._board.loading[model] = loading = Loading(model, step, done, total)
         self._say_once(loading.title)
+
+    def _tells(self, event: Event) -> bool:
+        return super()._tells(event) and event.type not in _DRAWN and not event.scope
 
 
 async def _keep_drawing(live: Live) -> None:

@@ -1,20 +1,25 @@
 """Commands that start a run, move it on, or stop it."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 import roundtable
 from roundtable.cli import keyboard, status
+from roundtable.cli.arguments import expected_file, json_value
 from roundtable.cli.following import drive
 from roundtable.cli.opening import NoDatabaseError, hints_for, opened
-from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose
+from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.text import one_line, styled
-from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from roundtable.cli.views.wording import count
+from roundtable.cli.watchers import watcher_for
+from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import excerpt
 
+_WORK = Parameter(group=Group("Sources and tools", sort_key=0))
 _KEPT = "The run is kept, with its finished turns."
 _RESUMABLE = {
     "queued": "was interrupted",
@@ -33,6 +38,12 @@ async def run(
     request_id: Annotated[str | None, Parameter(metavar="ID")] = None,
     session: Annotated[str | None, Parameter(metavar="ID")] = None,
     force_panel: bool = False,
+    source: Annotated[list[str] | None, repeatable("PATH"), _WORK] = None,
+    workspace: Annotated[str | None, Parameter(metavar="DIR"), _WORK] = None,
+    expect_file: Annotated[list[str] | None, repeatable("PATH[::TEXT]"), _WORK] = None,
+    code: Annotated[bool, _WORK] = False,
+    task_type: Annotated[str | None, Parameter(metavar="NAME"), _WORK] = None,
+    context: Annotated[str | None, Parameter(metavar="JSON"), _WORK] = None,
     options: Options = DEFAULTS,
     out: Out,
 ) -> int:
@@ -40,65 +51,49 @@ async def run(
 
     Args:
         task: The question or task. With -, it is read from stdin.
-        table: A table's file, or default, decision, review or solver. A session keeps its last table.
+        table: A table's file, or default, decision, research, review or solver. A session keeps its last table.
         request_id: Your name for this request. Repeating it gives the same run, and costs nothing more.
         session: Ask a follow-up in this session.
         force_panel: Seat everyone, even if the manager could answer alone.
+        source: A file, folder or URL to search and quote. It may be repeated.
+        workspace: The folder in which seats read and write files and run commands.
+        expect_file: Fail unless the workspace has this file in the end, with TEXT in it. It may be repeated.
+        code: This is a code task, for the table's [code] program, or else for seats with the workspace tools.
+        task_type: Your label for the task, such as bugfix. The code program is told it.
+        context: Data for your Python tools. No model sees it.
     """
+    tool_context = json_value("--context", context)
     if task == "-":
         task = keyboard.read_all()
 
     async def start() -> Run:
-        started = await rt._start_checked(
-            table, task, model=model, request_id=request_id, session_id=session, force_panel=force_panel
-        )
+        reading = watcher_for(out).busy(f"Reading {_named(source)}") if source else nullcontext()
+        async with reading:
+            started = await rt._start_checked(
+                table,
+                task,
+                model=model,
+                request_id=request_id,
+                session_id=session,
+                force_panel=force_panel,
+                sources=source,
+                workspace=workspace,
+                expected_files=[expected_file(text) for text in expect_file or ()],
+                context=tool_context,
+                kind="code" if code else "general",
+                task_type=task_type,
+            )
         out.note(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
         return started
 
     async with opened(options, out, create=session is None) as rt:
         try:
-            return await drive(rt, start(), out, hints_for(options), kept=_KEPT)
+            return await drive(rt, start(), out, hints_for(options), kept=_KEPT, slow=bool(source))
         except ConflictError as error:
             if error.code in ("session_busy", "pause_pending"):
                 for active in await rt.runs(session_id=session, status=[*WORKING, "waiting_input"], limit=1):
                     out.way_on = hints_for(options).to("To go on with that run", "resume", active.id)
             raise
-
-
-async def answer(
-    pause: str,
-    text: Annotated[str | None, Prose] = None,
-    /,
-    *,
-    decline: bool = False,
-    options: Options = DEFAULTS,
-    out: Out,
-) -> int:
-    """Answer a run's question, and go on with the run.
-
-    Args:
-        pause: The question's id, as inbox shows it.
-        text: Your answer.
-        decline: Give no answer, and go on with the assumption.
-    """
-    if decline == (text is not None):
-        raise InvalidInputError("Give either your answer, or --decline to go on with the assumption.")
-    hints = hints_for(options)
-
-    async def store() -> Run:
-        try:
-            return (await rt.answer(pause, text, action="decline" if decline else "accept")).run
-        except (NotFoundError, ConflictError) as error:
-            is_late = error.code == "pause_expired"
-            out.way_on = (
-                hints.to("To find its run", "runs")
-                if is_late
-                else hints.to("To see the open questions", "inbox")
-            )
-            raise
-
-    async with opened(options, out) as rt:
-        return await drive(rt, store(), out, hints, kept="Your answer is stored.")
 
 
 async def resume(run: str | None = None, /, *, options: Options = DEFAULTS, out: Out) -> int:
@@ -130,6 +125,10 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
     )
     out.result(ended, styled(f"Run {ended.id} {news}."))
     return status.DONE
+
+
+def _named(sources: list[str]) -> str:
+    return excerpt(sources[0], 80) if len(sources) == 1 else count(len(sources), "source")
 
 
 async def _latest_unfinished(rt: "roundtable.Roundtable", out: Output) -> str:

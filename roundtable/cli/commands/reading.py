@@ -15,6 +15,7 @@ from roundtable.cli.views import listings
 from roundtable.cli.views.narration import log_line
 from roundtable.cli.views.outcome import follow_up, heading, outcome
 from roundtable.domain import limits
+from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Pause, Run, RunStatus
 from roundtable.domain.text import excerpt
 
@@ -29,14 +30,14 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
 
     Args:
         run: The run's id.
-        transcript: Also print the whole task and every turn.
+        transcript: Also print the whole task, and every turn and tool call.
     """
     async with opened(options, out) as rt:
         found = await rt.get(run)
         history = [event async for event in rt.events(found.id)] if transcript else []
     hints, rendered = hints_for(options), out.stdout.is_terminal
     # The answer is printed below, so its turn is left out.
-    history = [event for event in history if not (found.result and event.data.get("stage") == "synthesis")]
+    history = [event for event in history if not (found.result and _is_the_answer(event))]
     out.result(
         found,
         heading(found, task=found.task if transcript else excerpt(found.task, 400)),
@@ -47,6 +48,11 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
     if found.result and not out.as_json:
         out.note("", follow_up(found, hints))
     return exit_status.DONE
+
+
+def _is_the_answer(event: Event) -> bool:
+    is_outer_turn = event.type == "turn.completed" and not event.scope
+    return is_outer_turn and event.data["stage"] in ("synthesis", "code_task")
 
 
 async def runs(

@@ -1,20 +1,24 @@
-"""Commands for writing a table. Neither touches a database."""
+"""Commands about a table. None touches a database."""
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 from rich.text import Text
 
 import roundtable
 from roundtable.cli import status
+from roundtable.cli.arguments import pairs
 from roundtable.cli.hints import Hints, option
 from roundtable.cli.opening import unopened
-from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out
+from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out, repeatable
 from roundtable.cli.text import styled
+from roundtable.cli.views.mcp_prompts import prompt_list
+from roundtable.cli.views.prose import prose
 from roundtable.cli.views.wording import count
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.bundled import PROMPTS
-from roundtable.domain.errors import RoundtableError
+from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.runs import ModelCheck
 
 
@@ -35,14 +39,20 @@ async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEF
 
 
 async def check(table: str, /, *, model: Model = None, options: Options = DEFAULTS, out: Out) -> int:
-    """Validate a table, and try each of its models with one tiny call.
+    """Validate a table, find its tools, and try each of its models with one tiny call.
 
     Args:
         table: A table's file, or a built-in table's name.
     """
     loaded, watcher = roundtable.Table.load(table), watcher_for(out)
     async with unopened(options) as rt, watcher.showing():
-        checks = await rt._try_models(loaded, model, watcher.loading)
+        try:
+            checks = await rt._try_models(loaded, model, watcher.loading)
+        except RoundtableError as error:
+            if error.code == "unknown_tool" and options.app is None:
+                again = ["check", table, *option("--model", model)]
+                out.way_on = Hints(app="MODULE:FACTORY").to("If it is a Python tool, name your app", *again)
+            raise
     ok = not any(tried.error for tried in checks)
     out.result(
         {"table": loaded.name, "ok": ok, "models": checks},
@@ -53,6 +63,38 @@ async def check(table: str, /, *, model: Model = None, options: Options = DEFAUL
         *map(_verdict, checks),
     )
     return status.DONE if ok else status.FAILED
+
+
+async def prompts(
+    table: str,
+    name: str | None = None,
+    /,
+    *,
+    arg: Annotated[list[str] | None, repeatable("KEY=VALUE")] = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """List the prompts of a table's MCP servers, or print one to use as a task.
+
+    Args:
+        table: A table's file.
+        name: The prompt to print, as server.prompt or just its name.
+        arg: One of the prompt's arguments. It may be repeated.
+    """
+    arguments = pairs("--arg", arg or ())
+    if arguments and name is None:
+        raise InvalidInputError("--arg fills in a prompt. Give the prompt's name too.")
+    loaded = roundtable.Table.load(table)
+    async with unopened(options) as rt:
+        if name is not None:
+            text = await rt.render_prompt(loaded, name, arguments)
+            out.result({"name": name, "text": text}, prose(text, rendered=False))
+        elif offered := await rt.prompts(loaded):
+            out.result(offered, *prompt_list(offered))
+        else:
+            lack = "'s MCP servers offer no prompts" if loaded.mcp else " has no MCP servers, so no prompts"
+            out.result([], styled(f"The table{lack}."))
+    return status.DONE
 
 
 def _write_starter(file: str) -> None:

@@ -7,7 +7,15 @@ from rich.console import Console, ConsoleOptions, RenderResult
 
 from roundtable.cli.text import styled
 
-_STYLES = {"Verdict": "bold", "Absent": "yellow", "Warning": "yellow", "Blocked": "yellow", "Usage": "dim"}
+_STYLES = {
+    "Verdict": "bold",
+    "Absent": "yellow",
+    "Warning": "yellow",
+    "Blocked": "yellow",
+    "UNVERIFIED": "red",
+    "Usage": "dim",
+}
+_LABEL_STYLES = {"Verified": "green", "UNVERIFIED": "bold red"}
 _LABEL_WIDTH = 11
 
 
@@ -23,4 +31,5 @@ class Facts:
             lines = styled(value, style=_STYLES.get(label, "")).wrap(console, width) if value else ()
             for number, line in enumerate(lines):
                 line.rstrip()
-                yield styled((("" if number else label).ljust(_LABEL_WIDTH), "dim")).append(line)
+                margin = ("" if number else label).ljust(_LABEL_WIDTH)
+                yield styled((margin, _LABEL_STYLES.get(label, "dim"))).append(line)

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 
 from roundtable.cli.hints import Hints
 from roundtable.cli.text import one_line, styled
+from roundtable.cli.views.calls import arguments
 from roundtable.cli.views.narration import narrate
 from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.prose import prose
-from roundtable.cli.views.wording import STATUS_STYLES, cost, local_time, stage_title
+from roundtable.cli.views.wording import STATUS_STYLES, cost, local_time, speaker, stage_title
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, Run
 from roundtable.domain.text import excerpt
@@ -18,7 +20,11 @@ from roundtable.domain.text import excerpt
 _SHORT_ID = 8
 # The columns that a narrow terminal goes without, and the width from which each is shown.
 _OPTIONAL = {"STARTED": 70, "TABLE": 90, "COST": 100}
-_ASIDES = ("intent.routed", "clarification.required", "pause.answered", "turn.failed")
+_ASIDES = (
+    *("intent.routed", "direct.skipped", "clarification.required", "approval.required", "pause.answered"),
+    *("turn.failed", "validation.passed", "validation.failed"),
+)
+_RESULT_CHARS = 600
 
 
 def run_table(runs: Sequence[Run], width: int | None) -> Table:
@@ -53,12 +59,22 @@ def questions(pauses: Iterable[Pause], hints: Hints) -> Iterator[RenderableType]
 
 def turns(events: Iterable[Event], *, rendered: bool) -> Iterator[RenderableType]:
     for event in events:
-        data = event.data
+        data, who = event.data, speaker(event.scope, event.agent_id)
         if event.type == "turn.completed" and (data["text"] or data["position"]):
-            yield styled(f"{stage_title(data['stage'], data['round'])}: {event.agent_id}", style="bold cyan")
+            yield styled(f"{stage_title(data['stage'], data['round'])}: {who}", style="bold cyan")
             yield prose(data["text"], rendered=rendered)
             if data["position"]:
                 yield styled(("Position: ", "dim"), data["position"])
             yield ""
+        elif event.type == "tool.started":
+            yield styled((who, "bold"), " calls ", (data["tool"], "cyan"), (f"  {data['call_id']}", "dim"))
+            yield from (*arguments(data["arguments"]), "")
+        elif event.type == "tool.completed":
+            status = (data["status"], "green" if data["status"] == "ok" else "yellow")
+            yield styled((who, "bold"), f" {data['tool']}: ", status, (f"  {data['call_id']}", "dim"))
+            yield from (
+                Padding(styled(excerpt(data["result"], _RESULT_CHARS)), (0, 0, 0, 2), expand=False),
+                "",
+            )
         elif event.type in _ASIDES and (line := narrate(event)):
             yield from (line, "")

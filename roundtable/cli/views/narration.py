@@ -7,6 +7,8 @@ from typing import Any
 from rich.text import Text
 
 from roundtable.cli.text import styled, unbroken
+from roundtable.cli.views.calls import ending, glimpse
+from roundtable.cli.views.wording import speaker
 from roundtable.domain.events import Event
 from roundtable.domain.text import excerpt
 
@@ -18,10 +20,21 @@ _ROUTES = {
     "dispatch": "calls a round",
     "finish": "ends the discussion",
 }
-_DEEDS = {"seat_round": "answered", "peer_ranking": "ranked the drafts", "synthesis": "wrote the answer"}
+_DEEDS = {
+    "seat_round": "answered",
+    "peer_ranking": "ranked the drafts",
+    "synthesis": "wrote the answer",
+    "code_task": "finished",
+}
+_NOT_DIRECT = {
+    "code_task": "The manager cannot do a code task alone",
+    "expected_files": "The manager cannot write the expected files alone",
+}
 
 
 def _routed(data: Data) -> str:
+    if data["route"] == "code":
+        return "hands the task to the table's code program."
     is_skipped = data["source"] in ("caller", "table")
     decision = "is skipped" if is_skipped else _ROUTES.get(data["route"], "decides")
     return f"{decision}: {data['reason']}" if data["reason"] else decision
@@ -41,41 +54,72 @@ def _failed(data: Data) -> str:
     return f"{'is absent' if data['stage'] == 'seat_round' else 'failed'}: {data['message']}"
 
 
+def _not_direct(data: Data) -> str:
+    cause = _NOT_DIRECT.get(data["reason"], "The manager gave no answer of its own")
+    return f"{cause}, so every seat is asked."
+
+
+def _approval(data: Data) -> str:
+    need = "was interrupted in" if data["kind"] == "unknown_outcome" else "needs approval for"
+    return f"{need} {', '.join(map(glimpse, data['calls']))}"
+
+
+def _answered(data: Data) -> str:
+    if data["decisions"]:
+        rulings = (
+            " ".join(filter(None, [one["decision"], one["call_id"], one["reason"] and f"({one['reason']})"]))
+            for one in data["decisions"]
+        )
+        return f"was told: {', '.join(rulings)}"
+    if data["action"] == "decline":
+        return "goes on without an answer"
+    if not (data["answer"] or data["data"]):
+        return "was told to go on"
+    return f"was told: {data['answer'] or json.dumps(data['data'], ensure_ascii=False)}"
+
+
 _LINES: dict[str, Callable[[Data], str]] = {
     "run.queued": lambda data: f"Queued for the table {data['table']}.",
     "run.recovered": lambda data: "Going on from where the run stopped.",
     "run.failed": lambda data: f"{data['code']}: {data['message']}",
     "intent.routed": _routed,
-    "direct.skipped": lambda data: "The manager gave no answer of its own, so every seat is asked.",
+    "direct.skipped": _not_direct,
     "round.started": _round,
     "turn.completed": _completed,
     "turn.failed": _failed,
-    "turn.discarded": lambda data: f"gave up an attempt: {data['reason']}",
+    # Without a reason nothing failed: the text gave way to tool calls.
+    "turn.discarded": lambda data: f"gave up an attempt: {data['reason']}" if data["reason"] else "",
+    "tool.started": lambda data: f"calls {glimpse(data)}",
+    "tool.completed": lambda data: f"{data['tool']} {ending(data)}",
     "clarification.required": lambda data: f"asks: {data['question']}",
-    "pause.answered": lambda data: (
-        "goes on without an answer"
-        if data["action"] == "decline"
-        else f"was told: {data['answer'] or json.dumps(data['data'], ensure_ascii=False)}"
-    ),
-    "validation.failed": lambda data: data["reason"],
+    "approval.required": _approval,
+    "pause.answered": _answered,
+    "validation.passed": lambda data: "The result passed its checks.",
+    "validation.failed": lambda data: f"The result failed its checks: {data['reason']}",
 }
 _WORRYING = {"turn.failed", "turn.discarded", "validation.failed"}
 
 
 def narrate(event: Event) -> Text | None:
-    if not (line := _line(event)):
+    if not (line := told(event)):
         return None
-    speaker = f"{event.agent_id} " if event.agent_id else ""
-    return styled((speaker, "bold"), line, style="yellow" if event.type in _WORRYING else "")
+    is_worrying = event.type in _WORRYING or (event.type == "tool.completed" and event.data["status"] != "ok")
+    indent = "  " if event.type.startswith("tool.") else ""
+    return styled(indent, (_subject(event), "bold"), line, style="yellow" if is_worrying else "")
 
 
 def log_line(event: Event) -> Text:
-    detail = _line(event) or (excerpt(json.dumps(event.data, ensure_ascii=False), 160) if event.data else "")
-    speaker = f"{event.agent_id} " if event.agent_id else ""
+    detail = told(event) or (excerpt(json.dumps(event.data, ensure_ascii=False), 160) if event.data else "")
     line = unbroken(f"{event.seq:>4}  {event.at.astimezone():%H:%M:%S}  ", "dim")
-    return line.append(styled((f"{event.type:<22}  ", "not dim cyan"), (speaker + detail, "not dim")))
+    return line.append(styled((f"{event.type:<22}  ", "not dim cyan"), (_subject(event) + detail, "not dim")))
 
 
-def _line(event: Event) -> str:
+def told(event: Event) -> str:
+    """What happened, without who did it. Empty if it is not worth telling."""
     describe = _LINES.get(event.type)
     return excerpt(describe(event.data), 400) if describe else ""
+
+
+def _subject(event: Event) -> str:
+    name = speaker(event.scope, event.agent_id)
+    return name and (f"{name} " if event.agent_id else f"{name}: ")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from rich.console import RenderableType
+from rich.filesize import decimal
 from rich.rule import Rule
 
 from roundtable.cli.hints import Hint, Hints
@@ -13,7 +14,7 @@ from roundtable.cli.views.facts import Facts
 from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.prose import prose
 from roundtable.cli.views.wording import full_usage, local_time
-from roundtable.domain.runs import Result, Run
+from roundtable.domain.runs import Citation, Result, Run
 
 _STOPS = {
     "direct": "the manager answered alone",
@@ -22,6 +23,8 @@ _STOPS = {
     "stalled": "no seat changed its position",
     "max_rounds": "the last round was reached",
 }
+# Failures that a user is likely to fix by editing the table.
+_OF_THE_TABLE = ("unknown_model", "model_unreachable", "context_overflow", "invalid_table")
 
 
 def report(run: Run, out: Output, hints: Hints) -> None:
@@ -40,13 +43,17 @@ def report(run: Run, out: Output, hints: Hints) -> None:
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.result:
-        facts = [*_qualifications(run.result), ("Usage", full_usage(run.usage)), ("Run", run.id)]
-        return [prose(run.result.answer, rendered=rendered), "", Facts(facts)]
+        facts = [*_qualifications(run.result, run.kind), ("Usage", full_usage(run.usage)), ("Run", run.id)]
+        quotes: list[RenderableType] = [Facts([_cited(citation) for citation in run.result.citations]), ""]
+        answer = prose(run.result.answer, rendered=rendered)
+        return [answer, "", *(quotes if run.result.citations else ()), Facts(facts)]
     if run.pauses:
-        return [open_question(pause, hints) for pause in run.pauses]
+        return [block for pause in run.pauses for block in ("", open_question(pause, hints))][1:]
     if run.error:
+        caveat = same_table(run, run.error.code)
         return [
             styled((f"The run failed ({run.error.code}): ", "bold red"), run.error.message),
+            *([styled(caveat)] if caveat else []),
             hints.to("Finished turns are kept. To try again", "resume", run.id),
         ]
     if run.status == "cancelled":
@@ -75,7 +82,22 @@ def follow_up(run: Run, hints: Hints) -> Hint:
     return hints.to("To ask a follow-up", "run", "YOUR QUESTION", "--session", run.session_id)
 
 
-def _qualifications(result: Result) -> Iterator[tuple[str, str | None]]:
+def same_table(run: Run, code: str) -> str | None:
+    if code not in _OF_THE_TABLE:
+        return None
+    request = ", with a new request id" if run.request_id else ""
+    return (
+        f"Resuming uses the table that this run began with. If you edit the table, start a new run{request}."
+    )
+
+
+def _cited(citation: Citation) -> tuple[str, str]:
+    place = ", ".join(filter(None, [citation.source, citation.locator]))
+    words = " ".join(f'{place}: "{citation.quote}"'.split())
+    return ("Verified", words) if citation.verified else ("UNVERIFIED", f"{words} (not found in the source)")
+
+
+def _qualifications(result: Result, kind: str) -> Iterator[tuple[str, str | None]]:
     yield "Verdict", result.verdict
     yield "Data", None if result.data is None else json.dumps(result.data, ensure_ascii=False)
     yield (
@@ -83,8 +105,12 @@ def _qualifications(result: Result) -> Iterator[tuple[str, str | None]]:
         None if result.agreement is None else f"{result.agreement:.0%} of the seats that answered",
     )
     yield from (("Dissent", f"{dissent.seat}: {dissent.position}") for dissent in result.dissent)
+    yield from (("File", f"{file.path} ({decimal(file.size)})") for file in result.artifacts)
     yield "Ranking", ", ".join(result.ranking)
     yield from (("Absent", f"{absence.seat}: {absence.reason}") for absence in result.absent)
     yield from (("Assumed", assumption) for assumption in result.assumptions)
     yield from (("Warning", warning) for warning in result.warnings)
-    yield "Ended", _STOPS.get(result.stop_reason, result.stop_reason)
+    if kind == "code" and not result.positions:
+        yield "Ended", "the code program finished"
+    else:
+        yield "Ended", _STOPS.get(result.stop_reason, result.stop_reason)

@@ -15,7 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.board import Board, Lane, Loading, Sitting
+from roundtable.cli.views.board import Board, Loading, Sitting
+from roundtable.cli.views.lanes import Deed, Lane
 from roundtable.cli.views.wording import brief_usage, duration, stage_title
 
 _NARROWEST_PANEL = 26
@@ -24,10 +25,12 @@ _WIDEST_NAME = 22
 _SHORTEST_PANEL = 4
 _TALLEST_PANEL = 14
 _TAIL_CHARS = 4000
+_DEEDS_KEPT = 8
 _LOOKS = {
     "waiting": ("·", "dim"),
     "working": ("›", "cyan"),
     "retrying": ("!", "yellow"),
+    "paused": ("?", "yellow"),
     "done": ("✓", "green"),
     "absent": ("✗", "red"),
 }
@@ -76,7 +79,13 @@ class Stage:
     def _activity(self) -> str:
         sitting = self._board.sitting
         if sitting is None or any(loading.step != "load" for loading in self._board.loading.values()):
-            return "Getting the model" if self._board.loading else "Working"
+            return "Getting the model" if self._board.loading else self._board.chore or "Working"
+        if sitting.stage == "code_task":
+            return "The code program is working"
+        if sitting.stage in _SILENT_STAGES:
+            for lane in sitting.lanes.values():
+                if lane.state == "retrying":
+                    return f"{lane.agent} is trying again: {lane.remark}"
         if sitting.stage in _ACTIVITIES:
             return f"{', '.join(sitting.lanes)} {_ACTIVITIES[sitting.stage]}"
         over = sum(lane.is_over for lane in sitting.lanes.values())
@@ -88,9 +97,12 @@ def summary(sitting: Sitting) -> list[RenderableType]:
     if sitting.stage in _ACTIVITIES:
         return []
     rows = _rows()
-    for lane in sitting.lanes.values():
+    # A paused sitting is summed up when it ends. Until then, only what led to its questions is of use.
+    for lane in sitting.paused or sitting.lanes.values():
         if lane.state == "absent":
             words: list[Text] = [styled(f"absent: {lane.remark}", style="red")]
+        elif lane.state == "paused":
+            words = [styled("needs you", style="yellow")]
         elif lane.state != "done":
             words = [styled("not finished", style="dim")]
         elif sitting.stage == "seat_round":
@@ -98,9 +110,9 @@ def summary(sitting: Sitting) -> list[RenderableType]:
             words = [position, *([one_line(_unmarked(lane.text[:500]), "dim")] if lane.text else [])]
         else:
             words = [styled("done", style="dim")]
-        rows.add_row(_name(lane), Group(*words))
+        rows.add_row(_name(lane), Group(*words, *_deeds(lane, _DEEDS_KEPT)))
     title = styled(stage_title(sitting.stage, sitting.round), style="bold")
-    return ["", title, Padding(rows, (0, 0, 0, 2)), ""]
+    return ["", title, Padding(rows, (0, 0, 0, 2)), *([] if sitting.paused else [""])]
 
 
 def _lanes(lanes: list[Lane], console: Console, width: int, room: int) -> RenderableType:
@@ -123,7 +135,9 @@ def _panel(lane: Lane, console: Console, width: int, height: int) -> Panel:
         lines = list(styled(f"{label}. {lane.remark}", style=colour).wrap(console, inside))[: height - 2]
     else:
         position = [one_line(lane.remark, "bold")] if lane.remark else []
-        lines = _tail(lane.text, console, inside, height - 2 - len(position)) + position
+        room = height - 2 - len(position)
+        deeds = _deeds(lane, room // 2 if lane.text else room, inside)
+        lines = deeds + _tail(lane.text, console, inside, room - len(deeds)) + position
     return Panel(
         Group(*lines),
         box.ROUNDED,
@@ -133,6 +147,28 @@ def _panel(lane: Lane, console: Console, width: int, height: int) -> Panel:
         width=width,
         height=height,
     )
+
+
+def _deeds(lane: Lane, most: int, width: int = 0) -> list[Text]:
+    """The latest, a line each. `width` is the room for what an inner agent is writing."""
+    # Those still going on come last, so that they are not the ones left out.
+    deeds = sorted(lane.deeds.values(), key=lambda deed: deed.state not in ("done", "absent"))
+    if len(deeds) <= most:
+        return [_deed(deed, width) for deed in deeds]
+    kept = most - 1 if most > 1 else most
+    earlier = [one_line(f"… {len(deeds) - kept} earlier", "dim")] if kept < most else []
+    return earlier + [_deed(deed, width) for deed in deeds[len(deeds) - kept :]]
+
+
+def _deed(deed: Deed, width: int) -> Text:
+    mark, colour = _LOOKS[deed.state]
+    words = f"{mark} {deed.words}"
+    if deed.draft.strip() and width:
+        words = f"{mark} {deed.agent}: "
+        words += _last_words(_latest_line(deed.draft), width - cell_len(words))
+    line = one_line(words, "dim")
+    line.stylize(f"not dim {colour}", 0, len(mark))
+    return line
 
 
 def _tail(text: str, console: Console, width: int, height: int) -> list[Text]:
@@ -160,23 +196,22 @@ def _list(lanes: list[Lane], width: int, room: int) -> RenderableType:
     shown = lanes if len(lanes) <= room else sorted(lanes, key=lambda lane: lane.is_over)[: room - 1]
     rows = _rows()
     for lane in shown:
-        latest = lane.text[-500:].strip().rpartition("\n")[2]
-        rows.add_row(
-            _name(lane),
-            one_line(
-                lane.remark or _last_words(latest, width - _WIDEST_NAME - 2), "" if lane.is_over else "dim"
-            ),
-        )
+        latest = _last_words(_latest_line(lane.text), max(width - _WIDEST_NAME - 2, _NARROWEST_PANEL))
+        words = one_line(lane.remark or latest, "" if lane.is_over else "dim")
+        rows.add_row(_name(lane), words or Group(*_deeds(lane, 1)))
     if hidden := len(lanes) - len(shown):
         rows.add_row(one_line(f"and {hidden} more", "dim"))
     return rows
 
 
+def _latest_line(text: str) -> str:
+    return text[-500:].strip().rpartition("\n")[2]
+
+
 def _last_words(line: str, width: int) -> str:
-    width = max(width, _NARROWEST_PANEL)
     if cell_len(line) <= width:
         return line
-    return "…" + chop_cells(line[::-1], width - 1)[0][::-1]
+    return "…" + chop_cells(line[::-1], max(2, width - 1))[0][::-1]
 
 
 def _rows() -> Table:

@@ -1,5 +1,6 @@
 """Numbers, times and stages in words."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from roundtable.domain.runs import Usage
@@ -10,6 +11,7 @@ _STAGES = {
     "peer_ranking": "Ranking",
     "synthesis": "Answer",
     "validation": "Data",
+    "code_task": "Code task",
 }
 
 
@@ -60,6 +62,11 @@ def deadline(moment: datetime) -> str:
 
 def stage_title(stage: str, round_number: int) -> str:
     return f"Round {round_number}" if stage == "seat_round" else _STAGES.get(stage, stage)
+
+
+def speaker(scope: Sequence[str], agent_id: str | None) -> str:
+    """An agent's name, after those of the seats at which its table sits."""
+    return "/".join(filter(None, [*scope, agent_id]))
 
 
 def _about(usage: Usage) -> str:

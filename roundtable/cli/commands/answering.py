@@ -1,0 +1,157 @@
+"""Commands that close a pause, and then drive its run on."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import roundtable
+from roundtable.cli.arguments import json_value
+from roundtable.cli.following import drive
+from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.options import DEFAULTS, Options, Out, Prose, repeatable
+from roundtable.cli.output import Output
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from roundtable.domain.runs import Pause, ProposedCall, Receipt, Run
+
+Reason = Annotated[str, Prose, Parameter(metavar="TEXT")]
+
+_PAGE = 500
+
+
+async def answer(
+    pause: str,
+    text: Annotated[str | None, Prose] = None,
+    /,
+    *,
+    data: Annotated[str | None, Parameter(metavar="JSON")] = None,
+    decline: bool = False,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Answer a run's question, and go on with the run.
+
+    Args:
+        pause: The question's id, as inbox shows it.
+        text: Your answer. A request to visit a page needs none, unless it is a login.
+        data: The fields of a form, as a JSON object.
+        decline: Give no answer, and go on with the assumption, or without.
+    """
+    if decline and (text is not None or data is not None):
+        raise InvalidInputError("Give either your answer, or --decline to go on without one.")
+    fields = json_value("--data", data)
+
+    async def reply(rt: "roundtable.Roundtable") -> Receipt:
+        return await rt.answer(pause, text, action="decline" if decline else "accept", data=fields)
+
+    return await _go_on(pause, reply, options, out, kept="Your answer is stored.")
+
+
+async def approve(
+    pause: str,
+    /,
+    *,
+    only: Annotated[list[str] | None, repeatable("CALL_ID")] = None,
+    reason: Reason = "",
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Let a run's tool calls run, or run an interrupted one again, and go on with the run.
+
+    Args:
+        pause: The question's id, as inbox shows it.
+        only: Approve this call, and reject those not named. It may be repeated.
+        reason: Why. The model reads it for each call that is rejected.
+    """
+
+    def approved(calls: Sequence[ProposedCall]) -> list[str]:
+        return [_call_id(prefix, calls) for prefix in only] if only else [call.call_id for call in calls]
+
+    return await _decide(pause, approved, reason, options, out)
+
+
+async def reject(pause: str, /, *, reason: Reason = "", options: Options = DEFAULTS, out: Out) -> int:
+    """Refuse a run's tool calls, or skip an interrupted one, and go on with the run.
+
+    Args:
+        pause: The question's id, as inbox shows it.
+        reason: Why, for the model to read.
+    """
+    return await _decide(pause, lambda calls: [], reason, options, out)
+
+
+async def _decide(
+    pause_id: str,
+    approved: Callable[[Sequence[ProposedCall]], list[str]],
+    reason: str,
+    options: Options,
+    out: Output,
+) -> int:
+    async def reply(rt: "roundtable.Roundtable") -> Receipt:
+        pause = await _find(rt, pause_id)
+        calls = pause.calls if pause else []
+        chosen = approved(calls) if calls else []
+        # The library judges the id as it was given: it may be unknown, ambiguous or of a pause with no calls.
+        return await rt.decide(
+            pause_id,
+            [
+                {"call_id": id_, "decision": "approve" if id_ in chosen else "reject", "reason": reason}
+                for id_ in (call.call_id for call in calls)
+            ],
+        )
+
+    return await _go_on(pause_id, reply, options, out, kept="Your decision is stored.")
+
+
+async def _go_on(
+    pause_id: str,
+    reply: Callable[["roundtable.Roundtable"], Awaitable[Receipt]],
+    options: Options,
+    out: Output,
+    *,
+    kept: str,
+) -> int:
+    hints = hints_for(options)
+
+    async def store() -> Run:
+        try:
+            return (await reply(rt)).run
+        except (NotFoundError, ConflictError) as error:
+            is_late = error.code == "pause_expired"
+            out.way_on = (
+                hints.to("To find its run", "runs")
+                if is_late
+                else hints.to("To see the open questions", "inbox")
+            )
+            raise
+        except InvalidInputError:
+            if pause := await _find(rt, pause_id):
+                out.way_on = hints.to("To see the question, and how to answer it", "show", pause.run_id)
+            raise
+
+    async with opened(options, out) as rt:
+        return await drive(rt, store(), out, hints, kept=kept)
+
+
+async def _find(rt: "roundtable.Roundtable", prefix: str) -> Pause | None:
+    """Open pauses are looked through first, since they are few."""
+    for status in ("open", None) if prefix.strip() else ():
+        after = None
+        while page := await rt.pauses(status=status, limit=_PAGE, after=after):
+            for pause in page:
+                if pause.id.startswith(prefix.strip()):
+                    return pause
+            after = page[-1].id
+    return None
+
+
+def _call_id(prefix: str, calls: Sequence[ProposedCall]) -> str:
+    known = [call.call_id for call in calls]
+    matches = [call_id for call_id in known if prefix and call_id.startswith((prefix, f"call_{prefix}"))]
+    if len(matches) != 1:
+        raise InvalidInputError(
+            f"--only '{prefix}' matches {'more than one' if matches else 'no'} call of this pause. "
+            f"Its calls are: {', '.join(known)}.",
+            code="invalid_approval_response",
+        )
+    return matches[0]
