@@ -48,6 +48,18 @@ def write_table():
 
 
 @pytest.fixture
+def equip(write_table):
+    """Writes a table whose one seat, ann, has these tools, and whose answer is that seat's text."""
+
+    def write(tools, *lines):
+        write_table("routing = false", 'vote = "number"', *lines, seats=["ann"])
+        with Path("t.toml").open("a") as table:
+            table.write(f"\ntools = {json.dumps(tools)}\n")
+
+    return write
+
+
+@pytest.fixture
 def panel(monkeypatch):
     """The model behind `--app apps.SHARED`."""
     monkeypatch.setattr(apps, "panel", Panel())

@@ -6,16 +6,25 @@ from rich.cells import cell_len
 from rich.console import Console, Group
 
 from roundtable import Event
+from roundtable.cli.output import Output
 from roundtable.cli.views.board import Board, Loading
 from roundtable.cli.views.narration import log_line, narrate
 from roundtable.cli.views.stage import Stage, summary
+from roundtable.cli.watchers import Watcher
 
 TURN = {"stage": "seat_round", "round": 1}
 
 
-def event(kind, agent=None, **data):
+def event(kind, agent=None, scope=(), **data):
     return Event(
-        seq=1, type=kind, session_id="s", run_id="r", agent_id=agent, at=datetime.now(UTC), data=data
+        seq=1,
+        type=kind,
+        session_id="s",
+        run_id="r",
+        scope=list(scope),
+        agent_id=agent,
+        at=datetime.now(UTC),
+        data=data,
     )
 
 
@@ -69,13 +78,77 @@ def test_a_round_is_summed_up_when_the_next_stage_begins():
     assert " 1,000 tokens · cost $0.2500" in screen
 
 
+def test_text_that_gives_way_to_tool_calls_is_no_failure():
+    board = seated(["ann"], "Let me look.")
+    board.apply(withdrawn := event("turn.discarded", "ann", reason=None))
+    board.apply(event("tool.started", "ann", call_id="1", tool="search", arguments={"query": "tax"}))
+    assert "› search(tax)" in drawn(Stage(board))
+    board.apply(event("tool.completed", "ann", call_id="1", tool="search", status="ok", result="Found."))
+    board.apply(event("tool.completed", "ann", call_id="2", tool="wipe", status="refused", result="Not run."))
+    screen = drawn(Stage(board))
+    assert "✓ search(tax)" in screen
+    assert "✗ wipe refused: Not run." in screen
+    assert not any(words in screen for words in ("› search", "Let me look", "Trying again"))
+    assert narrate(withdrawn) is None
+
+
+def test_a_table_at_a_seat_stays_in_that_seats_column():
+    board, inner = seated(["team", "chair"]), {"scope": ["team"], "turn": "k"}
+    last = {"stage": "synthesis", "round": 2, "text": "So.", "position": None}
+    for inside in (
+        event("intent.routed", "manager", ["team"], route="dispatch"),
+        event("round.started", None, ["team"], round=2, seats=["x"]),
+        event("turn.started", "chair", **inner, stage="synthesis", round=2),
+        event("turn.delta", "chair", **inner, offset=0, text="Inner words"),
+    ):
+        assert board.apply(inside) is None
+    assert "│ › chair: Inner words" in drawn(Stage(board))
+    board.apply(
+        event("turn.completed", "chair", **inner, **last, usage={"model_calls": 1, "input_tokens": 70})
+    )
+    screen = drawn(Stage(board))
+    assert "│ ✓ chair wrote the answer" in screen
+    assert "Round 1 · 0 of 2 done" in screen
+    assert " 70 tokens" in screen
+
+
+@pytest.mark.parametrize("between", ["run.waiting", "run.failed"])
+def test_a_paused_turn_goes_on_without_being_announced_again(between):
+    board = seated(["ann"])
+    for earlier in (event("approval.required", "ann"), event(between), event("run.resumed")):
+        board.apply(earlier)
+    board.apply(event("turn.delta", "ann", offset=0, text="Carrying on"))
+    screen = drawn(Stage(board))
+    assert "› ann" in screen
+    assert "Carrying on" in screen
+
+
+@pytest.mark.parametrize(("width", "height"), [(120, 40), (60, 24), (20, 6)])
+@pytest.mark.parametrize("seats", [1, 7, 100])
+def test_many_tool_calls_fit_the_screen(width, height, seats):
+    board = seated([f"s{n}" for n in range(seats)], "Some words. " * 90)
+    for number in range(50):
+        board.apply(event("tool.started", "s0", call_id=str(number), tool="t", arguments={"a": "长\n" * 500}))
+    lines = drawn(Stage(board), width, height).splitlines()
+    assert len(lines) < height
+    assert max(map(cell_len, lines)) <= width
+
+
+def test_an_absent_seats_reason_is_told_once(capsys):
+    watcher = Watcher(Output(as_json=False))
+    for reason in ("HTTP 429", "HTTP 503", "HTTP 503"):
+        watcher.see(event("turn.discarded", "ann", reason=reason))
+    watcher.see(event("turn.failed", "ann", **TURN, message="HTTP 503"))
+    assert capsys.readouterr().err == "ann gave up an attempt: HTTP 429\nann is absent: HTTP 503\n"
+
+
 def test_a_download_shows_how_far_it_is():
     board = Board(loading={"m": Loading("m", "download", 10**9, 4 * 10**9)})
     assert "25% of 4.0 GB" in drawn(Stage(board))
 
 
 def test_an_unknown_type_of_event_is_passed_over_but_listed():
-    novel = event("tool.started", "ann", tool="search")
+    novel = event("tool.invented", "ann", tool="search")
     assert seated(["ann"]).apply(novel) is None
     assert narrate(novel) is None
     assert 'ann {"tool": "search"}' in log_line(novel).plain

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.panel import ASK
+
 
 @pytest.mark.parametrize(
     ("words", "status", "code", "says"),
@@ -21,7 +23,12 @@ import pytest
         (["runs", "--db", ""], 2, "invalid_input", "must be a file"),
         (["runs", "--status", "done"], 2, "invalid_input", "succeeded"),
         (["runs", "--limit", "0"], 2, "invalid_input", "--limit"),
-        (["answer", "abc"], 2, "invalid_input", "--decline"),
+        (["run", "Hi", "--context", "{name}"], 2, "invalid_input", "--context takes JSON"),
+        (["run", "Hi", "--code"], 2, "invalid_input", "needs a workspace"),
+        (["prompts", "review", "x", "--arg", "topic"], 2, "invalid_input", "KEY=VALUE"),
+        (["prompts", "review", "--arg", "a=b"], 2, "invalid_input", "name too"),
+        (["answer", "abc", "--data", "{"], 2, "invalid_input", "--data takes JSON"),
+        (["answer", "abc", "--data", "{}", "--decline"], 2, "invalid_input", "either"),
         (["answer", "abc", "yes", "--decline"], 2, "invalid_input", "either"),
         (["check", "bad.toml"], 2, "invalid_table", "line 1"),
         (["init", "bad.toml"], 1, "already_exists", "another name"),
@@ -39,6 +46,16 @@ def test_a_refusal_names_its_code_and_cause_and_changes_nothing(cli, words, stat
     assert Path("bad.toml").read_text() == bad
 
 
+def test_a_clarification_takes_neither_an_empty_answer_nor_an_approval(cli, run, panel):
+    panel.scripts["manager"] = ASK
+    (pause,) = run("When?", "--json").json["pauses"]
+    for command in ("answer", "approve"):
+        done = cli(command, pause["id"])
+        assert done.status == 2
+        assert "--decline" in cli(*done.words("show")).out
+    assert cli("inbox", "--json").json == [pause]
+
+
 def test_an_unknown_id_points_to_the_list(cli, run):
     run()
     done = cli("show", "zzz")
@@ -52,7 +69,10 @@ def test_an_unreachable_model_fails_the_run_and_the_check(cli, write_table):
         address = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
         write_table("[models.main]", 'model = "m"', f'base_url = "{address}"', "max_retries = 0")
         failed, checked = cli("run", "Hi", "--table", "t.toml", "--json"), cli("check", "t.toml")
+        named = cli("run", "Hi", "--table", "t.toml", "--request-id", "q-1")
     assert (failed.status, failed.json["status"]) == (1, "failed")
     assert failed.json["error"]["code"] == "model_unreachable"
+    assert "If you edit the table, start a new run." in failed.err
+    assert "start a new run, with a new request id." in named.err
     assert checked.status == 1
     assert "The model main failed (model_unreachable)" in checked.out
