@@ -12,15 +12,15 @@ from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.readers.rows import tabulate
 
 # Ties go to the earlier. Commas are last, since they also turn up in numbers and in prose.
-_SEPARATORS = "\t;|,"
-_EXCEL_HINT = re.compile(r'"?sep=([\t;|,])"?\n', re.IGNORECASE)
+SEPARATORS = "\t;|,"
+EXCEL_HINT = re.compile(r'"?sep=([\t;|,])"?\n', re.IGNORECASE)
 
 
 def read(text: str) -> Extracted:
-    if hint := _EXCEL_HINT.match(text):
+    if hint := EXCEL_HINT.match(text):
         text, separator = text[hint.end() :], hint[1]
     else:
-        separator = max(_SEPARATORS, key=lambda separator: _fit(text[:65_536], separator))
+        separator = max(SEPARATORS, key=lambda separator: fit(text[:65_536], separator))
     try:
         return tabulate([("", _rows(text, separator))])
     except csv.Error:
@@ -32,7 +32,7 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _fit(sample: str, separator: str) -> int:
+def fit(sample: str, separator: str) -> int:
     """How many rows this separator splits into the same number of cells. `csv.Sniffer` trips on titles."""
     widths = Counter[int]()
     with suppress(csv.Error):

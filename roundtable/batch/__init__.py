@@ -1,0 +1,1 @@
+"""Batches: a sheet of tasks in, a sheet of answers out."""

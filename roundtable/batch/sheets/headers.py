@@ -1,0 +1,104 @@
+"""Which row of a grid is its header."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from roundtable.batch.sheets.sheet import TASK_COLUMNS, Cell, folded, is_blank, text_of
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.text import excerpt
+
+HEAD_ROWS = 50
+_TITLE_ROWS = 5
+_LABEL_WORDS = 4
+
+# Chinese and Japanese have no spaces, and about two characters to a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
+_NOT_A_LABEL = re.compile(r"[?？!！:：。]$|\w{4}\.$|[=+*^]|^[\W\d_]{2,}$|^\d$")
+_USUAL_HEADER = re.compile(
+    r"(?:\w+ )?(?:(?:task|question|prompt|text|input|item|topic|claim|problem|name)s?|query|queries)"
+)
+
+
+class Line(NamedTuple):
+    number: int
+    cells: Sequence[Cell]
+
+    @property
+    def texts(self) -> list[str]:
+        """Those of the filled cells."""
+        return [text_of(cell).strip() for cell in self.cells if not is_blank(cell)]
+
+    def count_of(self, names: Iterable[str]) -> int:
+        return len({folded(text) for text in self.texts} & {folded(name) for name in names})
+
+
+def head_of(lines: Iterable[Line]) -> list[Line]:
+    return list(islice((line for line in lines if line.texts), HEAD_ROWS))
+
+
+def table_header(head: Sequence[Line], hints: Sequence[str]) -> Line | None:
+    """The row that has the expected names, or else the first that could head the rows below it."""
+    header = _named(head, [*hints, *TASK_COLUMNS])
+    if header is None:
+        return next((line for line in head if _heads_a_table(line, head)), None)
+    if header.count_of(hints):
+        return header
+    # "question" may also be a value, in a table whose header is right above.
+    first = head[0]
+    unbroken = header.number - first.number == head.index(header)
+    as_wide = len(first.texts) >= len(header.texts) > 1
+    return first if unbroken and as_wide and _heads_a_table(first, head) else header
+
+
+def list_header(head: Sequence[Line], hints: Sequence[str], origin: str) -> Line | None:
+    """The header of a single column, or None if its first row is a task."""
+    for index, line in enumerate(head[: _TITLE_ROWS + 1]):
+        text = line.texts[0]
+        expected = line.count_of([*hints, *TASK_COLUMNS])
+        if expected or (index == 0 and _is_usual(text) and not _named(head, [*hints, *TASK_COLUMNS])):
+            return line
+        if text.endswith(("?", "？")):  # What follows a question is no header under a title.
+            break
+    first = head[0].texts[0]
+    if not _is_label(first):
+        return None
+    if len(_WORD.findall(first)) == 1:
+        return head[0]
+    raise InvalidInputError(
+        f"{origin}, row {head[0].number}: '{excerpt(first, 60)}' could be the header or the first task. "
+        "If it is a task, put a row that says 'task' above it. If it is the header, name it as the task column."
+    )
+
+
+def _named(head: Sequence[Line], names: Sequence[str]) -> Line | None:
+    best = None
+    for line in head:
+        if not (count := line.count_of(names)):
+            continue
+        # A title may hold a name too, as in "Task | compare the vendors".
+        if best is None or (
+            (count, len(line.texts)) > (best.count_of(names), len(best.texts)) and _heads_a_table(line, head)
+        ):
+            best = line
+    return best
+
+
+def _heads_a_table(line: Line, head: Sequence[Line]) -> bool:
+    # The corner above a column of row names is often empty.
+    width = len(line.texts) + is_blank(line.cells[0])
+    below = [len(other.texts) for other in head if other.number > line.number]
+    if width < 2 or sum(map(_is_label, line.texts)) * 3 < len(line.texts) * 2:
+        return False
+    if not below:
+        return line is head[0]
+    return sum(1 < other <= width for other in below) * 2 > len(below)
+
+
+def _is_label(text: str) -> bool:
+    return len(_WORD.findall(text)) <= _LABEL_WORDS and len(text) <= 40 and not _NOT_A_LABEL.search(text)
+
+
+def _is_usual(text: str) -> bool:
+    return bool(_USUAL_HEADER.fullmatch(text.lower().removesuffix(":")))

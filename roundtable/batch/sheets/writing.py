@@ -1,0 +1,95 @@
+"""A sheet as a file."""
+
+import codecs
+import csv
+import json
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import BinaryIO
+
+from roundtable.batch.sheets import xlsx
+from roundtable.batch.sheets.excel import cut, guard, unguard
+from roundtable.batch.sheets.replacing import SheetLockedError, replacing
+from roundtable.batch.sheets.sheet import Cell, Sheet, header_of, text_of
+from roundtable.batch.sheets.xlsx.additions import additions
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.text import clean_json
+
+__all__ = ["SheetLockedError", "check_output", "unguard", "would_lose", "write_sheet"]
+
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+
+
+def check_output(path: str | os.PathLike[str]) -> None:
+    """Refuses a path that `write_sheet` could not write, so that this is known before anything is spent."""
+    target, suffix = Path(os.path.realpath(path)), Path(path).suffix.lower()
+    try:
+        problem = _problem(target)
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise InvalidInputError(f"Cannot write {path}: {problem}. Choose another path for the output.")
+    if suffix not in _SUFFIXES:
+        raise InvalidInputError(f"Cannot write {path}: the name must end in one of {', '.join(_SUFFIXES)}.")
+    if suffix == ".xlsx":
+        xlsx.require_extra("Writing an xlsx file")
+
+
+def write_sheet(path: str | os.PathLike[str], sheet: Sheet, *, ours: Collection[str]) -> None:
+    """Replaces the file atomically. `ours` are the columns with our own or a model's text. Cells may be missing."""
+    check_output(path)
+    suffix = Path(path).suffix.lower()
+    with replacing(Path(path)) as stream:
+        if suffix == ".xlsx":
+            from roundtable.batch.sheets.xlsx.writing import write
+
+            write(stream, sheet, ours)
+        elif suffix == ".jsonl":
+            _write_json_lines(stream, sheet)
+        else:
+            _write_delimited(stream, sheet, ours, "\t" if suffix == ".tsv" else sheet.style.separator)
+
+
+def would_lose(path: str | os.PathLike[str]) -> str | None:
+    """What a rewrite would drop from the file, as in "the worksheet 'Notes' and formulas", or None."""
+    if Path(path).suffix.lower() != ".xlsx" or not Path(path).is_file():
+        return None
+    if not (found := additions(Path(path))):
+        return None
+    return " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
+
+
+def _problem(target: Path) -> str | None:
+    if target.is_dir():
+        return "it is a folder"
+    if not target.parent.is_dir():
+        return f"the folder {target.parent} does not exist"
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        return f"the folder {target.parent} is not writable"
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        return "it is not a writable file"
+    return None
+
+
+def _write_delimited(stream: BinaryIO, sheet: Sheet, ours: Collection[str], separator: str) -> None:
+    stream.write(codecs.BOM_UTF8)  # Without it, Excel assumes the system's legacy encoding.
+    writer = csv.writer(codecs.getwriter("utf-8")(stream), delimiter=separator)
+    writer.writerow(header_of(column) for column in sheet.columns)
+    for row in sheet.rows:
+        texts = ((column, text_of(row.cells.get(column))) for column in sheet.columns)
+        writer.writerow(cut(guard(text)) if column in ours else text for column, text in texts)
+
+
+def _write_json_lines(stream: BinaryIO, sheet: Sheet) -> None:
+    for row in sheet.rows:
+        record = {column: _json(row.cells.get(column)) for column in sheet.columns}
+        line = json.dumps(record, ensure_ascii=False)
+        # Some readers end a line at these too.
+        for character in "\x85\u2028\u2029":
+            line = line.replace(character, f"\\u{ord(character):04x}")
+        stream.write(f"{line}\n".encode())
+
+
+def _json(cell: Cell) -> object:
+    return clean_json(cell) if isinstance(cell, str | int | float | list | dict | None) else text_of(cell)

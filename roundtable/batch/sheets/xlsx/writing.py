@@ -1,0 +1,91 @@
+"""Writing a workbook, row by row."""
+
+import math
+from collections.abc import Collection
+from datetime import date, time, timedelta
+from typing import Any, BinaryIO
+
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font
+from openpyxl.utils import get_column_letter
+
+from roundtable.batch.sheets.excel import cut
+from roundtable.batch.sheets.numbers import DIGITS
+from roundtable.batch.sheets.sheet import Cell, Formatted, Sheet, header_of, text_of
+from roundtable.batch.sheets.xlsx.additions import TITLE
+from roundtable.batch.sheets.xlsx.escapes import escape
+from roundtable.domain.errors import TooLargeError
+
+ROWS, COLUMNS = 1_048_575, 16_384
+
+_NARROWEST, _WIDEST = 10, 60
+_MEASURED_ROWS = 200
+
+
+def write(stream: BinaryIO, sheet: Sheet, ours: Collection[str]) -> None:
+    if len(sheet.rows) > ROWS or len(sheet.columns) > COLUMNS:
+        raise TooLargeError(
+            f"An xlsx file holds {ROWS:,} rows of {COLUMNS:,} columns. Write CSV or JSON Lines."
+        )
+    book = Workbook(write_only=True)
+    page = book.create_sheet(TITLE)
+    page.freeze_panes = "A2"
+    for place, column in enumerate(sheet.columns, 1):
+        page.column_dimensions[get_column_letter(place)].width = _width(sheet, column)
+    cells = _Cells(page)
+    page.append([cells.header(header_of(column)) for column in sheet.columns])
+    for row in sheet.rows:
+        page.append([cells.of(row.cells.get(column), ours=column in ours) for column in sheet.columns])
+    book.save(stream)
+
+
+def _width(sheet: Sheet, column: str) -> int:
+    texts = [column, *(text_of(row.cells.get(column)) for row in sheet.rows[:_MEASURED_ROWS])]
+    return min(max(max(map(len, texts)) + 2, _NARROWEST), _WIDEST)
+
+
+class _Cells:
+    def __init__(self, page: Any) -> None:
+        self._page = page
+        self._styles = dict[tuple[bool, str | None], Any]()
+
+    def header(self, text: str) -> Any:
+        cell = self._text(text)
+        cell.font = Font(name="Calibri", size=11, bold=True)
+        return cell
+
+    def of(self, content: Cell, *, ours: bool) -> Any:
+        if content is None or content == "":
+            return None
+        value = content.value if isinstance(content, Formatted) else content
+        if not _is_native(value):
+            cell = self._text(text_of(content))
+            return self._styled(cell, guarded=ours and cell.value.startswith(("=", "+", "-", "@")))
+        cell = WriteOnlyCell(self._page, value)  # type: ignore[arg-type]
+        shown_as = content.number_format if isinstance(content, Formatted) else cell.number_format
+        return self._styled(cell, number_format=shown_as)
+
+    def _text(self, text: str) -> Any:
+        cell = WriteOnlyCell(self._page, cut(escape(text)))
+        cell.data_type = "s"  # Or openpyxl makes a formula of "=1+1", and an error of "#N/A".
+        return cell
+
+    def _styled(self, cell: Any, *, guarded: bool = False, number_format: str | None = None) -> Any:
+        # openpyxl hashes a style each time that it is set, which would take most of the time.
+        if (style := self._styles.get((guarded, number_format))) is None:
+            cell.alignment = Alignment(vertical="top", wrap_text=True)
+            cell.quotePrefix = guarded  # It stays text even when a person edits it.
+            cell.number_format = number_format or "General"
+            style = self._styles[guarded, number_format] = cell._style
+        cell._style = style
+        return cell
+
+
+def _is_native(value: Cell) -> bool:
+    """Whether Excel holds the value without changing it."""
+    if isinstance(value, int):
+        return abs(value) < 10**DIGITS
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
