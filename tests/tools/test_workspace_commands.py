@@ -171,6 +171,12 @@ async def test_a_failing_program_gives_the_tail_of_its_stderr(call, monkeypatch)
         await program.run({"task": "unread " * 100_000}, call)
 
 
+async def test_a_failing_program_gives_the_tail_of_its_stdout_too(call):
+    program = python("import sys; print('x' * 9999 + '3 tests failed'); sys.exit('gave up')")
+    with pytest.raises(ToolError, match=r"gave up\nIts standard output:\n…x{1,2000}3 tests failed$"):
+        await program.run({"task": ""}, call)
+
+
 async def test_a_program_that_takes_too_long_is_stopped(call):
     call.seconds = 0.3
     with pytest.raises(ToolError, match="timed out"):

@@ -10,7 +10,7 @@ from roundtable.domain.runs import Artifact, ExpectedFile
 from roundtable.tools.protocol import Invocation, ToolContext, ToolError
 from roundtable.tools.workspace import writing
 from roundtable.tools.workspace.outputs import artifacts, check_expected_path, unmet
-from roundtable.tools.workspace.tools import WORKSPACE_TOOLS, list_files, read_file, write_file
+from roundtable.tools.workspace.tools import WORKSPACE_TOOLS, list_files, read_file, run_command, write_file
 
 
 @pytest.fixture
@@ -115,6 +115,54 @@ async def test_roundtables_own_folder_is_out_of_reach(call, root):
             await action({"path": "alias/runs", **more}, call)
 
 
+@pytest.fixture
+def private(call, root, monkeypatch):
+    """Files that are not for seats, and links to them."""
+    for name in (
+        "runs.db",
+        "runs.db-owners/a",
+        "logins/token",
+        "keys",
+        "app/.env",
+        "app/.env.local",
+        "app/k",
+    ):
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text("private")
+    for name, target in {"soft": "runs.db", "vars": "app/.env", ".env": "keys", "app/.env.ci": "k"}.items():
+        (root / name).symlink_to(target)
+    (root / "hard").hardlink_to(root / "runs.db")
+    monkeypatch.setenv("ROUNDTABLE_LOGINS", str(root / "logins"))
+    call.off_limits = [root / name for name in ("runs.db", "runs.db-wal", "runs.db-owners")]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("runs.db", "RUNS.DB", "runs.db-wal", "runs.db-wal/x", "runs.db-owners/a", "soft", "hard"),
+        *("logins/token", ".env", "keys", "vars", "app/.env", "app/.env.local", "app/.env.ci", "new/.ENV"),
+    ],
+)
+async def test_private_files_are_out_of_reach(call, root, private, path):
+    for action in (read_file.run, list_files.run):
+        with pytest.raises(ToolError, match="may hold secrets"):
+            await action({"path": path}, call)
+    for action in (write_file.check, write_file.run):
+        with pytest.raises(ToolError, match="may hold secrets"):
+            await action({"path": path, "content": "x"}, call)
+    assert artifacts(root, [path], call.off_limits) == []
+    assert "may hold secrets" in unmet(root, [ExpectedFile(path=path)], call.off_limits)[0]
+
+
+async def test_listings_and_scans_skip_private_files_but_not_their_neighbours(call, private):
+    command = "echo x | tee runs.db-wal logins/new app/.env runs.db2 .env.example .env.local.sample"
+    await run_command.run({"command": command}, call)
+    assert call.changed_files == {"runs.db2", ".env.example", ".env.local.sample"}
+    listed = {line.split()[0] for line in (await list_files.run({}, call)).splitlines()}
+    assert listed - {"vars"} == {"app/", "app/k", *call.changed_files}
+    assert await read_file.run({"path": ".env.example"}, call) == "x\n"
+
+
 async def test_a_workspace_may_itself_lie_in_roundtables_folder(call, root):
     call.workspace = root / ".roundtable/work"
     call.workspace.mkdir(parents=True)
@@ -205,7 +253,9 @@ async def test_without_a_workspace_the_tools_say_so(call):
         await list_files.run({}, call)
 
 
-@pytest.mark.parametrize("path", ["/etc/x", "C:\\x", "../x", "a/../../x", "", ".", "a\0", ".roundtable/x"])
+@pytest.mark.parametrize(
+    "path", ["/etc/x", "C:\\x", "../x", "a/../../x", "", ".", "a\0", ".roundtable/x", "a/.env"]
+)
 def test_an_expected_path_must_be_inside(path):
     check_expected_path("a/../..b/c")
     with pytest.raises(InvalidInputError):

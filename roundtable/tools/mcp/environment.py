@@ -25,6 +25,14 @@ def find_command(config: McpServer) -> str | None:
     return found and str(Path(found).absolute())
 
 
+def logins_folder() -> Path:
+    if folder := os.environ.get("ROUNDTABLE_LOGINS"):
+        return Path(folder).expanduser().absolute()
+    from platformdirs import user_state_path
+
+    return user_state_path("roundtable", appauthor=False).absolute() / "logins"
+
+
 class Secrets:
     """The values that one server was trusted with, and may repeat."""
 

@@ -19,9 +19,9 @@ from mcp.client.oauth import (
     StepContext,
     StoreKey,
 )
-from platformdirs import user_state_path
 
 from roundtable.domain.text import fingerprint
+from roundtable.tools.mcp.environment import logins_folder
 from roundtable.tools.mcp.questions import web_address
 from roundtable.tools.protocol import Answers, InputRequest, ToolError
 
@@ -43,7 +43,7 @@ class Login:
         self._name = name
         self._lock = asyncio.Lock()
         identity = fingerprint([user, url])
-        self._store = _Store(_logins_folder() / identity)
+        self._store = _Store(logins_folder() / identity)
         app = OAuthApp("Roundtable", store=self._store, redirect_uri=_REDIRECT, steps=_PatientSteps())
         self.auth = app.auth(url, user_id=identity)
 
@@ -109,11 +109,6 @@ class _Store(FileOAuthStore):
     ) -> bool:
         ttl = VALID_SECONDS if key.kind == "pending_authorization" else ttl
         return await super().compare_and_set(key, expected, value, ttl)
-
-
-def _logins_folder() -> Path:
-    folder = os.environ.get("ROUNDTABLE_LOGINS") or user_state_path("roundtable", appauthor=False) / "logins"
-    return Path(folder).expanduser().absolute()
 
 
 def _state(address: str) -> list[str] | None:

@@ -34,8 +34,9 @@ class Capture:
         half = max(self._limit - len(_GAP.format(self._length)), 2) // 2
         return self._start[:half] + _GAP.format(self._length - 2 * half) + self._end[-half:]
 
-    def tail(self) -> str:
-        return self._end if self._length <= self._limit else "…" + self._end[1:]
+    def tail(self, chars: int) -> str:
+        end = self._end[-max(chars, 1) :]
+        return end if len(end) == self._length else "…" + end[1:]
 
 
 class _Redactor:

@@ -11,6 +11,7 @@ from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Artifact, ExpectedFile
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.workspace.paths import OWN_FOLDER, explained, locate, open_regular, quoted
+from roundtable.tools.workspace.private import is_env_file
 
 _BLOCK_BYTES = 1 << 20
 
@@ -24,18 +25,23 @@ def check_expected_path(path: str) -> None:
         )
     if OWN_FOLDER in map(str.casefold, parts):
         raise InvalidInputError(f"The expected file {quoted(path)} cannot be in {OWN_FOLDER}.")
+    if is_env_file(parts[-1]):
+        raise InvalidInputError(f"The expected file {quoted(path)} is refused: it may hold secrets.")
 
 
-def unmet(root: Path, expected: Sequence[ExpectedFile]) -> list[str]:
+def unmet(root: Path, expected: Sequence[ExpectedFile], off_limits: Sequence[Path] = ()) -> list[str]:
     """A sentence for each file that is missing or lacks its text."""
-    return [problem for file in expected if (problem := _problem(root.resolve(), file))]
+    return [problem for file in expected if (problem := _problem(root.resolve(), file, off_limits))]
 
 
-def artifacts(root: Path, paths: Iterable[str]) -> list[Artifact]:
+def artifacts(root: Path, paths: Iterable[str], off_limits: Sequence[Path] = ()) -> list[Artifact]:
     """The regular files among `paths` that are inside `root`, each once, under its real name."""
     root, found = root.resolve(), dict[str, Artifact]()
     for path in set(paths):
-        with suppress(ToolError, OSError, ValueError), open_regular(file := locate(root, path)) as stream:
+        with (
+            suppress(ToolError, OSError, ValueError),
+            open_regular(file := locate(root, path, off_limits)) as stream,
+        ):
             name, digest = file.relative_to(root).as_posix(), hashlib.sha256()
             while block := stream.read(_BLOCK_BYTES):
                 digest.update(block)
@@ -43,10 +49,10 @@ def artifacts(root: Path, paths: Iterable[str]) -> list[Artifact]:
     return [found[name] for name in sorted(found)]
 
 
-def _problem(root: Path, expected: ExpectedFile) -> str | None:
+def _problem(root: Path, expected: ExpectedFile, off_limits: Sequence[Path]) -> str | None:
     try:
         with explained("read the expected file", expected.path):
-            file = locate(root, expected.path)
+            file = locate(root, expected.path, off_limits)
             if not file.exists():
                 return f"The expected file {quoted(expected.path)} is missing."
             with open_regular(file) as stream:

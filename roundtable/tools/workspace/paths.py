@@ -2,13 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from roundtable.domain.text import excerpt
 from roundtable.tools.protocol import Invocation, ToolError
+from roundtable.tools.workspace.private import Private
 
 OWN_FOLDER = ".roundtable"
 
@@ -22,7 +23,7 @@ def workspace_of(call: Invocation) -> Path:
     return call.workspace.resolve()
 
 
-def locate(root: Path, path: str, *, writing: bool = False) -> Path:
+def locate(root: Path, path: str, off_limits: Sequence[Path], *, writing: bool = False) -> Path:
     """Where `path` really leads, if that is inside `root` and allowed. `root` must be resolved."""
     real = Path(os.path.realpath(root / path))
     # At a loop of links `realpath` gives up and leaves the rest unresolved, which a second pass reveals.
@@ -30,6 +31,9 @@ def locate(root: Path, path: str, *, writing: bool = False) -> Path:
         raise ToolError(f"{quoted(path)} leads outside the workspace. Give a path inside it.")
     if _is_under(OWN_FOLDER, root, path, real):
         raise ToolError(f"{quoted(path)} is refused: {OWN_FOLDER} holds Roundtable's own records.")
+    private, spelt = Private(root, off_limits), root / path
+    if real in private or Path(os.path.realpath(spelt.parent), spelt.name) in private:
+        raise ToolError(f"{quoted(path)} is refused: it may hold secrets or Roundtable's own records.")
     if writing and _is_under(".git", root, path, real):
         raise ToolError(f"{quoted(path)} is refused: nothing in .git may be written.")
     return real

@@ -17,7 +17,7 @@ from roundtable.tools.workspace.capture import Capture
 from roundtable.tools.workspace.paths import workspace_of
 from roundtable.tools.workspace.running import clean_environment, ending, run_in_workspace
 
-_STDERR_CHARS = 2_000
+_TAIL_CHARS = 2_000
 
 
 class _Arguments(BaseModel):
@@ -52,7 +52,7 @@ class ProgramTool:
             "ROUNDTABLE_CALL_ID": call.context.call_id,
         }
         stdout = Capture(call.max_chars, passed.values())
-        stderr = Capture(min(_STDERR_CHARS, call.max_chars // 2), passed.values())
+        stderr = Capture(_TAIL_CHARS, passed.values())
         status = await run_in_workspace(
             argv, call, env=env, stdout=stdout, stderr=stderr, stdin=clean_text(given.task).encode()
         )
@@ -61,7 +61,11 @@ class ProgramTool:
         how = (
             f"timed out: it may take {call.seconds:g} s" if status is None else f"ended with {ending(status)}"
         )
-        raise ToolError(f"The code program {how}.\n{stderr.tail()}".strip())
+        room = min(_TAIL_CHARS, call.max_chars // 3)
+        report = f"The code program {how}.\n{stderr.tail(room)}".strip()
+        if printed := stdout.tail(room).strip():
+            report += f"\nIts standard output:\n{printed}"
+        raise ToolError(report)
 
     def _setup(self) -> tuple[list[str], dict[str, str]]:
         try:

@@ -44,7 +44,7 @@ async def run_in_workspace(
     """
     loop, root = asyncio.get_running_loop(), workspace_of(call)
     began = loop.time()
-    before = await in_thread(lambda: Snapshot.of(root))
+    before = await in_thread(lambda: Snapshot.of(root, call.off_limits))
     second_scan = loop.time() - began
     deadline = began + call.seconds - min(_MARGIN_SECONDS, call.seconds / 4) - second_scan
     try:
@@ -64,7 +64,7 @@ async def run_in_workspace(
         return await process.status(timeout=deadline - loop.time())
     finally:
         await process.stop()
-        after = await in_thread(lambda: Snapshot.of(root))
+        after = await in_thread(lambda: Snapshot.of(root, call.off_limits))
         call.changed_files |= after.changed_since(before)
 
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 from roundtable.domain.text import clean_text
 from roundtable.tools.workspace.paths import OWN_FOLDER
+from roundtable.tools.workspace.private import Private
 
 MAX_ENTRIES = 20_000
 _NOT_ENTERED = frozenset(
@@ -21,13 +22,15 @@ _NOT_ENTERED = frozenset(
 )
 
 
-def walk(root: Path, start: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(root: Path, start: Path, off_limits: Sequence[Path]) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """What is below `start`, shallowest first, with POSIX paths from `root`. Links are not followed."""
-    folders = deque([start])
+    folders, private = deque([start]), Private(root, off_limits)
     while folders:
         folder = folders.popleft()
         prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
         for entry in _entries(folder):
+            if folder / entry.name in private:
+                continue
             yield prefix + entry.name, entry
             if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_ENTERED:
                 folders.append(folder / entry.name)
@@ -57,8 +60,8 @@ class Snapshot:
     complete: bool
 
     @classmethod
-    def of(cls, root: Path) -> Self:
-        entries = list(islice(walk(root, root), MAX_ENTRIES))
+    def of(cls, root: Path, off_limits: Sequence[Path]) -> Self:
+        entries = list(islice(walk(root, root, off_limits), MAX_ENTRIES))
         files = {}
         for path, entry in entries:
             with suppress(OSError):  # It has gone since.

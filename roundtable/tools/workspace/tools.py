@@ -31,9 +31,9 @@ def list_files(path: str = ".", *, call: Invocation) -> str:
     """
     root, lines, room = workspace_of(call), list[str](), _room(call)
     with explained("list", path):
-        folder = locate(root, path)
+        folder = locate(root, path, call.off_limits)
         os.scandir(folder).close()  # The walk passes over what it cannot open.
-        for name, entry in walk(root, folder):
+        for name, entry in walk(root, folder, call.off_limits):
             line = _listed(clean_text(name), entry)
             if (room := room - len(line) - 1) < 0:
                 return "\n".join([*sorted(lines), "[There is more. List a folder below this one to see it.]"])
@@ -55,7 +55,8 @@ def _listed(name: str, entry: os.DirEntry[str]) -> str:
 @tool(risk="read")
 def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0, *, call: Invocation) -> str:
     """Read a text file in the workspace. A long file comes in parts, each ending with the next `offset`."""
-    with explained("read", path), open_regular(locate(workspace_of(call), path)) as stream:
+    root = workspace_of(call)
+    with explained("read", path), open_regular(locate(root, path, call.off_limits)) as stream:
         size = os.fstat(stream.fileno()).st_size
         if offset and offset >= size:
             raise ToolError(f"The offset is past the end of {quoted(path)}, which has {size} bytes.")
@@ -95,7 +96,7 @@ def _destination(path: str, call: Invocation) -> tuple[Path, str]:
     if path.endswith("/") or any(character < " " for character in path):
         raise ToolError(f"{path[:200]!r} is not a file name.")
     root = workspace_of(call)
-    file = locate(root, path, writing=True)
+    file = locate(root, path, call.off_limits, writing=True)
     return file, file.relative_to(root).as_posix()
 
 
