@@ -176,6 +176,10 @@ class TestTools:
         tools = await tools_of(server.config(risk="write", risks={"add": "read"}))
         assert (tools["record"].risk, tools["add"].risk) == ("write", "read")
 
+    async def test_a_risk_for_a_tool_that_is_not_there_is_refused(self, serve, tools_of):
+        with pytest.raises(ToolError, match=r"'desk__record'\. Did you mean 'record'\?"):
+            await tools_of(serve().config(risk="read", risks={"add": "read", "desk__record": "high"}))
+
     async def test_an_error_result_is_a_tool_error(self, serve, tools_of):
         with pytest.raises(ToolError, match="no paper"):
             await run((await tools_of(serve().config()))["fail"], reason="no paper")

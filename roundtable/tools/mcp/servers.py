@@ -50,7 +50,7 @@ class McpServers:
     async def tools(
         self, name: str, config: McpServer, *, user: str, answers: Answers | None = None
     ) -> dict[str, Tool]:
-        """The server's tools, by its own names for them."""
+        """The server's tools, by its own names for them. Every key of `config.risks` must be among them."""
         link = await self._link(name, config, user)
         from roundtable.tools.mcp.tool import list_tools
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp import types
 
+from roundtable.domain.errors import nearest
 from roundtable.domain.schemas import check_schema, violations
 from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 from roundtable.domain.tooling import TOOL_NAME, McpServer, Risk
@@ -53,6 +54,11 @@ async def list_tools(link: Link, config: McpServer, answers: Answers | None) -> 
         name = tool_name(link.name, listed.name, taken)
         taken.add(name)
         tools.setdefault(listed.name, McpTool(link, listed, name, config.risks.get(listed.name, config.risk)))
+    # A mistyped key would leave its tool at the server's general risk, which may ask for no approval.
+    if unknown := [f"'{key}'. {nearest(key, tools)}".strip() for key in config.risks if key not in tools]:
+        raise ToolError(
+            " ".join(f"{link.title} has a `risks` key that is none of its tools: {key}" for key in unknown)
+        )
     return tools
 
 
