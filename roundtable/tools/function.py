@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -64,10 +65,11 @@ class FunctionTool(Generic[P, T]):
             fn(**keywords) if inspect.iscoroutinefunction(fn) else await in_thread(lambda: fn(**keywords))
         )
         if inspect.isawaitable(result):
-            result = await result
-        return (
-            result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
-        )
+            try:
+                result = await result
+            except SystemExit as error:  # It would end the event loop, and every run on it.
+                raise RuntimeError(f"SystemExit: {error}") from error
+        return _as_text(result)
 
     def _fields(self, fn: Callable[..., Any]) -> dict[str, Any]:
         hints, fields = get_type_hints(fn, include_extras=True), dict[str, Any]()
@@ -95,6 +97,17 @@ class FunctionTool(Generic[P, T]):
             )
             raise BadArgumentsError(f"Bad arguments. {'; '.join(problems)}.") from None
         return {str(field.alias): getattr(parsed, name) for name, field in type(parsed).model_fields.items()}
+
+
+def _as_text(result: object) -> str:
+    """Never fails: the tool has run, and a model that read an error might run it again."""
+    if isinstance(result, str):
+        return result
+    with suppress(Exception):
+        return to_json(result, fallback=str, bytes_mode="base64").decode()
+    with suppress(Exception):
+        return repr(result)
+    return object.__repr__(result)
 
 
 @overload
