@@ -133,3 +133,17 @@ async def test_a_failing_shelf_is_an_error_and_not_a_warning(shelf):
     shelf.put = put
     with pytest.raises(StorageError):
         await gather(["https://example.org/t"], shelf, download)
+
+
+@pytest.mark.parametrize("login", ["ann:sesame", "sesame", "ann:ses@me", "ann:ses/ame"])
+async def test_a_login_in_a_url_is_not_kept(shelf, login):
+    gathered = await gather([f"https://{login}@example.org/t", "https://example.org:8/@ann"], shelf, download)
+    assert list(gathered.documents) == ["https://example.org:8/@ann"]
+    assert gathered.warnings == [
+        "The source 'https://example.org/t' was left out: a URL with a login in it cannot be fetched."
+    ]
+
+
+async def test_a_malformed_url_is_a_warning(shelf):
+    gathered = await gather(["http://["], shelf, download)
+    assert gathered.warnings == ["The source 'http://[' was left out: it is not a valid URL."]

@@ -1,11 +1,13 @@
 """Putting a run's files, folders and URLs on the shelf."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from os import PathLike
+from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from roundtable.domain.errors import TooLargeError
@@ -22,6 +24,8 @@ Download = Callable[[str], Awaitable[tuple[bytes, str | None]]]
 
 _AT_ONCE = 4
 _REFUSAL_SECONDS = 300
+# What follows a colon and is no port is a password, even if it has a slash that should have been escaped.
+_LOGIN = re.compile(r"^(https?://)(?:[^/?#:\[]*:(?!\d*[/?#]).*|[^/?#]*)@", re.IGNORECASE | re.DOTALL)
 
 # Launches take turns at a digest, so all but the first find it on the shelf.
 _turns: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
@@ -63,7 +67,7 @@ class _Intake:
 
     async def work_through(self, entries: Iterator[Entry]) -> None:
         for entry in entries:
-            name = excerpt(entry.name, 300)
+            name = excerpt(_LOGIN.sub(r"\1", entry.name), 300)
             try:
                 self.digests[entry], faults = await self._take(entry)
                 self.warnings[entry] = [f"In the source '{name}', {fault}." for fault in faults]
@@ -77,6 +81,7 @@ class _Intake:
         if path := entry.path:
             content, media_type = await in_thread(lambda: read_file(path)), None
         else:
+            _check_url(entry.name)
             content, media_type = await self._download(entry.name)
         shelved = await _shelve(self._shelf, content, entry.name, media_type)
         self._bytes += len(content)
@@ -85,6 +90,15 @@ class _Intake:
                 f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer."
             )
         return shelved
+
+
+def _check_url(url: str) -> None:
+    if _LOGIN.match(url):
+        raise UnreadableError("a URL with a login in it cannot be fetched")
+    try:
+        urlsplit(url)
+    except ValueError:
+        raise UnreadableError("it is not a valid URL") from None
 
 
 async def _shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
