@@ -72,6 +72,16 @@ def test_a_flood_of_openings_hides_no_later_citation(piece):
         ("收入 增长了12%,很好", "本季度收入增\n长了 12 %，很好。"),
         ("2000年", "1998，2000年"),
         ("서울", "서울에서"),
+        *(
+            (quote, "It rose by 5 in May")
+            for quote in ("rose by 5.", "rose by 5,", "...rose by 5…", "[…] by 5")
+        ),
+        ("…rose **by 5**.", "It rose by 5 in May"),
+        ("收入**增长**了。", "收入增长了很多"),
+        (r"\$5 in my\_var", "$5 in my_var"),
+        (r"a\_b **c**", r"a\_b **c**"),
+        ("500 people", "in 1998 500 people"),
+        ("2 500 mg", "take 2\u00a0500 mg"),
     ],
 )
 def test_the_form_of_a_quote_is_forgiven(quote, text):
@@ -110,6 +120,18 @@ def test_the_form_of_a_quote_is_forgiven(quote, text):
         ("五百万", "十五百万"),
         ("3度", "气温为-3度"),
         ("增长了2%", "增长了12%"),
+        *((quote, "by 1.5 or 1,500") for quote in ("by 1.", "or 1,", "by 1...", "...5", "…500", "**1**")),
+        *((quote, "one two three") for quote in ("one … three", "one. two", "one tw...", "...", "**.**")),
+        ("....5 mg", "take 5 mg"),
+        ("2**3**4", "234"),
+        (r"1\5", "15"),
+        *((quote, f"take 2{space}500 mg") for quote in ("500 mg", "take 2") for space in " \u00a0\u202f"),
+        *((quote, "1 500 000 euros") for quote in ("500 000 euros", "1 500", "000 euros")),
+        *((quote, "达到5万3千元") for quote in ("达到5", "达到5万", "3千元")),
+        *((quote, "at 10:30 hours") for quote in ("30 hours", "at 10")),
+        *((quote, "about 1/2 of them") for quote in ("2 of them", "about 1")),
+        ("1/2 cups", "1 1/2 cups"),
+        ("rose to 5", "rose to 5 million"),
     ],
 )
 def test_a_change_of_meaning_is_not_forgiven(quote, text):
@@ -171,3 +193,74 @@ async def test_a_quote_from_any_version_of_a_page_verifies():
     citations = await library.citations('[page: "Open today", "Closed today", "Open never"]')
     assert [citation.verified for citation in citations] == [True, True, False]
     assert (library.ids, (await library.document("page")).text) == (["page"], "Closed today")
+
+
+REPORT = {"r.txt": "Revenue rose by 12 percent, to $5 in my_var (it's so)."}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '[r.txt: "{}", para. 2]',
+        '[r.txt: "{}", section 2]',
+        '[r.txt: "{}" (emphasis added)]',
+        """[r.txt: "{}", the author's words [sic]]""",
+        '[r.txt: line 1, "{}"]',
+        '[r.txt, "{}"]',
+        "[r.txt, '{}']",
+        '[r.txt "{}"]',
+        '[source: r.txt, "{}"]',
+        '(r.txt: "{}")',
+        "(see r.txt, “{}”, at the top)",
+        "（r.txt：“{}”）",
+        '("{}", r.txt)',
+        "增长（“{}”，r.txt）",
+        """(r.txt, 'Results' section, "{}")""",
+        '[r.txt: "{}"](p.3)',
+        '`[r.txt: "{}"]`',
+        '[source: "{}"]',
+        '[source id: r.txt: "{}"]',
+        '[r.txt (line 1; start=0): "{}"]',
+    ],
+)
+async def test_a_bracket_with_a_known_source_and_a_quote_is_checked(form):
+    text = f"""So {form.format("Revenue rose")}, and {form.format("made up")} [r.txt: "12 percent"]."""
+    assert [(c.source, c.quote, c.verified) for c in await library_of(REPORT).citations(text)] == [
+        ("r.txt", "Revenue rose", True),
+        ("r.txt", "made up", False),
+        ("r.txt", "12 percent", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '["r.txt", "x"] {"files": ["x", "r.txt"]} [{"r.txt": "x"}]',
+        """['r.txt', "x"] ("r.txt", "w")""",
+        'open(r.txt, "w") and log("x", r.txt)',
+        '`cells[r.txt, "x"]` `pair = (r.txt, "x")`',
+        '[the report](r.txt "Title")',
+        '```\n[r.txt: "x"]\n```',
+        '(other.txt: "x") [source: other.txt, "x"] (a so-called "x") (r.txt, line 1) says "x"',
+    ],
+)
+async def test_code_and_asides_are_no_citations(text):
+    assert await library_of(REPORT | {"a": "A"}).citations(text) == []
+
+
+async def test_a_remark_hides_no_second_quote():
+    text = """[r.txt: "Revenue", 'one'] [r.txt: "rose", para. 2; r.txt: "two" (sic)]"""
+    failed = [cited.quote for cited in await library_of(REPORT).citations(text) if not cited.verified]
+    assert failed == ["one", "two"]
+
+
+async def test_the_word_source_stands_only_for_an_only_source():
+    [among_two] = await library_of(REPORT | {"a": "A"}).citations('[source: "Revenue"]')
+    [of_another] = await library_of(REPORT).citations('[source: other.txt: "Revenue"]')
+    assert (among_two.verified, of_another.verified) == (False, False)
+
+
+@pytest.mark.parametrize("piece", ["(", " (r.txt, ", ' (r.txt, "', '" ', '("', "(a)", '"(', "[r.txt '"])
+async def test_a_flood_of_loose_openings_hides_no_later_citation(piece):
+    citations = await library_of(REPORT).citations(f'(r.txt, "{piece * 30_000}\n(r.txt, "two")')
+    assert citations[-1].quote == "two"

@@ -8,7 +8,7 @@ from roundtable.tools.sources.cache import Cache
 from roundtable.tools.sources.documents import Document, Shelf
 from roundtable.tools.sources.index import Index, search
 from roundtable.tools.sources.matching import Quotable
-from roundtable.tools.sources.names import resolve
+from roundtable.tools.sources.names import Names
 from roundtable.tools.sources.passages import Passage
 from roundtable.tools.sources.quotes import find_quotes
 from roundtable.tools.threads import in_thread
@@ -94,12 +94,8 @@ class Library:
 
     async def citations(self, text: str) -> list[Citation]:
         """Each citation in a model's text, once, in order, and checked."""
-        if not (quotes := await in_thread(lambda: find_quotes(text))):
-            return []
-        ids, names = set(self._versions), {name for name, _ in quotes}
-        sources = await in_thread(lambda: {name: resolve(name, ids) or name for name in names})
-        distinct = dict.fromkeys((sources[name], quote) for name, quote in quotes)
-        return [await self._check(source, quote) for source, quote in distinct]
+        quotes = await in_thread(partial(_quotes_by_id, text, self.ids))
+        return [await self._check(source, quote) for source, quote in dict.fromkeys(quotes)]
 
     async def _check(self, source: str, quote: str) -> Citation:
         for digest in self._versions.get(source, []):
@@ -108,3 +104,8 @@ class Library:
             if (offset := await in_thread(partial(quotable.find, quote))) is not None:
                 return Citation(source=source, locator=document.locator(offset), quote=quote, verified=True)
         return Citation(source=source, quote=quote, verified=False)
+
+
+def _quotes_by_id(text: str, ids: Collection[str]) -> list[tuple[str, str]]:
+    names = Names(ids)
+    return [(names.resolve(name) or name, quote) for name, quote in find_quotes(text, names.within)]

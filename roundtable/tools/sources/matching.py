@@ -7,6 +7,7 @@ candidates. A candidate counts if its gaps mean what the quote's gaps do, and it
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate
 
 from roundtable.tools.sources.terms import UNSPACED
@@ -26,6 +27,13 @@ _LINE_END_HYPHEN = re.compile(rf"[{_HYPHENS}][^\S\n]*\n\s*|\u00ad\s+")
 _SIGN = re.compile(rf"\s[{_HYPHENS}–−]\Z")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+# Not in the middle of a word or a number: 2**3**4 is not 234.
+_BOLD = re.compile(rf"(?<![^\W{UNSPACED}])\*\*(?=\S)([^*]+)(?<=\S)\*\*(?![^\W{UNSPACED}])")
+_DOTS = r"(?:\.\.\.|\. \. \.|……?)"
+_OUTER_ELLIPSIS = re.compile(rf"\A(?:{_DOTS}|\[{_DOTS}])|(?:{_DOTS}|\[{_DOTS}]\.?)\Z")
+_LAST_STOP = re.compile(r"[.,。，]\Z")
+
 # The patterns below look at the characters around a place, which is marked with NUL.
 _WORD = rf"[^\W_{UNSPACED}]"
 _LETTER = rf"[^\W\d_{UNSPACED}]"
@@ -35,15 +43,21 @@ _SPACE_MATTERS = re.compile(rf"{_WORD}\0{_WORD}|\d[.,]\0\d|\d\0[.,]\d")
 _BETWEEN_LETTERS = re.compile(rf"{_LETTER}\0{_LETTER}")
 _BEFORE_AMOUNT = re.compile(rf"(?<![\d%])\0{_AMOUNT}")
 _TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
-_SEPARATOR = "[.,．'’\u2009\u202f]"
-_NUMERAL, _POWER = "[零〇一二两三四五六七八九十百千万亿]", "[十百千万亿]"
+_SEPARATOR = "[.,．'’:/⁄\u2009\u202f]"
+_SPACE = "[ \u00a0\u2007]"
+_FIRST_GROUP, _GROUP = rf"(?<!{_WORD})(?<!\d[.,])\d{{1,3}}", r"\d{3}(?!\d)"
+_NUMERAL, _POWER = "[零〇一二两三四五六七八九十百千万亿]", "[十百千万亿萬億]"
 _INSIDE = re.compile(
     "|".join(
         [
             rf"{_WORD}\0(?!{_RAISED}){_WORD}(?<!{_RAISED}\0.)",  # un|able, 1|5, but not a footnote's mark
             rf"(?:\d|{_RAISED})\0{_RAISED}|\d\^\0|\d\0\^",  # 10|²
             rf"{_LETTER}(?:\0[{_HYPHENS}] *\n\s*|[{_HYPHENS}] *\n\s*\0){_LETTER}",  # un-|able, over two lines
-            rf"\d\0{_SEPARATOR}\d|\d{_SEPARATOR}\0\d|(?<![\w.)\]])\.\0\d",  # 1|.5, 1,|500, .|5
+            rf"\d\0{_SEPARATOR}\d|\d{_SEPARATOR}\0\d|(?<![\w.)\]])\.\0\d",  # 1|.5, 10:|30, .|5
+            rf"{_FIRST_GROUP}(?:\0{_SPACE}|{_SPACE}\0){_GROUP}",  # 2 |500, but not 1998 |500
+            rf"{_FIRST_GROUP}(?:\0{_SPACE}|{_SPACE}\0)\d[/⁄]\d",  # 1| 1/2
+            rf"\d\0{_POWER}|\d{_SPACE}?{_POWER}\0\d",  # 5|万, 5万|3千
+            r"\d\0\s(?:hundred|thousand|[mb]illion|trillion)\b",  # 5| million
             rf"(?:(?<!{_WORD})(?<![{_DASHES}%)])[{_HYPHENS}–]|−)[$€£¥]?\0{_AMOUNT}",  # -|3, but not a range
             rf"\b(?:non|un|anti|{_TENS})[{_HYPHENS}]\0",  # non-|toxic, twenty-|five
             rf"\b{_TENS}\0[{_HYPHENS}](?:one|two|three|four|five|six|seven|eight|nine)\b",  # twenty|-five
@@ -86,10 +100,8 @@ class Quotable:
 
     def find(self, quote: str) -> int | None:
         """The offset in the text at which the quote first starts."""
-        found = self._find(quote)
-        if found is None and '\\"' in quote:  # Models often escape the marks inside a quote.
-            return self._find(quote.replace('\\"', '"'))
-        return found
+        offsets = map(self._find, dict.fromkeys(_readings(quote)))
+        return next((offset for offset in offsets if offset is not None), None)
 
     def _find(self, quote: str) -> int | None:
         skeleton = quote.translate(_FOLDS)
@@ -135,6 +147,15 @@ class Quotable:
             return True
         around = f"{self.text[max(offset - 40, 0) : offset]}\0{after}"
         return bool(_INSIDE.search(_lettered(re.sub(rf"\u00ad\s*|[{_INVISIBLE}](?<!\u200b)", "", around))))
+
+
+def _readings(quote: str) -> Iterator[str]:
+    """The quote as it is, and then without what a writer adds in quoting."""
+    unescaped = (quote, quote.replace('\\"', '"'), _ESCAPE.sub(r"\1", quote))
+    for reading in (*unescaped, *(_BOLD.sub(r"\1", each) for each in unescaped)):
+        yield reading
+        yield (inner := _OUTER_ELLIPSIS.sub("", reading.strip()).strip())
+        yield _LAST_STOP.sub("", inner)
 
 
 def _gaps(text: str, skeleton: str) -> dict[int, set[str]]:

@@ -1,20 +1,25 @@
-"""Finding citations such as `[report.pdf: "exact quote"]` in a model's text, in linear time."""
+"""Finding citations such as `[report.pdf: "exact quote"]` in a model's text, in linear time.
+
+In that form, any name makes a citation. A bracket or parenthesis in a looser form must name a known source.
+"""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 _DOUBLE = '"“”„«»「」『』＂'
-_MARK = f"[{_DOUBLE}'‘’‚]"
+_SINGLE = "'‘’‚"
+_MARK = f"[{_DOUBLE}{_SINGLE}]"
 _OPEN = rf"[*_]{{0,2}}\\?{_MARK}"
 _CLOSE = rf"\\?{_MARK}[*_]{{0,2}}"
 
 # An id may have colons, as a URL does, and brackets in pairs.
 _ID = r'(?:[^\[\]【】［］"\n]|\[[^\[\]"\n]{0,40}\]|【[^【】"\n]{0,40}】){1,2100}?'
 _HEAD = re.compile(rf"[\[【［](?P<source>{_ID})[:：]\s{{0,8}}{_OPEN}")
-_PLACE = r"[(（]?(?:pp?\.?|pages?|lines?|rows?|第) ?\d[\d ,–-]{0,12}[页行]?[)）]?"
-_TAIL = re.compile(rf"{_CLOSE}[\s.,;。，]{{0,4}}(?:{_PLACE})?\\?[\]】］]", re.IGNORECASE)
+_PLACE = r"[(（]?(?:pp?\.?|pages?|lines?|rows?|para(?:graph)?\.?|section|§|第) ?\d[\d ,–-]{0,12}[页行]?[)）]?"
+_TAIL = rf"{_CLOSE}[\s.,;。，]{{0,4}}(?:{_PLACE})?\\?[\]】］]"
 _BETWEEN = re.compile(
     rf"{_CLOSE}(?:,? ?{_PLACE})?"
     rf"(?:\s?[,;，；、]\s{{0,4}}(?P<source>[^{_DOUBLE}\n]{{1,300}}?)[:：]\s{{0,8}}"
@@ -23,17 +28,36 @@ _BETWEEN = re.compile(
 _LINK_TARGET = re.compile(r'\([^\s()\[]*(?:\([^\s()\[]*\))?(?: "[^"\n\[]*")?\)')
 _FENCE = re.compile(r"^[ \t>]*(?:[-*+] |\d+[.)] )?(?P<fence>`{3,}+(?!.*`)|~{3,})(?P<info>.*)", re.MULTILINE)
 
+# The words that stand beside a quote in its bracket. Brackets among them come in pairs.
+_WORD = rf"[^\[\]【】［］()（）{_DOUBLE}\n]"
+_WORDS = rf"(?:{_WORD}|[(（\[]{_WORD}{{0,80}}+[)）\]])"
+# A parenthesis right after a name or a bracket is a call or a link's target, and a leading mark is a list's.
+_OPENING = rf"(?:[\[【［（]|(?<![A-Za-z0-9_\]])\()(?![{_SINGLE}{{])"
+_LOOSE_HEAD = re.compile(
+    rf"{_OPENING}(?P<source>{_WORDS}{{1,2100}}?)[*_]{{0,2}}\\?(?:[{_DOUBLE}]|(?<=[,:] )[{_SINGLE}])"
+)
+_LONE_QUOTE = re.compile(
+    rf"{_OPENING}(?P<before>{_WORDS}{{0,300}}+)[{_DOUBLE}](?P<text>[^{_DOUBLE}]++)[{_DOUBLE}]"
+    rf"(?P<after>{_WORDS}{{0,2100}}+)[\]】］)）]"
+)
+_OPERAND = re.compile(r"(?<=[\w\])=])|(?<== )", re.ASCII)
+
+# Gives the part of some words that names a known source.
+Known = Callable[[str], str | None]
+
 
 class Quote(NamedTuple):
-    """Both parts are as the model wrote them."""
+    """Both parts are in the model's own spelling."""
 
     source: str
     text: str
 
 
-def find_quotes(text: str) -> list[Quote]:
-    """In order, and each once. Code and Markdown links hold none."""
-    return list(dict.fromkeys(quote for prose in _outside_fences(text) for quote in _in_prose(prose)))
+def find_quotes(text: str, known: Known = lambda _: None) -> list[Quote]:
+    """In order, and each once. Fenced code holds none; inline code and links only those of known sources."""
+    known = cache(known)
+    quotes = (quote for prose in _outside_fences(text) for quote in _in_prose(prose, known))
+    return list(dict.fromkeys(Quote(known(source) or source, words) for source, words in quotes))
 
 
 def _outside_fences(text: str) -> Iterator[str]:
@@ -48,30 +72,64 @@ def _outside_fences(text: str) -> Iterator[str]:
         yield text[start:]
 
 
-def _in_prose(text: str) -> Iterator[Quote]:
-    heads = list(_HEAD.finditer(text))
-    if not heads:
-        return
-    code, position = _InlineCode(text), 0
+def _in_prose(text: str, known: Known) -> Iterator[Quote]:
+    heads, code = _heads(text, known), _InlineCode(text)
+    position = read = 0
     # A citation ends before the next begins, so one that is never closed swallows nothing.
-    for head, stop in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=True):
+    for head, stop in zip(heads, [*(head.start() for head in heads), len(text)][1:], strict=True):
+        is_known = bool(known(head["source"].strip()))
         position = code.skip(position, head.start())
-        if position > head.start() or not (tail := _tail(text, head.end(), stop)):
+        if position > head.start() and (not is_known or _OPERAND.match(text, head.start())):
             continue
-        position = tail.end()
-        if not _LINK_TARGET.match(text, position, stop):
+        if not (tail := _tail(head, stop, loose=is_known)):
+            continue
+        position = max(position, tail.end())
+        if is_known or not _LINK_TARGET.match(text, tail.end(), stop):
+            yield from _left_over(text, read, head.start(), known)
             yield from _split(head["source"], text[head.end() : tail.start()])
+            read = tail.end()
+    yield from _left_over(text, read, len(text), known)
 
 
-def _tail(text: str, start: int, stop: int) -> re.Match[str] | None:
+def _heads(text: str, known: Known) -> list[re.Match[str]]:
+    """Where citations may begin, each up to its opening mark."""
+    loose = {head.start(): head for head in _LOOSE_HEAD.finditer(text) if known(head["source"].strip())}
+    heads: list[re.Match[str]] = []
+    for start, head in sorted((loose | {head.start(): head for head in _HEAD.finditer(text)}).items()):
+        if not heads or heads[-1].end() <= start:
+            heads.append(head)
+    return heads
+
+
+def _tail(head: re.Match[str], stop: int, *, loose: bool) -> re.Match[str] | None:
     """The first ending that does not close a bracket inside the quote, or else the first of all."""
-    first, depth = None, 0
-    for tail in _TAIL.finditer(text, start, stop):
-        depth += text.count("[", start, tail.start()) - text.count("]", start, tail.start())
+    text, start, first, depth = head.string, head.end(), None, 0
+    left, right = "()" if head[0][0] in "(（" else "[]"
+    for tail in _ending(right, loose=loose, single=head[0][-1] in _SINGLE).finditer(text, start, stop):
+        depth += text.count(left, start, tail.start()) - text.count(right, start, tail.start())
         if depth <= 0:
             return tail
         first, start = first or tail, tail.start()
     return first
+
+
+@cache
+def _ending(bracket: str, *, loose: bool, single: bool) -> re.Pattern[str]:
+    """A loose one may have any remark between the closing mark and the bracket, but no further quote."""
+    mark = rf"\\?[{_SINGLE}](?!\w)" if single else rf"\\?[{_DOUBLE}]"
+    remark = rf"(?:(?!{_MARK}){_WORDS}|(?<=\w)['’](?=\w)){{0,300}}+"
+    if bracket == ")":
+        return re.compile(rf"{mark}{remark}[)）]")
+    return re.compile(rf"{_TAIL}|{mark}{remark}\)?[\]】］]" if loose else _TAIL, re.IGNORECASE)
+
+
+def _left_over(text: str, start: int, stop: int, known: Known) -> Iterator[Quote]:
+    """Between the other citations, such as `("exact quote", report.pdf)`."""
+    for found in _LONE_QUOTE.finditer(text, start, stop):
+        if not _OPERAND.match(text, found.start()) and (
+            source := known(found["after"]) or known(found["before"])
+        ):
+            yield Quote(source, found["text"])
 
 
 def _split(source: str, body: str) -> Iterator[Quote]:
