@@ -1,0 +1,65 @@
+"""The report of a batch: which answers to check first, and which rows have none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from roundtable.domain.batches import BatchRow
+from roundtable.domain.runs import Result, Usage
+from roundtable.domain.table import Vote
+from roundtable.report.agreement import Agreement, agreement_of
+from roundtable.report.findings import findings_of
+from roundtable.report.rendering import Format, render
+from roundtable.report.scoring import compare, expected_position, matches
+from roundtable.report.wording import STATES
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A row as the report lists it. `is_right` is None unless it has an answer and something to expect."""
+
+    row: BatchRow
+    state: str
+    result: Result | None
+    agreement: Agreement | None
+    is_right: bool | None
+
+    @property
+    def unverified(self) -> int:
+        return sum(not quote.verified for quote in self.result.citations) if self.result else 0
+
+    @property
+    def is_flagged(self) -> bool:
+        result = self.result
+        return bool(result and (result.warnings or result.absent or result.assumptions or self.unverified))
+
+
+def batch_report(name: str, rows: Sequence[BatchRow], vote: Vote, format: Format) -> str:  # noqa: A002
+    """A whole document for a batch. If any row has an expected answer, it compares the panel with its seats."""
+    lines = sorted((_line(row, vote) for row in rows), key=_least_agreed_first)
+    by_state = {state: [line for line in lines if line.state == state] for state in STATES}
+    comparison = compare(rows, vote)
+    return render(
+        "batch",
+        format,
+        name=name,
+        lines=lines,
+        by_state={state: group for state, group in by_state.items() if group},
+        disputed=sum(bool(line.result and line.result.dissent) for line in lines),
+        usage=sum((row.run.usage for row in rows if row.run), Usage()),
+        comparison=comparison,
+        findings=comparison and findings_of(comparison),
+    )
+
+
+def _line(row: BatchRow, vote: Vote) -> Line:
+    state = "failed" if row.error else "pending"
+    if row.run is None or (result := row.run.result) is None:
+        return Line(row, row.run.status if row.run else state, None, None, None)
+    expected = expected_position(row, vote)
+    is_right = None if expected is None else matches(result.verdict, expected)
+    return Line(row, row.run.status, result, agreement_of(result, vote), is_right)
+
+
+def _least_agreed_first(line: Line) -> tuple[object, ...]:
+    strength = line.agreement.strength if line.agreement else ()
+    return list(STATES).index(line.state), line.agreement is None, strength, line.row.number

@@ -1,0 +1,76 @@
+"""The templates, set up so that whatever they print is escaped for its format."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from roundtable.domain.text import clean_text, excerpt
+from roundtable.report import markdown, prose, wording
+
+Format = Literal["html", "markdown"]
+
+_FILTERS = (
+    excerpt,
+    wording.as_json,
+    wording.cost,
+    wording.counted,
+    wording.moment,
+    wording.p_value,
+    wording.percent,
+    wording.some,
+    wording.speaker,
+    wording.tokens,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Asset:
+    """A stylesheet or a script, with the hash by which a content security policy allows it."""
+
+    text: Markup
+    digest: Markup
+
+
+def render(page: str, format: Format, **values: Any) -> str:  # noqa: A002
+    text = environment(format).get_template(f"{page}.jinja").render(values)
+    return clean_text(text).strip() + "\n"
+
+
+@cache
+def environment(format: Format) -> Environment:  # noqa: A002
+    templates = Environment(
+        loader=PackageLoader(__package__, f"templates/{format}"),
+        # In Markdown too, since it is what marks a macro's output as escaped already.
+        autoescape=True,
+        finalize=markdown.line if format == "markdown" else None,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {function.__name__: function for function in _FILTERS}
+    templates.filters["number"] = "{:,}".format
+    templates.globals |= {"STATES": wording.STATES, "STOPS": wording.STOPS, "PAUSES": wording.PAUSES}
+    if format == "markdown":
+        templates.filters |= {
+            "prose": markdown.rewritten,
+            "fenced": markdown.fenced,
+            "quoted": markdown.quoted,
+        }
+    else:
+        templates.filters["prose"] = prose.as_html
+        templates.globals["asset"] = _asset
+    return templates
+
+
+@cache
+def _asset(name: str) -> Asset:
+    text = (files(__package__) / "templates" / "html" / name).read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return Asset(Markup(text), Markup(f"'sha256-{digest}'"))

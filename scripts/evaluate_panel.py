@@ -1,0 +1,102 @@
+"""Compare a panel with its seats on GSM8K's recorded solutions (Cobbe et al., 2021; MIT).
+
+    python scripts/evaluate_panel.py --data PATH [--report FILE]
+
+PATH is a JSON Lines file in the form of example_model_solutions.jsonl in openai/grade-school-math, or a
+folder that holds one. Each of its four models takes a seat and plays back its solution, so no model is called.
+"""
+
+import argparse
+import asyncio
+import json
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from roundtable import Roundtable, Table
+from roundtable.domain.batches import BatchRow
+from roundtable.domain.runs import Usage
+from roundtable.models import ModelRequest
+from roundtable.report.batches import batch_report
+from roundtable.testing import FunctionModel
+
+# The strongest first, since a tied vote goes to the seat listed first.
+SEATS = ("175b_verification", "6b_verification", "175b_finetuning", "6b_finetuning")
+TABLE = Table.model_validate(
+    {
+        "name": "gsm8k",
+        "model": "recorded",
+        "routing": False,
+        "vote": "number",
+        "max_rounds": 1,
+        "seats": [{"id": seat} for seat in SEATS],
+    }
+)
+
+Problem = dict[str, Any]
+
+
+def read_problems(path: Path) -> list[Problem]:
+    files = sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
+    problems = []
+    for file in files:
+        with file.open(encoding="utf-8") as lines:
+            problems += [json.loads(line) for line in lines if line.strip()]
+    return problems
+
+
+def playback(problems: list[Problem]) -> FunctionModel:
+    def reply(request: ModelRequest) -> str:
+        if request.agent_id not in SEATS:
+            return "The seats disagreed, and the vote decides."
+        prompt = request.messages[-1].content
+        problem = next(problem for problem in problems if problem["question"].strip() in prompt)
+        return re.sub(r"(?m)^A:", "ANSWER:", problem[request.agent_id]["solution"])
+
+    return FunctionModel(reply)
+
+
+def expected(problem: Problem) -> str:
+    return str(problem["ground_truth"].rpartition("A:")[2].strip())
+
+
+async def row_of(rt: Roundtable, number: int, problem: Problem) -> BatchRow:
+    run = await rt.run(TABLE, problem["question"])
+    opening = {
+        event.agent_id: Usage(**event.data["usage"])
+        async for event in rt.events(run.id)
+        if event.type == "turn.completed" and event.agent_id in SEATS
+    }
+    return BatchRow(number, run.task, run, expected=expected(problem), opening=opening)
+
+
+async def evaluate(problems: list[Problem], folder: Path) -> tuple[str, str]:
+    """The batch's report in Markdown and in HTML."""
+    async with Roundtable(folder / "runs.db", models={"recorded": playback(problems)}) as rt:
+        rows = await asyncio.gather(*(row_of(rt, *numbered) for numbered in enumerate(problems, start=1)))
+    return batch_report("gsm8k", rows, TABLE.vote, "markdown"), batch_report(
+        "gsm8k", rows, TABLE.vote, "html"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, required=True, metavar="PATH")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="the whole report: HTML, or Markdown for .md"
+    )
+    options = parser.parse_args()
+    if not options.data.exists() or not (problems := read_problems(options.data)):
+        parser.error(f"there are no recorded solutions in {options.data}")
+    with tempfile.TemporaryDirectory() as folder:
+        markdown, html = asyncio.run(evaluate(problems, Path(folder)))
+    print(markdown.partition("\n## Rows\n")[0], end="")
+    if options.report:
+        options.report.write_text(markdown if options.report.suffix == ".md" else html, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
