@@ -75,6 +75,7 @@ def _state(work: Work, cast: Cast) -> RoundtableState:
         has_code_program=cast.place.table.code is not None,
         has_material=bool(options.sources or options.workspace),
         expects_files=bool(options.expected_files),
+        writes_files=options.needs.code or options.needs.expects_files,
         capability_snapshot=cast.risks() or None,
         thread_map=record.history.threads,
         warnings=[*work.sources.warnings, *record.history.warnings],

@@ -49,7 +49,7 @@ def answer_content(pause: PauseRow, text: object, action: object, data: object) 
 def decisions_content(pause: PauseRow, decisions: object) -> Content:
     """One decision for each of the pause's calls, in the order of the calls."""
     if "calls" not in pause.request:
-        raise _invalid(f"This pause is a {pause.kind}, with no calls to decide. Answer it.")
+        raise _invalid(f"This {pause.kind} pause has no calls to decide. Answer it.")
     if not isinstance(decisions, Sequence) or not all(isinstance(item, Mapping) for item in decisions):
         raise _invalid('Give a list of {"call_id": ..., "decision": "approve" or "reject", "reason": ...}.')
     wanted = [call["call_id"] for call in pause.request["calls"]]

@@ -36,7 +36,7 @@ async def answer(
             expire(store, tx, run, pauses)
         elif pause.status != "expired":
             _check(pause, run, expected_version)
-            if pause.kind == "approval" and content["action"] == "accept" and not services.approvals:
+            if "calls" in pause.request and content["action"] == "accept" and not services.approvals:
                 raise ConflictError(
                     "Approvals are switched off. Reject the calls.", code="approvals_disabled"
                 )

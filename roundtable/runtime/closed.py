@@ -13,6 +13,8 @@ from roundtable_store.pauses import PauseRow
 class Ruling:
     approved: bool
     reason: str = ""
+    # What the person was shown that the call would do.
+    diff: str | None = None
 
 
 @dataclass(slots=True)
@@ -53,4 +55,7 @@ class Closed:
 def _rulings(pause: PauseRow) -> dict[str, Ruling]:
     if pause.answer is None:  # Silence never approves.
         return {call["call_id"]: Ruling(False, "Nobody answered in time.") for call in pause.request["calls"]}
-    return {d["call_id"]: Ruling(d["decision"] == "approve", d["reason"]) for d in pause.answer["decisions"]}
+    return {
+        call["call_id"]: Ruling(decided["decision"] == "approve", decided["reason"], call.get("diff"))
+        for call, decided in zip(pause.request["calls"], pause.answer["decisions"], strict=True)
+    }

@@ -88,7 +88,8 @@ def spoken_of(entry: Entry) -> Spoken:
 
 
 def failure_of(entry: Entry) -> StepFailedError:
-    return StepFailedError(entry.data["code"], entry.text, [entry.key, *entry.data.get("causes", ())])
+    keys = [entry.key, *entry.data.get("causes", ())]
+    return StepFailedError(entry.data["code"], entry.text, keys, entry.data.get("notes", ()))
 
 
 def shown(entry: Entry) -> Prose:

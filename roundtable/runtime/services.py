@@ -41,6 +41,8 @@ class Services:
     snapshots: Snapshots
     hub: Hub
     presence: Presence
+    # The database and its companions, which no file tool may touch.
+    own_files: tuple[Path, ...]
 
     @classmethod
     async def open(
@@ -48,7 +50,9 @@ class Services:
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
-        presence = Presence(Path(f"{url.database}-owners"))
+        files = tuple(
+            Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners")
+        )
         return cls(
             store,
             roster,
@@ -58,7 +62,8 @@ class Services:
             Indexes(),
             Snapshots(store),
             Hub(),
-            presence,
+            Presence(files[-1]),
+            files,
         )
 
     async def close(self) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
+from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.documents import Document
 from roundtable.tools.sources.gather import gather
 from roundtable.tools.web.download import download
@@ -43,7 +44,11 @@ class StoredShelf:
 
         async def named_by_the_caller(url: str) -> tuple[bytes, str | None]:
             # The guard is against addresses that a model picks. It still holds for redirects elsewhere.
-            return await download(url, [*web.allow_hosts, urlsplit(url).hostname or ""])
+            try:
+                host = urlsplit(url).hostname or ""
+            except ValueError:
+                raise ToolError("It is not a valid URL.") from None
+            return await download(url, [*web.allow_hosts, host])
 
         gathered = await gather(sources, self, named_by_the_caller)
         content = clean_json({"documents": gathered.documents, "warnings": gathered.warnings})

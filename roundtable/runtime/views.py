@@ -65,7 +65,8 @@ def pause_view(pause: PauseRow, run: Asker) -> Pause:
             **{name: pause.request[name] for name in _ASKED if name in pause.request},
             "expires_at": pause.expires_at and _time(pause.expires_at),
             "action": answer.get("action"),
-            "answer": answer.get("text"),
+            # The address that a login ends at holds a code.
+            "answer": None if pause.request.get("needs_text") else answer.get("text"),
             "data": answer.get("data"),
             "decisions": answer.get("decisions", []),
             "answered_by": pause.answered_by,

@@ -49,6 +49,8 @@ class Toolbox:
     def __init__(self, given: GivenTools) -> None:
         self.servers = McpServers()
         self.given: dict[str, Tool] = {}
+        if not isinstance(given, Iterable):
+            raise InvalidInputError("tools must be a list of functions, or a dict of them by name.")
         named = given.items() if isinstance(given, Mapping) else ((None, fn) for fn in given)
         for name, fn in named:
             tool = _as_tool(fn, name)

@@ -119,6 +119,8 @@ class ManagerDispatchExecutor(Executor):
             return "code_task"
         if self.state.expects_files:
             return "expected_files"
+        if self.state.has_material:
+            return "material"
         return None if decision.answer else "no_text"
 
     def _plan(self, decision: Decision) -> dict[str, Any]:
@@ -135,9 +137,7 @@ class ManagerDispatchExecutor(Executor):
             plan["options"] = list(decision.options)
             plan["assumption"] = decision.assumption or None
         elif decision.kind == "dispatch":
-            # Seats that write to one workspace at once would undo each other's work.
-            writes = self.state.kind == "code" or self.state.expects_files
-            in_turn = writes or (decision.sequential and self.state.mode == "structured")
+            in_turn = self.state.writes_files or (decision.sequential and self.state.mode == "structured")
             plan["execution_mode"] = "sequential" if in_turn else "parallel"
             plan["seats"] = [{"id": seat, "brief": brief} for seat, brief in self._briefs(decision).items()]
         return plan

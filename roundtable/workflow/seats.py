@@ -48,10 +48,11 @@ class SeatRoundExecutor(Executor):
         outcomes = {}
         for seat, brief in briefs.items():
             outcomes[seat] = outcome = await self.attempt(self._turn(task, seat, brief, keys))
+            if isinstance(outcome, PausedError):
+                break
             if isinstance(outcome, Spoken):
                 keys[seat] = outcome.key
-            elif isinstance(outcome, PausedError):
-                break
+            self._take_in_answers(f"{seat}/")
         return outcomes
 
     def _turn(self, task: str, seat: str, brief: str, keys: Mapping[str, str]) -> Turn:
@@ -75,16 +76,22 @@ class SeatRoundExecutor(Executor):
         for seat, outcome in outcomes.items():
             if isinstance(outcome, Spoken):
                 drafts[seat] = self._draft(seat, outcome)
-            else:
+            elif isinstance(outcome, StepFailedError):
                 drafts.pop(seat, None)
+                state.warn(*outcome.notes)
                 state.absent[seat] = str(outcome)
         if not drafts:
             raise _nobody_left(outcomes)
-        this_round = f"{state.key_prefix}r{state.round}/"
-        for key in sorted(key for key in self.adapter.closed if key.startswith(this_round)):
-            take_in(state, key, self.adapter.closed[key])
+        self._take_in_answers("")
         # The table's order, since a tie goes to the seat listed first.
         state.drafts = {seat: drafts[seat] for seat in state.seat_agent_ids if seat in drafts}
+
+    def _take_in_answers(self, below: str) -> None:
+        """Put the questions that seats asked in this round before every later turn."""
+        state, closed = self.state, self.adapter.closed
+        for key in sorted(closed.keys() - state.clarification_keys):
+            if key.startswith(f"{state.key_prefix}r{state.round}/{below}"):
+                take_in(state, key, closed[key])
 
     def _draft(self, seat: str, spoken: Spoken) -> Draft:
         state = self.state

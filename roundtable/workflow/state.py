@@ -61,6 +61,8 @@ class RoundtableState(BaseModel):
     # Sources or a workspace, which only seats can read.
     has_material: bool = False
     expects_files: bool = False
+    # Seats that write to one workspace at once would undo each other's work, so they take turns.
+    writes_files: bool = False
     seed: str = ""
     # Set for a table that sits at another, whose journal it shares.
     key_prefix: str = ""

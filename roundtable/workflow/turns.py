@@ -73,9 +73,9 @@ class Clarification:
 class StepFailedError(Exception):
     """A turn or a step failed for good. `keys` are the turns that a resume should make again."""
 
-    def __init__(self, code: str, message: str, keys: Sequence[str] = ()) -> None:
+    def __init__(self, code: str, message: str, keys: Sequence[str] = (), notes: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.code, self.message, self.keys = code, message, keys
+        self.code, self.message, self.keys, self.notes = code, message, keys, notes
 
 
 class PausedError(Exception):

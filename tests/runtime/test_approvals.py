@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from roundtable import ToolContext, tool
+from roundtable.testing import Reply
 from tests.support.panel import (
     Panel,
     call,
@@ -270,3 +271,40 @@ async def test_a_run_cancelled_after_approval_never_starts_the_call(bank, paid, 
 
     monkeypatch.setattr(journal, "load", cancel_once_claimed)
     assert ((await rule(rt, run, "approve")).status, paid) == ("cancelled", [])
+
+
+async def test_a_change_that_times_out_is_in_doubt_and_cannot_be_repeated_unasked(open_rt):
+    log = []
+
+    @tool(risk="write")
+    async def send(n: int):
+        log.append(n)
+        await asyncio.sleep(1e6)
+
+    rt = await open_rt(
+        Panel(ann=using([call("send", n=1), call("send", n=2)], call("send", n=1))), tools=[send]
+    )
+    run = await rt.run(equipped("send", write_policy="allow", tool_timeout_seconds=0.05), "Go")
+    assert ([pause.kind for pause in run.pauses], log) == (["approval"], [1])
+    assert "may or may not have taken effect" in (await rule(rt, run, "reject")).result.warnings[0]
+
+
+async def test_with_approvals_off_an_interrupted_change_can_only_be_skipped(open_rt):
+    run, _, _ = await interrupted(open_rt, "write")
+    with refused("approvals_disabled"):
+        await (await open_rt(approvals=False)).answer(run.pauses[0].id, "run again")
+
+
+async def test_later_seats_of_a_sequential_round_get_an_earlier_seats_answer(bank):
+    manager = {"decision": "dispatch", "execution_mode": "sequential"}
+    rt = await bank(panel := Panel(manager=manager, ann=using(ASKS), bob=using(ASKS)))
+    run = await rt.run(equipped(seats=["ann", "bob"], routing=True, max_clarifications=1), "Go")
+    await rt.answer(run.pauses[0].id, "Bergen")
+    assert (await rt.wait(run.id)).status == "succeeded"
+    assert "Asked: Which city?\nThe user said: Bergen" in prompt(panel.of("bob")[0])
+
+
+async def test_a_rejection_shows_in_the_result_even_if_the_seat_then_fails(bank):
+    rt = await bank(Panel(ann=[Reply(tool_calls=[PAY]), RuntimeError("down")]))
+    run = await rule(rt, await rt.run(equipped("pay", seats=["ann", "bob"]), "Go"), "reject")
+    assert run.result.warnings == ["A call of pay by ann was rejected."]

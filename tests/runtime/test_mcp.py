@@ -2,6 +2,7 @@
 
 import pytest
 
+from roundtable.testing import Reply
 from tests.support.mcp_server import HttpServer, lines, log_in, stdio_server
 from tests.support.panel import Panel, call, decisions, equipped, events_of, refused, using
 
@@ -74,3 +75,14 @@ async def test_a_tables_prompts_can_be_listed_and_rendered(open_rt, tmp_path):
         with refused("not_found", "s.review"):
             await rt.render_prompt(table, "reveiw")
         await rt.close()
+
+
+async def test_a_server_that_is_gone_does_not_hide_an_interrupted_change(open_rt, tmp_path, sql):
+    rt = await open_rt(Panel(ann=[Reply(tool_calls=[call("s__record", text="hi")]), RuntimeError("down")]))
+    with HttpServer(tmp_path) as server:
+        run = await rt.run(equipped("s", mcp={"s": server.config(risk="write")}), "Go")
+        await rt.close()
+    sql("DELETE FROM rt_journal WHERE kind = 'result'")
+    assert [pause.kind for pause in (await (await open_rt(Panel())).resume(run.id)).pauses] == [
+        "unknown_outcome"
+    ]

@@ -118,3 +118,17 @@ def test_a_cycle_is_an_invalid_table(tmp_path, back_to):
     (tmp_path / "b.toml").write_text(f'[[seats]]\nid = "a"\ntable = "{back_to}"')
     with refused("invalid_table", "cycle: a.toml -> b.toml"):
         Table.load(tmp_path / "a.toml")
+
+
+async def test_an_inner_seat_recalls_its_changes_in_later_outer_rounds(open_rt):
+    log = []
+    send = tool(risk="write", name="send")(lambda: log.append("sent"))
+    careful = lambda request: says(1) if "send {}: ok" in prompt(request) else using(call("send"))(request)  # noqa: E731
+    rt = await open_rt(panel(x=careful), tools=[send])
+    run = await rt.run(outer(equipped("send", seats=["x"]), mode="debate"), "Go")
+    assert (run.round, log) == (3, ["sent"])
+
+
+async def test_quotes_that_only_inner_seats_gave_reach_the_result(run_with):
+    run = await run_with(panel(x=says(1, '[a.txt: "made up"]')), outer(inner()))
+    assert [(cited.quote, cited.verified) for cited in run.result.citations] == [("made up", False)]

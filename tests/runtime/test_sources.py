@@ -126,3 +126,10 @@ async def test_tools_that_the_run_cannot_use_are_left_out_with_a_warning(run_wit
     monkeypatch.delenv("ROUNDTABLE_SEARXNG_URL", raising=False)
     run = await run_with(panel := Panel(), equipped("read_file", "web_search"))
     assert (list(panel.requests[0].tools), len(run.result.warnings)) == ([], 2)
+
+
+async def test_the_manager_cannot_answer_alone_about_sources_that_it_has_not_read(run_with, folder):
+    run = await run_with(
+        Panel(manager={"decision": "direct", "answer": "It fell."}), table(), sources=[folder]
+    )
+    assert run.result.answer == "All in all."

@@ -92,13 +92,13 @@ async def test_reads_run_together_and_changes_run_in_order(work):
         log.append(name)
 
     calls = [
+        call("look"),
+        call("look"),
         call("change", name="slow", seconds=0.05),
-        call("look"),
         call("change", name="quick", seconds=0),
-        call("look"),
     ]
     _, requests, _ = await work(using(calls), look, change)
-    assert (sorted(results(requests[1])[1::2]), log) == (["0", "1"], ["slow", "quick"])
+    assert (sorted(results(requests[1])[:2]), log) == (["0", "1"], ["slow", "quick"])
 
 
 @tool(risk="read")

@@ -162,3 +162,24 @@ async def test_a_run_whose_workspace_is_gone_waits_for_it(open_rt, workspace):
     workspace.rmdir()
     with refused("missing_workspace"):
         await rt.wait(run.id)
+
+
+async def test_an_approval_does_not_cover_a_file_that_changed_meanwhile(open_rt, workspace):
+    rt = await open_rt(Panel(ann=using(call("write_file", path="a.txt", content="theirs"))))
+    run = await rt.run(equipped("write_file", write_policy="confirm_all"), "Go", workspace=workspace)
+    (workspace / "a.txt").write_text("mine")
+    await rt.decide(run.pauses[0].id, decisions(run.pauses[0], "approve"))
+    assert "the file changed" in (await rt.wait(run.id)).result.answer
+    assert (workspace / "a.txt").read_text() == "mine"
+
+
+async def test_a_read_after_a_write_sees_it(run_with, workspace):
+    panel = Panel(ann=using([WRITES, call("read_file", path="out/report.md")]))
+    run = await run_with(panel, equipped("write_file", "read_file"), workspace=workspace)
+    assert "Total: 42" in run.result.answer
+
+
+async def test_a_seat_cannot_overwrite_the_database(run_with, db, sql):
+    panel = Panel(ann=using(call("write_file", path=db.name, content="gone")))
+    run = await run_with(panel, equipped("write_file"), workspace=db.parent)
+    assert (run.result.artifacts, sql("SELECT status FROM rt_runs")) == ([], [("succeeded",)])

@@ -14,7 +14,7 @@ from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.tool_calls import ToolCalls
 from roundtable.tools.protocol import ToolError
 from roundtable.workflow.state import SEAT_ROUND, place_of
-from roundtable.workflow.turns import Turn
+from roundtable.workflow.turns import PausedError, Turn
 from roundtable_store.journal import Entry
 
 _NO_MORE_CALLS = "\n\n(That was the last tool call allowed. Answer now, with what you have.)"
@@ -28,8 +28,10 @@ async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast) -> Entry:
     try:
         return await (conversation.with_tools() if turn.stage == SEAT_ROUND else conversation.without_tools())
     except ModelError as error:
-        return entries.failure_entry(turn, error.code, error.message)
+        return entries.failure_entry(turn, error.code, error.message, notes=conversation.notes)
     except ToolError as error:
+        if doubts := ToolCalls(sitting, turn, {}).doubts():
+            raise PausedError(doubts) from None
         return entries.failure_entry(turn, "tool_unavailable", str(error))
 
 
@@ -39,7 +41,7 @@ class _Conversation:
         self._table = sitting.cast.place.table
         self._caller = Caller(sitting.cast.models[turn.agent_id], self._table.seat_timeout_seconds, broadcast)
         self._so_far: list[Message] = []
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._assumptions: list[str] = []
 
     async def without_tools(self) -> Entry:
@@ -47,7 +49,7 @@ class _Conversation:
 
     async def with_tools(self) -> Entry:
         sitting, scribe = self._sitting, self._sitting.scribe
-        tools = ToolCalls(sitting, self._turn, await equip(sitting, self._turn, self._notes))
+        tools = ToolCalls(sitting, self._turn, await equip(sitting, self._turn, self.notes))
         if tools.offered:
             facts = {"tools": [spec.name for spec in tools.offered], "actions": tools.earlier_actions()}
             self._turn = replace(self._turn, facts={**self._turn.facts, **facts})
@@ -103,10 +105,10 @@ class _Conversation:
             self._so_far.append(
                 Message("tool", text, tool_call_id=sent.id, is_error=result.data["status"] != "ok")
             )
-        self._notes += [note for entry in (reply, *results) for note in entry.data.get("notes", ())]
+        self.notes += [note for entry in (reply, *results) for note in entry.data.get("notes", ())]
         self._assumptions += [result.data["assumed"] for result in results if "assumed" in result.data]
         if is_last:
-            self._notes.append(
+            self.notes.append(
                 f"{self._turn.agent_id} reached the limit of {self._table.max_tool_calls} tool calls."
             )
 
@@ -116,10 +118,12 @@ class _Conversation:
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or turn.schema is not None:
             return entries.reply_entry(
-                turn, reply.text, answered, notes=self._notes, assumptions=self._assumptions
+                turn, reply.text, answered, notes=self.notes, assumptions=self._assumptions
             )
         if reply.tool_calls:
             cause = "called tools when it could not, and gave no answer"
         else:
             cause = "used up max_tokens before it wrote anything" if reply.cut_off else "sent an empty reply"
-        return entries.failure_entry(turn, "empty_reply", f"{answered.model} {cause}.", answered)
+        return entries.failure_entry(
+            turn, "empty_reply", f"{answered.model} {cause}.", answered, notes=self.notes
+        )

@@ -65,6 +65,7 @@ def _inner_state(outer: Sitting, turn: Turn, cast: Cast) -> RoundtableState:
         key_prefix=f"{place_of(turn.key)}/table/",
         attempts=outer.state.attempts,
         has_material=outer.state.has_material,
+        writes_files=outer.state.writes_files,
     )
     # A run that may not ask, or may ask no more, binds the tables at it too.
     left = outer.state.max_clarifications - len(outer.state.clarification_keys)
@@ -73,7 +74,11 @@ def _inner_state(outer: Sitting, turn: Turn, cast: Cast) -> RoundtableState:
 
 
 def _as_draft(turn: Turn, result: Result) -> Entry:
-    parts = [result.answer]
+    # Quotes that only the inner seats gave go along, to be seen and checked at the outer table.
+    parts = [
+        result.answer,
+        *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer),
+    ]
     if result.data is not None:
         parts.append(f"```json\n{json.dumps(result.data, ensure_ascii=False)}\n```")
     if result.verdict:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from roundtable.domain.errors import nearest
@@ -16,6 +17,7 @@ from roundtable.tools.policy import gate, riskier
 from roundtable.tools.protocol import Tool, ToolError
 from roundtable.workflow.decision import clarification_question
 from roundtable.workflow.manager import assumption_for
+from roundtable.workflow.state import place_of
 from roundtable.workflow.turns import PausedError, Turn, together
 from roundtable_store.journal import Entry
 
@@ -59,10 +61,11 @@ class ToolCalls:
             cut = reply.data.get("cut_off", False) and call is calls[-1]
             if ready := await self._screen(call, asked, within_limit=within_limit, cut=cut):
                 cleared.append(ready)
-        # Reads go together. Changes go one by one, since a later one may count on an earlier.
-        lanes = [[item] for item in cleared if not item.changes] + [
-            [item for item in cleared if item.changes]
-        ]
+        if any(question.get("kind") == "unknown_outcome" for question in asked):
+            raise PausedError(asked)  # What follows an interrupted call must wait for it.
+        # Reads go together. From the first change on, calls go one by one, since each may count on those before.
+        split = next((at for at, item in enumerate(cleared) if item.changes), len(cleared))
+        lanes = [*([item] for item in cleared[:split]), cleared[split:]]
         for more in await together([_run_in_order(lane) for lane in lanes]):
             asked += more
         if proposals := [item.proposal for item in cleared if item.proposal]:
@@ -72,14 +75,23 @@ class ToolCalls:
         return [self._sitting.work.record.journal[call.key] for call in calls]
 
     def earlier_actions(self) -> list[str]:
-        """What this seat did, or was not allowed to do, in earlier rounds. Their tool calls are not in its prompt."""
-        turn, prefix = self._turn, self._sitting.state.key_prefix
-        places = tuple(f"{prefix}r{number}/{turn.agent_id}/tool/" for number in range(1, turn.round))
-        results = [entry for entry in self._sitting.work.tool_results() if entry.key.startswith(places)]
+        """What this seat did, or was not allowed to do, in earlier turns. Their tool calls are not in its prompt."""
+        who, now = [*self._sitting.cast.place.scope, self._turn.agent_id], f"{place_of(self._turn.key)}/"
+        results = (entry for entry in self._sitting.work.tool_results() if not entry.key.startswith(now))
         actions = sorted(
-            (entry.data["action"], entry.data["status"]) for entry in results if "action" in entry.data
+            f"{r.data['action']}: {r.data['status']}" for r in results if r.data.get("by") == who
         )
-        return [f"{action}: {status}" for action, status in actions[:_ACTIONS_RECALLED]]
+        return actions[:_ACTIONS_RECALLED]
+
+    def doubts(self) -> list[questions.Question]:
+        """The questions about this turn's interrupted calls, which a missing tool must not hide."""
+        asked = []
+        for step in count(1):
+            if not (reply := self._sitting.scribe.find(f"{place_of(self._turn.key)}/model/{step}")):
+                break
+            for call in entries.calls_of(reply):
+                asked += ToolRun(self._sitting, self._turn.agent_id, call, None).doubt()
+        return asked
 
     def _risk(self, tool: Tool) -> Risk:
         return riskier(tool.risk, self._sitting.work.pinned_risks.get(tool.spec.name, "read"))
@@ -97,6 +109,8 @@ class ToolCalls:
             self._questions_left -= call.key in self._sitting.work.record.closed.clarifications
         elif not within_limit:
             await run.finish("refused", "Not run: this turn has used all its tool calls.")
+        elif doubt := run.doubt():
+            asked += doubt
         elif tool is None:
             await run.finish(
                 "error", f"There is no tool '{excerpt(call.name, 80)}'. {nearest(call.name, self._tools)}"
@@ -113,11 +127,17 @@ class ToolCalls:
     async def _gate(self, run: ToolRun, tool: Tool, asked: list[questions.Question]) -> _Cleared | None:
         work, call, risk = self._sitting.work, run.call, self._risk(tool)
         ruling, needed = work.record.closed.approvals.get(call.id), gate(self._policy, risk)
+        if needed == "run" and run.repeats_a_doubtful_call:
+            needed = "confirm"
         if ruling and not ruling.approved:
             await run.turn_down(
                 "rejected", f"The user rejected this call, so it was not run. {ruling.reason}"
             )
         elif run.has_begun or ruling:
+            if ruling and not run.has_begun and await run.check(tool) != ruling.diff:
+                raise ToolError(
+                    "Not run: the file changed while the call waited for approval. Read it again."
+                )
             return _Cleared(run, tool, changes=True)
         elif needed == "refuse":
             await run.turn_down("refused", "Not run: this run may change nothing.")
@@ -152,9 +172,13 @@ class ToolCalls:
 
 async def _run_in_order(lane: Sequence[_Cleared]) -> list[questions.Question]:
     """Stops at the first call that must wait."""
+    in_doubt = False
     for item in lane:
         if item.proposal:
             break
-        if asked := await item.run.complete(item.tool, changes=item.changes):
+        if in_doubt:
+            await item.run.finish("error", "Not run: the call before it may still be at work.")
+        elif asked := await item.run.complete(item.tool, changes=item.changes):
             return asked
+        in_doubt = in_doubt or item.run.status == "unknown"
     return []

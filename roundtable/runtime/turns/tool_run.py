@@ -5,10 +5,11 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cached_property
 from itertools import count
 from typing import Any
 
-from roundtable.domain.text import clean_json, clean_text, excerpt
+from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 from roundtable.runtime import entries, questions
 from roundtable.runtime.entries import Call
 from roundtable.runtime.turns.scribe import Note
@@ -18,6 +19,7 @@ from roundtable.tools.protocol import (
     InputNeededError,
     InputRequest,
     Invocation,
+    OutcomeUnknownError,
     Tool,
     ToolContext,
     ToolError,
@@ -39,6 +41,8 @@ class ToolRun:
         self.call = call
         self.arguments: Mapping[str, Any] = call.arguments if isinstance(call.arguments, Mapping) else {}
         self._scribe, self._closed, self._agent_id = sitting.scribe, work.record.closed, agent_id
+        self.status: str | None = None
+        self._work, self._scope = work, sitting.cast.place.scope
         self._changes = False
         self._invocation = Invocation(
             # A copy, so that a tool that edits it does not change what the next one gets.
@@ -50,16 +54,38 @@ class ToolRun:
             work.workspace,
             max_chars=table.max_tool_result_chars,
             seconds=seconds or table.tool_timeout_seconds,
+            off_limits=work.services.own_files,
         )
 
     @property
     def has_begun(self) -> bool:
         return self._scribe.find(f"{self.call.key}/start/1") is not None
 
+    @property
+    def repeats_a_doubtful_call(self) -> bool:
+        return any(result.data.get("doubtful") == self._sameness for result in self._work.tool_results())
+
+    @cached_property
+    def _sameness(self) -> str:
+        return fingerprint([self.call.name, self.call.arguments])
+
+    def doubt(self) -> list[questions.Question]:
+        """The question to ask, if the call started and left no outcome because the process stopped."""
+        find, key, attempt = self._scribe.find, self.call.key, 1
+        while find(f"{key}/start/{attempt + 1}"):
+            attempt += 1
+        settled = (
+            find(key) or find(f"{key}/input/{attempt}") or f"{key}/unknown/{attempt}" in self._closed.reruns
+        )
+        if settled or not self.has_begun:
+            return []
+        return [questions.unknown_outcome(f"{key}/unknown/{attempt}", self._agent_id, self.call.shown)]
+
     async def check(self, tool: Tool) -> str | None:
         """The call's diff, if it has one. Raises `ToolError` if it cannot work."""
         try:
-            return await tool.check(self.arguments, self._invocation)
+            diff = await tool.check(self.arguments, self._invocation)
+            return diff and clean_text(diff)
         except (ToolError, StoreError):
             raise
         except Exception as error:
@@ -71,10 +97,8 @@ class ToolRun:
         for attempt in count(1):
             wish = self._scribe.find(f"{self.call.key}/input/{attempt}")
             if not wish and self._scribe.find(f"{self.call.key}/start/{attempt}"):
-                # It started and left no result, so the process stopped while it worked.
-                key = f"{self.call.key}/unknown/{attempt}"
-                if not (ruling := self._closed.reruns.get(key)):
-                    return [questions.unknown_outcome(key, self._agent_id, self.call.shown)]
+                # A person has ruled on it, or `doubt` would have kept the call from coming here.
+                ruling = self._closed.reruns[f"{self.call.key}/unknown/{attempt}"]
                 if not ruling.approved:
                     said = "It was interrupted, and may or may not have taken effect. The user chose not to repeat it."
                     await self.turn_down("skipped", f"{said} {ruling.reason}")
@@ -93,7 +117,9 @@ class ToolRun:
         )
 
     async def finish(self, status: str, text: str, *notes: str, assumed: str | None = None) -> None:
-        call, invocation = self.call, self._invocation
+        call, invocation, self.status = self.call, self._invocation, status
+        if status == "unknown":
+            notes = (*notes, f"A call of {call.name} by {self._agent_id} may or may not have taken effect.")
         if len(text) > invocation.max_chars:
             text = f"{clip(text, invocation.max_chars)}\n(Cut from {len(text):,} characters.)"
             notes = (*notes, f"A long result of {call.name} was cut.")
@@ -103,6 +129,8 @@ class ToolRun:
             "files": sorted(invocation.changed_files),
             "notes": notes,
             "assumed": assumed,
+            "doubtful": status in ("unknown", "skipped") and self._sameness,
+            "by": self._changes and [*self._scope, self._agent_id],
             "action": self._changes
             and f"{call.name} {excerpt(json.dumps(call.arguments, ensure_ascii=False), 160)}",
         }
@@ -130,7 +158,7 @@ class ToolRun:
                 return await scribe.write(Entry(f"{call.key}/input/{attempt}", entries.INPUT, "", data))
             status, text = "error", "The tool kept asking for input, and was given up."
         except ToolError as error:
-            status, text = "error", str(error)
+            status, text = "unknown" if isinstance(error, OutcomeUnknownError) else "error", str(error)
         await self.finish(status, text)
         return None
 
@@ -148,8 +176,12 @@ class ToolRun:
             raise ToolError("The tool cancelled its own call.") from None
         except Exception as error:
             if timer.expired():
-                doubt = " It may still have taken effect, so do not just repeat it." if self._changes else ""
-                raise ToolError(f"It timed out after {seconds:g} seconds.{doubt}") from None
+                late = f"It timed out after {seconds:g} seconds."
+                if self._changes:
+                    raise OutcomeUnknownError(
+                        f"{late} It may still take effect, so do not just repeat it."
+                    ) from None
+                raise ToolError(late) from None
             logger.debug("The tool %s raised", self.call.name, exc_info=True)
             raise ToolError(f"{type(error).__name__}: {error}") from error
 
