@@ -51,7 +51,9 @@ def playback(problems: list[Problem]) -> FunctionModel:
         if request.agent_id not in SEATS:
             return "The seats disagreed, and the vote decides."
         prompt = request.messages[-1].content
-        problem = next(problem for problem in problems if problem["question"].strip() in prompt)
+        # One question may be part of another.
+        asked = (problem for problem in problems if problem["question"].strip() in prompt)
+        problem = max(asked, key=lambda problem: len(problem["question"]))
         return re.sub(r"(?m)^A:", "ANSWER:", problem[request.agent_id]["solution"])
 
     return FunctionModel(reply)

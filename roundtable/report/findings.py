@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from roundtable.domain.text import excerpt
 from roundtable.report.chance import SIGNIFICANCE
 from roundtable.report.scoring import Comparison, Contender
-from roundtable.report.wording import counted, p_value, percent, some
+from roundtable.report.wording import cost, counted, p_value, percent, some
 
 # Below this, an accuracy near 50% is uncertain by ten points or more either way.
 _FEW_ROWS = 100
@@ -27,7 +27,12 @@ def findings_of(comparison: Comparison) -> Findings:
             "Nothing to compare: the seats have answered no row that can be scored.", [], left_out
         )
     name, rival = _rival(comparison)
-    evidence = [_against_seat(name, rival), _against_vote(comparison.first_vote), *_doubts(comparison)]
+    evidence = [
+        _against_seat(name, rival),
+        *_saving(comparison.panel, name, rival),
+        _against_vote(comparison.first_vote),
+        *_doubts(comparison),
+    ]
     return Findings(_headline(comparison, name, rival), evidence, [*_method(comparison), *left_out])
 
 
@@ -70,7 +75,7 @@ def _against_seat(name: str, rival: Contender) -> str:
         return f"{scores} They were right on the same rows."
     return (
         f"{scores} Only the panel was right on {rival.only_panel:,}, and only {name} on {rival.only_it:,}"
-        f" (p {p_value(rival.p)})."
+        f" ({_p(rival)})."
     )
 
 
@@ -80,8 +85,18 @@ def _against_vote(vote: Contender) -> str:
     weight = "more than chance explains" if vote.p < SIGNIFICANCE else "a difference that may be chance"
     return (
         f"What followed the first round's vote put {counted(vote.only_panel, 'answer')} right"
-        f" and made {vote.only_it:,} wrong: {weight} (p {p_value(vote.p)})."
+        f" and made {vote.only_it:,} wrong: {weight} ({_p(vote)})."
     )
+
+
+def _saving(panel: Contender, name: str, rival: Contender) -> Iterator[str]:
+    if panel.usage and rival.usage and rival.total == panel.total and panel.usage.cost_usd:
+        yield f"{name} alone cost {cost(rival.usage)}, and the panel {cost(panel.usage)}."
+
+
+def _p(contender: Contender) -> str:
+    value = p_value(contender.p)
+    return f"p {value}" if value.startswith("<") else f"p = {value}"
 
 
 def _doubts(comparison: Comparison) -> Iterator[str]:
@@ -99,8 +114,9 @@ def _doubts(comparison: Comparison) -> Iterator[str]:
 
 def _method(comparison: Comparison) -> Iterator[str]:
     yield (
-        "Intervals are 95% Wilson intervals. p is from an exact McNemar test against the panel, on the rows"
-        " that both answered. A high p does not show that the two are equal."
+        "Intervals are 95% Wilson intervals. A row is won if the panel got it wrong and the seat or vote right,"
+        " and lost the other way round. p is from an exact McNemar test on those rows; a high p does not show"
+        " that the two are equal."
     )
     if len(comparison.seats) > 1:
         yield (

@@ -5,8 +5,9 @@ copied: it is parsed, and written anew with all of its text escaped.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 
@@ -36,7 +37,11 @@ def quoted(block: Markup) -> Markup:
 
 
 def rewritten(text: str) -> Markup:
-    return Markup(_blocks(SyntaxTreeNode(parse(text)).children))
+    tokens = parse(text)
+    # Emphasis can nest without limit, so it is kept out of the tree.
+    for token in tokens:
+        token.meta["rewritten"], token.children = "".join(_inline(token.children or ())), None
+    return Markup(_blocks(SyntaxTreeNode(tokens).children))
 
 
 def _blocks(nodes: Iterable[SyntaxTreeNode]) -> str:
@@ -48,7 +53,7 @@ def _block(node: SyntaxTreeNode) -> str:
         case "fence" | "code_block":
             return str(fenced(node.content, node.info if re.fullmatch(r"[\w+-]+", node.info) else ""))
         case "heading":
-            return f"{'#' * int(node.tag[1])} {_one_line(node)}"
+            return "#" * int(node.tag[1]) + " " + _text(node).replace("\n", " ")
         case "blockquote":
             return str(quoted(Markup(_blocks(node.children))))
         case "bullet_list" | "ordered_list":
@@ -60,7 +65,7 @@ def _block(node: SyntaxTreeNode) -> str:
             return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
         case "hr":
             return "___"
-    lines = (text.strip() for text in _inline(node).split("\n"))
+    lines = (text.strip() for text in _text(node).split("\n"))
     return "  \n".join(_no_block(text) for text in lines if text)
 
 
@@ -72,28 +77,31 @@ def _item(node: SyntaxTreeNode) -> str:
 def _cell(node: SyntaxTreeNode) -> str:
     # Renderers disagree on a bar inside code, so such a cell is given as plain text.
     source = node.children[0].content
-    return str(line(source)) if "|" in source else _one_line(node)
+    return str(line(source)) if "|" in source else _text(node)
 
 
-def _one_line(node: SyntaxTreeNode) -> str:
-    return _inline(node).replace("\n", " ")
+def _text(node: SyntaxTreeNode) -> str:
+    return str(node.children[0].meta["rewritten"])
 
 
-def _inline(node: SyntaxTreeNode) -> str:
-    inner = "".join(map(_inline, node.children))
-    match node.type:
-        case "text":
-            return _literal(node.content)
-        case "softbreak" | "hardbreak":
-            return "\n"
-        case "code_inline":
-            ticks, gap = _backticks(node.content, at_least=1), " " * ("`" in node.content)
-            return f"{ticks}{gap}{node.content}{gap}{ticks}"
-        case "link":
-            address = str(node.attrs["href"]).replace("(", "%28").replace(")", "%29")
-            return f"[{inner}]({address})"
-    wrapper = _WRAPPERS.get(node.type, "")
-    return f"{wrapper}{inner}{wrapper}"
+def _inline(tokens: Iterable[Token]) -> Iterator[str]:
+    addresses = []
+    for token in tokens:
+        match token.type:
+            case "text":
+                yield _literal(token.content)
+            case "softbreak" | "hardbreak":
+                yield "\n"
+            case "code_inline":
+                ticks, gap = _backticks(token.content, at_least=1), " " * ("`" in token.content)
+                yield f"{ticks}{gap}{token.content}{gap}{ticks}"
+            case "link_open":
+                addresses.append(str(token.attrs["href"]).replace("(", "%28").replace(")", "%29"))
+                yield "["
+            case "link_close":
+                yield f"]({addresses.pop()})"
+            case _:
+                yield _WRAPPERS[token.tag]
 
 
 def _literal(text: str) -> str:

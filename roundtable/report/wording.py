@@ -37,7 +37,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def cost(usage: Usage | None, per: int = 1) -> str:
+def cost(usage: Usage | None, per: float = 1) -> str:
     if usage is None or usage.cost_usd is None:
         return "unknown"
     dollars = usage.cost_usd / per
@@ -57,7 +57,7 @@ def percent(share: float, places: int = 0) -> str:
 
 
 def p_value(p: float) -> str:
-    return "below 0.001" if p < 0.001 else f"{p:.3f}"
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def moment(at: datetime) -> str:

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["html", "markdown"])
+def kind(request):
+    return request.param
