@@ -1,7 +1,6 @@
 """Reading CSV and TSV."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from roundtable.domain.errors import InvalidInputError
 from roundtable.tools.sources.readers.delimited import EXCEL_HINT, SEPARATORS, fit
 
 _SAMPLE = 1_000_000
+_LINE = re.compile(r".*\n|.+")
 _WHOLE_LINE = re.compile(r'(?:"((?:[^"]|"")*+)" *|(.*))(?:\n|\Z)')
 _IN_PROSE = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b)")
 
@@ -71,7 +71,8 @@ def _lines(text: str, separator: str, origin: str) -> list[Line]:
 
 def _split(text: str, separator: str, *, skip_spaces: bool = False, strict: bool = False) -> Iterator[Line]:
     """Raises a `csv.Error` that holds the number of the line on which the broken row begins."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=skip_spaces, strict=strict)
+    lines = (line[0] for line in _LINE.finditer(text))  # StringIO would take four bytes a character.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces, strict=strict)
     number = 1
     try:
         for cells in reader:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from roundtable.batch.sheets.sheet import TASK_COLUMNS, Cell, folded, is_blank, text_of
@@ -17,7 +17,7 @@ _LABEL_WORDS = 4
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 _NOT_A_LABEL = re.compile(r"[?？!！:：。]$|\w{4}\.$|[=+*^]|^[\W\d_]{2,}$|^\d$")
 _USUAL_HEADER = re.compile(
-    r"(?:\w+ )?(?:(?:task|question|prompt|text|input|item|topic|claim|problem|name)s?|query|queries)"
+    r"(?:\w+ )?(?:(?:task|question|prompt)s?|query|queries)|(?:text|input|item|topic|claim|problem|name)s?"
 )
 
 
@@ -54,17 +54,18 @@ def table_header(head: Sequence[Line], hints: Sequence[str]) -> Line | None:
 
 def list_header(head: Sequence[Line], hints: Sequence[str], origin: str) -> Line | None:
     """The header of a single column, or None if its first row is a task."""
-    for index, line in enumerate(head[: _TITLE_ROWS + 1]):
-        text = line.texts[0]
-        expected = line.count_of([*hints, *TASK_COLUMNS])
-        if expected or (index == 0 and _is_usual(text) and not _named(head, [*hints, *TASK_COLUMNS])):
-            return line
-        if text.endswith(("?", "？")):  # What follows a question is no header under a title.
-            break
-    first = head[0].texts[0]
+    # What follows a question is no header under a title.
+    top = list(takewhile(lambda line: not line.texts[0].endswith(("?", "？")), head[: _TITLE_ROWS + 1]))
+    if named := _named([*top, head[0]], [*hints, *TASK_COLUMNS]):
+        return named
+    set_apart = [line for above, line in pairwise(top) if line.number > above.number + 1]
+    if usual := next((line for line in [head[0], *set_apart] if _is_usual(line.texts[0])), None):
+        return usual
+    first, *rest = (line.texts[0] for line in head)
     if not _is_label(first):
         return None
-    if len(_WORD.findall(first)) == 1:
+    all_names = bool(rest) and all(text.isalpha() and text.istitle() for text in [first, *rest])
+    if len(_WORD.findall(first)) == 1 and not all_names:
         return head[0]
     raise InvalidInputError(
         f"{origin}, row {head[0].number}: '{excerpt(first, 60)}' could be the header or the first task. "
@@ -73,16 +74,15 @@ def list_header(head: Sequence[Line], hints: Sequence[str], origin: str) -> Line
 
 
 def _named(head: Sequence[Line], names: Sequence[str]) -> Line | None:
-    best = None
-    for line in head:
-        if not (count := line.count_of(names)):
-            continue
-        # A title may hold a name too, as in "Task | compare the vendors".
-        if best is None or (
-            (count, len(line.texts)) > (best.count_of(names), len(best.texts)) and _heads_a_table(line, head)
-        ):
-            best = line
-    return best
+    """The first row with one of the names, unless it is a title such as "Task | compare the vendors"."""
+
+    def merit(line: Line) -> tuple[int, int, bool]:
+        under_a_title = head.index(line) == 1 and line.number > head[0].number + 1
+        return line.count_of(names), len(line.texts), under_a_title
+
+    named = [line for line in head if line.count_of(names)]
+    rivals = [line for line in named[1:] if _heads_a_table(line, head)]
+    return max(named[:1] + rivals, key=merit, default=None)
 
 
 def _heads_a_table(line: Line, head: Sequence[Line]) -> bool:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from roundtable.tools.sources.documents import UnreadableError
 FILE_BYTES = 200_000_000
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".txt")
+_FENCED = re.compile(r"\s*```\w* *(\n.*\n)```\s*", re.DOTALL)  # As copied from a chat.
 
 
 def read_sheet(path: str | os.PathLike[str], *, sheet: str | None = None, hints: Sequence[str] = ()) -> Sheet:
@@ -71,13 +73,15 @@ def _text(content: bytes, origin: str) -> str:
     if not meant and (place := text.find("\ufffd")) >= 0:
         number = text.count("\n", 0, place) + 1
         raise InvalidInputError(
-            f"{origin}, line {number}: a character is not in the encoding of the rest of the file. "
+            f"{origin}, line {number}: a character is NUL, or is not in the encoding of the rest of the file. "
             "Type it again, and save the file as UTF-8."
         )
     return text
 
 
 def _from_text(text: str, suffix: str, hints: Sequence[str], origin: str) -> Sheet:
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     if not text.strip():
         raise InvalidInputError(f"{origin} is empty. Put one task on each line.")
     if suffix == ".txt":

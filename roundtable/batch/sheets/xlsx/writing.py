@@ -85,7 +85,7 @@ class _Cells:
 def _is_native(value: Cell) -> bool:
     """Whether Excel holds the value without changing it."""
     if isinstance(value, int):
-        return abs(value) < 10**DIGITS
+        return len(str(abs(value))) <= DIGITS
     if isinstance(value, float):
         return math.isfinite(value)
     return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
