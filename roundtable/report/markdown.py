@@ -105,7 +105,9 @@ def _inline(tokens: Iterable[Token]) -> Iterator[str]:
 
 
 def _literal(text: str) -> str:
-    return _INLINE_SYNTAX.sub(r"\\\g<0>", re.sub(r"\s+", " ", text)).replace("<", "&lt;")
+    escaped = _INLINE_SYNTAX.sub(r"\\\g<0>", re.sub(r"\s+", " ", text))
+    # Not every renderer honours a backslash here. "< 5" can start no tag, and stays readable.
+    return re.sub(r"<(?! \d)", "&lt;", escaped)
 
 
 def _no_block(text: str) -> str:
