@@ -3,52 +3,50 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from os import PathLike
-from typing import Any, Literal, Self, TypedDict, Unpack
+from os import PathLike, fspath
+from typing import Any, Literal, Self, Unpack
 
-from roundtable.domain.errors import InvalidInputError, RoundtableError, nearest
+from roundtable.batch import reading_back
+from roundtable.batch.request import BatchRequest, Rows
+from roundtable.batch.runner import run_batch
+from roundtable.domain import limits
+from roundtable.domain.batches import Batch, BatchSummary
+from roundtable.domain.errors import InvalidInputError, NotFoundError, RoundtableError
 from roundtable.domain.events import Event
+from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.mcp_prompts import McpPrompt
-from roundtable.domain.runs import ModelCheck, Pause, Receipt, Run
+from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table
+from roundtable.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.models.protocol import Model
 from roundtable.models.roster import Roster
-from roundtable.runtime import admission, answer_forms, answers, inputs, mcp_prompts, queries, transitions
+from roundtable.report.batches import batch_report
+from roundtable.report.runs import run_report
+from roundtable.runtime import (
+    admission,
+    answer_forms,
+    answers,
+    batches,
+    forks,
+    inputs,
+    mcp_prompts,
+    notes,
+    pruning,
+    queries,
+    replay,
+    transfer,
+    transitions,
+)
 from roundtable.runtime.driver import Driver
 from roundtable.runtime.follow import follow as follow_run
 from roundtable.runtime.lookup import find_pause, find_run
-from roundtable.runtime.orders import Expected, Order, TableSource, table_of
+from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services, store_errors
-from roundtable.runtime.sources import Source
 from roundtable.runtime.trial import Loading, try_table
 from roundtable.tools.toolbox import GivenTools, Toolbox
 
 DEFAULT_DB = ".roundtable/roundtable.db"
 _LOCAL_LOGIN = mcp_prompts.login_name(admission.DEFAULT_TENANT, admission.LOCAL_USER)
-
-
-class LaunchOptions(TypedDict, total=False):
-    request_id: str | None
-    session_id: str | None
-    user_id: str | None
-    tenant_id: str | None
-    metadata: Mapping[str, Any] | None
-    model: str | None
-    force_panel: bool
-    sources: Source | Sequence[Source] | None
-    workspace: str | PathLike[str] | None
-    expected_files: Expected | Sequence[Expected] | None
-    context: Any
-    kind: Literal["general", "code"]
-    task_type: str | None
-
-
-class Filters(TypedDict, total=False):
-    user_id: str | None
-    tenant_id: str | None
-    session_id: str | None
-    request_id: str | None
-    metadata: Mapping[str, Any] | None
 
 
 class Roundtable:
@@ -135,7 +133,7 @@ class Roundtable:
         """Newest first. For the next page, give the last run's id as `after`."""
         async with self._open() as driver:
             store = driver.services.store
-            where = await queries.run_filter(store, **_known(filters, Filters))
+            where = await queries.run_filter(store, **known(filters, Filters))
             return await queries.list_runs(store, where, status=status, after=after, limit=limit)
 
     async def pauses(
@@ -150,10 +148,21 @@ class Roundtable:
         """Oldest first; `status=None` includes closed ones. For the next page, give the last id as `after`."""
         async with self._open() as driver:
             store = driver.services.store
-            where = await queries.run_filter(store, **_known(filters, Filters))
+            where = await queries.run_filter(store, **known(filters, Filters))
             return await queries.list_pauses(
                 store, where, status=status, run_id=run_id, after=after, limit=limit
             )
+
+    async def pause(self, pause_id: str) -> Pause:
+        async with self._open() as driver:
+            return await queries.one_pause(driver.services.store, pause_id)
+
+    async def inbox(self, **filters: Unpack[Filters]) -> list[PauseGroup]:
+        """All open pauses, with equal questions grouped."""
+        found: list[Pause] = []
+        while page := await self.pauses(limit=limits.PAGE, after=found[-1].id if found else None, **filters):
+            found += page
+        return grouped(found)
 
     async def events(self, run_id: str, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
         """The run's events with a `seq` above `after`. With `follow` it is a `wait` that shows live text too."""
@@ -212,6 +221,105 @@ class Roundtable:
         """Queue a failed run again, then `wait`. Only the calls that failed are made anew."""
         async with self._open() as driver:
             return await driver.settle(await driver.requeue(await find_run(driver.services.store, run_id)))
+
+    async def interject(self, run_id: str, text: str) -> Run:
+        """Give the manager a note. It, and every agent after it, reads that from the run's next step on."""
+        async with self._open() as driver:
+            store = driver.services.store
+            row = await find_run(store, run_id)
+            await notes.interject(store, row.head.pk, text)
+            return await queries.view(store, await store.runs.get(row.head.pk))
+
+    async def fork(
+        self,
+        run_id: str,
+        *,
+        round: int | None = None,  # noqa: A002
+        pause_id: str | None = None,
+        answer: str | None = None,
+        table: TableSource = None,
+        model: str | None = None,
+    ) -> Run:
+        """Store a new run that starts from a round or a pause of this one, and pays only from there.
+
+        Like `start`, it does not work on it: `wait` does.
+        """
+        async with self._open() as driver:
+            services = driver.services
+            parent = await find_run(services.store, run_id)
+            row = await forks.fork(
+                services,
+                parent,
+                round_number=round,
+                pause_id=pause_id,
+                answer=answer,
+                table=table,
+                model=model,
+            )
+            return await queries.view(services.store, row)
+
+    async def replay(self, run_id: str, *, table: TableSource = None) -> Replay:
+        """Derive the run again from its journal, offline, and name the first call that differs."""
+        async with self._open() as driver:
+            row = await find_run(driver.services.store, run_id)
+            return await replay.replay(driver.services, row, None if table is None else table_of(table))
+
+    async def export_run(self, run_id: str) -> dict[str, Any]:
+        """The whole run as versioned JSON, with the text of its sources."""
+        async with self._open() as driver:
+            return await transfer.export_run(driver.services, await find_run(driver.services.store, run_id))
+
+    async def import_run(self, document: Mapping[str, Any]) -> Run:
+        """Store an exported run. Its table can name programs and addresses, so go on only with runs that you trust."""
+        async with self._open() as driver:
+            return await queries.view(
+                driver.services.store, await transfer.import_run(driver.services, document)
+            )
+
+    async def prune(self, older_than_days: float = 30, *, dry_run: bool = False) -> Pruned:
+        """Remove the sessions whose runs all ended that long ago."""
+        async with self._open() as driver:
+            return await pruning.prune(driver.services.store, older_than_days, dry_run=dry_run)
+
+    async def batch(
+        self,
+        file: Rows,
+        table: TableSource = None,
+        *,
+        out: str | PathLike[str],
+        **options: Unpack[BatchOptions],
+    ) -> BatchSummary:
+        """Run a sheet of tasks, or a list of them, and write the results to `out`. Run it again, and it goes on."""
+        request = BatchRequest(file, table, out, **known(options, BatchOptions))
+        async with self._open() as driver:
+            return await run_batch(driver, request)
+
+    async def batches(self) -> list[Batch]:
+        async with self._open() as driver:
+            return await batches.list_batches(driver.services)
+
+    async def report(
+        self,
+        target: str | PathLike[str],
+        *,
+        format: Literal["html", "markdown"] = "html",  # noqa: A002
+        expected_column: str | None = None,
+    ) -> str:
+        """The report of a run, by its id, or of a batch, by its name or its output file."""
+        if format not in ("html", "markdown"):
+            raise InvalidInputError("The format must be 'html' or 'markdown'.")
+        name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
+        async with self._open() as driver:
+            if found := await reading_back.find_batch(driver.services, name):
+                rows, vote = await reading_back.rows_of(driver.services, *found, expected_column)
+                return batch_report(found[0], rows, vote, format)
+        try:
+            run = await self.get(name)
+        except NotFoundError:
+            raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
+        if expected_column is not None:
+            raise InvalidInputError("An expected column goes with a batch, not with one run.")
+        return run_report(run, [event async for event in self.events(run.id)], format)
 
     async def prompts(self, table: TableSource) -> list[McpPrompt]:
         """The prompts that the table's MCP servers offer."""
@@ -278,10 +386,4 @@ async def _shut_down(driver: Driver | None, roster: Roster, toolbox: Toolbox) ->
 
 
 def _order(table: TableSource, task: str, options: LaunchOptions) -> Order:
-    return Order(table, task, **_known(options, LaunchOptions))
-
-
-def _known(given: Mapping[str, Any], keywords: type) -> dict[str, Any]:
-    for name in given.keys() - keywords.__annotations__.keys():
-        raise InvalidInputError(f"There is no option '{name}'. {nearest(name, keywords.__annotations__)}")
-    return dict(given)
+    return Order(table, task, **known(options, LaunchOptions))

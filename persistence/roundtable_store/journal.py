@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from roundtable_store.repository import Repository
-from roundtable_store.schema import journal
+from roundtable_store.schema import journal, runs
 from roundtable_store.transaction import RunHead, Transaction
 
 _INSERT = journal.insert()
@@ -29,10 +29,20 @@ def joined_entry(columns: Any) -> Entry | None:
 
 class Journal(Repository):
     def add(self, tx: Transaction, run: RunHead, entry: Entry) -> None:
-        tx.queue(_INSERT, {"run_pk": run.pk, **entry._asdict()})
+        tx.queue(_INSERT, {"run_pk": run.pk, "seq": run.last_seq, **entry._asdict()})
 
-    async def load(self, run_pk: int, keys: Collection[str] | None = None) -> dict[str, Entry]:
+    async def load(
+        self, run_pk: int, keys: Collection[str] | None = None, *, before_seq: int | None = None
+    ) -> dict[str, Entry]:
         query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run_pk)
         if keys is not None:
             query = query.where(journal.c.key.in_(keys))
+        if before_seq is not None:
+            query = query.where(journal.c.seq < before_seq)
         return {row.key: Entry(*row) for row in await self._read(query)}
+
+    async def outlines(self, batch: str, key_prefix: str) -> list[tuple[str, Entry]]:
+        """Some entries of each run in a batch, without their text, each with its run's id."""
+        query = select(runs.c.id, journal.c.key, journal.c.kind, journal.c.data).join(runs)
+        rows = await self._read(query.where(runs.c.batch == batch, journal.c.key.startswith(key_prefix)))
+        return [(row.id, Entry(row.key, row.kind, "", row.data)) for row in rows]

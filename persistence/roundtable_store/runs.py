@@ -23,6 +23,7 @@ class Launch(NamedTuple):
     tenant_id: str
     request_id: str | None
     request_hash: str | None
+    batch: str | None
     table_name: str
     snapshot: str
     model: str
@@ -50,10 +51,14 @@ class RunFilter:
     tenant_id: str | None = None
     session_pk: int | None = None
     request_id: str | None = None
+    batch: str | None = None
     metadata: Mapping[str, Any] | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        equal = {name: getattr(self, name) for name in ("user_id", "tenant_id", "session_pk", "request_id")}
+        equal = {
+            name: getattr(self, name)
+            for name in ("user_id", "tenant_id", "session_pk", "request_id", "batch")
+        }
         tagged = (
             select(run_tags.c.run_pk).where(run_tags.c.tag == tag) for tag in _tags(self.metadata or {})
         )
@@ -63,6 +68,7 @@ class RunFilter:
         ]
 
 
+_IDS_PER_QUERY = 5000
 _INSERT = runs.insert()
 _TAG = run_tags.insert()
 _SELECT = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin(
@@ -84,7 +90,9 @@ class Runs(Repository):
     async def by_request(
         self, tx: Transaction, request_id: str, user_id: str, tenant_id: str
     ) -> RunRow | None:
-        rows = await tx.fetch(
+        if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
+            await tx.flush()
+        rows = await tx.peek(
             _BY_REQUEST, {"request_id": request_id, "user_id": user_id, "tenant_id": tenant_id}
         )
         return _run_row(rows[0]) if rows else None
@@ -105,6 +113,14 @@ class Runs(Repository):
     async def with_prefix(self, prefix: str) -> list[RunRow]:
         query = _SELECT.where(starts_with(runs.c.id, prefix)).order_by(runs.c.id).limit(2)
         return [_run_row(row) for row in await self._read(query)]
+
+    async def batches_of(self, ids: Sequence[str]) -> dict[str, str | None]:
+        """The batch of each of these runs that exists."""
+        found: dict[str, str | None] = {}
+        for start in range(0, len(ids), _IDS_PER_QUERY):
+            some = ids[start : start + _IDS_PER_QUERY]
+            found.update(await self._read(select(runs.c.id, runs.c.batch).where(runs.c.id.in_(some))))
+        return found
 
     async def heads(self, pks: Collection[int]) -> list[RunHead]:
         return [RunHead(*row) for row in await self._read(select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)))]

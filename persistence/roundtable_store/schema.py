@@ -102,6 +102,19 @@ participants = Table(
     sqlite_with_rowid=False,
 )
 
+batches = Table(
+    "rt_batches",
+    Base.metadata,
+    Column("name", Text, primary_key=True),
+    Column("max_cost_usd", Double),
+    Column("max_total_tokens", BigInteger),
+    # Reservations count from when they are made, and pruning takes nothing away.
+    _required("spent_usd", Double),
+    _required("spent_tokens", BigInteger),
+    _required("settings", Json),
+    _required("updated_at", Double),
+)
+
 _is_active = text("status IN ('queued', 'running', 'waiting_input')")
 
 runs = Table(
@@ -126,6 +139,9 @@ runs = Table(
     _required("output_tokens", BigInteger),
     Column("cost_usd", Double),
     _required("estimated", Boolean),
+    _required("held_usd", Double),
+    _required("held_tokens", BigInteger),
+    _required("notes", Integer),
     _required("updated_at", Double),
     Column("error", Json),
     Column("answer_key", Text),
@@ -136,6 +152,7 @@ runs = Table(
     _required("tenant_id", Text),
     Column("request_id", Text),
     Column("request_hash", Text),
+    Column("batch", Text),
     _required("table_name", Text),
     Column("snapshot", Text, ForeignKey("rt_snapshots.hash"), nullable=False),
     _required("model", Text),
@@ -147,6 +164,7 @@ runs = Table(
     UniqueConstraint("request_id", "user_id", "tenant_id"),
     Index("ix_rt_runs_session", "session_pk"),
     Index("ix_rt_runs_status", "status", "pk"),
+    Index("ix_rt_runs_batch", "batch", "pk"),
     Index("ix_rt_runs_user", "user_id", "pk"),
     Index(
         "uq_rt_runs_active", "session_pk", unique=True, sqlite_where=_is_active, postgresql_where=_is_active
@@ -159,6 +177,7 @@ run_tags = Table(
     Base.metadata,
     Column("tag", Text, primary_key=True),
     _belongs_to("run_pk", "rt_runs", primary_key=True),
+    Index("ix_rt_run_tags_run", "run_pk"),
     sqlite_with_rowid=False,
 )
 
@@ -167,6 +186,8 @@ journal = Table(
     Base.metadata,
     _belongs_to("run_pk", "rt_runs", primary_key=True),
     Column("key", Text, primary_key=True),
+    # The run's last event when this was written. A fork keeps what came before some event.
+    _required("seq", Integer),
     _required("kind", Text),
     _required("data", Json),
     _required("text", Text),
@@ -199,7 +220,8 @@ events = Table(
     Base.metadata,
     _belongs_to("session_pk", "rt_sessions", primary_key=True),
     Column("seq", Integer, primary_key=True, autoincrement=False),
-    _belongs_to("run_pk", "rt_runs"),
+    # No foreign key, which would need an index here for runs to be removed quickly.
+    _required("run_pk", Pk),
     _required("type", Text),
     Column("agent_id", Text),
     Column("scope", Json),

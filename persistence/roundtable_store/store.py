@@ -2,6 +2,8 @@
 
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
+from roundtable_store.archive import Archive
+from roundtable_store.batches import Batches
 from roundtable_store.documents import Documents
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
@@ -26,6 +28,8 @@ class Store:
         self.participants = Participants(self.reader, self.writer)
         self.snapshots = Snapshots(self.reader, self.writer)
         self.documents = Documents(self.reader, self.writer)
+        self.batches = Batches(self.reader, self.writer)
+        self.archive = Archive(self.reader, self.writer)
         self.runs = Runs(self.reader, self.writer)
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,7 @@ from sqlalchemy import Executable, bindparam, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.dml import UpdateBase
 
-from roundtable_store.schema import Base, runs
+from roundtable_store.schema import Base, batches, runs
 
 
 @dataclass(slots=True)
@@ -38,12 +38,30 @@ class RunHead:
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     estimated: bool = False
+    # Set aside for calls that have not been settled.
+    held_usd: float = 0.0
+    held_tokens: int = 0
+    notes: int = 0
     updated_at: float = 0.0
     error: dict[str, Any] | None = None
     answer_key: str | None = None
     result: dict[str, Any] | None = None
 
 
+@dataclass(slots=True)
+class BatchRow:
+    """Stored like a head: a write assigns to it."""
+
+    name: str
+    max_cost_usd: float | None
+    max_total_tokens: int | None
+    spent_usd: float
+    spent_tokens: int
+    settings: dict[str, Any]
+    updated_at: float
+
+
+BATCH = tuple(field.name for field in fields(BatchRow))
 HEAD = tuple(field.name for field in fields(RunHead))
 head_values = attrgetter(*HEAD)
 
@@ -60,6 +78,8 @@ _SAVE = (
     .where(runs.c.pk == bindparam("run_pk"))
     .values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
 )
+_LOAD_BATCH = select(*batches.c[BATCH]).where(batches.c.name == bindparam("batch")).with_for_update()
+_SAVE_BATCH = batches.update().where(batches.c.name == bindparam("batch"))
 _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_tables)}
 
 
@@ -77,6 +97,7 @@ class Transaction:
         self.changes = 0
         self._db = db
         self._stored: dict[int, tuple[Any, ...]] = {}
+        self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
         self._checkpoints: dict[int, str] = {}
         self._queued: defaultdict[UpdateBase, list[Mapping[str, Any]]] = defaultdict(list)
 
@@ -85,6 +106,20 @@ class Transaction:
         if run_pks:
             for row in await self._db.execute(_LOAD, {"pks": list(run_pks)}):
                 self.track(RunHead(*row))
+
+    async def batch(self, name: str) -> BatchRow:
+        """Locked and read once, for all the writes that charge it."""
+        if name not in self._batches:
+            (row,) = await self.peek(_LOAD_BATCH, {"batch": name})
+            self._batches[name] = BatchRow(*row), BatchRow(*row)
+        return self._batches[name][0]
+
+    def queued(self, statement: UpdateBase) -> Sequence[Mapping[str, Any]]:
+        return self._queued.get(statement, ())
+
+    async def peek(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        """Like `fetch`, but blind to what is still queued, so that the queue can go on growing."""
+        return (await self._db.execute(query, parameters)).all()
 
     def track(self, run: RunHead) -> None:
         self.heads[run.pk] = run
@@ -105,7 +140,7 @@ class Transaction:
 
     async def fetch(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Any]:
         await self.flush()
-        return (await self._db.execute(query, parameters)).all()
+        return await self.peek(query, parameters)
 
     async def execute(self, statement: UpdateBase) -> int:
         """Run a statement now, and count the rows that it touched."""
@@ -121,6 +156,12 @@ class Transaction:
                 self.changed.add(pk)
                 row = dict(zip(_CHANGING, values, strict=True), run_pk=pk, new_checkpoint=checkpoint)
                 self._queued[_SAVE].append(row)
+        for name, (batch, stored) in self._batches.items():
+            if batch != stored:
+                self._batches[name] = batch, replace(batch)
+                self._queued[_SAVE_BATCH].append(
+                    {field: getattr(batch, field) for field in BATCH[1:]} | {"batch": name}
+                )
         queued, self._queued = self._queued, defaultdict(list)
         try:
             for statement in sorted(queued, key=_sending_order):

@@ -70,7 +70,7 @@ class Writer:
         """Change a run as its owner. Fails with `LeaseLostError` if the token is no longer current."""
         return self._awaited(change, lease.run_pk, lease)
 
-    def post(self, lease: Lease, change: RunChange[None]) -> None:
+    def post(self, lease: Lease, change: RunChange[object]) -> None:
         """Like `write_owned`, with nothing to await. A failure surfaces in the lease's next write."""
         self._add(_Write(change, lease.run_pk, lease, None))
 

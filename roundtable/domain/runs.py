@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 RunStatus = Literal["queued", "running", "waiting_input", "succeeded", "failed", "cancelled"]
 PauseStatus = Literal["open", "answered", "expired", "cancelled"]
-PauseKind = Literal["clarification", "approval", "elicitation", "unknown_outcome"]
-StopReason = Literal["direct", "unanimous", "finished", "stalled", "max_rounds"]
+PauseKind = Literal["clarification", "approval", "elicitation", "unknown_outcome", "budget"]
+StopReason = Literal["direct", "unanimous", "finished", "stalled", "max_rounds", "budget"]
 
 WORKING = ("queued", "running")
 ENDED = ("succeeded", "failed", "cancelled")
@@ -135,6 +135,8 @@ class Pause(BaseModel):
     answer_schema: dict[str, Any] | None = None
     url: str | None = None
     calls: list[ProposedCall] = []
+    # Whose cap a `budget` pause is about.
+    cap: Literal["run", "batch"] | None = None
     expires_at: datetime | None = None
     action: Literal["accept", "decline"] | None = None
     answer: str | None = None
@@ -158,6 +160,8 @@ class Run(BaseModel):
     task: str
     kind: str
     task_type: str | None
+    batch: str | None
+    forked_from: str | None
     status: RunStatus
     stage: str
     round: int
@@ -178,6 +182,23 @@ class Receipt(BaseModel):
 
     input_id: str
     run: Run
+
+
+class Replay(BaseModel):
+    """Whether a run follows from its journal. `calls` is how many recorded requests were made again, alike."""
+
+    run_id: str
+    matches: bool
+    calls: int
+    differs_at: str | None
+    reason: str | None
+    result: Result | None
+
+
+class Pruned(BaseModel):
+    sessions: int
+    runs: int
+    dry_run: bool
 
 
 class ModelCheck(BaseModel):

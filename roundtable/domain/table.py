@@ -34,6 +34,9 @@ class Price(Part):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
+    def of(self, read: int, written: int) -> float:
+        return (read * self.input + written * self.output) / 1e6
+
 
 class ModelConfig(Part):
     """One entry of `[models]`. Without `model`, it sets limits for a model given to `Roundtable`."""
@@ -126,6 +129,8 @@ class Table(Part):
     max_tool_calls: int = Field(default=20, ge=1, le=limits.TOOL_CALLS, strict=True)
     max_tool_result_chars: int = Field(default=20_000, ge=100, le=limits.TASK_CHARS, strict=True)
     tool_timeout_seconds: Seconds = 120
+    max_cost_usd: float | None = Field(default=None, gt=0, strict=True)
+    max_total_tokens: Count | None = None
     models: dict[Name, ModelConfig] = {}
     mcp: dict[ServerName, McpServer] = {}
     web: WebConfig = WebConfig()

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -38,6 +39,16 @@ class Audience(Protocol):
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None: ...
 
 
+class Purse(Protocol):
+    """Where a call's cost is set aside. After a reply, whoever records it settles that."""
+
+    async def reserve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
+        """Returns the request, bounded so that it cannot cost more."""
+        ...
+
+    def release(self, *, may_be_billed: bool) -> None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Answered:
     request: ModelRequest
@@ -51,11 +62,13 @@ class Answered:
 class Caller:
     """Makes one turn's calls. Each model of the chain has `seconds` for them, and only time inside it counts."""
 
-    def __init__(self, chain: Sequence[Endpoint], seconds: float, audience: Audience) -> None:
+    def __init__(
+        self, chain: Sequence[Endpoint], seconds: float, audience: Audience, purse: Purse | None = None
+    ) -> None:
         self._chain = chain
         self._seconds = seconds
         self._seconds_left = {endpoint.name: seconds for endpoint in chain}
-        self._audience = audience
+        self._audience, self._purse = audience, purse
 
     async def call(self, requests: Requests) -> Answered:
         """Raises `ModelError` once every model in the chain has failed."""
@@ -108,26 +121,24 @@ class Caller:
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
         model, config = endpoint.model, endpoint.config
         concurrency = config.max_concurrency or getattr(model, "max_concurrency", None)
-        try:
-            if prepare := getattr(model, "prepare", None):
-                show = self._audience.loading
+        if prepare := getattr(model, "prepare", None):
+            show = self._audience.loading
+            with _model_errors(endpoint):
                 await prepare(lambda step, done=None, total=None: show(endpoint.name, step, done, total))
-            async with endpoint.limiter.slot(concurrency, config.requests_per_minute):
-                on_text = self._audience.listen()
-                if on_text or config.settings:
-                    request = replace(request, settings=config.settings, on_text=on_text)
-                reply = await self._timed(endpoint, request)
-            return replace(reply, text=without_thinking(clean_text(reply.text)))
-        except ModelError as error:
-            if error.retry_after and not _too_long_a_wait(error):
-                endpoint.limiter.hold(error.retry_after)
-            error.message = excerpt(clean_text(error.message), 600)
-            raise
-        except RoundtableError as error:
-            raise ModelError(error.message, code=error.code) from error
-        except Exception as error:
-            logger.debug("%s raised", endpoint.name, exc_info=True)
-            raise ModelError(excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)) from error
+        async with endpoint.limiter.slot(concurrency, config.requests_per_minute):
+            on_text = self._audience.listen()
+            if on_text or config.settings:
+                request = replace(request, settings=config.settings, on_text=on_text)
+            if self._purse:
+                request = await self._purse.reserve(endpoint, request)
+            try:
+                with _model_errors(endpoint):
+                    reply = await self._timed(endpoint, request)
+                    return replace(reply, text=without_thinking(clean_text(reply.text)))
+            except ModelError as error:
+                if self._purse:
+                    self._purse.release(may_be_billed=error.code == "timeout")
+                raise
 
     async def _timed(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
         began, timer = time.monotonic(), asyncio.timeout(self._seconds_left[endpoint.name])
@@ -148,6 +159,23 @@ class Caller:
             raise ModelError("The model cancelled its own call.") from None
         finally:
             self._seconds_left[endpoint.name] -= time.monotonic() - began
+
+
+@contextmanager
+def _model_errors(endpoint: Endpoint) -> Iterator[None]:
+    """Whatever a model raises becomes a `ModelError` whose message is safe to store."""
+    try:
+        yield
+    except ModelError as error:
+        if error.retry_after and not _too_long_a_wait(error):
+            endpoint.limiter.hold(error.retry_after)
+        error.message = excerpt(clean_text(error.message), 600)
+        raise
+    except RoundtableError as error:
+        raise ModelError(error.message, code=error.code) from error
+    except Exception as error:
+        logger.debug("%s raised", endpoint.name, exc_info=True)
+        raise ModelError(excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)) from error
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

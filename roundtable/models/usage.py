@@ -23,6 +23,6 @@ def usage_of(request: ModelRequest, reply: Reply, config: ModelConfig) -> Usage:
         model_calls=1,
         input_tokens=read,
         output_tokens=written,
-        cost_usd=(read * price.input + written * price.output) / 1e6 if price else reply.cost_usd,
+        cost_usd=price.of(read, written) if price else reply.cost_usd,
         estimated=reply.input_tokens is None or reply.output_tokens is None,
     )

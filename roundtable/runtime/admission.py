@@ -44,6 +44,7 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
         request_id=request_id,
         request_hash=request_id
         and content_hash(order, table, task, session["id"] if session else None, options),
+        batch=order.batch,
         table_name=table.name,
         snapshot=snapshot.digest,
         model=model,
@@ -53,14 +54,14 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
         task=task,
     )
     if check_setup:
-        cast(services, snapshot, model, options.needs)
+        cast(services, snapshot, model, options)
     if sources:
         # A repeated request must not need its files again.
         if earlier := await store.writer.write(lambda tx: _same_request(store, tx, launch)):
             return earlier
-        options.sources = await services.shelf.take_in(sources, table.web)
+        options.sources = await services.shelf.keep(await services.shelf.read(sources, table.web))
     launch = launch._replace(options=options.model_dump(exclude_defaults=True))
-    return await store.writer.write(lambda tx: _admit(store, tx, launch, snapshot, session, options.needs))
+    return await store.writer.write(lambda tx: store_run(store, tx, launch, snapshot, session, options.needs))
 
 
 async def readmit(store: Store, run_pk: int) -> None:
@@ -70,7 +71,7 @@ async def readmit(store: Store, run_pk: int) -> None:
         if run.status == "cancelled":
             raise ConflictError("This run was cancelled. Start a new one.", code="run_not_resumable")
         if run.status == "failed":
-            run.last_seq = await _enter_session(store, tx, run.session_pk)
+            run.last_seq = await enter_session(store, tx, run.session_pk)
             run.error, run.worked_seconds = None, 0.0
             run.attempts += 1
             requeue(store, tx, run, "retry")
@@ -78,7 +79,7 @@ async def readmit(store: Store, run_pk: int) -> None:
     await store.writer.write_run(run_pk, change)
 
 
-async def _admit(
+async def store_run(
     store: Store,
     tx: Transaction,
     launch: Launch,
@@ -90,9 +91,9 @@ async def _admit(
         return earlier
     table = snapshot.table
     if session:
-        last_seq = await _enter_session(store, tx, session["pk"])
+        last_seq = await enter_session(store, tx, session["pk"])
     else:
-        last_seq, session = 0, store.sessions.add(tx, _session_fields(launch, table))
+        last_seq, session = 0, store.sessions.add(tx, session_fields(launch, table))
     run = RunHead(new_pk(), new_id(), session["pk"], "queued", MANAGER_DISPATCH, last_seq=last_seq)
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
     store.snapshots.add(tx, snapshot.digest, snapshot.body)
@@ -117,7 +118,7 @@ async def _same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow
     return earlier
 
 
-async def _enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
+async def enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
     """The session's last event number, if the session is free."""
     last_seq, active, status = await store.runs.activity(tx, session_pk)
     if status == "waiting_input":
@@ -153,7 +154,7 @@ async def _table_and_model(services: Services, order: Order, last: RunRow | None
     return table, default_model(table, model)
 
 
-def _session_fields(launch: Launch, table: Table) -> dict[str, Any]:
+def session_fields(launch: Launch, table: Table) -> dict[str, Any]:
     return {
         "user_id": launch.user_id,
         "tenant_id": launch.tenant_id,

@@ -11,6 +11,7 @@ from roundtable.domain.runs import Result
 from roundtable.domain.text import clean_text
 from roundtable.runtime.casting import Cast
 from roundtable.runtime.checkpoints import checkpoint_of, first_state, restore
+from roundtable.runtime.notes import take_notes
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import park
 from roundtable.runtime.services import Services
@@ -18,8 +19,9 @@ from roundtable.runtime.stepping import Voice, take_steps
 from roundtable.runtime.transitions import fail, move
 from roundtable.runtime.turns.adapter import JournalledAdapter
 from roundtable.runtime.turns.work import Work
+from roundtable.workflow.manager import is_undecided
 from roundtable.workflow.state import WAITING_INPUT, RoundtableState
-from roundtable.workflow.steps import stage_after_pause, wake
+from roundtable.workflow.steps import wake
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store import Store, StoreError
 from roundtable_store.runs import RunRow
@@ -34,16 +36,18 @@ Ending = Callable[[Transaction, RunHead], None]
 async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
     """Work until the run waits or ends, and return it as it then is."""
     store, limit = services.store, cast.place.table.run_timeout_seconds
-    work = await Work.load(services, claim)
+    work = await Work.load(services, claim, cast.place.table)
     state, voice = _state(work, cast), Voice()
     work.pinned_risks = state.capability_snapshot or {}
 
-    def save() -> None:
+    async def save() -> None:
+        await take_notes(work, state, new_too=True)
         work.record.checkpoint = checkpoint_of(state)
         store.writer.post(claim.lease, _saving(work, state, work.record.checkpoint, voice))
 
     try:
         async with asyncio.timeout(limit and limit - claim.row.head.worked_seconds):
+            await take_notes(work, state, new_too=is_undecided(state, work.record.journal))
             await take_steps(JournalledAdapter(work, cast, state), state, voice, between=save)
         ending = _ending(store, cast, state, voice.message)
     except (StoreError, RoundtableError):
@@ -61,11 +65,20 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
 
 
 def _state(work: Work, cast: Cast) -> RoundtableState:
+    if work.record.checkpoint is None:
+        return opening_state(work, cast)
+    state = restore(work.claim.row, work.record.checkpoint)
+    wake(state, work.record.closed.clarifications)
+    return state
+
+
+def opening_state(work: Work, cast: Cast) -> RoundtableState:
     row, record, options = work.claim.row, work.record, work.options
-    if record.checkpoint is not None:
-        state = restore(row, record.checkpoint)
-        wake(state, record.closed.clarifications)
-        return state
+    lost = (
+        ["The original run is gone, so this fork paid for everything."]
+        if options.fork and not work.heritage
+        else []
+    )
     return first_state(
         row,
         cast.place,
@@ -78,7 +91,8 @@ def _state(work: Work, cast: Cast) -> RoundtableState:
         writes_files=options.needs.code or options.needs.expects_files,
         capability_snapshot=cast.risks() or None,
         thread_map=record.history.threads,
-        warnings=[*work.sources.warnings, *record.history.warnings],
+        warnings=[*work.sources.warnings, *record.history.warnings, *lost],
+        attempts=options.fork.attempts if options.fork else {},
     )
 
 
@@ -107,14 +121,16 @@ def _saving(
 def _ending(store: Store, cast: Cast, state: RoundtableState, message: dict[str, Any]) -> Ending:
     if state.stage == WAITING_INPUT:
         return lambda tx, run: park(
-            store, tx, run, cast.place.table, message["questions"], stage_after_pause(state)
+            store, tx, run, cast.place.table, message["questions"], state.paused_stage
         )
     result: Result = message["result"]
 
     def succeed(tx: Transaction, run: RunHead) -> None:
         move(tx, run, "succeeded")
+        late = ["A note came too late for the panel to see it."] if run.notes > len(state.note_keys) else []
         # The answer's text is in the journal.
-        run.result, run.answer_key = result.model_dump(exclude={"answer"}), state.answer_key
+        run.result = result.model_dump(exclude={"answer"}) | {"warnings": [*result.warnings, *late]}
+        run.answer_key = state.answer_key
         summary = {
             "verdict": result.verdict,
             "agreement": result.agreement,

@@ -1,5 +1,6 @@
 """What each kind of pause accepts, and the form in which its answer is stored."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -35,9 +36,11 @@ def answer_content(pause: PauseRow, text: object, action: object, data: object) 
     )
     data = inputs.json_data("data", data, limits.ANSWER_CHARS)
     schema = pause.request.get("answer_schema")
-    if pause.kind == "elicitation" and schema and data is None:
+    if pause.kind == "budget" and said:
+        said = re.sub(r"[$_]|,(?=\d{3})|\s*(?:usd|dollars|tokens)", "", said.lower())
+    if pause.kind != "clarification" and schema and data is None:
         data = _form_data(schema, said)
-    if said is None and data is None and (pause.kind == "clarification" or pause.request["needs_text"]):
+    if said is None and data is None and (pause.kind == "clarification" or pause.request.get("needs_text")):
         raise InvalidInputError("The answer is empty. To go on without one, decline the question.")
     if data is not None and not schema:
         raise InvalidInputError("This question has no answer_schema. Answer it with text.")

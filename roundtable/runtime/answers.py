@@ -14,7 +14,7 @@ from roundtable_store import Store
 from roundtable_store.ids import new_id
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunRow
-from roundtable_store.transaction import RunHead, Transaction
+from roundtable_store.transaction import BatchRow, RunHead, Transaction
 
 
 async def answer(
@@ -40,6 +40,8 @@ async def answer(
                 raise ConflictError(
                     "Approvals are switched off. Reject the calls.", code="approvals_disabled"
                 )
+            if launch.batch and pause.request.get("cap") == "batch" and content["data"]:
+                _raise_cap(await tx.batch(launch.batch), content["data"])
             pause.answer, pause.answered_by, pause.idempotency_key = content, launch.user_id, key
             _accept(store, tx, run, pause, pauses)
         return pause, pauses
@@ -69,6 +71,12 @@ def _accept(store: Store, tx: Transaction, run: RunHead, pause: PauseRow, pauses
         go_on(store, tx, run, pause, "answered")
     pause.receipt = {"input_id": new_id(), "run": asdict(run), "open": still_open}
     store.pauses.save_outcome(tx, pause)
+
+
+def _raise_cap(batch: BatchRow, caps: dict[str, float]) -> None:
+    for name, cap in caps.items():
+        if (current := getattr(batch, name)) is not None:
+            setattr(batch, name, max(current, cap))
 
 
 def _as_open(pause: PauseRow) -> PauseRow:

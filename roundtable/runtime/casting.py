@@ -3,13 +3,15 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from roundtable.domain.table import ModelConfig, Table
 from roundtable.domain.tooling import Risk, WritePolicy
+from roundtable.models.pricing import require_price
 from roundtable.models.providers import DEFAULT_MODEL, is_small
 from roundtable.models.roster import Endpoint, Roster
+from roundtable.runtime.orders import Options
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.tools.policy import stricter
@@ -60,6 +62,14 @@ class Cast:
     kits: Mapping[str, Kit]
     inner: Mapping[str, "Cast"]
 
+    def require_prices(self) -> None:
+        for endpoint in {
+            endpoint.name: endpoint for chain in self.models.values() for endpoint in chain
+        }.values():
+            require_price(endpoint)
+        for inner in self.inner.values():
+            inner.require_prices()
+
     def risks(self) -> dict[str, Risk]:
         risks = {name: tool.risk for kit in self.kits.values() for name, tool in kit.tools.items()}
         for inner in self.inner.values():
@@ -72,23 +82,41 @@ def default_model(table: Table, override: str | None) -> str:
     return override or table.model or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
 
 
-def cast(services: Services, snapshot: Snapshot, model: str, needs: Needs) -> Cast:
-    """Raises `SetupError` if this process lacks a model or a tool."""
-    table = snapshot.table
-    if needs.code and table.code:
+def cast(
+    services: Services, snapshot: Snapshot, model: str, options: Options, batch: str | None = None
+) -> Cast:
+    """Raises `SetupError` if this process lacks a model, a tool, or a price that the run's own cap needs."""
+    table, place = snapshot.table, Place.outermost(snapshot.table, model)
+    if current := services.connections.get(batch or ""):
+        same = {
+            name: new
+            for name, old in table.models.items()
+            if (new := current.get(name)) and new.model == old.model
+        }
+        place = replace(place, configs={**place.configs, **same})
+    if options.needs.code and table.code:
         check_program(table.code)
         # No agent speaks, unless the chair must give the program's output its schema.
-        chair = table.chair
-        models = (
-            {chair.id: services.roster.chain(chair.model or model, table.models)}
-            if table.output_schema
-            else {}
-        )
-        return Cast(Place.outermost(table, model), snapshot, models, {}, {})
-    ready = _cast(services, snapshot, Place.outermost(table, model), needs)
-    if all_small(services.roster, table, model):
-        _mention_small_model()
+        speakers = [table.chair] if table.output_schema else []
+        models = {agent.id: services.roster.chain(agent.model or model, place.configs) for agent in speakers}
+        ready = Cast(place, snapshot, models, {}, {})
+    else:
+        ready = _cast(services, snapshot, place, options.needs)
+        if all_small(services.roster, table, model):
+            _mention_small_model()
+    if options.caps(table)["max_cost_usd"] is not None:
+        ready.require_prices()
     return ready
+
+
+def bare_cast(snapshot: Snapshot, model: str) -> Cast:
+    """With no model and no tool, for a replay."""
+
+    def bare(snapshot: Snapshot, place: Place) -> Cast:
+        inner = {at.scope[-1]: bare(snapshot.inner[at.scope[-1]], at) for at in place.inner()}
+        return Cast(place, snapshot, {}, {}, inner)
+
+    return bare(snapshot, Place.outermost(snapshot.table, model))
 
 
 def all_small(roster: Roster, table: Table, model: str) -> bool:

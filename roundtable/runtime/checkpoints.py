@@ -25,6 +25,10 @@ def restore(row: RunRow, checkpoint: str) -> RoundtableState:
         raise StorageError(message) from error
 
 
+def attempts_of(row: RunRow, checkpoint: str | None) -> dict[str, int]:
+    return {} if checkpoint is None else restore(row, checkpoint).attempts
+
+
 def first_state(row: RunRow, place: Place, task: str, **more: Any) -> RoundtableState:
     table = place.table
     return RoundtableState(

@@ -26,6 +26,11 @@ class Closed:
     reruns: dict[str, Ruling] = field(default_factory=dict)
     # By call id. The others are by the pause's key.
     approvals: dict[str, Ruling] = field(default_factory=dict)
+    # The run's own caps, as raised.
+    caps: dict[str, float] = field(default_factory=dict)
+    budget_pauses: int = 0
+    # Declining ends one attempt at the run. A resume asks again.
+    declined_in_attempt: int | None = None
 
     @classmethod
     def of(cls, pauses: Iterable[PauseRow]) -> "Closed":
@@ -46,6 +51,12 @@ class Closed:
             )
         elif pause.kind == "elicitation":
             self.inputs[pause.key] = InputAnswer(answer.get("action") == "accept", text, data)
+        elif pause.kind == "budget":
+            self.budget_pauses += 1
+            if not data:
+                self.declined_in_attempt = pause.request["attempt"]
+            elif pause.request["cap"] == "run":
+                self.caps |= data
         elif pause.kind == "approval":
             self.approvals |= _rulings(pause)
         else:

@@ -96,7 +96,7 @@ class Driver:
             raise SetupError(
                 f"The run's workspace {options.workspace} is not here.", code="missing_workspace"
             )
-        return cast(services, snapshot, row.launch.model, options.needs)
+        return cast(services, snapshot, row.launch.model, options, row.launch.batch)
 
     async def close(self) -> None:
         """Stop the calls in flight and hand the runs back. Replies that already came are still recorded."""

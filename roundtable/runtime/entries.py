@@ -22,6 +22,8 @@ from roundtable_store.journal import Entry
 REPLY, FAILURE = "reply", "failure"
 # On the way: a reply with tool calls; a changing tool's start; a tool's wish for input; a tool's result.
 CALLS, START, INPUT, RESULT = "calls", "start", "input", "result"
+# From a person to a run at work.
+NOTE = "note"
 
 # Room for the levels that entries and pauses put around a call's arguments.
 _NESTING = 8
@@ -54,14 +56,14 @@ def failure_entry(
 
 
 def calls_entry(
-    key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], answered: Answered | None
+    key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], answered: Answered | None, **more: Any
 ) -> Entry:
     stored = [
         {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(call)}
         for place, call in enumerate(calls)
     ]
     reply = answered and answered.reply
-    more = {"calls": stored, "provider_data": reply and reply.provider_data}
+    more |= {"calls": stored, "provider_data": reply and reply.provider_data}
     return Entry(key, CALLS, reply.text if reply else "", clean_json(_about(turn, answered, more)))
 
 
@@ -109,7 +111,7 @@ def _about(turn: Turn, answered: Answered | None, more: dict[str, Any]) -> dict[
     if answered:
         usage = answered.usage
         data["model"] = answered.model
-        data["request"] = _request_hash(answered.request)
+        data["request"] = request_hash(answered.request)
         data["usage"] = [usage.input_tokens, usage.output_tokens, usage.cost_usd]
         notes = list(dict.fromkeys([*more.get("notes", ()), *answered.notes]))
         more = more | {"estimated": usage.estimated, "cut_off": answered.reply.cut_off, "notes": notes}
@@ -124,6 +126,6 @@ def _storable(call: ToolCall) -> dict[str, Any]:
     return {"name": call.name, "arguments": arguments, "provider_id": call.id}
 
 
-def _request_hash(request: ModelRequest) -> str:
+def request_hash(request: ModelRequest) -> str:
     text = "\0".join(f"{message.role}\0{message.content}" for message in request.messages)
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

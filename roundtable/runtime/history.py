@@ -22,10 +22,14 @@ class History:
 
 
 async def load_history(store: Store, row: RunRow) -> History:
-    if not row.launch.options.get("joins_session"):
+    options, last = row.launch.options, row
+    # A fork has a session of its own, and remembers what its original did.
+    if original := options.get("history_of"):
+        last = next(iter(await store.runs.with_prefix(original)), row)
+    elif not options.get("joins_session"):
         return History()
-    where = RunFilter(session_pk=row.head.session_pk)
-    earlier = await store.runs.newest(where, statuses=ENDED, before_pk=row.head.pk, limit=MAX_RUNS + 1)
+    where = RunFilter(session_pk=last.head.session_pk)
+    earlier = await store.runs.newest(where, statuses=ENDED, before_pk=last.head.pk, limit=MAX_RUNS + 1)
     whole = [await _exchange(store, run) for run in reversed(earlier[:MAX_RUNS])]
     exchanges = [_clipped(exchange) for exchange in whole]
     warnings = []

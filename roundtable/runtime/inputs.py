@@ -47,6 +47,12 @@ def whole_number(field: str, value: object, low: int, high: int) -> int:
     return value
 
 
+def cap(field: str, value: object, highest: float) -> float | None:
+    if value is None or (isinstance(value, int | float) and 0 < value <= highest):
+        return value
+    raise InvalidInputError(f"{field} must be a number above 0.")
+
+
 def statuses(value: str | Sequence[str] | None, known: Sequence[str]) -> list[str] | None:
     if value is None:
         return None

@@ -15,12 +15,27 @@ from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
 from roundtable.runtime import inputs
+from roundtable.runtime.questions import NO_CAP
 from roundtable.runtime.sources import Source
 from roundtable.tools.toolbox import Needs
 from roundtable.tools.workspace.outputs import check_expected_path
 
 TableSource = Table | str | PathLike[str] | None
 Expected = str | PathLike[str] | Mapping[str, str]
+
+
+class RowMark(BaseModel):
+    """Which row of its batch a run is for: hashes of the row's task, of its own sources, and of the rules."""
+
+    identity: str
+    content: str
+    rules: str
+
+
+class Fork(BaseModel):
+    run: str
+    before: int
+    attempts: dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +57,12 @@ class Order:
     context: Any = None
     kind: Literal["general", "code"] = "general"
     task_type: str | None = None
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
+    # The batch runner's, which has read the sources already.
+    batch: str | None = None
+    row: RowMark | None = None
+    source_list: str | None = None
 
 
 class Options(BaseModel):
@@ -55,6 +76,16 @@ class Options(BaseModel):
     context: Any = None
     kind: str = "general"
     task_type: str | None = None
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
+    row: RowMark | None = None
+    fork: Fork | None = None
+    history_of: str | None = None
+
+    def caps(self, table: Table) -> dict[str, float | None]:
+        return {
+            name: getattr(self, name) or getattr(table, name) for name in ("max_cost_usd", "max_total_tokens")
+        }
 
     @property
     def needs(self) -> Needs:
@@ -74,7 +105,7 @@ def options_of(order: Order, earlier: Options | None) -> Options:
     options = Options(
         force_panel=bool(order.force_panel),
         joins_session=order.session_id is not None,
-        sources=earlier.sources if earlier and order.sources is None else None,
+        sources=earlier.sources if earlier and order.sources is None else order.source_list,
         workspace=(earlier.workspace if earlier else None)
         if order.workspace is None
         else _folder(order.workspace),
@@ -84,6 +115,11 @@ def options_of(order: Order, earlier: Options | None) -> Options:
         context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
         kind=order.kind,
         task_type=inputs.name("task_type", order.task_type),
+        max_cost_usd=inputs.cap("max_cost_usd", order.max_cost_usd, highest=NO_CAP),
+        max_total_tokens=order.max_total_tokens
+        if order.max_total_tokens is None
+        else inputs.whole_number("max_total_tokens", order.max_total_tokens, 1, NO_CAP),
+        row=order.row,
     )
     if not options.workspace and (options.expected_files or options.kind == "code"):
         raise InvalidInputError("A code task, or one with expected files, needs a workspace.")
@@ -99,6 +135,8 @@ def sources_of(order: Order) -> list[str]:
 
 def content_hash(order: Order, table: Table, task: str, session_id: str | None, options: Options) -> str:
     """Addresses, metadata and context may differ between two tries of one request, so they do not count."""
+    if order.row:
+        return order.row.rules
     rules: Any = table.model_dump(
         mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"}
     )

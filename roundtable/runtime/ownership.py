@@ -8,7 +8,7 @@ from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import move
 from roundtable_store import Store
 from roundtable_store.runs import RunRow
-from roundtable_store.transaction import RunHead, Transaction
+from roundtable_store.transaction import BatchRow, RunHead, Transaction
 from roundtable_store.writer import Lease
 
 HEARTBEAT_SECONDS = 5.0
@@ -21,11 +21,13 @@ class Claim:
 
     row: RunRow
     lease: Lease
+    batch: BatchRow | None = None
     began: float = field(default_factory=time.monotonic)
 
     @property
     def is_first(self) -> bool:
-        return self.lease.token == 1
+        """Whether the run can have nothing on record yet."""
+        return self.lease.token == 1 and not self.row.head.notes and "fork" not in self.row.launch.options
 
     async def beat(self, tx: Transaction, run: RunHead) -> None:
         run.heartbeat_at = tx.now
@@ -45,7 +47,7 @@ async def claim(services: Services, row: RunRow) -> Claim | None:
     store = services.store
     services.presence.enter()
 
-    async def change(tx: Transaction, run: RunHead) -> RunHead | None:
+    async def change(tx: Transaction, run: RunHead) -> Claim | None:
         if run.token != row.head.token or run.status not in WORKING or not is_free(services, run, tx.now):
             return None
         if run.token == 0:
@@ -58,10 +60,10 @@ async def claim(services: Services, row: RunRow) -> Claim | None:
             move(tx, run, "running")
         run.token += 1
         run.owner, run.heartbeat_at, run.blocked_reason = services.presence.id, tx.now, None
-        return replace(run)
+        batch = replace(await tx.batch(row.launch.batch)) if row.launch.batch else None
+        return Claim(RunRow(replace(run), row.launch), Lease(run.pk, run.token), batch)
 
-    head = await store.writer.write_run(row.head.pk, change)
-    return Claim(RunRow(head, row.launch), Lease(head.pk, head.token)) if head else None
+    return await store.writer.write_run(row.head.pk, change)
 
 
 async def hand_back(store: Store, run_pk: int, owner: str) -> None:

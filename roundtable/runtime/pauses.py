@@ -22,11 +22,12 @@ def park(
     stage: str,
 ) -> None:
     """Open the run's pauses and give it up, so a run with an open pause never has an owner."""
-    ids = []
+    ids, seq = [], run.last_seq
     # Seats that need the same login ask under one key.
     for question in {question["key"]: question for question in questions}.values():
         request = {
             "stage": stage,
+            "seq": seq,
             "answer_schema": _answer_schema(question.get("missing_fields", ())),
             **question,
         }

@@ -10,7 +10,7 @@ from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
 from roundtable.runtime import inputs
 from roundtable.runtime.lookup import find_pause, find_run, find_session
 from roundtable.runtime.pauses import expire_overdue, is_overdue
-from roundtable.runtime.views import event_view, pause_view, run_view
+from roundtable.runtime.views import asker_of, event_view, pause_view, run_view
 from roundtable_store import Store
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
@@ -38,6 +38,7 @@ async def run_filter(
     tenant_id: str | None = None,
     session_id: str | None = None,
     request_id: str | None = None,
+    batch: str | None = None,
     metadata: Mapping[str, Any] | None = None,
 ) -> RunFilter:
     return RunFilter(
@@ -45,6 +46,7 @@ async def run_filter(
         tenant_id=inputs.name("tenant_id", tenant_id),
         session_pk=None if session_id is None else (await find_session(store, session_id))["pk"],
         request_id=inputs.name("request_id", request_id),
+        batch=inputs.name("batch", batch),
         metadata=inputs.metadata(metadata),
     )
 
@@ -59,6 +61,10 @@ async def list_runs(
         before_pk=None if after is None else (await find_run(store, after)).head.pk,
         limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
     )
+    return await views(store, rows)
+
+
+async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
     pauses: dict[int, list[PauseRow]] = {
         row.head.pk: [] for row in rows if row.head.status == "waiting_input"
     }
@@ -87,6 +93,12 @@ async def list_pauses(
         limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
     )
     return [pause_view(pause, run) for pause, run in rows]
+
+
+async def one_pause(store: Store, pause_id: str) -> Pause:
+    await expire_overdue(store)
+    pause = await find_pause(store, pause_id)
+    return pause_view(pause, asker_of(await store.runs.get(pause.run_pk)))
 
 
 async def stored_events(store: Store, row: RunRow, after: int, until: int) -> AsyncGenerator[Event]:

@@ -9,6 +9,7 @@ from roundtable.tools.protocol import InputRequest
 Question = dict[str, Any]
 
 RUN_AGAIN, SKIP = "run again", "skip"
+NO_CAP = 10**15
 
 
 def approval(key: str, agent_id: str, calls: Sequence[Mapping[str, Any]]) -> Question:
@@ -34,6 +35,29 @@ def elicitation(key: str, agent_id: str, request: InputRequest) -> Question:
         missing_fields=list((request.schema or {}).get("required", ())),
         url=request.url,
         needs_text=request.needs_text,
+    )
+
+
+def budget(key: str, agent_id: str, attempt: int, account: str, cap: str, limit: float) -> Question:
+    is_money = cap == "max_cost_usd"
+    amount = f"${limit:,.10g}" if is_money else f"{limit:,.0f} tokens"
+    text = f"The {account}'s cap of {amount} does not cover another call. Give a higher cap, or decline to stop here."
+    field = {"type": "number" if is_money else "integer", "exclusiveMinimum": limit, "maximum": NO_CAP}
+    return _question(
+        "budget",
+        key,
+        agent_id,
+        text,
+        missing_fields=[cap],
+        assumption="Answer with what has been paid for.",
+        answer_schema={
+            "type": "object",
+            "properties": {cap: field},
+            "required": [cap],
+            "additionalProperties": False,
+        },
+        cap=account,
+        attempt=attempt,
     )
 
 

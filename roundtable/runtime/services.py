@@ -1,8 +1,9 @@
 """The parts of one process's runtime: opened together, passed to whatever needs them, closed together."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from roundtable.domain.errors import (
     RoundtableError,
     StorageError,
 )
+from roundtable.domain.table import ModelConfig
 from roundtable.models.roster import Roster
+from roundtable.runtime.ledger import Ledger
 from roundtable.runtime.live import Hub
 from roundtable.runtime.presence import Presence
 from roundtable.runtime.snapshots import Snapshots
@@ -43,6 +46,10 @@ class Services:
     presence: Presence
     # The database and its companions, which no file tool may touch.
     own_files: tuple[Path, ...]
+    # By batch.
+    ledgers: defaultdict[str, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
+    # By batch: how its table reaches its models now, which wins over what its earlier runs pinned.
+    connections: dict[str, Mapping[str, ModelConfig]] = field(default_factory=dict)
 
     @classmethod
     async def open(

@@ -68,7 +68,9 @@ class Snapshots:
             if table._output_class:
                 # Only to tell this snapshot from one with the bare schema. It is never imported.
                 content["output_class"] = table._output_class.__qualname__
-            snapshot = _build(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
+            snapshot = build_snapshot(
+                fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False))
+            )
             self._keep(key, snapshot)
         snapshot.output_class = table._output_class
         return self._keep(snapshot.digest, snapshot)
@@ -77,7 +79,7 @@ class Snapshots:
         if digest not in self._cache:
             body = await self._store.snapshots.get(digest)
             if digest not in self._cache:
-                self._keep(digest, _build(digest, body))
+                self._keep(digest, build_snapshot(digest, body))
         return self._cache[digest]
 
     def _keep(self, key: object, snapshot: Snapshot) -> Snapshot:
@@ -118,7 +120,7 @@ def _table(content: dict[str, Any], *, with_defaults: bool) -> Table:
     return Table(**(content["defaults"] if with_defaults else {}), **content["table"] | {"seats": seats})
 
 
-def _build(digest: str, body: str) -> Snapshot:
+def build_snapshot(digest: str, body: str) -> Snapshot:
     def build(content: dict[str, Any]) -> Snapshot:
         table = _table(content, with_defaults=True)
         inner = {seat: build(part) for seat, part in content["inner"].items()}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from urllib.parse import urlsplit
 
@@ -25,6 +25,10 @@ class SourceList:
     documents: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def digest(self) -> str:
+        return fingerprint(asdict(self))
+
 
 class StoredShelf:
     def __init__(self, store: Store) -> None:
@@ -39,8 +43,8 @@ class StoredShelf:
     async def put(self, document: Document) -> None:
         await self._store.documents.put(document.digest, document.text, document.layout)
 
-    async def take_in(self, sources: Sequence[Source], web: WebConfig) -> str:
-        """Read these files, folders and URLs. Returns the hash of their list, which many runs may share."""
+    async def read(self, sources: Sequence[Source], web: WebConfig) -> SourceList:
+        """Put the text of these files, folders and URLs on the shelf."""
 
         async def named_by_the_caller(url: str) -> tuple[bytes, str | None]:
             # The guard is against addresses that a model picks. It still holds for redirects elsewhere.
@@ -51,11 +55,14 @@ class StoredShelf:
             return await download(url, [*web.allow_hosts, host])
 
         gathered = await gather(sources, self, named_by_the_caller)
-        content = clean_json({"documents": gathered.documents, "warnings": gathered.warnings})
-        digest = fingerprint(content)
+        return SourceList(clean_json(gathered.documents), clean_json(gathered.warnings))
+
+    async def keep(self, sources: SourceList) -> str:
+        """Store a list, which many runs may share. Returns its hash."""
+        digest = sources.digest
 
         async def add(tx: Transaction) -> None:
-            self._store.snapshots.add(tx, digest, json.dumps(content, ensure_ascii=False))
+            self._store.snapshots.add(tx, digest, json.dumps(asdict(sources), ensure_ascii=False))
 
         await self._store.writer.write(add)
         return digest

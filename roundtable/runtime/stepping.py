@@ -1,11 +1,11 @@
-"""The only loop: run an executor, and repeat until the table waits or is done."""
+"""The only loop: take a step, and repeat until the table waits or is done."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from roundtable.workflow.state import DONE, WAITING_INPUT, RoundtableState
-from roundtable.workflow.steps import EXECUTORS
+from roundtable.workflow.steps import take_step
 from roundtable.workflow.turns import Adapter
 
 
@@ -28,10 +28,10 @@ class Voice:
 
 
 async def take_steps(
-    adapter: Adapter, state: RoundtableState, voice: Voice, between: Callable[[], None]
+    adapter: Adapter, state: RoundtableState, voice: Voice, between: Callable[[], Awaitable[None]]
 ) -> None:
     while True:
-        await EXECUTORS[state.stage](adapter, state).handle(state.task_text, voice)
+        await take_step(adapter, state, voice)
         if state.stage in (WAITING_INPUT, DONE):
             return
-        between()
+        await between()

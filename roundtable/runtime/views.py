@@ -12,7 +12,7 @@ from roundtable_store.journal import Entry
 from roundtable_store.pauses import Asker, PauseRow
 from roundtable_store.runs import RunRow
 
-_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls")
+_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap")
 _ANSWERED = ("action", "answer", "data", "decisions", "answered_by")
 _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
 
@@ -32,13 +32,15 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "task": launch.task,
             "kind": launch.options.get("kind", "general"),
             "task_type": launch.options.get("task_type"),
+            "batch": launch.batch,
+            "forked_from": launch.options.get("fork", {}).get("run"),
             "status": head.status,
             "stage": head.stage,
             "round": head.round,
             "version": head.version,
             "attempts": head.attempts,
             "blocked_reason": head.blocked_reason,
-            "pauses": [pause_view(pause, _asker(row)) for pause in open_pauses],
+            "pauses": [pause_view(pause, asker_of(row)) for pause in open_pauses],
             "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},
             "error": head.error,
             "usage": {name: getattr(head, name) for name in _USAGE},
@@ -97,7 +99,9 @@ def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) ->
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
         fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
-        return pause_view(pauses[data["pause_id"]], _asker(row)).model_dump(mode="json", include=set(fields))
+        return pause_view(pauses[data["pause_id"]], asker_of(row)).model_dump(
+            mode="json", include=set(fields)
+        )
     return {}
 
 
@@ -105,6 +109,8 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     data = entry.data
     if kind == "run.succeeded":
         return {"answer": entries.shown(entry).text}
+    if kind == "run.interjected":
+        return {"text": entry.text}
     if kind == "tool.started":
         return next(call.shown for call in entries.calls_of(entry) if call.id == call_id)
     if kind == "tool.completed":
@@ -127,7 +133,7 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     }
 
 
-def _asker(row: RunRow) -> Asker:
+def asker_of(row: RunRow) -> Asker:
     return Asker(row.head.id, row.launch.user_id, row.launch.metadata, row.launch.task)
 
 

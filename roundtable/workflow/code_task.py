@@ -2,7 +2,7 @@
 
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.state import CODE_TASK, VALIDATION
-from roundtable.workflow.turns import Context, PausedError, Turn
+from roundtable.workflow.turns import Context, Turn
 
 AGENT_ID = "code"
 
@@ -13,10 +13,6 @@ class CodeTaskExecutor(Executor):
         turn = Turn(
             key=state.key(AGENT_ID), agent_id=AGENT_ID, stage=CODE_TASK, round=0, task=task, prompt=""
         )
-        try:
-            spoken = await self.hear(turn)
-        except PausedError as paused:
-            await self.wait(ctx, paused.questions)
-            return
+        spoken = await self.hear(turn)
         state.stop_reason, state.answer_key = "finished", spoken.key
         await self.go_to(ctx, VALIDATION)

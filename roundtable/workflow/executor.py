@@ -7,7 +7,7 @@ from typing import Any
 from roundtable.workflow.state import SEAT_ROUND, WAITING_INPUT, RoundtableState
 from roundtable.workflow.turns import Adapter, Context, PausedError, Spoken, StepFailedError, Turn, together
 
-Outcome = Spoken | StepFailedError | PausedError
+Outcome = Spoken | StepFailedError
 
 
 class Executor(ABC):
@@ -29,14 +29,14 @@ class Executor(ABC):
         self.state.warn(*spoken.notes)
         return spoken
 
-    async def attempt(self, turn: Turn) -> Outcome:
+    async def attempt(self, turn: Turn) -> Outcome | PausedError:
         try:
             return await self.adapter.run_seat_turn(turn)
         except (StepFailedError, PausedError) as stop:
             return stop
 
     async def attempt_together(self, turns: Sequence[Turn]) -> list[Outcome]:
-        return await together([self.attempt(turn) for turn in turns])
+        return unless_paused(await together([self.attempt(turn) for turn in turns]))
 
     async def begin_round(self, ctx: Context, plan: dict[str, Any]) -> None:
         state = self.state
@@ -48,9 +48,18 @@ class Executor(ABC):
         await self.go_to(ctx, SEAT_ROUND, decision="dispatch")
 
     async def wait(self, ctx: Context, questions: Sequence[dict[str, Any]], **message: Any) -> None:
-        self.state.status = WAITING_INPUT
+        self.state.status, self.state.paused_stage = WAITING_INPUT, self.state.stage
         await self.go_to(ctx, WAITING_INPUT, questions=questions, **message)
 
     async def go_to(self, ctx: Context, stage: str, **message: Any) -> None:
         self.state.stage = stage
         await ctx.send_message({"next": stage, **message})
+
+
+def unless_paused(outcomes: Sequence[Outcome | PausedError]) -> list[Outcome]:
+    """Pauses open together, once the other seats have finished."""
+    if asked := [
+        question for stop in outcomes if isinstance(stop, PausedError) for question in stop.questions
+    ]:
+        raise PausedError(asked)
+    return [outcome for outcome in outcomes if not isinstance(outcome, PausedError)]

@@ -1,5 +1,6 @@
 """The manager's step: ask the person, answer alone, seat a round, or finish."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -160,7 +161,7 @@ class ManagerDispatchExecutor(Executor):
         if not str(plan.get("clarification_prompt") or "").strip():
             plan["clarification_prompt"] = GENERAL_QUESTION
             plan["reason"] = "checkpoint_clarification_prompt_missing"
-        state.selected_seat_agent_ids = []
+        state.stage, state.selected_seat_agent_ids = MANAGER_DISPATCH, []
         question = {
             "key": question_key(state),
             "agent_id": state.manager_agent_id,
@@ -182,6 +183,12 @@ class ManagerDispatchExecutor(Executor):
 def holds_question(state: RoundtableState) -> bool:
     path = (state.dispatch_plan or {}).get("convergence_path")
     return MANAGER_DISPATCH in state.completed_steps and path == ["clarification"]
+
+
+def is_undecided(state: RoundtableState, recorded: Container[str]) -> bool:
+    """Whether the manager is next, and has yet to reply."""
+    key = state.key(state.manager_agent_id, len(state.clarification_keys))
+    return state.stage == MANAGER_DISPATCH and key not in recorded
 
 
 def question_key(state: RoundtableState) -> str:

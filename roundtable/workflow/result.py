@@ -37,7 +37,7 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     _, prose = answer_of(state, adapter)
     if not state.drafts:
         tally = Tally(_direct_verdict(state, prose), [], [])
-    elif state.vote:
+    elif state.vote or state.stop_reason == "budget":
         tally = count(state.drafts)
         _warn_about_vote(state, tally, prose)
     else:
@@ -67,7 +67,7 @@ def _warn_about_vote(state: RoundtableState, tally: Tally, prose: Prose) -> None
     if abstained := [seat for seat, draft in state.drafts.items() if draft.position is None]:
         state.warn(f"No position could be read from {', '.join(abstained)}, which counts as abstaining.")
     chairs = position_of(prose.answer, state.vote)
-    if tally.verdict is not None and chairs not in (None, tally.verdict):
+    if state.vote and tally.verdict is not None and chairs not in (None, tally.verdict):
         state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {tally.verdict}.")
 
 

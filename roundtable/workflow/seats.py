@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from roundtable.workflow.executor import Executor, Outcome
+from roundtable.workflow.executor import Executor, Outcome, unless_paused
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.manager import take_in
 from roundtable.workflow.positions import position_of
-from roundtable.workflow.state import MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
-from roundtable.workflow.turns import Context, PausedError, Shown, Spoken, StepFailedError, Turn
+from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
+from roundtable.workflow.turns import Context, Shown, Spoken, StepFailedError, Turn
 from roundtable.workflow.vote import stop_reason
 
 
@@ -25,13 +25,10 @@ class SeatRoundExecutor(Executor):
         else:
             turns = [self._turn(task, seat, brief, keys) for seat, brief in briefs.items()]
             outcomes = dict(zip(briefs, await self.attempt_together(turns), strict=True))
-        # Pauses open together, once the other seats have finished. After the answers this step runs again.
-        if asked := [
-            q for stop in outcomes.values() if isinstance(stop, PausedError) for q in stop.questions
-        ]:
-            await self.wait(ctx, asked)
-            return
         self._take_in(outcomes)
+        for outcome in outcomes.values():
+            if isinstance(outcome, StepFailedError) and outcome.code == BUDGET:
+                raise outcome
 
         state.stop_reason = stop_reason(state, before)
         state.ask_manager_anew()
@@ -47,9 +44,8 @@ class SeatRoundExecutor(Executor):
     ) -> dict[str, Outcome]:
         outcomes = {}
         for seat, brief in briefs.items():
-            outcomes[seat] = outcome = await self.attempt(self._turn(task, seat, brief, keys))
-            if isinstance(outcome, PausedError):
-                break
+            (outcome,) = unless_paused([await self.attempt(self._turn(task, seat, brief, keys))])
+            outcomes[seat] = outcome
             if isinstance(outcome, Spoken):
                 keys[seat] = outcome.key
             self._take_in_answers(f"{seat}/")
@@ -76,7 +72,7 @@ class SeatRoundExecutor(Executor):
         for seat, outcome in outcomes.items():
             if isinstance(outcome, Spoken):
                 drafts[seat] = self._draft(seat, outcome)
-            elif isinstance(outcome, StepFailedError):
+            elif outcome.code != BUDGET or seat not in drafts:
                 drafts.pop(seat, None)
                 state.warn(*outcome.notes)
                 state.absent[seat] = str(outcome)

@@ -20,6 +20,9 @@ CODE_TASK = "code_task"
 VALIDATION = "validation"
 DONE = "done"
 
+# The code of a turn that was not made because a cap was not raised.
+BUDGET = "budget"
+
 _MAX_NOTES = 200
 
 
@@ -70,6 +73,8 @@ class RoundtableState(BaseModel):
     # Where it stands.
     status: str = "running"
     stage: str = MANAGER_DISPATCH
+    paused_stage: str = MANAGER_DISPATCH
+    step: int = 0
     round: int = 0
     completed_steps: list[str] = []
     intent_type: str | None = None
@@ -77,6 +82,7 @@ class RoundtableState(BaseModel):
     selected_seat_agent_ids: list[str] = []
     thread_map: dict[str, str] = {}
     clarification_keys: list[str] = []
+    note_keys: list[str] = []
     # Places that failed and ended the run, with the attempt that a resume makes there.
     attempts: dict[str, int] = {}
 

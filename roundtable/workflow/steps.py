@@ -1,4 +1,4 @@
-"""Which executor does which stage, and where a run goes on after a pause."""
+"""Taking one step: its executor, and what a pause, a note or a spent budget does to the way on."""
 
 from collections.abc import Mapping
 
@@ -10,8 +10,9 @@ from roundtable.workflow.ranking import PeerRankingExecutor
 from roundtable.workflow.seats import SeatRoundExecutor
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.synthesis import SynthesisExecutor
-from roundtable.workflow.turns import Clarification
+from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, StepFailedError
 from roundtable.workflow.validation import ValidationExecutor
+from roundtable.workflow.vote import count
 
 EXECUTORS: Mapping[str, type[Executor]] = {
     stages.MANAGER_DISPATCH: ManagerDispatchExecutor,
@@ -23,18 +24,50 @@ EXECUTORS: Mapping[str, type[Executor]] = {
 }
 
 
-def stage_after_pause(state: RoundtableState) -> str:
-    """The step that paused, which runs again."""
-    if holds_question(state):
-        return stages.MANAGER_DISPATCH
-    return stages.CODE_TASK if state.intent_type == "code" else stages.SEAT_ROUND
+async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> None:
+    executor = EXECUTORS[state.stage](adapter, state)
+    try:
+        await executor.handle(state.task_text, ctx)
+    except PausedError as paused:
+        # After the answers this step runs again, and finds what it had finished on record.
+        await executor.wait(ctx, paused.questions)
+        return
+    except StepFailedError as failure:
+        if failure.code != stages.BUDGET or not state.drafts or state.stage == stages.VALIDATION:
+            raise
+        _make_do(state)
+    state.step += 1
+    # A fork, or a table that takes its steps again, comes by questions that have their answers.
+    if state.stage == stages.WAITING_INPUT and _is_answered(state, adapter.closed):
+        wake(state, adapter.closed)
 
 
 def wake(state: RoundtableState, closed: Mapping[str, Clarification]) -> None:
     """Set a waiting state going. If the manager's question has no answer, the manager repeats it."""
     if state.stage != stages.WAITING_INPUT:
         return
-    state.status, state.stage = "running", stage_after_pause(state)
-    if holds_question(state) and (key := question_key(state)) in closed:
-        take_in(state, key, closed[key])
+    state.status, state.stage = "running", state.paused_stage
+    if _is_answered(state, closed):
+        take_in(state, question_key(state), closed[question_key(state)])
         state.ask_manager_anew()
+
+
+def heed_note(state: RoundtableState, key: str) -> None:
+    """Put a note before every later turn. While rounds are left, the manager may reopen a finished debate."""
+    state.note_keys.append(key)
+    if state.stage == stages.SYNTHESIS and state.mode == "structured" and state.round < state.max_rounds:
+        decided = stages.MANAGER_DISPATCH in state.completed_steps
+        if not decided:
+            state.stage, state.stop_reason = stages.MANAGER_DISPATCH, None
+
+
+def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) -> bool:
+    answer = closed.get(question_key(state)) if holds_question(state) else None
+    return answer is not None and answer.question == (state.dispatch_plan or {}).get("clarification_prompt")
+
+
+def _make_do(state: RoundtableState) -> None:
+    """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
+    seat = next(iter(count(state.drafts).backers or state.drafts))
+    state.stage, state.stop_reason, state.answer_key = stages.VALIDATION, "budget", state.drafts[seat].key
+    state.warn(f"The cap was reached before the panel had finished, so the answer is the draft of {seat}.")

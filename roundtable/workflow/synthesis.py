@@ -11,7 +11,7 @@ class SynthesisExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
         tally = count(state.drafts)
-        if state.vote and state.mode == "structured" and tally.unanimous:
+        if state.vote and state.mode == "structured" and tally.unanimous and not state.note_keys:
             # The chair would have nothing to weigh.
             state.answer_key = state.drafts[tally.backers[0]].key
         else:

@@ -12,6 +12,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from roundtable.domain.text import fingerprint
 from roundtable.models.hosted.compatible import CompatibleModel, compatible_settings
@@ -39,6 +40,18 @@ class HostedModel:
         else:
             return replace(reply, cost_usd=self._cost(response))
         raise failure  # Out here it is not chained to the original, which may quote the key.
+
+    def price_of(self, read: int, written: int) -> float | None:
+        model, usage = self._model, RequestUsage(input_tokens=read, output_tokens=written)
+        return self._cost(
+            ai.ModelResponse(
+                [],
+                usage=usage,
+                model_name=model.model_name,
+                provider_name=model.system,
+                provider_url=model.base_url,
+            )
+        )
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -44,6 +44,7 @@ class LocalModel:
         self._name = source
         self._source = find_source(source)
         self._small = small
+        self.default_max_tokens = _SMALL_SETTINGS["max_tokens"] if small else None
         self._context_tokens = context_tokens or (4096 if small else 8192)
         self._watchers: list[Progress] = []
         self._start: asyncio.Task[_Loaded] | None = None
@@ -57,6 +58,9 @@ class LocalModel:
             request = replace(request, settings={**_SMALL_SETTINGS, **request.settings})
         reply = await add_closing_lines(client, request, await client.complete(request))
         return replace(reply, cost_usd=0.0)
+
+    def price_of(self, read: int, written: int) -> float:
+        return 0.0
 
     async def aclose(self) -> None:
         start, self._start = self._start, None

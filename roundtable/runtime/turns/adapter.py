@@ -8,6 +8,7 @@ from roundtable.domain.runs import Artifact, Citation, Usage
 from roundtable.runtime import entries
 from roundtable.runtime.casting import Cast
 from roundtable.runtime.turns.broadcast import Broadcast
+from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.code_task import hand_to_program
 from roundtable.runtime.turns.conversation import converse
 from roundtable.runtime.turns.nested import convene
@@ -62,14 +63,18 @@ class JournalledAdapter:
 
     async def unmet_files(self) -> list[str]:
         root, expected = self._work.workspace, self._work.options.expected_files
-        return await in_thread(lambda: outputs.unmet(root, expected)) if root else []
+        return (
+            await in_thread(lambda: outputs.unmet(root, expected, self._work.services.own_files))
+            if root and not self._work.is_replay
+            else []
+        )
 
     async def artifacts(self) -> list[Artifact]:
-        if not (root := self._work.workspace):
+        if not (root := self._work.workspace) or self._work.is_replay:
             return []
         paths = {path for result in self._work.tool_results() for path in result.data.get("files", ())}
         paths.update(file.path for file in self._work.options.expected_files)
-        return await in_thread(lambda: outputs.artifacts(root, paths))
+        return await in_thread(lambda: outputs.artifacts(root, paths, self._work.services.own_files))
 
     def open_thread(self, agent_id: str) -> str:
         store, thread_id = self._work.services.store, f"{self._state.session_id}/{agent_id}"
@@ -78,7 +83,7 @@ class JournalledAdapter:
             store.participants.open_thread(tx, run.session_pk, agent_id, thread_id)
 
         # The agents of an inner table are no participants of the session.
-        if self._is_outermost:
+        if self._is_outermost and not self._work.is_replay:
             store.writer.post(self._work.claim.lease, bind)
         return thread_id
 
@@ -98,25 +103,27 @@ class JournalledAdapter:
         await scribe.announce(
             Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round})
         )
-        broadcast = Broadcast(scribe, turn)
+        broadcast, purse = Broadcast(scribe, turn), Purse(self._work.budget, turn.agent_id)
         try:
-            entry = await self._outcome(await self._with_material(turn), broadcast)
+            entry = await self._outcome(await self._with_material(turn), broadcast, purse)
+            return await scribe.write(entry, self._ending(turn, entry, broadcast), purse)
         finally:
             broadcast.stop()
-        if entry.kind == entries.REPLY and scribe.is_watched:
+            purse.release()
+
+    def _ending(self, turn: Turn, entry: Entry, broadcast: Broadcast) -> Note:
+        if entry.kind == entries.REPLY and self._scribe.is_watched:
             broadcast.finish(entries.shown(entry).text)
         data = {"message_id": broadcast.message_id, "usage": self._usage_with_tools(entry)}
         kind = "turn.completed" if entry.kind == entries.REPLY else "turn.failed"
-        return await scribe.write(
-            entry, Note(kind, turn.agent_id, turn.key, {k: v for k, v in data.items() if v})
-        )
+        return Note(kind, turn.agent_id, turn.key, {name: value for name, value in data.items() if value})
 
-    async def _outcome(self, turn: Turn, broadcast: Broadcast) -> Entry:
+    async def _outcome(self, turn: Turn, broadcast: Broadcast, purse: Purse) -> Entry:
         if turn.stage == CODE_TASK:
             return await hand_to_program(self._sitting, turn)
         if turn.stage == SEAT_ROUND and turn.agent_id in self._cast.inner:
             return await convene(self._sitting, turn, JournalledAdapter)
-        return await converse(self._sitting, turn, broadcast)
+        return await converse(self._sitting, turn, broadcast, purse)
 
     async def _with_material(self, turn: Turn) -> Turn:
         """Check the quotes in the drafts that the turn will read, and add what the run was given."""

@@ -2,6 +2,7 @@
 
 from roundtable.models.protocol import ToolCall
 from roundtable.runtime import entries
+from roundtable.runtime.heritage import DivergedError
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.tool_calls import ToolCalls
 from roundtable.tools.workspace.program import ProgramTool
@@ -12,6 +13,10 @@ from roundtable_store.journal import Entry
 async def hand_to_program(sitting: Sitting, turn: Turn) -> Entry:
     config, options = sitting.cast.place.table.code, sitting.work.options
     assert config
+    if (heritage := sitting.work.heritage) and heritage.offline:
+        if turn.key not in heritage.journal:
+            raise DivergedError(turn.key, missing=True)
+        return heritage.journal[turn.key]
     program = ProgramTool(config)
     # Below the attempt's key: to resume a failed code task is to ask for another try.
     key = f"{turn.key}/model/1"

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 
 from roundtable.models.calling import Answered, Caller
 from roundtable.models.prose import read_prose
 from roundtable.models.protocol import Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
+from roundtable.runtime.heritage import DivergedError
 from roundtable.runtime.turns.broadcast import Broadcast
+from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.equipment import equip
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.tool_calls import ToolCalls
 from roundtable.tools.protocol import ToolError
-from roundtable.workflow.state import SEAT_ROUND, place_of
-from roundtable.workflow.turns import PausedError, Turn
+from roundtable.workflow.state import BUDGET, SEAT_ROUND, place_of
+from roundtable.workflow.turns import PausedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
 _NO_MORE_CALLS = "\n\n(That was the last tool call allowed. Answer now, with what you have.)"
@@ -22,13 +23,17 @@ _NO_MORE_CALLS = "\n\n(That was the last tool call allowed. Answer now, with wha
 _SPARE_CALLS = 20
 
 
-async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast) -> Entry:
+async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast, purse: Purse) -> Entry:
     """The turn's outcome, not yet recorded. Raises `PausedError` if it needs a person."""
-    conversation = _Conversation(sitting, turn, broadcast)
+    conversation = _Conversation(sitting, turn, broadcast, purse)
     try:
         return await (conversation.with_tools() if turn.stage == SEAT_ROUND else conversation.without_tools())
     except ModelError as error:
         return entries.failure_entry(turn, error.code, error.message, notes=conversation.notes)
+    except StepFailedError as error:
+        if error.code != BUDGET:
+            raise
+        return entries.failure_entry(turn, BUDGET, error.message, notes=conversation.notes)
     except ToolError as error:
         if doubts := ToolCalls(sitting, turn, {}).doubts():
             raise PausedError(doubts) from None
@@ -36,56 +41,95 @@ async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast) -> Entry:
 
 
 class _Conversation:
-    def __init__(self, sitting: Sitting, turn: Turn, broadcast: Broadcast) -> None:
+    def __init__(self, sitting: Sitting, turn: Turn, broadcast: Broadcast, purse: Purse) -> None:
         self._sitting, self._turn, self._broadcast = sitting, turn, broadcast
         self._table = sitting.cast.place.table
-        self._caller = Caller(sitting.cast.models[turn.agent_id], self._table.seat_timeout_seconds, broadcast)
+        self._purse, chain = purse, sitting.cast.models.get(turn.agent_id, ())
+        self._caller = Caller(chain, self._table.seat_timeout_seconds, broadcast, purse)
+        self._tool_names: list[str] = []
         self._so_far: list[Message] = []
         self.notes: list[str] = []
         self._assumptions: list[str] = []
 
     async def without_tools(self) -> Entry:
-        return self._outcome(await self._ask(()))
+        return await self._inherited("") or self._outcome(await self._ask(()))
 
     async def with_tools(self) -> Entry:
-        sitting, scribe = self._sitting, self._sitting.scribe
-        tools = ToolCalls(sitting, self._turn, await equip(sitting, self._turn, self.notes))
-        if tools.offered:
-            facts = {"tools": [spec.name for spec in tools.offered], "actions": tools.earlier_actions()}
-            self._turn = replace(self._turn, facts={**self._turn.facts, **facts})
-        for step in count(1):
+        tools, step = await self._tools(), 0
+        while True:
             # Not below the attempt's key: a turn made again after a failure must keep what it has done.
-            key = f"{place_of(self._turn.key)}/model/{step}"
-            if not (entry := scribe.find(key)):
-                answered = await self._ask(tools.offered if tools.calls_left else ())
-                if not answered.reply.tool_calls or not tools.calls_left:
-                    return self._outcome(answered)
-                self._broadcast.withdraw()
-                calls = answered.reply.tool_calls[: tools.calls_left + _SPARE_CALLS]
-                entry = await scribe.write(
-                    entries.calls_entry(key, sitting.state.run_id, self._turn, calls, answered)
-                )
+            key = f"{place_of(self._turn.key)}/model/{(step := step + 1)}"
+            entry = (
+                self._sitting.scribe.find(key) or await self._inherited(key) or await self._reply(key, tools)
+            )
+            if entry.kind != entries.CALLS:
+                return entry
             self._take_in(entry, await tools.settle(entry), is_last=not tools.calls_left)
-        raise AssertionError("unreachable")
+
+    async def _tools(self) -> ToolCalls:
+        sitting, turn, heritage = self._sitting, self._turn, self._sitting.work.heritage
+        if heritage and heritage.offline:
+            tools, first = (
+                ToolCalls(sitting, turn, {}),
+                heritage.next_call(f"{place_of(turn.key)}/model/1", turn.key),
+            )
+            self._tool_names = first.data.get("tools", []) if first else []
+        else:
+            tools = ToolCalls(sitting, turn, await equip(sitting, turn, self.notes))
+            self._tool_names = [spec.name for spec in tools.offered]
+        if self._tool_names:
+            self._turn = replace(
+                turn, facts={**turn.facts, "tools": self._tool_names, "actions": tools.earlier_actions()}
+            )
+        return tools
+
+    async def _reply(self, key: str, tools: ToolCalls) -> Entry:
+        """The model's next reply: its tool calls, recorded, or else the turn's outcome."""
+        answered = await self._ask(tools.offered if tools.calls_left else ())
+        if not answered.reply.tool_calls or not tools.calls_left:
+            return self._outcome(answered)
+        self._broadcast.withdraw()
+        calls, run_id = (
+            answered.reply.tool_calls[: tools.calls_left + _SPARE_CALLS],
+            self._sitting.state.run_id,
+        )
+        entry = entries.calls_entry(key, run_id, self._turn, calls, answered, tools=self._tool_names)
+        return await self._sitting.scribe.write(entry, purse=self._purse)
+
+    async def _inherited(self, key: str) -> Entry | None:
+        """What another run got for this very request."""
+        if not (heritage := self._sitting.work.heritage):
+            return None
+        entry = heritage.next_call(key, self._turn.key)
+        adopted = entry and heritage.take(entry, map(entries.request_hash, self._requests(())))
+        if entry and not adopted:
+            self.notes.append(
+                f"The fork changed an earlier prompt of {self._turn.agent_id}, so it was paid for anew."
+            )
+        # A call on record without its result is where an unfinished run stands.
+        if heritage.offline and not (adopted and _is_settled(adopted)):
+            raise DivergedError(entry.key if entry else self._turn.key, missing=True)
+        if adopted and adopted[0].kind == entries.CALLS:
+            await self._sitting.scribe.inherit(adopted)
+        return adopted[0] if adopted else None
 
     async def _ask(self, tools: Sequence[ToolSpec]) -> Answered:
-        turn = self._turn
-
-        def requests() -> Iterator[ModelRequest]:
-            for messages in self._sitting.briefing.versions(turn, self._so_far):
-                yield ModelRequest(
-                    agent_id=turn.agent_id,
-                    stage=turn.stage,
-                    round=turn.round,
-                    messages=messages,
-                    tools=tools,
-                    schema=turn.schema,
-                    closing_lines=turn.closing_lines,
-                    reasoning_effort=self._sitting.state.reasoning_effort,
-                )
-
         self._sitting.scribe.check_lease()
-        return await self._caller.call(requests)
+        return await self._caller.call(lambda: self._requests(tools))
+
+    def _requests(self, tools: Sequence[ToolSpec]) -> Iterator[ModelRequest]:
+        turn = self._turn
+        for messages in self._sitting.briefing.versions(turn, self._so_far):
+            yield ModelRequest(
+                agent_id=turn.agent_id,
+                stage=turn.stage,
+                round=turn.round,
+                messages=messages,
+                tools=tools,
+                schema=turn.schema,
+                closing_lines=turn.closing_lines,
+                reasoning_effort=self._sitting.state.reasoning_effort,
+            )
 
     def _take_in(self, reply: Entry, results: Sequence[Entry], *, is_last: bool) -> None:
         # The provider's id goes back to it, unless that would make two calls look alike.
@@ -118,12 +162,26 @@ class _Conversation:
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or turn.schema is not None:
             return entries.reply_entry(
-                turn, reply.text, answered, notes=self.notes, assumptions=self._assumptions
+                turn,
+                reply.text,
+                answered,
+                notes=self.notes,
+                assumptions=self._assumptions,
+                tools=self._tool_names,
             )
         if reply.tool_calls:
             cause = "called tools when it could not, and gave no answer"
         else:
             cause = "used up max_tokens before it wrote anything" if reply.cut_off else "sent an empty reply"
         return entries.failure_entry(
-            turn, "empty_reply", f"{answered.model} {cause}.", answered, notes=self.notes
+            turn,
+            "empty_reply",
+            f"{answered.model} {cause}.",
+            answered,
+            notes=self.notes,
+            tools=self._tool_names,
         )
+
+
+def _is_settled(adopted: Sequence[Entry]) -> bool:
+    return sum(entry.kind == entries.RESULT for entry in adopted) == len(adopted[0].data.get("calls", ()))

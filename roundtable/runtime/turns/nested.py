@@ -16,9 +16,7 @@ from roundtable.runtime.stepping import Voice, take_steps
 from roundtable.runtime.turns.scribe import Note, Scribe
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.work import Work
-from roundtable.workflow.manager import holds_question, question_key
 from roundtable.workflow.state import DONE, RoundtableState, place_of
-from roundtable.workflow.steps import wake
 from roundtable.workflow.turns import Adapter, PausedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
@@ -36,25 +34,20 @@ async def convene(
         count(),
     )
 
-    def tell() -> None:
+    async def tell() -> None:
         for output in voice.take_outputs():
             key = f"{state.key_prefix}event/{next(numbers)}"
             scribe.tell(Note(output["type"], output.get("agent_id"), key, output["data"]))
 
     try:
-        while True:
-            await take_steps(adapter, state, voice, between=tell)
-            tell()
-            if state.stage == DONE:
-                return _as_draft(turn, voice.message["result"])
-            if not (holds_question(state) and question_key(state) in adapter.closed):
-                raise PausedError(
-                    [{"scope": cast.place.scope} | asked for asked in voice.message["questions"]]
-                )
-            wake(state, adapter.closed)
+        await take_steps(adapter, state, voice, between=tell)
     except StepFailedError as failure:
-        tell()
+        await tell()
         return entries.failure_entry(turn, failure.code, failure.message, causes=list(failure.keys))
+    await tell()
+    if state.stage == DONE:
+        return _as_draft(turn, voice.message["result"])
+    raise PausedError([{"scope": cast.place.scope} | asked for asked in voice.message["questions"]])
 
 
 def _inner_state(outer: Sitting, turn: Turn, cast: Cast) -> RoundtableState:

@@ -1,11 +1,14 @@
 """Writing a table's turns to the store, under the run's lease."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from roundtable.domain.runs import Usage, add_costs
 from roundtable.runtime import entries
+from roundtable.runtime.ledger import Amount
 from roundtable.runtime.live import live_event
+from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.work import Work
 from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
@@ -29,7 +32,7 @@ class Scribe:
 
     @property
     def is_watched(self) -> bool:
-        return self._work.services.hub.is_watched(self._lease.run_pk)
+        return not self._work.is_replay and self._work.services.hub.is_watched(self._lease.run_pk)
 
     def find(self, key: str) -> Entry | None:
         return self._work.record.journal.get(key)
@@ -39,11 +42,29 @@ class Scribe:
         if self._lease.failure:
             raise self._lease.failure
 
-    async def write(self, entry: Entry, note: Note | None = None) -> Entry:
-        """Commit an entry with its usage and its event."""
-        await self._store.writer.write_owned(self._lease, self._change(entry, note))
-        self._work.record.journal[entry.key] = entry
+    async def write(self, entry: Entry, note: Note | None = None, purse: Purse | None = None) -> Entry:
+        """Commit an entry with its usage and its event, and settle what was set aside for it."""
+        work = self._work
+        if not work.is_replay:
+            change = self._change(entry, note, purse.held if purse else None)
+            work.notes = max(await self._store.writer.write_owned(self._lease, change), work.notes)
+        if purse:
+            purse.release()
+        work.record.journal[entry.key] = entry
         return entry
+
+    async def inherit(self, adopted: Sequence[Entry]) -> None:
+        """Commit a reply together with its tools' results, so that a crash cannot part them and run one again."""
+
+        async def change(tx: Transaction, run: RunHead) -> None:
+            for entry in adopted:
+                self._store.journal.add(tx, run, entry)
+
+        if not self._work.is_replay:
+            await self._store.writer.write_owned(self._lease, change)
+        for entry in adopted:
+            self._work.record.journal[entry.key] = entry
+            self._work.add_sources(entry)
 
     def tell(self, note: Note) -> None:
         """Queue an event, unless its place has it already."""
@@ -66,16 +87,20 @@ class Scribe:
         mark, told = (note.type, note.key, (note.data or {}).get("call_id")), self._work.record.told
         new = mark not in told
         told.add(mark)
-        return new
+        return new and not self._work.is_replay
 
-    def _change(self, entry: Entry | None, note: Note | None) -> RunChange[None]:
-        async def change(tx: Transaction, run: RunHead) -> None:
-            if entry:
-                self._store.journal.add(tx, run, entry)
-                _charge(run, entries.usage_of(entry))
+    def _change(self, entry: Entry | None, note: Note | None, held: Amount | None = None) -> RunChange[int]:
+        async def change(tx: Transaction, run: RunHead) -> int:
             if note:
                 add = self._store.events.add
                 add(tx, run, note.type, note.data, agent_id=note.agent_id, key=note.key, scope=self._scope)
+            if entry:
+                usage = entries.usage_of(entry)
+                used = Amount(usage.cost_usd or 0, usage.input_tokens + usage.output_tokens)
+                self._store.journal.add(tx, run, entry)
+                _charge(run, usage)
+                await self._work.budget.charge(tx, run, held or Amount(), used)
+            return run.notes
 
         return change
 

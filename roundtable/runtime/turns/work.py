@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roundtable.domain.runs import Citation
+from roundtable.domain.table import Table
 from roundtable.domain.tooling import Risk
 from roundtable.runtime import entries
+from roundtable.runtime.heritage import Heritage
 from roundtable.runtime.mcp_prompts import login_name
 from roundtable.runtime.orders import Options
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.record import Record, load_record
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
+from roundtable.runtime.turns.budget import Budget
 from roundtable.tools.sources.library import Library, Passage
 from roundtable_store.journal import Entry
 
@@ -28,21 +31,39 @@ class Work:
     options: Options
     sources: SourceList
     library: Library
+    budget: Budget
+    # How many notes the run had at its last write.
+    notes: int
+    heritage: Heritage | None = None
     # The risks that tools had when the run began. Declaring less later does not loosen its gate.
     pinned_risks: Mapping[str, Risk] = field(default_factory=dict)
     _passages: list[Passage] | None = None
     _searching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod
-    async def load(cls, services: Services, claim: Claim) -> "Work":
-        options = Options.model_validate(claim.row.launch.options)
-        sources = await services.shelf.source_list(options.sources)
+    async def load(cls, services: Services, claim: Claim, table: Table) -> "Work":
+        store, options = services.store, Options.model_validate(claim.row.launch.options)
+        sources, record = await services.shelf.source_list(options.sources), await load_record(store, claim)
         library = Library(services.shelf, services.indexes, sources.documents)
-        work = cls(services, claim, await load_record(services.store, claim), options, sources, library)
+        budget = Budget(services, claim, record.closed, options.caps(table))
+        work = cls(services, claim, record, options, sources, library, budget, claim.row.head.notes)
         for result in work.tool_results():
-            for source, digest in result.data.get("sources", {}).items():
-                library.add(source, digest)
+            work.add_sources(result)
+        if fork := options.fork:
+            for parent in await store.runs.with_prefix(fork.run):
+                work.heritage = Heritage(await store.journal.load(parent.head.pk, before_seq=fork.before))
         return work
+
+    @property
+    def is_replay(self) -> bool:
+        return self.heritage is not None and self.heritage.offline
+
+    def add_sources(self, result: Entry) -> None:
+        for source, digest in result.data.get("sources", {}).items():
+            self.library.add(source, digest)
+
+    def forget_fetched_sources(self) -> None:
+        self.library = Library(self.services.shelf, self.services.indexes, self.sources.documents)
 
     @property
     def workspace(self) -> Path | None:
@@ -65,4 +86,4 @@ class Work:
         return self._passages
 
     async def citations(self, text: str) -> list[Citation]:
-        return await self.library.citations(text) if any(bracket in text for bracket in "[［【") else []
+        return await self.library.citations(text) if any(bracket in text for bracket in "[［【(（") else []

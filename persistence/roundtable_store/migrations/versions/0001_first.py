@@ -11,6 +11,17 @@ PK = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "rt_batches",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("max_cost_usd", sa.Double(), nullable=True),
+        sa.Column("max_total_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("spent_usd", sa.Double(), nullable=False),
+        sa.Column("spent_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_rt_batches")),
+    )
+    op.create_table(
         "rt_documents",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("layout", sa.JSON(), nullable=False),
@@ -36,6 +47,21 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_rt_snapshots")),
+    )
+    op.create_table(
+        "rt_events",
+        sa.Column("session_pk", PK, nullable=False),
+        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run_pk", PK, nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Text(), nullable=True),
+        sa.Column("scope", sa.JSON(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("data", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(["session_pk"], ["rt_sessions.pk"], name=op.f("fk_rt_events_session_pk")),
+        sa.PrimaryKeyConstraint("session_pk", "seq", name=op.f("pk_rt_events")),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "rt_participants",
@@ -72,6 +98,9 @@ def upgrade() -> None:
         sa.Column("output_tokens", sa.BigInteger(), nullable=False),
         sa.Column("cost_usd", sa.Double(), nullable=True),
         sa.Column("estimated", sa.Boolean(), nullable=False),
+        sa.Column("held_usd", sa.Double(), nullable=False),
+        sa.Column("held_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("notes", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.Column("error", sa.JSON(), nullable=True),
         sa.Column("answer_key", sa.Text(), nullable=True),
@@ -81,6 +110,7 @@ def upgrade() -> None:
         sa.Column("tenant_id", sa.Text(), nullable=False),
         sa.Column("request_id", sa.Text(), nullable=True),
         sa.Column("request_hash", sa.Text(), nullable=True),
+        sa.Column("batch", sa.Text(), nullable=True),
         sa.Column("table_name", sa.Text(), nullable=False),
         sa.Column("snapshot", sa.Text(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
@@ -97,6 +127,7 @@ def upgrade() -> None:
             "request_id", "user_id", "tenant_id", name=op.f("uq_rt_runs_request_id_user_id_tenant_id")
         ),
     )
+    op.create_index("ix_rt_runs_batch", "rt_runs", ["batch", "pk"], unique=False)
     op.create_index("ix_rt_runs_session", "rt_runs", ["session_pk"], unique=False)
     op.create_index("ix_rt_runs_status", "rt_runs", ["status", "pk"], unique=False)
     op.create_index("ix_rt_runs_user", "rt_runs", ["user_id", "pk"], unique=False)
@@ -109,25 +140,10 @@ def upgrade() -> None:
         postgresql_where=sa.text("status IN ('queued', 'running', 'waiting_input')"),
     )
     op.create_table(
-        "rt_events",
-        sa.Column("session_pk", PK, nullable=False),
-        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_pk", PK, nullable=False),
-        sa.Column("type", sa.Text(), nullable=False),
-        sa.Column("agent_id", sa.Text(), nullable=True),
-        sa.Column("scope", sa.JSON(), nullable=True),
-        sa.Column("key", sa.Text(), nullable=True),
-        sa.Column("at", sa.Double(), nullable=False),
-        sa.Column("data", sa.JSON(), nullable=True),
-        sa.ForeignKeyConstraint(["run_pk"], ["rt_runs.pk"], name=op.f("fk_rt_events_run_pk")),
-        sa.ForeignKeyConstraint(["session_pk"], ["rt_sessions.pk"], name=op.f("fk_rt_events_session_pk")),
-        sa.PrimaryKeyConstraint("session_pk", "seq", name=op.f("pk_rt_events")),
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
         "rt_journal",
         sa.Column("run_pk", PK, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("data", sa.JSON(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
@@ -165,3 +181,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tag", "run_pk", name=op.f("pk_rt_run_tags")),
         sqlite_with_rowid=False,
     )
+    op.create_index("ix_rt_run_tags_run", "rt_run_tags", ["run_pk"], unique=False)

@@ -1,0 +1,90 @@
+"""Whole runs as plain rows, to move them between databases or to remove them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Insert, Select, Table, case, func, select
+
+from roundtable_store import schema
+from roundtable_store.repository import Repository
+from roundtable_store.schema import ACTIVE, documents, journal, runs, sessions, snapshots
+from roundtable_store.transaction import Transaction
+
+Row = dict[str, Any]
+
+_OF_RUN = {"journal": schema.journal, "pauses": schema.pauses, "events": schema.events}
+_PER_STATEMENT = 5000
+
+
+@cache
+def _insert(table: Table) -> Insert:
+    return table.insert()
+
+
+class Archive(Repository):
+    async def rows_of(self, tx: Transaction, run_pk: int, session_pk: int) -> dict[str, list[Row]]:
+        """A run's journal, pauses and events, as one transaction sees them."""
+        order = {"journal": journal.c.seq, "pauses": schema.pauses.c.pk, "events": schema.events.c.seq}
+        rows = {}
+        for name, table in _OF_RUN.items():
+            query = select(table).where(table.c.run_pk == run_pk).order_by(order[name])
+            if table is schema.events:
+                query = query.where(table.c.session_pk == session_pk)
+            rows[name] = [row._asdict() for row in await tx.fetch(query)]
+        return rows
+
+    def add_rows(self, tx: Transaction, rows: Mapping[str, Sequence[Row]]) -> None:
+        for name, table in _OF_RUN.items():
+            for row in rows[name]:
+                tx.queue(_insert(table), {column.name: row[column.name] for column in table.c})
+
+    async def checkpoint(self, tx: Transaction, run_pk: int) -> str | None:
+        (row,) = await tx.fetch(select(runs.c.checkpoint).where(runs.c.pk == run_pk))
+        return None if row.checkpoint is None else str(row.checkpoint)
+
+    async def idle_sessions(self, tx: Transaction, since: float) -> dict[int, int]:
+        """The sessions whose runs all ended before `since`, each with its number of runs."""
+        active = func.sum(case((runs.c.status.in_(ACTIVE), 1), else_=0))
+        query = select(runs.c.session_pk, func.count()).group_by(runs.c.session_pk)
+        return dict(await tx.fetch(query.having(active == 0, func.max(runs.c.updated_at) < since)))
+
+    async def remove_sessions(self, tx: Transaction, session_pks: Collection[int]) -> None:
+        for some in _in_parts(session_pks):
+            their_runs = select(runs.c.pk).where(runs.c.session_pk.in_(some))
+            for table in (journal, schema.pauses, schema.run_tags):
+                await tx.execute(table.delete().where(table.c.run_pk.in_(their_runs)))
+            for table in (schema.events, schema.participants, runs):
+                await tx.execute(table.delete().where(table.c.session_pk.in_(some)))
+            await tx.execute(sessions.delete().where(sessions.c.pk.in_(some)))
+
+    async def in_use(self, tx: Transaction) -> tuple[set[str], set[str], set[str]]:
+        """The tables' snapshots and the source lists that runs name, and the documents that their tools saved."""
+        saved = select(journal.c.data["sources"]).where(journal.c.kind == "result")
+        return (
+            await _values(tx, select(runs.c.snapshot).distinct()),
+            await _values(tx, select(runs.c.options["sources"].as_string()).distinct()),
+            {digest for (sources,) in await tx.fetch(saved) for digest in (sources or {}).values()},
+        )
+
+    async def bodies(self, tx: Transaction, digests: Collection[str]) -> list[str]:
+        queries = [select(snapshots.c.body).where(snapshots.c.hash.in_(some)) for some in _in_parts(digests)]
+        return [body for query in queries for (body,) in await tx.fetch(query)]
+
+    async def remove_texts(
+        self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str]
+    ) -> None:
+        for some in _in_parts(snapshot_hashes):
+            await tx.execute(snapshots.delete().where(snapshots.c.hash.in_(some)))
+        for some in _in_parts(digests):
+            await tx.execute(documents.delete().where(documents.c.digest.in_(some)))
+
+
+async def _values(tx: Transaction, query: Select[Any]) -> set[str]:
+    return {value for (value,) in await tx.fetch(query) if value}
+
+
+def _in_parts(values: Collection[Any]) -> Iterator[list[Any]]:
+    listed = list(values)
+    for start in range(0, len(listed), _PER_STATEMENT):
+        yield listed[start : start + _PER_STATEMENT]

@@ -1,0 +1,64 @@
+"""When a batch may start another row: while its cap lets the rows in flight finish, and no fault stops it."""
+
+from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS
+from roundtable.batch.slots import Standing
+from roundtable.domain.runs import RunError, Usage
+from roundtable.runtime.batches import Account
+from roundtable.runtime.ledger import Amount, Ledger
+
+LIKELY_FAULTS_IN_A_ROW = 5
+# Any one error, this many times before a row has got anywhere, is no accident either.
+EQUAL_FAILURES_AT_THE_START = 20
+_MARGIN = 1.25
+
+
+class Pacer:
+    def __init__(self, account: Account, ledger: Ledger) -> None:
+        self.stopped: RunError | None = None
+        self._caps, self._spent, self._ledger = (
+            (account.max_cost_usd, account.max_total_tokens),
+            account.spent,
+            ledger,
+        )
+        self._dearest: Amount | None = None
+        self._through = self._streak = 0
+        self._last_fault: str | None = None
+
+    def has_room(self, in_flight: int) -> bool:
+        """One row at a time is always allowed. It goes as far as the cap lets it, and parks there."""
+        if not in_flight or self._caps == (None, None):
+            return True
+        if self._dearest is None:
+            return in_flight <= self._through  # Until a row has shown what one costs, speed up slowly.
+        needed = self._dearest * (_MARGIN * (in_flight + 1)) + self._ledger.largest
+        return not (self._spent + needed).over(*self._caps)
+
+    def learn(self, run: Standing) -> None:
+        if run.status == "succeeded":
+            self._dearest = _amount(run.usage).at_least(self._dearest or Amount())
+
+    def note(self, run: Standing, before: Usage) -> None:
+        """A row is through, for now."""
+        self._spent += _amount(run.usage) + _amount(before) * -1
+        self._through += 1
+        self.learn(run)
+        for pause in run.pauses:
+            if pause.cap == "batch":
+                self.stopped = RunError(
+                    code="budget", message="The batch reached its cap. A higher one goes on from here."
+                )
+        fault = run.error and (run.error.code if run.error.code in LIKELY_FAULTS else run.error.message)
+        self._streak = self._streak + 1 if fault and fault == self._last_fault else bool(fault)
+        self._last_fault = fault or None
+        if run.error and self._fails_every_row(run.error.code):
+            self.stopped = run.error
+
+    def _fails_every_row(self, code: str) -> bool:
+        if code in LIKELY_FAULTS:
+            return self._streak >= LIKELY_FAULTS_IN_A_ROW
+        from_the_start = self._streak == self._through and self._dearest is None
+        return code in CERTAIN_FAULTS or (from_the_start and self._streak >= EQUAL_FAILURES_AT_THE_START)
+
+
+def _amount(usage: Usage) -> Amount:
+    return Amount(usage.cost_usd or 0, usage.input_tokens + usage.output_tokens)

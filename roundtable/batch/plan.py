@@ -1,0 +1,140 @@
+"""Working out what a batch has to do, before anything is spent or written."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from roundtable.batch.cells import COLUMNS, data_columns
+from roundtable.batch.output import Output, text_in
+from roundtable.batch.request import BatchRequest
+from roundtable.batch.rules import rules_of
+from roundtable.batch.sheets.sheet import Row, Sheet, folded
+from roundtable.batch.sheets.tasks import task_maker
+from roundtable.batch.slots import Slot, Standing, make_slots
+from roundtable.domain.errors import ConflictError
+from roundtable.domain.runs import Usage
+from roundtable.domain.table import Table
+from roundtable.runtime import batches, inputs
+from roundtable.runtime.batches import Account
+from roundtable.runtime.casting import all_small, cast, default_model
+from roundtable.runtime.ledger import Amount
+from roundtable.runtime.orders import Options, Order, sources_of, table_of
+from roundtable.runtime.services import Services
+from roundtable.runtime.sources import SourceList
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    request: BatchRequest
+    name: str
+    table: Table
+    model: str
+    shared: SourceList
+    rules: str
+    account: Account
+    data: dict[str, str | None]
+    slots: list[Slot]
+    output: Output
+
+    @property
+    def in_reach(self) -> list[Slot]:
+        return self.slots[: self.request.limit]
+
+    def is_stale(self, slot: Slot) -> bool:
+        return slot.run is not None and slot.run.mark.rules != self.rules
+
+    def undecided_change(self) -> str | None:
+        """What to tell the user, if rows were paid for under other rules and they have not said what to do."""
+        if self.request.on_change or self.account.settings.get("kept_under") == self.rules:
+            return None
+        paid = [
+            slot.run.usage
+            for slot in self.in_reach
+            if slot.run and self.is_stale(slot) and slot.run.usage.model_calls
+        ]
+        if not paid:
+            return None
+        usage = sum(paid, Usage())
+        tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
+        cost = tokens if usage.cost_usd is None else f"${usage.cost_usd:,.4f} ({tokens})"
+        return (
+            f"The table, the model or the shared sources have changed since {len(paid):,} rows were worked on. "
+            f"Redoing them would cost about what they did: {cost}. "
+            "Choose --on-change keep or --on-change rerun (in Python, on_change)."
+        )
+
+
+async def make_plan(services: Services, request: BatchRequest) -> Plan:
+    name, table = request.batch_name, table_of(request.table)
+    model = default_model(table, inputs.name("model", request.model))
+    account = await batches.account_of(services, name) or Account(Amount(), None, None, {})
+    account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
+    sheet = _without_our_columns(await asyncio.to_thread(request.read))
+
+    def tasks(of: Sheet) -> Callable[[Row], str]:
+        # The output has more columns than the input, so "the only column" must be named.
+        only = sheet.columns[0] if len(sheet.columns) == 1 and request.task_template is None else None
+        return task_maker(of, column=request.task_column or only, template=request.task_template)
+
+    task_of, data = tasks(sheet), data_columns(table.output_schema, sheet.columns)
+    source_column = request.source_column and sheet.require(request.source_column, "The source column option")
+    snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
+    ready = cast(services, snapshot, model, Options())
+    if account.max_cost_usd is not None:
+        ready.require_prices()
+    output = Output(request.out_path, sheet, data, account.settings.get("data_columns", ()), tasks)
+    if earlier := await asyncio.to_thread(output.read):
+        await _check_runs_are_here(services, name, earlier, output.path)
+
+    shared = await services.shelf.read(sources_of(Order(table, "", sources=request.sources)), table.web)
+    folder = request.in_path.parent if request.in_path else Path()
+    slots = await make_slots(sheet, task_of, source_column, folder, services.shelf, table.web)
+    plan = Plan(
+        request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output
+    )
+    await _find_runs(services, plan)
+    if earlier:
+        await asyncio.to_thread(output.take_in, earlier, slots)
+    return plan
+
+
+def _without_our_columns(sheet: Sheet) -> Sheet:
+    """An earlier output may serve as the input."""
+    ours = {folded(column) for column in COLUMNS}
+    return replace(sheet, columns=[column for column in sheet.columns if folded(column) not in ours])
+
+
+async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, path: Path) -> None:
+    ids = list(dict.fromkeys(filter(None, map(text_in(earlier, "rt_run_id"), earlier.rows))))
+    homes = await services.store.runs.batches_of(ids)
+    if lacking := [run_id for run_id in ids if run_id not in homes]:
+        raise ConflictError(
+            f"{path} holds {len(lacking):,} runs that this database lacks, such as {lacking[0][:40]}. Going on would "
+            "pay for them again. Use the database that made it, or choose another output to start afresh.",
+            code="unknown_runs",
+        )
+    if others := Counter(home for home in homes.values() if home and home != name):
+        other = others.most_common(1)[0][0]
+        raise ConflictError(
+            f"{path} holds runs of the batch '{other}', not of '{name}'. To go on with that batch, give its name. "
+            "To start afresh, choose another output.",
+            code="unknown_runs",
+        )
+
+
+async def _find_runs(services: Services, plan: Plan) -> None:
+    """Each row's newest run, and before all others one made under today's rules."""
+    by_identity = {slot.identity: slot for slot in plan.slots}
+    async for mark, run in batches.runs_of(services, plan.name):
+        if not (slot := by_identity.get(mark.identity)):
+            continue
+        slot.run_ids.append(run.id)
+        # A row whose file has gone keeps its run, which has the text.
+        fits = slot.error is not None or mark.content == slot.content
+        if fits and (slot.run is None or (plan.is_stale(slot) and mark.rules == plan.rules)):
+            slot.run = Standing.of(run, mark, plan.data)
+    for slot in plan.slots:
+        if slot.run:
+            slot.excused, slot.error = slot.error, None

@@ -1,0 +1,142 @@
+"""A row of the sheet, with what identifies it and the run that it has."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roundtable.batch.cells import cells_of
+from roundtable.batch.sheets.sheet import Cell, Row, Sheet, text_of
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError, SetupError
+from roundtable.domain.runs import Pause, Run, RunError, Usage
+from roundtable.domain.text import fingerprint
+from roundtable.domain.tooling import WebConfig
+from roundtable.runtime import inputs
+from roundtable.runtime.orders import RowMark
+from roundtable.runtime.sources import SourceList, StoredShelf
+
+
+@dataclass(slots=True)
+class Standing:
+    """As much of a run as a batch keeps in memory."""
+
+    id: str
+    mark: RowMark
+    status: str
+    error: RunError | None
+    usage: Usage
+    pauses: list[Pause]
+    cells: dict[str, Cell]
+
+    @classmethod
+    def of(cls, run: Run, mark: RowMark, data: Mapping[str, str | None]) -> "Standing":
+        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells_of(run, data))
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    row: Row
+    task: str
+    # From the task, the names of the row's own sources, and how many equal rows come before it.
+    identity: str
+    sources: SourceList | None = None
+    # Why the row cannot run in this invocation.
+    error: RunError | None = None
+    # An error that does not matter while the row keeps its run, such as a file that has gone since.
+    excused: RunError | None = None
+    run: Standing | None = None
+    # Every run that it has had, those under other rules too.
+    run_ids: list[str] = field(default_factory=list)
+    is_running: bool = False
+    # What the user typed into the output: their own columns, and a reply with the question that it is for.
+    added: dict[str, Cell] = field(default_factory=dict)
+    reply: str = ""
+    replied_to: str = ""
+
+    @property
+    def content(self) -> str:
+        return fingerprint(self.sources.documents)[:16] if self.sources else ""
+
+    @property
+    def status(self) -> str:
+        if self.is_running:
+            return "running"
+        return "failed" if self.error else self.run.status if self.run else "pending"
+
+    def cells(self) -> dict[str, Cell]:
+        ours: dict[str, Cell] = {
+            **(self.run.cells if self.run else {}),
+            "rt_status": self.status,
+            "rt_reply": self.reply,
+        }
+        if self.error:
+            ours["rt_error"] = f"{self.error.code}: {self.error.message}"
+        return self.row.cells | ours | self.added
+
+
+async def make_slots(
+    sheet: Sheet,
+    task_of: Callable[[Row], str],
+    source_column: str | None,
+    folder: Path,
+    shelf: StoredShelf,
+    web: WebConfig,
+) -> list[Slot]:
+    """Reads each row's own sources, so that a row with a bad one fails before anything is spent on it."""
+    slots, seen, read = [], Counter[str](), dict[str, SourceList]()
+    for row in sheet.rows:
+        task, names = task_of(row), _names(text_of(row.cells.get(source_column or "")), folder)
+        same = fingerprint([task, names])[:24]
+        seen[same] += 1
+        slots.append(slot := Slot(row, task, f"{same}.{seen[same]}"))
+        try:
+            inputs.text("task", task, limits.TASK_CHARS)
+            for name in names:
+                if name not in read:
+                    read[name] = await shelf.read([_located(name, folder)], web)
+                if not read[name].documents:
+                    raise InvalidInputError(" ".join(read[name].warnings) or f"{name} holds nothing to read.")
+                slot.sources = merged(slot.sources or SourceList(), read[name])
+        except SetupError:
+            raise
+        except InvalidInputError as error:
+            slot.sources, slot.error = None, RunError(code=error.code, message=error.message)
+    return slots
+
+
+def merged(first: SourceList, second: SourceList) -> SourceList:
+    documents = dict(first.documents)
+    for name, digest in second.documents.items():
+        free, number = name, 1
+        while documents.setdefault(free, digest) != digest:
+            free = f"{name} ({(number := number + 1)})"
+    return SourceList(documents, [*first.warnings, *second.warnings])
+
+
+def _names(cell: str, folder: Path) -> list[str]:
+    """One on each line, or with ";" between them, unless that is part of a file's name."""
+    lines = [line.strip() for line in cell.split("\n")]
+    parts = (
+        [line] if _exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines
+    )
+    return [name.strip() for names in parts for name in names if name.strip()]
+
+
+def _located(name: str, folder: Path) -> str:
+    """Beside the sheet, or else from the current folder."""
+    if re.match(r"https?://", name, re.IGNORECASE):
+        return name
+    for spelling in (name, name.replace("\\", "/")):
+        for start in (folder, Path()):
+            if _exists(start, spelling):
+                return str(start / spelling)
+    return name
+
+
+def _exists(folder: Path, name: str) -> bool:
+    try:
+        return bool(name) and (folder / name).exists()
+    except (OSError, ValueError):
+        return False

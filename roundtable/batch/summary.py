@@ -1,0 +1,55 @@
+"""Where a batch stands."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from roundtable.batch.plan import Plan
+from roundtable.domain.batches import BatchSummary
+from roundtable.domain.runs import Usage
+
+_ROWS_NAMED = 10
+
+
+def summarise(plan: Plan, *, to_do: int, done_now: int = 0, seconds: float = 0) -> BatchSummary:
+    counts = Counter(slot.status for slot in plan.slots)
+    runs = [slot.run for slot in plan.slots if slot.run]
+    sample = _total([run.usage for run in runs if run.status == "succeeded"])
+    scale = counts["succeeded"] and sum(not slot.error for slot in plan.slots) / counts["succeeded"]
+    return BatchSummary(
+        name=plan.name,
+        out=str(plan.output.path),
+        rows=len(plan.slots),
+        succeeded=counts["succeeded"],
+        waiting=counts["waiting_input"],
+        failed=counts["failed"] + counts["cancelled"],
+        running=counts["running"],
+        pending=counts["pending"] + counts["queued"],
+        to_do=to_do,
+        done_now=done_now,
+        usage=_total([run.usage for run in runs]),
+        projected_cost_usd=sample.cost_usd * scale if scale and sample.cost_usd is not None else None,
+        projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
+        seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
+        warnings=[*plan.shared.warnings, *plan.output.warnings],
+    )
+
+
+def unused_replies(plan: Plan) -> list[str]:
+    if not (rows := [str(slot.row.number) for slot in plan.in_reach if slot.reply]):
+        return []
+    named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
+    return [
+        f"The reply to input row {named} was not used, and stays in its cell. It may be to a question that has closed."
+    ]
+
+
+def _total(usages: Sequence[Usage]) -> Usage:
+    # Adding ten thousand models one by one is too slow for a progress bar.
+    costs = [usage.cost_usd for usage in usages]
+    return Usage(
+        model_calls=sum(usage.model_calls for usage in usages),
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
+        estimated=any(usage.estimated for usage in usages),
+    )

@@ -1,0 +1,105 @@
+"""What the store knows of a batch: its caps, its spending and its runs."""
+
+import math
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from roundtable.domain.batches import Batch
+from roundtable.domain.runs import Run, Usage
+from roundtable.runtime import entries
+from roundtable.runtime.ledger import Amount
+from roundtable.runtime.orders import RowMark
+from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.queries import views
+from roundtable.runtime.services import Services
+from roundtable.workflow.state import SEAT_ROUND
+from roundtable_store.runs import RunFilter
+from roundtable_store.transaction import BatchRow, Transaction
+
+_RUNS_PER_READ = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    spent: Amount
+    max_cost_usd: float | None
+    max_total_tokens: int | None
+    # The batch runner's own memory between invocations.
+    settings: Mapping[str, Any]
+
+    def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
+        """A cap that is not given stays as it was, and an infinite one is lifted."""
+        usd, tokens = (
+            _changed(self.max_cost_usd, max_cost_usd),
+            _changed(self.max_total_tokens, max_total_tokens),
+        )
+        return replace(self, max_cost_usd=usd, max_total_tokens=None if tokens is None else int(tokens))
+
+
+async def account_of(services: Services, name: str) -> Account | None:
+    row = await services.store.batches.get(name)
+    return _account(row) if row else None
+
+
+async def save_account(services: Services, name: str, account: Account) -> Account:
+    """Store the caps and settings. What is spent is not the caller's to set."""
+
+    async def change(tx: Transaction) -> Account:
+        row = await services.store.batches.ensure(tx, name)
+        row.max_cost_usd, row.max_total_tokens = account.max_cost_usd, account.max_total_tokens
+        row.settings, row.updated_at = dict(account.settings), tx.now
+        return _account(row)
+
+    return await services.store.writer.write(change)
+
+
+async def list_batches(services: Services) -> list[Batch]:
+    await expire_overdue(services.store)
+    counts = await services.store.batches.run_counts()
+    return [
+        Batch(
+            name=row.name,
+            out=row.settings["out"],
+            runs=counts.get(row.name, {}),
+            spent_usd=row.spent_usd,
+            spent_tokens=row.spent_tokens,
+            max_cost_usd=row.max_cost_usd,
+            max_total_tokens=row.max_total_tokens,
+            updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+        )
+        for row in await services.store.batches.newest()
+    ]
+
+
+async def runs_of(services: Services, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
+    """Newest first, a page at a time."""
+    store, before = services.store, None
+    await expire_overdue(store)
+    while rows := await store.runs.newest(RunFilter(batch=name), before_pk=before, limit=_RUNS_PER_READ):
+        for row, run in zip(rows, await views(store, rows), strict=True):
+            yield RowMark(**row.launch.options["row"]), run
+        before = rows[-1].head.pk
+
+
+async def opening_usage(
+    services: Services, name: str, run_ids: Collection[str]
+) -> dict[str, dict[str, Usage]]:
+    """For each of these runs, what each seat's first round used, its tool calls included."""
+    usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
+    for run_id, entry in await services.store.journal.outlines(name, "r1/"):
+        seat = entry.key.split("/")[1].partition("#")[0]
+        if run_id in usage and (entry.data.get("stage") == SEAT_ROUND or "/table/" in entry.key):
+            usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)
+    return usage
+
+
+def _account(row: BatchRow) -> Account:
+    return Account(
+        Amount(row.spent_usd, row.spent_tokens), row.max_cost_usd, row.max_total_tokens, row.settings
+    )
+
+
+def _changed(old: float | None, new: float | None) -> float | None:
+    return old if new is None else None if math.isinf(new) else new

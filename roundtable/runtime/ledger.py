@@ -1,0 +1,46 @@
+"""The reservations that this process has in flight, which will soon give some money back."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    usd: float = 0.0
+    tokens: int = 0
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.usd + other.usd, self.tokens + other.tokens)
+
+    def __mul__(self, times: float) -> "Amount":
+        return Amount(self.usd * times, round(self.tokens * times))
+
+    def at_least(self, other: "Amount") -> "Amount":
+        return Amount(max(self.usd, other.usd), max(self.tokens, other.tokens))
+
+    def over(self, max_cost_usd: float | None, max_total_tokens: int | None) -> tuple[str, float] | None:
+        """The first cap that this exceeds: its name and its value."""
+        if max_cost_usd is not None and round(self.usd, 12) > max_cost_usd:
+            return "max_cost_usd", max_cost_usd
+        if max_total_tokens is not None and self.tokens > max_total_tokens:
+            return "max_total_tokens", max_total_tokens
+        return None
+
+
+@dataclass(slots=True)
+class Ledger:
+    """Of one run, or of one batch."""
+
+    in_flight: int = 0
+    largest: Amount = field(default_factory=Amount)
+    # Set when a reservation ends, and then replaced.
+    next_settlement: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def hold(self, amount: Amount) -> None:
+        self.in_flight += 1
+        self.largest = self.largest.at_least(amount)
+
+    def settle(self) -> None:
+        self.in_flight -= 1
+        self.next_settlement.set()
+        self.next_settlement = asyncio.Event()

@@ -1,0 +1,34 @@
+"""Removing old sessions, and the texts that only they used."""
+
+import json
+
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.runs import Pruned
+from roundtable.runtime.pauses import expire_overdue
+from roundtable_store import Store
+from roundtable_store.transaction import Transaction
+
+
+async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Pruned:
+    if not isinstance(older_than_days, int | float) or not older_than_days >= 0:
+        raise InvalidInputError("older_than_days must be a number of days, 0 or more.")
+
+    async def change(tx: Transaction) -> Pruned:
+        old = await store.archive.idle_sessions(tx, tx.now - older_than_days * 86_400)
+        if old and not dry_run:
+            # By difference, so that the sources of a launch under way, which no run names yet, are left alone.
+            snapshots, documents = await _texts_in_use(store, tx)
+            await store.archive.remove_sessions(tx, old)
+            kept_snapshots, kept_documents = await _texts_in_use(store, tx)
+            await store.archive.remove_texts(tx, snapshots - kept_snapshots, documents - kept_documents)
+        return Pruned(sessions=len(old), runs=sum(old.values()), dry_run=dry_run)
+
+    await expire_overdue(store)
+    return await store.writer.write(change)
+
+
+async def _texts_in_use(store: Store, tx: Transaction) -> tuple[set[str], set[str]]:
+    tables, lists, documents = await store.archive.in_use(tx)
+    for body in await store.archive.bodies(tx, lists):
+        documents.update(json.loads(body)["documents"].values())
+    return tables | lists, documents
