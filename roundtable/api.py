@@ -312,7 +312,7 @@ class Roundtable:
         async with self._open() as driver:
             if found := await reading_back.find_batch(driver.services, name):
                 rows, vote = await reading_back.rows_of(driver.services, *found, expected_column)
-                return batch_report(found[0], rows, vote, format)
+                return await asyncio.to_thread(batch_report, found[0], rows, vote, format)
         try:
             run = await self.get(name)
         except NotFoundError:

@@ -22,6 +22,15 @@ def _insert(table: Table) -> Insert:
     return table.insert()
 
 
+def check_columns(rows: Mapping[str, Sequence[Row]]) -> None:
+    """Raises ValueError if a row from outside lacks a column that a run's own rows have."""
+    for name, table in {**_OF_RUN, "participants": schema.participants}.items():
+        wanted = {column.name for column in table.c if not column.name.endswith("pk")}
+        for row in rows[name]:
+            if lacking := wanted - row.keys():
+                raise ValueError(f"one of its {name} has no {min(lacking)}")
+
+
 class Archive(Repository):
     async def rows_of(self, tx: Transaction, run_pk: int, session_pk: int) -> dict[str, list[Row]]:
         """A run's journal, pauses and events, as one transaction sees them."""

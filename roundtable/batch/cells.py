@@ -12,6 +12,8 @@ COLUMNS = (
 )
 # Typed into rt_reply, it goes on with the assumption.
 ASSUME = "assume"
+# Put before a reply whose question has closed.
+UNUSED = "(not used)"
 
 
 def data_columns(schema: Mapping[str, Any] | None, taken: Iterable[str]) -> dict[str, str | None]:

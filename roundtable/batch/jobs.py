@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from roundtable.batch.cells import ASSUME, question_text, shown_pause
+from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.plan import Plan
 from roundtable.batch.slots import Slot, Standing, merged
 from roundtable.domain.errors import ConflictError, InvalidInputError
@@ -38,7 +38,7 @@ def job_for(plan: Plan, slot: Slot) -> Job | None:
         return Job.LAUNCH
     if run.status == "failed":
         return Job.GO_ON if request.retry_failed or not_its_fault else None
-    has_answer = bool(slot.reply and run.pauses) or any(_higher_cap(plan, pause) for pause in run.pauses)
+    has_answer = slot.has_reply or any(_higher_cap(plan, pause) for pause in run.pauses)
     return Job.GO_ON if run.status in WORKING or has_answer else None
 
 
@@ -83,12 +83,8 @@ async def _answer_pauses(driver: Driver, plan: Plan, slot: Slot, run: Standing) 
     for pause in run.pauses:
         if caps := _higher_cap(plan, pause):
             await _answer(driver, pause, None, "accept", caps)
-    if not (slot.reply and run.pauses):
-        return
-    pause = shown_pause(run.pauses)
-    # A reply belongs to the question that stood beside it, so it can never fill a later one.
-    if pause.kind == "clarification" and slot.replied_to.split() == question_text(pause).split():
-        declines = slot.reply.casefold() == ASSUME
+    if slot.has_reply:
+        pause, declines = shown_pause(run.pauses), slot.reply.casefold() == ASSUME
         if await _answer(
             driver, pause, None if declines else slot.reply, "decline" if declines else "accept", None
         ):

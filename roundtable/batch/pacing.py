@@ -1,10 +1,11 @@
 """When a batch may start another row: while its cap lets the rows in flight finish, and no fault stops it."""
 
-from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS
+from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, Job
 from roundtable.batch.slots import Standing
 from roundtable.domain.runs import RunError, Usage
 from roundtable.runtime.batches import Account
 from roundtable.runtime.ledger import Amount, Ledger
+from roundtable.workflow.state import BUDGET
 
 LIKELY_FAULTS_IN_A_ROW = 5
 # Any one error, this many times before a row has got anywhere, is no accident either.
@@ -37,16 +38,22 @@ class Pacer:
         if run.status == "succeeded":
             self._dearest = _amount(run.usage).at_least(self._dearest or Amount())
 
+    def heed_cap(self, run: Standing) -> None:
+        if any(pause.cap == "batch" for pause in run.pauses):
+            self.stopped = self.stopped or RunError(
+                code=BUDGET, message="The batch reached its cap. A higher one goes on from here."
+            )
+
+    def allows(self, job: Job) -> bool:
+        """At the cap, rows that have begun may still spend what is left."""
+        return not self.stopped or (self.stopped.code == BUDGET and job is Job.GO_ON)
+
     def note(self, run: Standing, before: Usage) -> None:
         """A row is through, for now."""
         self._spent += _amount(run.usage) + _amount(before) * -1
         self._through += 1
         self.learn(run)
-        for pause in run.pauses:
-            if pause.cap == "batch":
-                self.stopped = RunError(
-                    code="budget", message="The batch reached its cap. A higher one goes on from here."
-                )
+        self.heed_cap(run)
         fault = run.error and (run.error.code if run.error.code in LIKELY_FAULTS else run.error.message)
         self._streak = self._streak + 1 if fault and fault == self._last_fault else bool(fault)
         self._last_fault = fault or None

@@ -55,9 +55,13 @@ class _Runner:
         self._in_flight = 0
         self._one_ended, self._all_ended = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
+        busy = {slot for slot, _ in jobs}
         for slot in plan.slots:
             if slot.run:
                 self._pacer.learn(slot.run)
+        for slot in plan.in_reach:
+            if slot.run and slot not in busy:
+                self._pacer.heed_cap(slot.run)
 
     async def run(self) -> BatchSummary:
         try:
@@ -77,13 +81,8 @@ class _Runner:
 
     async def _start_rows(self, group: asyncio.TaskGroup) -> None:
         pacer, concurrency = self._pacer, self._plan.request.concurrency
-        while self._in_flight or (self._waiting and not pacer.stopped):
-            if (
-                self._waiting
-                and not pacer.stopped
-                and self._in_flight < concurrency
-                and pacer.has_room(self._in_flight)
-            ):
+        while (has_next := self._waiting and pacer.allows(self._waiting[0][1])) or self._in_flight:
+            if has_next and self._in_flight < concurrency and pacer.has_room(self._in_flight):
                 self._in_flight += 1
                 group.create_task(self._work(*self._waiting.popleft()))
             else:

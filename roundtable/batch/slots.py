@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roundtable.batch.cells import cells_of
+from roundtable.batch.cells import UNUSED, cells_of, question_text, shown_pause
 from roundtable.batch.sheets.sheet import Cell, Row, Sheet, text_of
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidInputError, SetupError
@@ -65,11 +65,23 @@ class Slot:
             return "running"
         return "failed" if self.error else self.run.status if self.run else "pending"
 
+    @property
+    def has_reply(self) -> bool:
+        """A reply belongs to the question that stood beside it, so it can never fill a later one."""
+        if not (self.reply and self.run and self.run.pauses) or self.reply.startswith(UNUSED):
+            return False
+        pause = shown_pause(self.run.pauses)
+        return pause.kind == "clarification" and self.replied_to.split() == question_text(pause).split()
+
+    @property
+    def has_stray_reply(self) -> bool:
+        return bool(self.reply) and not self.has_reply and not self.reply.startswith(UNUSED)
+
     def cells(self) -> dict[str, Cell]:
         ours: dict[str, Cell] = {
             **(self.run.cells if self.run else {}),
             "rt_status": self.status,
-            "rt_reply": self.reply,
+            "rt_reply": f"{UNUSED} {self.reply}" if self.has_stray_reply else self.reply,
         }
         if self.error:
             ours["rt_error"] = f"{self.error.code}: {self.error.message}"

@@ -35,12 +35,10 @@ def summarise(plan: Plan, *, to_do: int, done_now: int = 0, seconds: float = 0) 
 
 
 def unused_replies(plan: Plan) -> list[str]:
-    if not (rows := [str(slot.row.number) for slot in plan.in_reach if slot.reply]):
+    if not (rows := [str(slot.row.number) for slot in plan.slots if slot.has_stray_reply]):
         return []
     named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
-    return [
-        f"The reply to input row {named} was not used, and stays in its cell. It may be to a question that has closed."
-    ]
+    return [f"The reply to input row {named} was not used, since no question that it can answer is open."]
 
 
 def _total(usages: Sequence[Usage]) -> Usage:

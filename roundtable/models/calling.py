@@ -81,7 +81,7 @@ class Caller:
                 continue
             if failures:
                 notes += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
-            return Answered(request, reply, endpoint.name, usage_of(request, reply, endpoint.config), notes)
+            return Answered(request, reply, endpoint.name, usage_of(request, reply, endpoint), notes)
         raise ModelError(" Then ".join(error.message for error in failures), code=failures[0].code)
 
     async def _fitting(

@@ -1,8 +1,9 @@
 """What a call used and cost."""
 
 from roundtable.domain.runs import Usage
-from roundtable.domain.table import ModelConfig
+from roundtable.models.pricing import price_of
 from roundtable.models.protocol import ModelRequest, Reply
+from roundtable.models.roster import Endpoint
 
 
 def estimate_tokens(text: str) -> int:
@@ -14,15 +15,15 @@ def estimate_prompt(request: ModelRequest) -> int:
     return sum(estimate_tokens(message.content) for message in request.messages)
 
 
-def usage_of(request: ModelRequest, reply: Reply, config: ModelConfig) -> Usage:
-    """The table's price wins over the provider's. With neither, the cost is unknown, not zero."""
+def usage_of(request: ModelRequest, reply: Reply, endpoint: Endpoint) -> Usage:
+    """The table's price wins over the reply's cost, and that over a price list. With none, it is unknown, not zero."""
     read = estimate_prompt(request) if reply.input_tokens is None else reply.input_tokens
     written = estimate_tokens(reply.text) if reply.output_tokens is None else reply.output_tokens
-    price = config.price
+    is_told = reply.cost_usd is not None and not endpoint.config.price
     return Usage(
         model_calls=1,
         input_tokens=read,
         output_tokens=written,
-        cost_usd=price.of(read, written) if price else reply.cost_usd,
+        cost_usd=reply.cost_usd if is_told else price_of(endpoint, read, written),
         estimated=reply.input_tokens is None or reply.output_tokens is None,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from roundtable.domain.errors import ConflictError, InvalidInputError
+from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.admission import enter_session, session_fields
@@ -19,6 +19,7 @@ from roundtable.runtime.sources import SourceList
 from roundtable.runtime.views import run_view
 from roundtable.tools.sources.documents import Document
 from roundtable_store import SessionRow, Store
+from roundtable_store.archive import check_columns
 from roundtable_store.ids import new_pk
 from roundtable_store.journal import Entry
 from roundtable_store.pauses import PauseRow
@@ -72,7 +73,7 @@ async def import_run(services: Services, document: Any) -> RunRow:
         raise ConflictError(message, code="unsupported_version")
     try:
         arrival = _Arrival(document)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, StorageError) as error:
         raise InvalidInputError(
             f"This export is damaged: {type(error).__name__}: {excerpt(str(error), 200)}"
         ) from None
@@ -135,6 +136,7 @@ class _Arrival:
         if self._checkpoint is not None:
             for draft in restore(row, self._checkpoint).drafts.values():
                 entries.shown(journal[draft.key])
+        check_columns(self._parts)
         self._numbers = sorted(int(event["seq"]) for event in self._parts["events"])
 
     async def store(self, store: Store, tx: Transaction, session: SessionRow | None) -> int:
