@@ -13,13 +13,25 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import answering, driving, reading, tables
+from roundtable.cli.commands import (
+    answering,
+    batches,
+    driving,
+    inbox,
+    keeping,
+    reading,
+    reporting,
+    revisiting,
+    tables,
+)
 from roundtable.cli.output import Output
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 
 COMMANDS: list[Callable[..., Any]] = [
     driving.run,
+    batches.batch,
+    inbox.inbox,
     answering.answer,
     answering.approve,
     answering.reject,
@@ -27,8 +39,15 @@ COMMANDS: list[Callable[..., Any]] = [
     driving.cancel,
     reading.show,
     reading.runs,
+    batches.batches,
     reading.events,
-    reading.inbox,
+    reporting.report,
+    revisiting.interject,
+    revisiting.fork,
+    revisiting.replay,
+    keeping.export,
+    keeping.import_,
+    keeping.prune,
     tables.init,
     tables.check,
     tables.prompts,

@@ -1,6 +1,7 @@
 """Options whose text has a form of its own."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,12 @@ def json_value(option: str, text: str | None) -> Any:
         raise InvalidInputError(
             f'{option} takes JSON, such as \'{{"name": "Ada"}}\', and this is none: {error}.'
         ) from None
+
+
+def days(option: str, text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:d|days?)?", text.strip().lower())):
+        raise InvalidInputError(f"{option} takes days, such as 30 or 30d, not '{excerpt(text, 80)}'.")
+    return float(found[1])
 
 
 def expected_file(text: str) -> dict[str, str]:

@@ -40,6 +40,10 @@ class Channel:
             file=stream, force_terminal=self.is_terminal, markup=False, emoji=False, highlight=False
         )
 
+    @property
+    def can_redraw(self) -> bool:
+        return self.is_terminal and not self.console.is_dumb_terminal
+
     def print(self, *blocks: RenderableType) -> None:
         """Each block on its own lines: laid out for a terminal, and plain for anything else."""
         for block in blocks:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import cast
 
 import roundtable
-from roundtable.cli import keyboard, status
+from roundtable.cli import status
 from roundtable.cli.asking import ask
 from roundtable.cli.hints import Hints
 from roundtable.cli.output import Output
@@ -16,6 +16,8 @@ from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import SetupError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Run
+
+KEPT = "The run is kept, with its finished turns."
 
 _POLL_SECONDS = 0.2
 _EXIT = {"succeeded": status.DONE, "waiting_input": status.WAITING}
@@ -55,11 +57,10 @@ async def drive(
 
 
 async def _work(rt: "roundtable.Roundtable", run: Run, out: Output) -> Run:
-    can_ask = out.stderr.is_terminal and keyboard.is_attended() and not out.as_json
     while True:
         if run.status in WORKING:
             await _watch(rt, run, out)
-        elif not (run.pauses and can_ask and await ask(rt, run.pauses[0], out)):
+        elif not (run.pauses and out.can_ask and await ask(rt, run.pauses[0], out)):
             return run
         run = await rt.get(run.id)
 

@@ -27,10 +27,12 @@ class Hint:
 class Hints:
     db: str | None = None
     app: str | None = None
+    # More options for every command.
+    also: tuple[str, ...] = ()
 
     def to(self, purpose: str, *words: str) -> Hint:
         shared = [*option("--db", self.db), *option("--app", self.app)]
-        return Hint(purpose, shlex.join([*_program(), *words, *shared]))
+        return Hint(purpose, shlex.join([*_program(), *words, *self.also, *shared]))
 
 
 def option(name: str, *values: str | None) -> list[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import roundtable
 from roundtable.cli.factory import load_app
@@ -22,9 +23,7 @@ async def opened(
     options: Options, out: Output, *, create: bool = False
 ) -> AsyncIterator["roundtable.Roundtable"]:
     async with unopened(options) as rt:
-        file = _file(rt._db)
-        # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
-        if not create and file and not os.path.exists(file):  # noqa: ASYNC240, PTH110
+        if not create and (file := _missing(rt)):
             raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
         try:
             async with rt:
@@ -32,6 +31,17 @@ async def opened(
         except NotFoundError:
             out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
             raise
+
+
+@asynccontextmanager
+async def rehearsing(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
+    """For a dry run. Where there is no database, an empty one stands in, and is removed."""
+    with TemporaryDirectory() as folder:
+        async with unopened(options) as rt:
+            if _missing(rt):
+                rt._db = Path(folder, "empty.db")
+            async with rt:
+                yield rt
 
 
 @asynccontextmanager
@@ -56,6 +66,13 @@ async def unopened(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
 
 def hints_for(options: Options) -> Hints:
     return Hints(options.chosen_db, options.app)
+
+
+def _missing(rt: "roundtable.Roundtable") -> Path | None:
+    """The database's file, if there is none yet."""
+    file = _file(rt._db)
+    # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
+    return file if file and not os.path.exists(file) else None  # noqa: PTH110
 
 
 def _file(db: str | os.PathLike[str]) -> Path | None:

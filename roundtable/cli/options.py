@@ -12,6 +12,10 @@ _COMMON = Group("Common options", sort_key=1)
 
 Out = Annotated[Output, Parameter(parse=False)]
 Prose = Parameter(allow_leading_hyphen=True)
+Id = Annotated[str | None, Parameter(metavar="ID")]
+BatchName = Annotated[str | None, Parameter(metavar="NAME")]
+TableName = Annotated[str | None, Parameter(metavar="FILE|NAME")]
+OutFile = Annotated[str | None, Prose, Parameter(name="--out", metavar="FILE")]
 Model = Annotated[
     str | None,
     Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-6-luna."),

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 from rich.console import RenderableType
 
+from roundtable.cli import keyboard
 from roundtable.cli.channel import Channel
 from roundtable.cli.hints import Hint
 from roundtable.cli.text import safe, styled
@@ -28,6 +29,10 @@ class Output:
         # What to tell the user if the command ends early, by a refusal or a signal.
         self.way_on: Hint | None = None
         self._has_document = False
+
+    @property
+    def can_ask(self) -> bool:
+        return self.stderr.is_terminal and keyboard.is_attended() and not self.as_json
 
     def result(self, document: Document, *blocks: RenderableType) -> None:
         """The document under --json, and otherwise the blocks."""

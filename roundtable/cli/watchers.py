@@ -25,8 +25,7 @@ _DRAWN = {"round.started", "turn.completed", "turn.failed", "tool.started", "too
 
 
 def watcher_for(out: Output) -> "Watcher":
-    is_live = out.stderr.is_terminal and not out.stderr.console.is_dumb_terminal
-    return LiveWatcher(out) if is_live else Watcher(out)
+    return LiveWatcher(out) if out.stderr.can_redraw else Watcher(out)
 
 
 class Watcher:

@@ -3,14 +3,16 @@
 import asyncio
 import json
 import os
+import re
 from pathlib import Path
 
 from roundtable import Roundtable, ToolContext, tool
-from roundtable.testing import ToolCall
-from tests.support.panel import Panel, using
+from roundtable.testing import FunctionModel, Reply, ToolCall
+from tests.support.panel import ASK, DISPATCH, Panel, prompt, says, using
 
 SHARED = f"{__name__}:shared"
 FROM_FILE = f"{__name__}:from_file"
+CLERK = f"{__name__}:clerk"
 
 panel = None
 
@@ -41,6 +43,40 @@ def from_file(db):
     scripts = json.loads(Path("script.json").read_text())
     playing = Panel(**{agent: _playing(reply) for agent, reply in scripts.items()})
     return Roundtable(db, models={"main": playing}, tools=[die_once])
+
+
+def clerk(db):
+    """Does as each task says, and logs the calls that it finishes in calls.log."""
+
+    async def reply(request):
+        task = re.search(r"<task>\n(.*?)\n</task>", prompt(request), re.DOTALL)[1]
+        if request.agent_id == "manager":
+            asks = "vague" in task and "<clarification>" not in prompt(request)
+            text = json.dumps(ASK if asks else DISPATCH)
+        else:
+            text = await _clerks_answer(task, prompt(request))
+        _log(f"{request.agent_id} {task}")
+        return Reply(text, output_tokens=10)
+
+    return Roundtable(db, models={"main": FunctionModel(reply)})
+
+
+async def _clerks_answer(task, briefing):
+    if not _is_mended() and "poison" in task:
+        raise RuntimeError("Cannot read it")
+    if not _is_mended() and "stuck" in task:
+        _log("stuck")
+        await asyncio.Event().wait()
+    return says(1999 if "In 1999" in briefing else len(task))
+
+
+def _is_mended():
+    return Path("mended").exists()
+
+
+def _log(line):
+    with Path("calls.log").open("a") as log:
+        log.write(f"{line}\n")
 
 
 def _playing(reply):

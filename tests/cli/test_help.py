@@ -18,11 +18,11 @@ PROVIDERS = {"pydantic_ai", "openai", "xllamacpp"}
 
 def reference():
     sections = []
-    for command in COMMANDS:
+    for name in (command.__name__.removesuffix("_") for command in COMMANDS):
         console = Console(file=io.StringIO(), width=100, force_terminal=False)
-        app.help_print([command.__name__], console=console)
+        app.help_print([name], console=console)
         text = re.sub(r" +\n", "\n", console.file.getvalue()).strip()
-        sections.append(f"\n### {command.__name__}\n\n```text\n{text}\n```\n")
+        sections.append(f"\n### {name}\n\n```text\n{text}\n```\n")
     return "".join(sections)
 
 

@@ -8,7 +8,7 @@ from tests.cli.apps import SHARED
 from tests.support.panel import ASK, DISPATCH
 
 
-@pytest.mark.parametrize("command", ["runs", "inbox"])
+@pytest.mark.parametrize("command", ["runs", "inbox", "batches"])
 def test_without_a_database_a_list_is_empty(cli, command):
     plain, as_json = cli(command), cli(command, "--json", "--db", "sqlite:///new/x.db")
     assert (plain.status, as_json.status, as_json.json) == (0, 0, [])
@@ -69,7 +69,7 @@ def test_runs_filters_and_pages(cli, run, panel):
 
 
 def test_the_inbox_has_the_command_that_answers_each_question(cli, run, panel):
-    panel.scripts["manager"] = [ASK, ASK, DISPATCH]
+    panel.scripts["manager"] = [ASK, ASK | {"question": "Which month?"}, DISPATCH]
     run("first")
     run("second")
     assert [pause["task"] for pause in cli(*cli("inbox", "--limit", "1").words("inbox"), "--json").json] == [

@@ -1,22 +1,24 @@
 """Commands that close a pause, and then drive its run on."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import roundtable
+from roundtable.cli import status
 from roundtable.cli.arguments import json_value
+from roundtable.cli.bulk import Answers, group_of
+from roundtable.cli.dialogues.prompting import Reply
 from roundtable.cli.following import drive
 from roundtable.cli.opening import hints_for, opened
-from roundtable.cli.options import DEFAULTS, Options, Out, Prose, repeatable
+from roundtable.cli.options import DEFAULTS, BatchName, Options, Out, Prose, repeatable
 from roundtable.cli.output import Output
-from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from roundtable.domain.runs import Pause, ProposedCall, Receipt, Run
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError
+from roundtable.domain.runs import ProposedCall, Receipt, Run
 
 Reason = Annotated[str, Prose, Parameter(metavar="TEXT")]
-
-_PAGE = 500
 
 
 async def answer(
@@ -26,6 +28,8 @@ async def answer(
     *,
     data: Annotated[str | None, Parameter(metavar="JSON")] = None,
     decline: bool = False,
+    whole_group: Annotated[bool, Parameter(name="--all")] = False,
+    batch: BatchName = None,
     options: Options = DEFAULTS,
     out: Out,
 ) -> int:
@@ -36,15 +40,23 @@ async def answer(
         text: Your answer. A request to visit a page needs none, unless it is a login.
         data: The fields of a form, as a JSON object.
         decline: Give no answer, and go on with the assumption, or without.
+        whole_group: Answer every open question that asks the same. The answers are only stored.
+        batch: With --all, only those of this batch.
     """
     if decline and (text is not None or data is not None):
         raise InvalidInputError("Give either your answer, or --decline to go on without one.")
-    fields = json_value("--data", data)
-
-    async def reply(rt: "roundtable.Roundtable") -> Receipt:
-        return await rt.answer(pause, text, action="decline" if decline else "accept", data=fields)
-
-    return await _go_on(pause, reply, options, out, kept="Your answer is stored.")
+    if batch is not None and not whole_group:
+        raise InvalidInputError("--batch limits --all. Give both, or neither.")
+    reply: Reply = {
+        "text": text,
+        "action": "decline" if decline else "accept",
+        "data": json_value("--data", data),
+    }
+    if whole_group:
+        return await _answer_group(pause, reply, batch, options, out)
+    return await _go_on(
+        pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored."
+    )
 
 
 async def approve(
@@ -80,6 +92,18 @@ async def reject(pause: str, /, *, reason: Reason = "", options: Options = DEFAU
     return await _decide(pause, lambda calls: [], reason, options, out)
 
 
+async def _answer_group(pause_id: str, reply: Reply, batch: str | None, options: Options, out: Output) -> int:
+    hints = hints_for(options)
+    async with opened(options, out) as rt:
+        out.way_on = hints.to("To see the open questions", "inbox")
+        group, answers = await group_of(rt, pause_id, batch), Answers(rt, out)
+        if group.pauses[0].calls:
+            raise InvalidInputError("Tool calls are decided one question at a time. Use approve or reject.")
+        await answers.give(group.pauses, reply)
+    answers.tell(hints)
+    return status.DONE
+
+
 async def _decide(
     pause_id: str,
     approved: Callable[[Sequence[ProposedCall]], list[str]],
@@ -88,10 +112,8 @@ async def _decide(
     out: Output,
 ) -> int:
     async def reply(rt: "roundtable.Roundtable") -> Receipt:
-        pause = await _find(rt, pause_id)
-        calls = pause.calls if pause else []
-        chosen = approved(calls) if calls else []
-        # The library judges the id as it was given: it may be unknown, ambiguous or of a pause with no calls.
+        calls = (await rt.pause(pause_id)).calls
+        chosen = approved(calls) if calls else []  # The library refuses a pause with no calls.
         return await rt.decide(
             pause_id,
             [
@@ -125,24 +147,13 @@ async def _go_on(
             )
             raise
         except InvalidInputError:
-            if pause := await _find(rt, pause_id):
-                out.way_on = hints.to("To see the question, and how to answer it", "show", pause.run_id)
+            with suppress(RoundtableError):  # The id itself may be what is wrong.
+                run_id = (await rt.pause(pause_id)).run_id
+                out.way_on = hints.to("To see the question, and how to answer it", "show", run_id)
             raise
 
     async with opened(options, out) as rt:
         return await drive(rt, store(), out, hints, kept=kept)
-
-
-async def _find(rt: "roundtable.Roundtable", prefix: str) -> Pause | None:
-    """Open pauses are looked through first, since they are few."""
-    for status in ("open", None) if prefix.strip() else ():
-        after = None
-        while page := await rt.pauses(status=status, limit=_PAGE, after=after):
-            for pause in page:
-                if pause.id.startswith(prefix.strip()):
-                    return pause
-            after = page[-1].id
-    return None
 
 
 def _call_id(prefix: str, calls: Sequence[ProposedCall]) -> str:

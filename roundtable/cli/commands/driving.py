@@ -8,9 +8,9 @@ from cyclopts import Group, Parameter
 import roundtable
 from roundtable.cli import keyboard, status
 from roundtable.cli.arguments import expected_file, json_value
-from roundtable.cli.following import drive
+from roundtable.cli.following import KEPT, drive
 from roundtable.cli.opening import NoDatabaseError, hints_for, opened
-from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, repeatable
+from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.wording import count
@@ -20,7 +20,6 @@ from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import excerpt
 
 _WORK = Parameter(group=Group("Sources and tools", sort_key=0))
-_KEPT = "The run is kept, with its finished turns."
 _RESUMABLE = {
     "queued": "was interrupted",
     "running": "has not finished",
@@ -33,11 +32,13 @@ async def run(
     task: Annotated[str, Prose],
     /,
     *,
-    table: Annotated[str | None, Parameter(metavar="FILE|NAME")] = None,
+    table: TableName = None,
     model: Model = None,
     request_id: Annotated[str | None, Parameter(metavar="ID")] = None,
     session: Annotated[str | None, Parameter(metavar="ID")] = None,
     force_panel: bool = False,
+    max_cost: Annotated[float | None, Parameter(metavar="USD")] = None,
+    max_tokens: Annotated[int | None, Parameter(metavar="N")] = None,
     source: Annotated[list[str] | None, repeatable("PATH"), _WORK] = None,
     workspace: Annotated[str | None, Parameter(metavar="DIR"), _WORK] = None,
     expect_file: Annotated[list[str] | None, repeatable("PATH[::TEXT]"), _WORK] = None,
@@ -55,6 +56,8 @@ async def run(
         request_id: Your name for this request. Repeating it gives the same run, and costs nothing more.
         session: Ask a follow-up in this session.
         force_panel: Seat everyone, even if the manager could answer alone.
+        max_cost: Stop and ask before the run could cost more than this.
+        max_tokens: The same in tokens, for models with no known price.
         source: A file, folder or URL to search and quote. It may be repeated.
         workspace: The folder in which seats read and write files and run commands.
         expect_file: Fail unless the workspace has this file in the end, with TEXT in it. It may be repeated.
@@ -76,6 +79,8 @@ async def run(
                 request_id=request_id,
                 session_id=session,
                 force_panel=force_panel,
+                max_cost_usd=max_cost,
+                max_total_tokens=max_tokens,
                 sources=source,
                 workspace=workspace,
                 expected_files=[expected_file(text) for text in expect_file or ()],
@@ -88,7 +93,7 @@ async def run(
 
     async with opened(options, out, create=session is None) as rt:
         try:
-            return await drive(rt, start(), out, hints_for(options), kept=_KEPT, slow=bool(source))
+            return await drive(rt, start(), out, hints_for(options), kept=KEPT, slow=bool(source))
         except ConflictError as error:
             if error.code in ("session_busy", "pause_pending"):
                 for active in await rt.runs(session_id=session, status=[*WORKING, "waiting_input"], limit=1):
@@ -105,7 +110,7 @@ async def resume(run: str | None = None, /, *, options: Options = DEFAULTS, out:
     try:
         async with opened(options, out) as rt:
             run_id = await _latest_unfinished(rt, out) if run is None else run
-            return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=_KEPT)
+            return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=KEPT)
     except NoDatabaseError as error:
         raise NotFoundError(f"There is nothing to resume. {error.message}") from None
 

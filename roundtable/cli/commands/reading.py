@@ -9,17 +9,16 @@ from roundtable.cli import status as exit_status
 from roundtable.cli.following import closing, stored_as_they_come
 from roundtable.cli.hints import option
 from roundtable.cli.opening import NoDatabaseError, hints_for, opened
-from roundtable.cli.options import DEFAULTS, Options, Out
+from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
 from roundtable.cli.text import styled
 from roundtable.cli.views import listings
 from roundtable.cli.views.narration import log_line
 from roundtable.cli.views.outcome import follow_up, heading, outcome
 from roundtable.domain import limits
 from roundtable.domain.events import Event
-from roundtable.domain.runs import WORKING, Pause, Run, RunStatus
+from roundtable.domain.runs import WORKING, Run, RunStatus
 from roundtable.domain.text import excerpt
 
-Id = Annotated[str | None, Parameter(metavar="ID")]
 Limit = Annotated[
     int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))
 ]
@@ -58,6 +57,7 @@ def _is_the_answer(event: Event) -> bool:
 async def runs(
     *,
     status: Annotated[list[RunStatus] | None, Parameter(metavar="STATUS")] = None,
+    batch: BatchName = None,
     session: Id = None,
     user: Id = None,
     request_id: Id = None,
@@ -70,6 +70,7 @@ async def runs(
 
     Args:
         status: Only runs with this status. It may be repeated.
+        batch: Only runs of this batch.
         session: Only runs of this session.
         user: Only runs of this user.
         request_id: Only runs with this request id.
@@ -81,6 +82,7 @@ async def runs(
         async with opened(options, out) as rt:
             found = await rt.runs(
                 status=status,
+                batch=batch,
                 session_id=session,
                 user_id=user,
                 request_id=request_id,
@@ -90,6 +92,7 @@ async def runs(
     page, width = found[:limit], out.stdout.console.width if out.stdout.is_terminal else None
     filters = [
         *option("--status", *status or ()),
+        *option("--batch", batch),
         *option("--session", session),
         *option("--user", user),
         *option("--request-id", request_id),
@@ -132,29 +135,4 @@ async def events(
                 else:
                     out.stdout.print(log_line(event))
     out.result(seen)
-    return exit_status.DONE
-
-
-async def inbox(
-    *, user: Id = None, limit: Limit = 100, after: Id = None, options: Options = DEFAULTS, out: Out
-) -> int:
-    """List the open questions, the oldest first, and how to answer each.
-
-    Args:
-        user: Only questions for this user.
-        limit: The most questions to list.
-        after: Start after this question, the last of the page before.
-    """
-    found: list[Pause] = []
-    with suppress(NoDatabaseError):
-        async with opened(options, out) as rt:
-            found = await rt.pauses(user_id=user, limit=limit + 1, after=after)
-    page, hints = found[:limit], hints_for(options)
-    out.result(page, *(listings.questions(page, hints) if page else [styled("There are no open questions.")]))
-    if len(found) > limit:
-        out.note(
-            hints.to(
-                "For more", "inbox", *option("--user", user), "--limit", str(limit), "--after", page[-1].id
-            )
-        )
     return exit_status.DONE

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from roundtable.cli.dialogues.approving import rule_on_calls
+from roundtable.cli.dialogues.budgeting import raise_cap
 from roundtable.cli.dialogues.clarifying import clarify
 from roundtable.cli.dialogues.eliciting import elicit
 from roundtable.cli.dialogues.prompting import Reply
@@ -14,4 +15,5 @@ DIALOGUES: dict[PauseKind, Callable[[Pause, Output], Awaitable[Reply]]] = {
     "approval": rule_on_calls,
     "unknown_outcome": rule_on_calls,
     "elicitation": elicit,
+    "budget": raise_cap,
 }

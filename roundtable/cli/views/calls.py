@@ -72,7 +72,11 @@ def glimpse(call: Mapping[str, Any]) -> str:
 def ending(call: Mapping[str, Any]) -> str:
     """How a call went, from the data of its `tool.completed`."""
     said = excerpt(call["result"][: 4 * _GLIMPSE_CHARS], _GLIMPSE_CHARS)
-    return f"{call['status']}: {said}" if said else str(call["status"])
+    return f"{call_status(call)}: {said}" if said else call_status(call)
+
+
+def call_status(call: Mapping[str, Any]) -> str:
+    return "outcome unknown" if call["status"] == "unknown" else str(call["status"])
 
 
 def _diff(diff: str | None) -> Iterator[RenderableType]:

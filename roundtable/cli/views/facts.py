@@ -12,6 +12,7 @@ _STYLES = {
     "Absent": "yellow",
     "Warning": "yellow",
     "Blocked": "yellow",
+    "Stopped": "bold yellow",
     "UNVERIFIED": "red",
     "Usage": "dim",
 }

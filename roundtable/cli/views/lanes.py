@@ -76,7 +76,9 @@ class Lane:
         elif data["status"] == "ok":
             self.deeds.setdefault(data["call_id"], Deed("done", who + data["tool"])).state = "done"
         else:
-            self.deeds[data["call_id"]] = Deed("absent", f"{who}{data['tool']} {ending(data)}")
+            # A call in doubt may have taken effect, so it must not look like one that failed.
+            state: State = "paused" if data["status"] == "unknown" else "absent"
+            self.deeds[data["call_id"]] = Deed(state, f"{who}{data['tool']} {ending(data)}")
 
     def _take_inner(self, event: Event) -> None:
         data, who = event.data, _inner_name(event)

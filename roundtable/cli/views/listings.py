@@ -1,4 +1,4 @@
-"""Many things at once: runs, open questions, and a run's turns."""
+"""Many things at once: runs, and a run's turns."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,23 +6,20 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from roundtable.cli.hints import Hints
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.calls import arguments
+from roundtable.cli.views.calls import arguments, call_status
 from roundtable.cli.views.narration import narrate
-from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.prose import prose
-from roundtable.cli.views.wording import STATUS_STYLES, cost, local_time, speaker, stage_title
+from roundtable.cli.views.wording import SHORT_ID, STATUS_STYLES, cost, local_time, speaker, stage_title
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Pause, Run
+from roundtable.domain.runs import Run
 from roundtable.domain.text import excerpt
 
-_SHORT_ID = 8
 # The columns that a narrow terminal goes without, and the width from which each is shown.
 _OPTIONAL = {"STARTED": 70, "TABLE": 90, "COST": 100}
 _ASIDES = (
     *("intent.routed", "direct.skipped", "clarification.required", "approval.required", "pause.answered"),
-    *("turn.failed", "validation.passed", "validation.failed"),
+    *("turn.failed", "validation.passed", "validation.failed", "run.interjected"),
 )
 _RESULT_CHARS = 600
 
@@ -30,7 +27,7 @@ _RESULT_CHARS = 600
 def run_table(runs: Sequence[Run], width: int | None) -> Table:
     """`width` is the terminal's, or None where there is no limit."""
     columns = {
-        "RUN": [one_line(run.id[:_SHORT_ID] if width else run.id, "cyan") for run in runs],
+        "RUN": [one_line(run.id[:SHORT_ID] if width else run.id, "cyan") for run in runs],
         "STATUS": [one_line(run.status, STATUS_STYLES.get(run.status, "")) for run in runs],
         "STARTED": [one_line(local_time(run.created_at), "dim") for run in runs],
         "TABLE": [one_line(excerpt(run.table, 16)) for run in runs],
@@ -46,17 +43,6 @@ def run_table(runs: Sequence[Run], width: int | None) -> Table:
     return table
 
 
-def questions(pauses: Iterable[Pause], hints: Hints) -> Iterator[RenderableType]:
-    for number, pause in enumerate(pauses):
-        if number:
-            yield ""
-        yield one_line(
-            f"Run {pause.run_id[:_SHORT_ID]}, {local_time(pause.created_at)}: {excerpt(pause.task, 120)}",
-            "dim",
-        )
-        yield open_question(pause, hints)
-
-
 def turns(events: Iterable[Event], *, rendered: bool) -> Iterator[RenderableType]:
     for event in events:
         data, who = event.data, speaker(event.scope, event.agent_id)
@@ -70,7 +56,7 @@ def turns(events: Iterable[Event], *, rendered: bool) -> Iterator[RenderableType
             yield styled((who, "bold"), " calls ", (data["tool"], "cyan"), (f"  {data['call_id']}", "dim"))
             yield from (*arguments(data["arguments"]), "")
         elif event.type == "tool.completed":
-            status = (data["status"], "green" if data["status"] == "ok" else "yellow")
+            status = (call_status(data), "green" if data["status"] == "ok" else "yellow")
             yield styled((who, "bold"), f" {data['tool']}: ", status, (f"  {data['call_id']}", "dim"))
             yield from (
                 Padding(styled(excerpt(data["result"], _RESULT_CHARS)), (0, 0, 0, 2), expand=False),

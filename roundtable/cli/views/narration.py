@@ -81,6 +81,7 @@ def _answered(data: Data) -> str:
 _LINES: dict[str, Callable[[Data], str]] = {
     "run.queued": lambda data: f"Queued for the table {data['table']}.",
     "run.recovered": lambda data: "Going on from where the run stopped.",
+    "run.interjected": lambda data: f"A note for the manager: {data['text']}",
     "run.failed": lambda data: f"{data['code']}: {data['message']}",
     "intent.routed": _routed,
     "direct.skipped": _not_direct,

@@ -22,6 +22,7 @@ _STOPS = {
     "finished": "the manager saw no need for another round",
     "stalled": "no seat changed its position",
     "max_rounds": "the last round was reached",
+    "budget": "the cap was reached, so it answered with what had been paid for",
 }
 # Failures that a user is likely to fix by editing the table.
 _OF_THE_TABLE = ("unknown_model", "model_unreachable", "context_overflow", "invalid_table")
@@ -71,6 +72,8 @@ def heading(run: Run, *, task: str) -> Facts:
             ("Model", run.model),
             ("Started", local_time(run.created_at)),
             ("Session", run.session_id),
+            ("Batch", run.batch),
+            ("Fork of", run.forked_from),
             ("Request", run.request_id),
             # A result ends with these.
             *([] if run.result else [("Usage", full_usage(run.usage)), ("Run", run.id)]),

@@ -1,7 +1,8 @@
 """A question, and the commands that answer it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -23,7 +24,7 @@ def question(pause: Pause, *, numbered: bool = True) -> RenderableType:
             lines.append(styled((f"  {mark} ", "cyan"), option))
     if pause.url:
         lines.append(unbroken(f"  {pause.url}", "cyan"))
-    if pause.assumption:
+    if pause.assumption and pause.kind != "budget":
         lines.append(styled(("Assumption: ", "dim"), pause.assumption))
     if pause.expires_at:
         lines.append(styled(("Deadline: ", "dim"), deadline(pause.expires_at)))
@@ -44,13 +45,15 @@ def form_field(field: Field, *, numbered: bool) -> RenderableType:
     return Group(*lines)
 
 
-def open_question(pause: Pause, hints: Hints) -> RenderableType:
+def open_question(pause: Pause, hints: Hints, everyone: Sequence[str] = ()) -> RenderableType:
+    """`everyone` is the options that make a command answer the pause's whole group."""
+    ways = _WAYS[pause.kind](pause, replace(hints, also=tuple(everyone)))
     # `answer` takes its text as it is, so numbers would mislead here.
-    return Group(question(pause, numbered=False), *_particulars(pause), *ways_to_answer(pause, hints))
+    return Group(question(pause, numbered=False), *_particulars(pause), *ways)
 
 
-def ways_to_answer(pause: Pause, hints: Hints) -> list[Hint]:
-    return list(_WAYS[pause.kind](pause, hints))
+def cap_unit(pause: Pause) -> str:
+    return "dollars" if "max_cost_usd" in pause.missing_fields else "tokens"
 
 
 def _headline(pause: Pause) -> RenderableType:
@@ -58,6 +61,7 @@ def _headline(pause: Pause) -> RenderableType:
     lead, words = {
         "approval": (f"{who} needs your approval for {count(len(pause.calls), 'call')}.", ""),
         "unknown_outcome": (f"A call by {who} was interrupted. ", pause.question),
+        "budget": ("Out of budget. ", pause.question),
         "elicitation": (f"A tool of {who} asks: ", pause.question),
     }.get(pause.kind, (f"{who} asks: ", pause.question))
     return styled((lead, "bold yellow"), (words, "bold"))
@@ -103,9 +107,15 @@ def _ways_to_give_input(pause: Pause, hints: Hints) -> Iterator[Hint]:
     yield hints.to("To decline", "answer", pause.id, "--decline")
 
 
+def _ways_to_budget(pause: Pause, hints: Hints) -> Iterator[Hint]:
+    yield hints.to(f"To go on with a higher cap, in {cap_unit(pause)}", "answer", pause.id, "NEW_CAP")
+    yield hints.to("To stop with what has been paid for", "answer", pause.id, "--decline")
+
+
 _WAYS: dict[PauseKind, Callable[[Pause, Hints], Iterator[Hint]]] = {
     "clarification": _ways_to_clarify,
     "approval": _ways_to_approve,
     "unknown_outcome": _ways_to_recover,
     "elicitation": _ways_to_give_input,
+    "budget": _ways_to_budget,
 }

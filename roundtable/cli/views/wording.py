@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from roundtable.domain.runs import Usage
 
+SHORT_ID = 8
 STATUS_STYLES = {"succeeded": "green", "failed": "red", "waiting_input": "yellow", "cancelled": "dim"}
 _STAGES = {
     "manager_dispatch": "Decision",
@@ -22,11 +23,15 @@ def count(number: int, noun: str) -> str:
 def cost(usage: Usage) -> str:
     if usage.cost_usd is None:
         return "unknown"
-    if usage.cost_usd == 0:
+    return dollars(usage.cost_usd, _about(usage))
+
+
+def dollars(amount: float, about: str = "") -> str:
+    if amount == 0:
         return "$0"
-    if usage.cost_usd < 0.0001:
+    if amount < 0.0001:
         return "<$0.0001"
-    return f"{_about(usage)}${usage.cost_usd:,.{2 if usage.cost_usd >= 1 else 4}f}"
+    return f"{about}${amount:,.{2 if amount >= 1 else 4}f}"
 
 
 def brief_usage(usage: Usage) -> str:

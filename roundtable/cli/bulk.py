@@ -1,0 +1,93 @@
+"""Answering many questions at once. The answers are only stored, so nothing is spent."""
+
+from collections.abc import Iterable, Sequence
+
+import roundtable
+from roundtable.cli import keyboard
+from roundtable.cli.dialogues import DIALOGUES
+from roundtable.cli.dialogues.prompting import Reply, advise, object_to
+from roundtable.cli.hints import Hints
+from roundtable.cli.output import Output
+from roundtable.cli.text import styled
+from roundtable.cli.views.inbox import askers, spokesman, ways_on
+from roundtable.cli.views.pauses import question
+from roundtable.cli.views.wording import count
+from roundtable.domain.errors import ConflictError, InvalidInputError
+from roundtable.domain.inbox import PauseGroup
+from roundtable.domain.runs import Pause, Run
+
+_CLOSED = ("pause_not_open", "pause_expired")
+
+
+class Answers:
+    """The answers that one command stores."""
+
+    def __init__(self, rt: "roundtable.Roundtable", out: Output) -> None:
+        self._rt, self._out = rt, out
+        self._runs: dict[str, Run] = {}
+        self._closed: list[str] = []
+        self._raised_cap = False
+
+    async def give(self, pauses: Iterable[Pause], reply: Reply) -> None:
+        for pause in pauses:
+            try:
+                receipt = await (self._rt.decide if pause.calls else self._rt.answer)(pause.id, **reply)
+            except ConflictError as error:
+                if error.code not in _CLOSED:
+                    raise
+                self._closed.append(pause.id)
+            else:
+                self._runs[pause.id] = receipt.run
+                self._raised_cap |= pause.cap == "batch" and reply.get("action") != "decline"
+
+    async def ask_for(self, groups: Sequence[PauseGroup]) -> None:
+        advise(self._out, "Ctrl-D skips a question. Ctrl-C stops, and keeps the answers so far.")
+        for number, group in enumerate(groups, start=1):
+            keyboard.forget_typing()
+            place = styled(f"Question {number:,} of {len(groups):,}", style="bold")
+            self._out.note("", place, askers(group), question(spokesman(group)))
+            await self._ask(group)
+        self._out.note("")
+
+    def tell(self, hints: Hints) -> None:
+        late = f" {count(len(self._closed), 'question')} had closed meanwhile." if self._closed else ""
+        self._out.result(
+            {"answered": list(self._runs), "closed": self._closed},
+            styled(f"Stored {count(len(self._runs), 'answer')}.{late}"),
+        )
+        self._out.note(*ways_on(list(self._runs.values()), hints))
+        if self._raised_cap:
+            self._out.note(
+                styled("Leave out the old --max-cost or --max-tokens, which would lower the cap again.")
+            )
+
+    async def _ask(self, group: PauseGroup) -> None:
+        pause = spokesman(group)
+        while True:
+            try:
+                return await self.give(group.pauses, await DIALOGUES[pause.kind](pause, self._out))
+            except EOFError:
+                return advise(self._out, "Skipped.")
+            except InvalidInputError as error:
+                object_to(self._out, error.message)
+
+
+def assuming(groups: Iterable[PauseGroup]) -> list[Pause]:
+    """The clarifications that state an assumption. To decline any other kind decides much more."""
+    return [
+        pause
+        for group in groups
+        if group.kind == "clarification"
+        for pause in group.pauses
+        if pause.assumption
+    ]
+
+
+async def group_of(rt: "roundtable.Roundtable", pause_id: str, batch: str | None) -> PauseGroup:
+    pause = await rt.pause(pause_id)
+    for group in await rt.inbox(user_id=pause.user_id, batch=batch):
+        if any(other.id == pause.id for other in group.pauses):
+            return group
+    if pause.status == "open" and batch is not None:
+        raise InvalidInputError(f"This question is not one of the batch '{batch}'.")
+    raise ConflictError("This question is no longer open.", code="pause_not_open")

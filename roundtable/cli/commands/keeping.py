@@ -1,0 +1,82 @@
+"""Commands that move runs between databases, and remove old ones."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from rich.console import Group
+
+from roundtable.cli import status
+from roundtable.cli.arguments import days
+from roundtable.cli.files import EXPORT, STDOUT, read_bytes
+from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
+from roundtable.cli.text import styled, unbroken
+from roundtable.cli.views.wording import count
+from roundtable.domain.errors import InvalidInputError
+
+_CAUTION = "A run's table can name programs to start and addresses to call. Resume, answer or fork only what you trust."
+
+
+async def export(run: str, /, *, file: OutFile = None, options: Options = DEFAULTS, out: Out) -> int:
+    """Write a whole run as one JSON document, with the text of its sources.
+
+    Args:
+        run: The run's id.
+        file: Where to write it. By default stdout.
+    """
+    async with opened(options, out) as rt:
+        text = json.dumps(await rt.export_run(run), indent=2) + "\n"
+    if file is None or file == STDOUT:
+        out.stdout.write(text)
+    else:
+        EXPORT.write(Path(file), text)
+        out.result({"file": file}, Group(unbroken(file)))
+    return status.DONE
+
+
+async def import_(file: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
+    """Store an exported run, without working on it.
+
+    Args:
+        file: What export wrote.
+    """
+    document = _exported(file)
+    async with opened(options, out, create=True) as rt:
+        run = await rt.import_run(document)
+    out.result(run, styled(f"Imported run {run.id} ({run.status})."))
+    out.note(styled(_CAUTION, style="yellow"), hints_for(options).to("To see it", "show", run.id))
+    return status.DONE
+
+
+async def prune(
+    *,
+    older_than: Annotated[str, Parameter(metavar="DAYS", show_default=True)] = "30",
+    dry_run: bool = False,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Remove the sessions whose runs have all ended, long ago.
+
+    Args:
+        older_than: How long ago, such as 30 or 30d.
+        dry_run: Count them, and remove nothing.
+    """
+    age = days("--older-than", older_than)
+    async with opened(options, out) as rt:
+        pruned = await rt.prune(age, dry_run=dry_run)
+    what = f"{count(pruned.sessions, 'session')} with {count(pruned.runs, 'run')}"
+    out.result(pruned, styled(f"{'Would remove' if dry_run else 'Removed'} {what}."))
+    return status.DONE
+
+
+def _exported(file: str) -> dict[str, Any]:
+    try:
+        # From bytes, json sees a BOM, and the UTF-16 that PowerShell's > writes.
+        document = json.loads(read_bytes(file))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{file} is not JSON: {error}. Give a file that export wrote.") from None
+    if not isinstance(document, dict):
+        raise InvalidInputError(f"{file} is not an exported run. Give a file that export wrote.")
+    return document

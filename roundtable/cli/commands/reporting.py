@@ -1,0 +1,76 @@
+"""Writing the report of a run or a batch."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from rich.console import Group
+
+import roundtable
+from roundtable.cli import status
+from roundtable.cli.files import REPORT, STDOUT, report_beside
+from roundtable.cli.opening import opened
+from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
+from roundtable.cli.text import unbroken
+from roundtable.cli.views.wording import SHORT_ID
+from roundtable.domain.errors import InvalidInputError
+
+Format = Literal["html", "markdown"]
+
+_FORMATS: dict[str, Format] = {"html": "html", "htm": "html", "md": "markdown", "markdown": "markdown"}
+
+
+async def report(
+    target: str,
+    /,
+    *,
+    file: OutFile = None,
+    format: Annotated[Literal["html", "markdown", "md"] | None, Parameter(metavar="FORMAT")] = None,  # noqa: A002
+    expected_column: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Write the report of a run or a batch, as one file.
+
+    Args:
+        target: A run's id, a batch's name, or a batch's output file.
+        file: Where to write it, or - for stdout. By default run-ID.html, or beside the batch's output.
+        format: By default what the suffix of --out says, or else html.
+        expected_column: A batch's column with the right answers, to score the panel against its seats.
+    """
+    if file not in (None, STDOUT):
+        REPORT.check(Path(str(file)))
+    chosen = _format(format, file)
+    async with opened(options, out) as rt:
+        text = await rt.report(target, format=chosen, expected_column=expected_column)
+        file = file or str(await _default_path(rt, target, ".html" if chosen == "html" else ".md"))
+    if file != STDOUT:
+        REPORT.write(Path(file), text)
+        out.result({"file": file, "format": chosen}, Group(unbroken(file)))
+    elif out.as_json:
+        out.result({"text": text, "format": chosen})
+    else:
+        out.stdout.write(text)
+    return status.DONE
+
+
+def _format(named: str | None, file: str | None) -> Format:
+    if not file or file == STDOUT:
+        return _FORMATS[named or "html"]
+    implied = _FORMATS.get(Path(file).suffix.lower().removeprefix("."))
+    if named and implied not in (None, _FORMATS[named]):
+        raise InvalidInputError(f"--format {named} does not go with the name {file}. Change one of them.")
+    if chosen := implied or _FORMATS.get(named or ""):
+        return chosen
+    raise InvalidInputError(f"The name {file} says no format. End it in .html or .md, or give --format.")
+
+
+async def _default_path(rt: "roundtable.Roundtable", target: str, suffix: str) -> Path:
+    for batch in await rt.batches():
+        if batch.name == target:
+            path = report_beside(batch.out, suffix)
+            return path if os.path.isdir(path.parent) else Path(path.name)  # noqa: ASYNC240, PTH112
+    if Path(target).suffix:
+        return report_beside(target, suffix)
+    return Path(f"run-{(await rt.get(target)).id[:SHORT_ID]}{suffix}")
