@@ -4,13 +4,15 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, func, select
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import Executable, Select, bindparam, func, select
 from sqlalchemy.sql.dml import UpdateBase
 
+from roundtable_store.pipe import Pipe
 from roundtable_store.schema import Base, batches, runs
 
 
@@ -67,12 +69,6 @@ head_values = attrgetter(*HEAD)
 
 _CHANGING = HEAD[3:]
 _changing_values = attrgetter(*_CHANGING)
-_LOAD = (
-    select(*runs.c[HEAD])
-    .where(runs.c.pk.in_(bindparam("pks", expanding=True)))
-    .order_by(runs.c.pk)
-    .with_for_update()
-)
 _SAVE = (
     runs.update()
     .where(runs.c.pk == bindparam("run_pk"))
@@ -83,19 +79,25 @@ _SAVE_BATCH = batches.update().where(batches.c.name == bindparam("batch"))
 _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_tables)}
 
 
+@cache
+def _load(size: int) -> Select[Any]:
+    pks = [bindparam(str(place), type_=runs.c.pk.type) for place in range(size)]
+    return select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)).order_by(runs.c.pk).with_for_update()
+
+
 class Transaction:
     """Collects rows from many writes, and sends one `executemany` for each statement.
 
     Each write sees what the earlier ones left: heads are shared objects, and a query sends the queue first.
     """
 
-    def __init__(self, db: AsyncConnection) -> None:
+    def __init__(self, pipe: Pipe) -> None:
         self.now = time.time()
-        self.dialect = db.dialect.name
+        self.dialect = pipe.db.dialect.name
         self.heads: dict[int, RunHead] = {}
         self.changed: set[int] = set()
         self.changes = 0
-        self._db = db
+        self._pipe, self._db = pipe, pipe.db
         self._stored: dict[int, tuple[Any, ...]] = {}
         self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
         self._checkpoints: dict[int, str] = {}
@@ -104,7 +106,10 @@ class Transaction:
     async def load(self, run_pks: Collection[int]) -> None:
         """Lock these runs and read their heads, in one query."""
         if run_pks:
-            for row in await self._db.execute(_LOAD, {"pks": list(run_pks)}):
+            # Padded to a power of two, so that a few statements serve every number of runs.
+            size = 1 << (len(run_pks) - 1).bit_length()
+            pks = {str(place): pk for place, pk in zip_longest(range(size), run_pks)}
+            for row in await self._pipe.query(_load(size), pks):
                 self.track(RunHead(*row))
 
     async def batch(self, name: str) -> BatchRow:
@@ -117,9 +122,9 @@ class Transaction:
     def queued(self, statement: UpdateBase) -> Sequence[Mapping[str, Any]]:
         return self._queued.get(statement, ())
 
-    async def peek(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Any]:
-        """Like `fetch`, but blind to what is still queued, so that the queue can go on growing."""
-        return (await self._db.execute(query, parameters)).all()
+    async def peek(self, query: Select[Any], parameters: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
+        """Run a query that is a constant. It is blind to what is still queued, so the queue can go on growing."""
+        return await self._pipe.query(query, parameters)
 
     def track(self, run: RunHead) -> None:
         self.heads[run.pk] = run
@@ -140,7 +145,7 @@ class Transaction:
 
     async def fetch(self, query: Executable, parameters: Mapping[str, Any] | None = None) -> Sequence[Any]:
         await self.flush()
-        return await self.peek(query, parameters)
+        return (await self._db.execute(query, parameters)).all()
 
     async def execute(self, statement: UpdateBase) -> int:
         """Run a statement now, and count the rows that it touched."""
@@ -165,7 +170,7 @@ class Transaction:
         queued, self._queued = self._queued, defaultdict(list)
         try:
             for statement in sorted(queued, key=_sending_order):
-                await self._db.execute(statement, queued[statement])
+                await self._pipe.send(statement, queued[statement])
         except Exception:
             # Part of the queue is lost, so whoever caused this flush must not pass for a clean refusal.
             self.changes += 1

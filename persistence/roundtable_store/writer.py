@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncEngine
 
-from roundtable_store.dialects import begin_writing
 from roundtable_store.errors import LeaseLostError, StoreError, translate
+from roundtable_store.pipe import Compiled, Pipe
 from roundtable_store.transaction import RunHead, Transaction, head_values
 
 T = TypeVar("T")
@@ -56,6 +56,7 @@ class Writer:
     def __init__(self, engine: AsyncEngine) -> None:
         self.on_commit: Callable[[Iterable[RunHead]], None] = lambda runs: None
         self._engine = engine
+        self._compiled: dict[Any, Compiled] = {}
         self._queue: deque[_Write] = deque()
         self._task: asyncio.Task[None] | None = None
 
@@ -99,9 +100,9 @@ class Writer:
         begun = False
         try:
             async with self._engine.connect() as db:
-                await begin_writing(db)
+                pipe = await Pipe.begin(db, self._compiled)
                 begun = True
-                tx, outcomes = await _apply_all(db, writes)
+                tx, outcomes = await _apply_all(pipe, writes)
                 await db.commit()
         except Exception as error:
             if begun and len(writes) > 1:
@@ -118,9 +119,9 @@ class Writer:
 
 
 async def _apply_all(
-    db: AsyncConnection, writes: list[_Write]
+    pipe: Pipe, writes: list[_Write]
 ) -> tuple[Transaction, list[tuple[Any, Exception | None]]]:
-    tx = Transaction(db)
+    tx = Transaction(pipe)
     await tx.load({write.run_pk for write in writes if write.run_pk is not None})
     outcomes: list[tuple[Any, Exception | None]] = []
     refused: dict[Lease, Exception] = {}

@@ -80,7 +80,7 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
             )
     values = hints | values
     answer = values.get("answer") or None
-    if text != raw:
+    if text != raw and "```" in text[-200:]:
         text = re.sub(r"(?:\A|\n\n)```\w*\s*```\s*\Z", "", text)
     return Prose(
         text=text.strip() or answer or values.get("data", ""),
@@ -108,7 +108,9 @@ def settled_text(partial: str) -> str:
 
 def _closing_lines(raw: str) -> list[_Line]:
     lines: list[_Line] = []
-    found = ((_LABEL.search(raw, max(0, c.start() - 20), c.start()), c) for c in _COLON.finditer(raw))
+    # `find` is many times quicker than the pattern, and most of a reply has no colon.
+    first = min((at for colon in ":：" if (at := raw.find(colon)) >= 0), default=len(raw))
+    found = ((_LABEL.search(raw, max(0, c.start() - 20), c.start()), c) for c in _COLON.finditer(raw, first))
     for label, colon in deque(((label, colon) for label, colon in found if label), _LINES_READ):
         before = raw[raw.rfind("\n", 0, label.start()) + 1 : label.start()]
         starts_line = not before.strip(_DECORATION)

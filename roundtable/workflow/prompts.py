@@ -1,6 +1,6 @@
 """The prompt templates: the built-in ones with a user's overrides, compiled once in a sandbox."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,8 +41,22 @@ class Prompts:
             raise StepFailedError("invalid_table", f"The prompt {name}.jinja failed: {error}.") from error
 
 
-def _environment(texts: Mapping[str, str]) -> ImmutableSandboxedEnvironment:
-    environment = ImmutableSandboxedEnvironment(
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        # Each render and include copies these, and Jinja's own ChainMap is slow to copy.
+        return {**self.globals, **(d or {})}
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # Our own data needs none of the sandbox's checks, which take most of a render's time.
+        if type(obj) is dict and attribute in obj:
+            return obj[attribute]
+        if attribute in type(obj).__dict__.get("__dataclass_fields__", ()):
+            return getattr(obj, attribute)
+        return super().getattr(obj, attribute)
+
+
+def _environment(texts: Mapping[str, str]) -> _Sandbox:
+    environment = _Sandbox(
         loader=DictLoader(texts),
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,97 @@
+"""The short way for the statements that every commit repeats.
+
+Through SQLAlchemy, a statement on aiosqlite takes three or four hops to its thread, and each hop waits for a
+busy event loop. Here Core still writes the SQL and converts the values, but it is compiled once and takes one.
+"""
+
+import sqlite3
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Dialect, Select
+from sqlalchemy.exc import StatementError
+from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.sql.dml import UpdateBase
+
+from roundtable_store.dialects import begin_writing
+
+Converters = Sequence[tuple[int, Callable[[Any], Any]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    sql: str
+    names: Sequence[str]
+    to_db: Converters
+    from_db: Converters
+
+    @classmethod
+    def of(cls, statement: Any, keys: Sequence[str], dialect: Dialect) -> "Compiled":
+        compiled = statement.compile(dialect=dialect, column_keys=keys)
+        names = compiled.positiontup
+        given = [compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect) for name in names]
+        columns = statement.selected_columns if isinstance(statement, Select) else ()
+        read = [column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns]
+        return cls(compiled.string, names, _needed(given), _needed(read))
+
+    def values(self, row: Mapping[str, Any]) -> list[Any]:
+        return _converted([row[name] for name in self.names], self.to_db)
+
+
+class Pipe:
+    """A statement must be a constant, with every value bound by name and the same names each time."""
+
+    def __init__(self, db: AsyncConnection, sqlite: Any, compiled: dict[Any, Compiled]) -> None:
+        self.db = db
+        self._sqlite, self._compiled = sqlite, compiled
+
+    @classmethod
+    async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "Pipe":
+        """Begin a transaction that writes. `compiled` is a cache for this engine."""
+        await db.begin()
+        sqlite: Any = (
+            (await db.get_raw_connection()).driver_connection if db.dialect.driver == "aiosqlite" else None
+        )
+        if sqlite:
+            with suppress(sqlite3.Error):
+                await sqlite.execute("BEGIN IMMEDIATE")
+                return cls(db, sqlite, compiled)
+        await begin_writing(db)  # The long way waits for the lock, or says what is wrong.
+        return cls(db, sqlite, compiled)
+
+    async def send(self, statement: UpdateBase, rows: Sequence[Mapping[str, Any]]) -> None:
+        if not self._sqlite:
+            await self.db.execute(statement, rows)
+            return
+        compiled = self._compile(statement, rows[0])
+        try:
+            await self._sqlite.executemany(compiled.sql, [compiled.values(row) for row in rows])
+        except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
+            raise StatementError(str(error), compiled.sql, None, error) from error
+
+    async def query(self, query: Select[Any], parameters: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
+        if not self._sqlite:
+            return (await self.db.execute(query, parameters)).all()
+        compiled = self._compile(query, parameters)
+        try:
+            rows = await self._sqlite.execute_fetchall(compiled.sql, compiled.values(parameters))
+            return [_converted(list(row), compiled.from_db) for row in rows]
+        except (sqlite3.Error, ValueError) as error:
+            raise StatementError(str(error), compiled.sql, None, error) from error
+
+    def _compile(self, statement: Any, row: Mapping[str, Any]) -> Compiled:
+        if statement not in self._compiled:
+            self._compiled[statement] = Compiled.of(statement, list(row), self.db.dialect)
+        return self._compiled[statement]
+
+
+def _needed(converters: Sequence[Callable[[Any], Any] | None]) -> Converters:
+    return [(at, convert) for at, convert in enumerate(converters) if convert]
+
+
+def _converted(values: list[Any], converters: Converters) -> list[Any]:
+    for at, convert in converters:
+        values[at] = convert(values[at])
+    return values
