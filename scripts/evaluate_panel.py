@@ -15,10 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from roundtable import Roundtable, Table
-from roundtable.domain.batches import BatchRow
-from roundtable.domain.runs import Usage
 from roundtable.models import ModelRequest
-from roundtable.report.batches import batch_report
 from roundtable.testing import FunctionModel
 
 # The strongest first, since a tied vote goes to the seat listed first.
@@ -63,23 +60,13 @@ def expected(problem: Problem) -> str:
     return str(problem["ground_truth"].rpartition("A:")[2].strip())
 
 
-async def row_of(rt: Roundtable, number: int, problem: Problem) -> BatchRow:
-    run = await rt.run(TABLE, problem["question"])
-    opening = {
-        event.agent_id: Usage(**event.data["usage"])
-        async for event in rt.events(run.id)
-        if event.type == "turn.completed" and event.agent_id in SEATS
-    }
-    return BatchRow(number, run.task, run, expected=expected(problem), opening=opening)
-
-
 async def evaluate(problems: list[Problem], folder: Path) -> tuple[str, str]:
     """The batch's report in Markdown and in HTML."""
+    rows = [{"question": problem["question"], "expected": expected(problem)} for problem in problems]
     async with Roundtable(folder / "runs.db", models={"recorded": playback(problems)}) as rt:
-        rows = await asyncio.gather(*(row_of(rt, *numbered) for numbered in enumerate(problems, start=1)))
-    return batch_report("gsm8k", rows, TABLE.vote, "markdown"), batch_report(
-        "gsm8k", rows, TABLE.vote, "html"
-    )
+        await rt.batch(rows, TABLE, out=folder / "gsm8k.csv", concurrency=64)
+        markdown = await rt.report("gsm8k", format="markdown", expected_column="expected")
+        return markdown, await rt.report("gsm8k", expected_column="expected")
 
 
 def main() -> None:
