@@ -104,9 +104,7 @@ class Roundtable:
     async def run(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """`start`, then `wait`. A run that fails is returned, not raised."""
         async with self._open() as driver:
-            row = await admission.admit(
-                driver.services, _order(table, task, options), check_setup=driver.drives
-            )
+            row = await admission.admit(driver.services, _order(table, task, options), check_setup=driver.drives)
             return await driver.settle(row)
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -149,9 +147,7 @@ class Roundtable:
         async with self._open() as driver:
             store = driver.services.store
             where = await queries.run_filter(store, **known(filters, Filters))
-            return await queries.list_pauses(
-                store, where, status=status, run_id=run_id, after=after, limit=limit
-            )
+            return await queries.list_pauses(store, where, status=status, run_id=run_id, after=after, limit=limit)
 
     async def pause(self, pause_id: str) -> Pause:
         async with self._open() as driver:
@@ -248,13 +244,7 @@ class Roundtable:
             services = driver.services
             parent = await find_run(services.store, run_id)
             row = await forks.fork(
-                services,
-                parent,
-                round_number=round,
-                pause_id=pause_id,
-                answer=answer,
-                table=table,
-                model=model,
+                services, parent, round_number=round, pause_id=pause_id, answer=answer, table=table, model=model
             )
             return await queries.view(services.store, row)
 
@@ -272,9 +262,7 @@ class Roundtable:
     async def import_run(self, document: Mapping[str, Any]) -> Run:
         """Store an exported run. Its table can name programs and addresses, so go on only with runs that you trust."""
         async with self._open() as driver:
-            return await queries.view(
-                driver.services.store, await transfer.import_run(driver.services, document)
-            )
+            return await queries.view(driver.services.store, await transfer.import_run(driver.services, document))
 
     async def prune(self, older_than_days: float = 30, *, dry_run: bool = False) -> Pruned:
         """Remove the sessions whose runs all ended that long ago."""
@@ -282,12 +270,7 @@ class Roundtable:
             return await pruning.prune(driver.services.store, older_than_days, dry_run=dry_run)
 
     async def batch(
-        self,
-        file: Rows,
-        table: TableSource = None,
-        *,
-        out: str | PathLike[str],
-        **options: Unpack[BatchOptions],
+        self, file: Rows, table: TableSource = None, *, out: str | PathLike[str], **options: Unpack[BatchOptions]
     ) -> BatchSummary:
         """Run a sheet of tasks, or a list of them, and write the results to `out`. Run it again, and it goes on."""
         request = BatchRequest(file, table, out, **known(options, BatchOptions))
@@ -325,9 +308,7 @@ class Roundtable:
         """The prompts that the table's MCP servers offer."""
         return await mcp_prompts.list_prompts(self._toolbox.servers, table_of(table), _LOCAL_LOGIN)
 
-    async def render_prompt(
-        self, table: TableSource, name: str, arguments: Mapping[str, str] | None = None
-    ) -> str:
+    async def render_prompt(self, table: TableSource, name: str, arguments: Mapping[str, str] | None = None) -> str:
         """The text of one of them, to use as a task."""
         servers = self._toolbox.servers
         return await mcp_prompts.render_prompt(servers, table_of(table), _LOCAL_LOGIN, name, arguments or {})
@@ -337,9 +318,7 @@ class Roundtable:
     async def _start_checked(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """The first half of `run`: unlike `start`, it stores nothing if this process lacks a model."""
         async with self._open() as driver:
-            row = await admission.admit(
-                driver.services, _order(table, task, options), check_setup=driver.drives
-            )
+            row = await admission.admit(driver.services, _order(table, task, options), check_setup=driver.drives)
             return await queries.view(driver.services.store, row)
 
     async def _requeue(self, run_id: str) -> Run:
@@ -348,17 +327,13 @@ class Roundtable:
             store = driver.services.store
             return await queries.view(store, await driver.requeue(await find_run(store, run_id)))
 
-    async def _try_models(
-        self, table: Table, model: str | None, on_loading: Loading | None = None
-    ) -> list[ModelCheck]:
+    async def _try_models(self, table: Table, model: str | None, on_loading: Loading | None = None) -> list[ModelCheck]:
         return await try_table(self._roster, self._toolbox, table, model, _LOCAL_LOGIN, on_loading)
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[Driver]:
         if self._driver and self._driver.loop is not asyncio.get_running_loop():
-            raise InvalidInputError(
-                "This Roundtable is open on another event loop. Use SyncRoundtable in a script."
-            )
+            raise InvalidInputError("This Roundtable is open on another event loop. Use SyncRoundtable in a script.")
         with store_errors():
             yield self._driver or await self._connect()
 
@@ -370,9 +345,7 @@ class Roundtable:
                 services = await Services.open(
                     self._db, self._roster, self._toolbox, migrate=self._migrate, approvals=self._approvals
                 )
-                self._driver = Driver(
-                    services, drives=self._drive, max_concurrent_runs=self._max_concurrent_runs
-                )
+                self._driver = Driver(services, drives=self._drive, max_concurrent_runs=self._max_concurrent_runs)
             return self._driver
 
 

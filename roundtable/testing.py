@@ -33,9 +33,7 @@ class ScriptedModel:
     async def complete(self, request: ModelRequest) -> Reply:
         self.requests.append(request)
         if len(self.requests) > len(self._replies):
-            raise ModelError(
-                f"The script has {len(self._replies)} replies, and none is left for {request.agent_id}."
-            )
+            raise ModelError(f"The script has {len(self._replies)} replies, and none is left for {request.agent_id}.")
         reply = self._replies[len(self.requests) - 1]
         if isinstance(reply, Exception):
             raise reply

@@ -70,13 +70,9 @@ async def evaluate(problems: list[Problem], folder: Path) -> tuple[str, str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, metavar="PATH")
-    parser.add_argument(
-        "--report", type=Path, metavar="FILE", help="the whole report: HTML, or Markdown for .md"
-    )
+    parser.add_argument("--report", type=Path, metavar="FILE", help="the whole report: HTML, or Markdown for .md")
     options = parser.parse_args()
     if not options.data.exists() or not (problems := read_problems(options.data)):
         parser.error(f"there are no recorded solutions in {options.data}")

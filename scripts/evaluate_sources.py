@@ -76,9 +76,7 @@ def write_articles(data: Path, folder: Path) -> Iterator[Question]:
         for paragraph in entry["paragraphs"]:
             for asked in paragraph["qas"]:
                 start = offset + asked["answers"][0]["answer_start"]
-                yield Question(
-                    asked["question"], source, article, start, start + len(asked["answers"][0]["text"])
-                )
+                yield Question(asked["question"], source, article, start, start + len(asked["answers"][0]["text"]))
             offset += len(paragraph["context"]) + 2
 
 
@@ -97,9 +95,7 @@ def false_quotes(question: Question, words: str, chance: random.Random) -> Itera
         yield "answer that cuts a number", question.answer
     if found := list(re.finditer(words, sentence)):
         word = chance.choice(found)
-        others = sorted(
-            {other for other in re.findall(words, question.article) if other.lower() != word[0].lower()}
-        )
+        others = sorted({other for other in re.findall(words, question.article) if other.lower() != word[0].lower()})
         yield "word changed", sentence[: word.start()] + chance.choice(others) + sentence[word.end() :]
     if len(found) > 4:
         word = chance.choice(found[2:-2])
@@ -134,8 +130,7 @@ async def evaluate(data: Path, language: str) -> dict[str, list[bool]]:
     for question in questions:
         checks = [(f"verified: {kind}", quote, True) for kind, quote in true_quotes(question)]
         checks += [
-            (f"refused: {kind}", quote, False)
-            for kind, quote in false_quotes(question, WORDS[language], chance)
+            (f"refused: {kind}", quote, False) for kind, quote in false_quotes(question, WORDS[language], chance)
         ]
         for measure, quote, expected in checks:
             outcomes[measure].append(await verifies(library, question.source, quote) == expected)
@@ -145,9 +140,7 @@ async def evaluate(data: Path, language: str) -> dict[str, list[bool]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     data, missed = parser.parse_args().data, False
     for language in WORDS:
@@ -155,9 +148,7 @@ def main() -> int:
             share = sum(outcomes) / len(outcomes)
             short = share < {SEARCH: 0.95, "right passage first": 0}.get(measure, 1)
             missed |= short
-            print(
-                f"{language}  {measure:35} {sum(outcomes):4}/{len(outcomes):<4} {share:7.1%}{'  MISSED' * short}"
-            )
+            print(f"{language}  {measure:35} {sum(outcomes):4}/{len(outcomes):<4} {share:7.1%}{'  MISSED' * short}")
     return int(missed)
 
 

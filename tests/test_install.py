@@ -39,15 +39,11 @@ def git_url(folder):
 def test_the_base_install_runs_and_names_a_missing_extra(venv, source, tmp_path):
     pip = [*PIP, "--python", venv / "bin/python"]
     subprocess.run([*pip, "uninstall", "--yes", "roundtable-orchestrator"], check=True)
-    subprocess.run(
-        [*pip, "install", "--no-compile", "-c", ROOT / "requirements.lock", source(tmp_path)], check=True
-    )
+    subprocess.run([*pip, "install", "--no-compile", "-c", ROOT / "requirements.lock", source(tmp_path)], check=True)
 
     def roundtable(*arguments, **variables):
         command = [venv / "bin/roundtable", *arguments, "--json"]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True
-        )
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
         assert "Traceback" not in done.stderr
         return json.loads(done.stdout)
 

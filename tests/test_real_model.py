@@ -52,8 +52,6 @@ async def test_a_real_model_makes_a_real_tool_call(open_rt):
         return "Sunny, 21 degrees."
 
     models = {"small": {"model": "local:HuggingFaceTB/SmolLM2-360M-Instruct", "settings": {"temperature": 0}}}
-    table = Table(
-        seats=[{"id": "solo", "tools": ["get_weather"]}], model="small", models=models, max_tool_calls=1
-    )
+    table = Table(seats=[{"id": "solo", "tools": ["get_weather"]}], model="small", models=models, max_tool_calls=1)
     run = await (await open_rt(tools=[get_weather])).run(table, "What is the weather in Paris right now?")
     assert (run.status, asked) == ("succeeded", ["Paris"])

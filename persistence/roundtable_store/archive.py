@@ -80,9 +80,7 @@ class Archive(Repository):
         queries = [select(snapshots.c.body).where(snapshots.c.hash.in_(some)) for some in _in_parts(digests)]
         return [body for query in queries for (body,) in await tx.fetch(query)]
 
-    async def remove_texts(
-        self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str]
-    ) -> None:
+    async def remove_texts(self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str]) -> None:
         for some in _in_parts(snapshot_hashes):
             await tx.execute(snapshots.delete().where(snapshots.c.hash.in_(some)))
         for some in _in_parts(digests):

@@ -20,8 +20,7 @@ class Batches(Repository):
 
     async def newest(self) -> list[BatchRow]:
         return [
-            BatchRow(*row)
-            for row in await self._read(select(*batches.c[BATCH]).order_by(batches.c.updated_at.desc()))
+            BatchRow(*row) for row in await self._read(select(*batches.c[BATCH]).order_by(batches.c.updated_at.desc()))
         ]
 
     async def run_counts(self) -> dict[str, dict[str, int]]:

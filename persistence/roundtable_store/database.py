@@ -50,9 +50,7 @@ async def open_store(url: URL, *, migrate: bool) -> Store:
             revision = await db.run_sync(_revision)
             in_wal = (await db.exec_driver_sql("PRAGMA journal_mode")).scalar() == "wal"
         if revision != REVISION and not migrate:
-            message = (
-                f"The database {url.database} is not set up for this release. Open it once with migrate=True."
-            )
+            message = f"The database {url.database} is not set up for this release. Open it once with migrate=True."
             raise StoreError(message, "unsupported_version")
         if migrate and (revision != REVISION or not in_wal):
             await engine.dispose()  # Its connection knows the file as it was.
@@ -112,9 +110,7 @@ def _revision(db: Connection) -> str | None:
     tables, name = inspect(db).get_table_names(), db.engine.url.database
     if version.name not in tables:
         if tables:
-            raise StoreError(
-                f"{name} is not a Roundtable database: it holds other tables. Choose another path."
-            )
+            raise StoreError(f"{name} is not a Roundtable database: it holds other tables. Choose another path.")
         return None
     revision: str | None = db.scalar(select(version.c.version_num))
     if revision != REVISION and revision not in migrations.known_revisions():

@@ -27,9 +27,7 @@ class Documents(Repository):
         await self._writer.write(add)
 
     async def get(self, digest: str) -> tuple[str, dict[str, Any]]:
-        (row,) = await self._read(
-            select(documents.c.text, documents.c.layout).where(documents.c.digest == digest)
-        )
+        (row,) = await self._read(select(documents.c.text, documents.c.layout).where(documents.c.digest == digest))
         return row.text, row.layout
 
     async def stored(self, digests: Collection[str]) -> set[str]:

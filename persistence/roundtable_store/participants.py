@@ -50,15 +50,11 @@ def _register(dialect: str) -> Insert:
 
 
 class Participants(Repository):
-    async def ensure_participants(
-        self, session_id: str, rows: Iterable[Mapping[str, Any]]
-    ) -> list[ParticipantRow]:
+    async def ensure_participants(self, session_id: str, rows: Iterable[Mapping[str, Any]]) -> list[ParticipantRow]:
         """Register these agents, however many callers do so at once. A bound thread stays as it is."""
         return await self._register_all(session_id, _complete(rows), drop_others=False)
 
-    async def replace_participants(
-        self, session_id: str, rows: Iterable[Mapping[str, Any]]
-    ) -> list[ParticipantRow]:
+    async def replace_participants(self, session_id: str, rows: Iterable[Mapping[str, Any]]) -> list[ParticipantRow]:
         """Register these agents and remove all others, in one step. Those who stay keep their threads."""
         return await self._register_all(session_id, _complete(rows), drop_others=True)
 

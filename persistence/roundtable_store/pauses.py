@@ -67,19 +67,11 @@ class Pauses(Repository):
         return [PauseRow(*row) for row in await self._read(query)]
 
     async def overdue_runs(self, now: float) -> list[int]:
-        query = (
-            select(pauses.c.run_pk).where(pauses.c.status == "open", pauses.c.expires_at <= now).distinct()
-        )
+        query = select(pauses.c.run_pk).where(pauses.c.status == "open", pauses.c.expires_at <= now).distinct()
         return [row.run_pk for row in await self._read(query)]
 
     async def oldest(
-        self,
-        where: RunFilter,
-        *,
-        statuses: Sequence[str] | None,
-        run_pk: int | None,
-        after_pk: int | None,
-        limit: int,
+        self, where: RunFilter, *, statuses: Sequence[str] | None, run_pk: int | None, after_pk: int | None, limit: int
     ) -> list[tuple[PauseRow, Asker]]:
         query = _WITH_ASKER.where(*where.conditions()).order_by(pauses.c.pk).limit(limit)
         if statuses is not None:

@@ -51,9 +51,7 @@ class Pipe:
     async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "Pipe":
         """Begin a transaction that writes. `compiled` is a cache for this engine."""
         await db.begin()
-        sqlite: Any = (
-            (await db.get_raw_connection()).driver_connection if db.dialect.driver == "aiosqlite" else None
-        )
+        sqlite: Any = (await db.get_raw_connection()).driver_connection if db.dialect.driver == "aiosqlite" else None
         if sqlite:
             with suppress(sqlite3.Error):
                 await sqlite.execute("BEGIN IMMEDIATE")

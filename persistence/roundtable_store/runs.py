@@ -55,13 +55,8 @@ class RunFilter:
     metadata: Mapping[str, Any] | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        equal = {
-            name: getattr(self, name)
-            for name in ("user_id", "tenant_id", "session_pk", "request_id", "batch")
-        }
-        tagged = (
-            select(run_tags.c.run_pk).where(run_tags.c.tag == tag) for tag in _tags(self.metadata or {})
-        )
+        equal = {name: getattr(self, name) for name in ("user_id", "tenant_id", "session_pk", "request_id", "batch")}
+        tagged = (select(run_tags.c.run_pk).where(run_tags.c.tag == tag) for tag in _tags(self.metadata or {}))
         return [
             *(runs.c[name] == value for name, value in equal.items() if value is not None),
             *(runs.c.pk.in_(query) for query in tagged),
@@ -75,9 +70,7 @@ _SELECT = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjo
     journal, (journal.c.run_pk == runs.c.pk) & (journal.c.key == runs.c.answer_key)
 )
 _BY_PK = _SELECT.where(runs.c.pk == bindparam("pk"))
-_BY_REQUEST = _SELECT.where(
-    *(runs.c[name] == bindparam(name) for name in ("request_id", "user_id", "tenant_id"))
-)
+_BY_REQUEST = _SELECT.where(*(runs.c[name] == bindparam(name) for name in ("request_id", "user_id", "tenant_id")))
 
 
 class Runs(Repository):
@@ -87,14 +80,10 @@ class Runs(Repository):
             tx.queue(_TAG, {"tag": tag, "run_pk": run.pk})
         tx.track(run)
 
-    async def by_request(
-        self, tx: Transaction, request_id: str, user_id: str, tenant_id: str
-    ) -> RunRow | None:
+    async def by_request(self, tx: Transaction, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
         if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
             await tx.flush()
-        rows = await tx.peek(
-            _BY_REQUEST, {"request_id": request_id, "user_id": user_id, "tenant_id": tenant_id}
-        )
+        rows = await tx.peek(_BY_REQUEST, {"request_id": request_id, "user_id": user_id, "tenant_id": tenant_id})
         return _run_row(rows[0]) if rows else None
 
     async def activity(self, tx: Transaction, session_pk: int) -> SessionActivity:
@@ -130,12 +119,7 @@ class Runs(Repository):
         return None if row.checkpoint is None else str(row.checkpoint)
 
     async def newest(
-        self,
-        where: RunFilter,
-        *,
-        statuses: Sequence[str] | None = None,
-        before_pk: int | None = None,
-        limit: int,
+        self, where: RunFilter, *, statuses: Sequence[str] | None = None, before_pk: int | None = None, limit: int
     ) -> list[RunRow]:
         query = _SELECT.where(*where.conditions()).order_by(runs.c.pk.desc()).limit(limit)
         if statuses is not None:

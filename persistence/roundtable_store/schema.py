@@ -61,12 +61,7 @@ def _stamp(table: Table, db: Connection, **_: Any) -> None:
     db.execute(table.insert().values(version_num=REVISION))
 
 
-snapshots = Table(
-    "rt_snapshots",
-    Base.metadata,
-    Column("hash", Text, primary_key=True),
-    _required("body", Text),
-)
+snapshots = Table("rt_snapshots", Base.metadata, Column("hash", Text, primary_key=True), _required("body", Text))
 
 documents = Table(
     "rt_documents",
@@ -166,9 +161,7 @@ runs = Table(
     Index("ix_rt_runs_status", "status", "pk"),
     Index("ix_rt_runs_batch", "batch", "pk"),
     Index("ix_rt_runs_user", "user_id", "pk"),
-    Index(
-        "uq_rt_runs_active", "session_pk", unique=True, sqlite_where=_is_active, postgresql_where=_is_active
-    ),
+    Index("uq_rt_runs_active", "session_pk", unique=True, sqlite_where=_is_active, postgresql_where=_is_active),
 )
 
 # A hash of each metadata key with its value, so that filters use an index and no key reaches SQL.

@@ -118,9 +118,7 @@ class Writer:
             write.fail(refusal) if refusal else write.succeed(value)
 
 
-async def _apply_all(
-    pipe: Pipe, writes: list[_Write]
-) -> tuple[Transaction, list[tuple[Any, Exception | None]]]:
+async def _apply_all(pipe: Pipe, writes: list[_Write]) -> tuple[Transaction, list[tuple[Any, Exception | None]]]:
     tx = Transaction(pipe)
     await tx.load({write.run_pk for write in writes if write.run_pk is not None})
     outcomes: list[tuple[Any, Exception | None]] = []

@@ -41,9 +41,7 @@ def cells_of(run: Run, data: Mapping[str, str | None]) -> dict[str, Cell]:
             "rt_citations": "\n".join(_quote(cited) for cited in result.citations if cited.verified),
             "rt_unverified": "\n".join(map(_quote, unverified)),
             "rt_assumptions": "\n".join(result.assumptions),
-            "rt_warnings": "\n".join(
-                [*(f"{a.seat} was absent. {a.reason}" for a in result.absent), *result.warnings]
-            ),
+            "rt_warnings": "\n".join([*(f"{a.seat} was absent. {a.reason}" for a in result.absent), *result.warnings]),
         }
         fields = result.data if isinstance(result.data, dict) else {}
         cells |= {column: result.data if name is None else fields.get(name) for column, name in data.items()}

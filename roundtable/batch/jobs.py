@@ -73,9 +73,7 @@ async def _order(driver: Driver, plan: Plan, slot: Slot, mark: RowMark) -> Order
         model=plan.model,
         batch=plan.name,
         row=mark,
-        source_list=await driver.services.shelf.keep(sources)
-        if sources.documents or sources.warnings
-        else None,
+        source_list=await driver.services.shelf.keep(sources) if sources.documents or sources.warnings else None,
     )
 
 
@@ -85,9 +83,7 @@ async def _answer_pauses(driver: Driver, plan: Plan, slot: Slot, run: Standing) 
             await _answer(driver, pause, None, "accept", caps)
     if slot.has_reply:
         pause, declines = shown_pause(run.pauses), slot.reply.casefold() == ASSUME
-        if await _answer(
-            driver, pause, None if declines else slot.reply, "decline" if declines else "accept", None
-        ):
+        if await _answer(driver, pause, None if declines else slot.reply, "decline" if declines else "accept", None):
             slot.reply = ""
 
 
@@ -95,9 +91,7 @@ async def _answer(driver: Driver, pause: Pause, text: str | None, action: str, d
     """False if the pause was closed in the meantime."""
     asked = await find_pause(driver.services.store, pause.id)
     try:
-        await answers.answer(
-            driver.services, asked, answer_forms.answer_content(asked, text, action, data), None, None
-        )
+        await answers.answer(driver.services, asked, answer_forms.answer_content(asked, text, action, data), None, None)
     except ConflictError:
         return False
     return True

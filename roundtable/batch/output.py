@@ -25,9 +25,7 @@ def read_output(path: Path) -> Sheet | None:
     try:
         sheet = read_sheet(path, hints=["rt_status", "rt_run_id"])
     except InvalidInputError as error:
-        raise ConflictError(
-            f"The output exists and cannot be read. {error} {advice}", code="already_exists"
-        ) from None
+        raise ConflictError(f"The output exists and cannot be read. {error} {advice}", code="already_exists") from None
     if not sheet.column("rt_run_id"):
         raise ConflictError(f"{path} exists, and has no rt_run_id column. {advice}", code="already_exists")
     return sheet
@@ -62,9 +60,7 @@ class Output:
         self._added = [column for column in earlier.columns if folded(column) not in self._known]
         reply, question, orphans = text_in(earlier, "rt_reply"), text_in(earlier, "rt_question"), 0
         for row, slot in self._pairs(earlier, slots):
-            added = {
-                column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))
-            }
+            added = {column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))}
             if slot:
                 slot.added, slot.reply, slot.replied_to = added, reply(row), question(row)
             else:
@@ -89,9 +85,7 @@ class Output:
                 self._write(beside := self.path.with_stem(f"{self.path.stem}.new"), slots)
                 self._warn(f"{error} It was left as it is, and the results are in {beside.name}.")
         except OSError as error:
-            raise StorageError(
-                f"Cannot write {self.path}: {error.strerror}. The database has the results."
-            ) from error
+            raise StorageError(f"Cannot write {self.path}: {error.strerror}. The database has the results.") from error
 
     def _write(self, path: Path, slots: Sequence[Slot]) -> None:
         columns = [*self._source.columns, *self._ours, *self._added]
@@ -102,9 +96,7 @@ class Output:
         if self._would_lose:
             backup = self.path.with_stem(f"{self.path.stem}.{time.strftime('%Y%m%d-%H%M%S')}.backup")
             shutil.copy2(self.path, backup)
-            self._warn(
-                f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}."
-            )
+            self._warn(f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}.")
             self._would_lose = None
 
     def _pairs(self, earlier: Sheet, slots: Sequence[Slot]) -> list[tuple[Row, Slot | None]]:

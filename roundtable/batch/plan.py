@@ -50,9 +50,7 @@ class Plan:
         if self.request.on_change or self.account.settings.get("kept_under") == self.rules:
             return None
         paid = [
-            slot.run.usage
-            for slot in self.in_reach
-            if slot.run and self.is_stale(slot) and slot.run.usage.model_calls
+            slot.run.usage for slot in self.in_reach if slot.run and self.is_stale(slot) and slot.run.usage.model_calls
         ]
         if not paid:
             return None
@@ -91,9 +89,7 @@ async def make_plan(services: Services, request: BatchRequest) -> Plan:
     shared = await services.shelf.read(sources_of(Order(table, "", sources=request.sources)), table.web)
     folder = request.in_path.parent if request.in_path else Path()
     slots = await make_slots(sheet, task_of, source_column, folder, services.shelf, table.web)
-    plan = Plan(
-        request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output
-    )
+    plan = Plan(request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output)
     await _find_runs(services, plan)
     if earlier:
         await asyncio.to_thread(output.take_in, earlier, slots)

@@ -32,9 +32,7 @@ async def find_batch(services: Services, target: str) -> tuple[str, Path] | None
     raise NotFoundError(f"{target} holds no run of any batch in this database.")
 
 
-async def rows_of(
-    services: Services, name: str, out: Path, expected_column: str | None
-) -> tuple[list[BatchRow], Vote]:
+async def rows_of(services: Services, name: str, out: Path, expected_column: str | None) -> tuple[list[BatchRow], Vote]:
     runs: dict[str, Run] = {}
     newest: dict[str, Run] = {}
     async for mark, run in batches.runs_of(services, name):
@@ -44,21 +42,15 @@ async def rows_of(
         account = await batches.account_of(services, name)
         rows = _from_sheet(sheet, runs, expected_column, account.settings if account else {})
     elif expected_column:
-        raise NotFoundError(
-            f"The expected values are in the output, and {out} is gone. Give the output's path."
-        )
+        raise NotFoundError(f"The expected values are in the output, and {out} is gone. Give the output's path.")
     else:
-        rows = [
-            BatchRow(number, run.task, run) for number, run in enumerate(reversed(newest.values()), start=1)
-        ]
+        rows = [BatchRow(number, run.task, run) for number, run in enumerate(reversed(newest.values()), start=1)]
     ids = [row.run.id for row in rows if row.run]
     if expected_column:
         opening = await batches.opening_usage(services, name, ids)
         for row in rows:
             row.opening.update(opening[row.run.id] if row.run else {})
-    snapshot = ids and await services.snapshots.load(
-        (await find_run(services.store, ids[-1])).launch.snapshot
-    )
+    snapshot = ids and await services.snapshots.load((await find_run(services.store, ids[-1])).launch.snapshot)
     return rows, snapshot.table.vote if snapshot else None
 
 
@@ -68,9 +60,7 @@ def _from_sheet(
     expected = expected_column and sheet.require(expected_column, "The expected column option")
     run_id, error = text_in(sheet, "rt_run_id"), text_in(sheet, "rt_error")
     try:
-        task_of = task_maker(
-            sheet, column=settings.get("task_column"), template=settings.get("task_template")
-        )
+        task_of = task_maker(sheet, column=settings.get("task_column"), template=settings.get("task_template"))
     except InvalidInputError:
         task_of = text_in(sheet, sheet.columns[0])
     return [

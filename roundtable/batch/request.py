@@ -54,15 +54,8 @@ class BatchRequest:
             inputs.whole_number("limit", self.limit, 1, 10**9)
         if self.on_change not in (None, "keep", "rerun"):
             raise InvalidInputError("on_change must be 'keep' or 'rerun'.")
-        if (
-            self.in_path
-            and self.in_path.exists()
-            and self.out_path.exists()
-            and self.in_path.samefile(self.out_path)
-        ):
-            raise InvalidInputError(
-                f"The output {fspath(self.out)} is the input. Choose another file for it."
-            )
+        if self.in_path and self.in_path.exists() and self.out_path.exists() and self.in_path.samefile(self.out_path):
+            raise InvalidInputError(f"The output {fspath(self.out)} is the input. Choose another file for it.")
 
     @property
     def batch_name(self) -> str:
@@ -79,8 +72,5 @@ class BatchRequest:
     def read(self) -> Sheet:
         if not isinstance(self.file, str | PathLike):
             return sheet_of(self.file)
-        hints = [
-            *filter(None, [self.task_column, self.source_column]),
-            *template_columns(self.task_template or ""),
-        ]
+        hints = [*filter(None, [self.task_column, self.source_column]), *template_columns(self.task_template or "")]
         return read_sheet(self.file, sheet=self.sheet, hints=hints)

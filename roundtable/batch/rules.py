@@ -13,14 +13,7 @@ _HARMLESS: Any = {
     **dict.fromkeys(("seat_timeout_seconds", "run_timeout_seconds", "tool_timeout_seconds"), True),
     **dict.fromkeys(("pause_timeout_seconds", "on_pause_timeout"), True),
     "models": {
-        "__all__": {
-            "base_url",
-            "api_key_env",
-            "max_concurrency",
-            "requests_per_minute",
-            "max_retries",
-            "price",
-        }
+        "__all__": {"base_url", "api_key_env", "max_concurrency", "requests_per_minute", "max_retries", "price"}
     },
     "seats": {"__all__": {"table"}},
 }

@@ -127,8 +127,6 @@ class _Runner:
             on_progress(self._summary())
 
     def _summary(self) -> BatchSummary:
-        summary = summarise(
-            self._plan, to_do=self._to_do, done_now=self._done, seconds=time.monotonic() - self._began
-        )
+        summary = summarise(self._plan, to_do=self._to_do, done_now=self._done, seconds=time.monotonic() - self._began)
         summary.stopped = self._pacer.stopped
         return summary

@@ -130,9 +130,7 @@ def merged(first: SourceList, second: SourceList) -> SourceList:
 def _names(cell: str, folder: Path) -> list[str]:
     """One on each line, or with ";" between them, unless that is part of a file's name."""
     lines = [line.strip() for line in cell.split("\n")]
-    parts = (
-        [line] if _exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines
-    )
+    parts = ([line] if _exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines)
     return [name.strip() for names in parts for name in names if name.strip()]
 
 

@@ -85,9 +85,7 @@ def execute(words: list[str]) -> int:
 
 def _dispatch(words: list[str], flags: list[str], out: Output) -> int:
     try:
-        command, bound, _ = app.parse_args(
-            words, console=out.stdout.console, print_error=False, exit_on_error=False
-        )
+        command, bound, _ = app.parse_args(words, console=out.stdout.console, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise _misuse(str(error), words) from None
     if not inspect.iscoroutinefunction(command):  # --help or --version

@@ -57,9 +57,7 @@ class Answers:
         )
         self._out.note(*ways_on(list(self._runs.values()), hints))
         if self._raised_cap:
-            self._out.note(
-                styled("Leave out the old --max-cost or --max-tokens, which would lower the cap again.")
-            )
+            self._out.note(styled("Leave out the old --max-cost or --max-tokens, which would lower the cap again."))
 
     async def _ask(self, group: PauseGroup) -> None:
         pause = spokesman(group)
@@ -74,13 +72,7 @@ class Answers:
 
 def assuming(groups: Iterable[PauseGroup]) -> list[Pause]:
     """The clarifications that state an assumption. To decline any other kind decides much more."""
-    return [
-        pause
-        for group in groups
-        if group.kind == "clarification"
-        for pause in group.pauses
-        if pause.assumption
-    ]
+    return [pause for group in groups if group.kind == "clarification" for pause in group.pauses if pause.assumption]
 
 
 async def group_of(rt: "roundtable.Roundtable", pause_id: str, batch: str | None) -> PauseGroup:

@@ -50,9 +50,7 @@ class Channel:
             if self.is_terminal:
                 self.console.print(block, crop=False)
             else:
-                lines = self.console.render_lines(
-                    block, self.console.options.update(width=_ENDLESS), pad=False
-                )
+                lines = self.console.render_lines(block, self.console.options.update(width=_ENDLESS), pad=False)
                 self.write("".join("".join(part.text for part in line).rstrip() + "\n" for line in lines))
 
     def write(self, text: str) -> None:
@@ -64,9 +62,7 @@ class Channel:
             _discard(self._stream)
             # A reader that has seen enough, such as `head`, is no reason to stop or to complain.
             if not isinstance(error, BrokenPipeError):
-                raise RoundtableError(
-                    f"Cannot write the output: {error.strerror}.", code="io_error"
-                ) from None
+                raise RoundtableError(f"Cannot write the output: {error.strerror}.", code="io_error") from None
 
 
 def _discard(stream: IO[str]) -> None:

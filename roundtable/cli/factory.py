@@ -43,9 +43,7 @@ def _find(app: str) -> Any:
         return attrgetter(name)(module)
     except AttributeError:
         public = [known for known in vars(module) if not known.startswith("_")]
-        raise InvalidInputError(
-            f"--app: the module '{module_name}' has no '{name}'. {nearest(name, public)}"
-        ) from None
+        raise InvalidInputError(f"--app: the module '{module_name}' has no '{name}'. {nearest(name, public)}") from None
 
 
 def _call(factory: Any, db: str) -> Any:

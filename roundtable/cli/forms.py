@@ -65,9 +65,7 @@ class Field:
         else:
             words = [rules.get("format") or " or ".join(_TYPES.get(name, name) for name in self._types)]
         words += [
-            f"{limit} {rules[key]}"
-            for key, limit in (("minimum", "at least"), ("maximum", "at most"))
-            if key in rules
+            f"{limit} {rules[key]}" for key, limit in (("minimum", "at least"), ("maximum", "at most")) if key in rules
         ]
         if self.default is not None:
             words.append(f"default {spelled(self.default)}")

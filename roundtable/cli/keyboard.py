@@ -25,9 +25,7 @@ def read_all() -> str:
     if len(raw) > _MOST_BYTES:
         raise TooLargeError(f"The task is longer than the limit of {limits.TASK_CHARS:,} characters.")
     try:
-        return raw.decode(
-            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidInputError("The task on stdin is not UTF-8 text. Convert it first.") from None
 

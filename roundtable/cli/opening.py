@@ -19,9 +19,7 @@ class NoDatabaseError(NotFoundError):
 
 
 @asynccontextmanager
-async def opened(
-    options: Options, out: Output, *, create: bool = False
-) -> AsyncIterator["roundtable.Roundtable"]:
+async def opened(options: Options, out: Output, *, create: bool = False) -> AsyncIterator["roundtable.Roundtable"]:
     async with unopened(options) as rt:
         if not create and (file := _missing(rt)):
             raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")

@@ -103,9 +103,7 @@ class LiveWatcher(Watcher):
     @asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
         # Drawn from the event loop, since Rich's own thread would read the board while it changes.
-        with Live(
-            Stage(self._board), console=self._out.stderr.console, auto_refresh=False, transient=True
-        ) as live:
+        with Live(Stage(self._board), console=self._out.stderr.console, auto_refresh=False, transient=True) as live:
             drawing = asyncio.create_task(_keep_drawing(live))
             try:
                 yield

@@ -21,9 +21,7 @@ def grouped(pauses: Iterable[Pause]) -> list[PauseGroup]:
     """The largest group first, and of equal ones the oldest."""
     groups: dict[str, PauseGroup] = {}
     for pause in pauses:
-        group = groups.setdefault(
-            _sameness(pause), PauseGroup(kind=pause.kind, question=pause.question, pauses=[])
-        )
+        group = groups.setdefault(_sameness(pause), PauseGroup(kind=pause.kind, question=pause.question, pauses=[]))
         group.pauses.append(pause)
     return sorted(groups.values(), key=lambda group: -len(group.pauses))
 

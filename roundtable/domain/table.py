@@ -97,9 +97,7 @@ class Seat(Agent):
     @model_validator(mode="after")
     def _table_or_tools(self) -> Self:
         if self.table and self.tools:
-            raise ValueError(
-                "a seat that is a table has no tools of its own; give them to that table's seats"
-            )
+            raise ValueError("a seat that is a table has no tools of its own; give them to that table's seats")
         if self.table and self.table.depth >= limits.NESTED_TABLES:
             raise ValueError(f"tables may be nested {limits.NESTED_TABLES} deep at most")
         return self

@@ -72,11 +72,7 @@ def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -
         if "command" in server and isinstance(cwd := server.get("cwd", "."), str):
             server["cwd"] = folder / _at_home(cwd)
     for code in _sections([fields.get("code")]):
-        if (
-            isinstance(command := code.get("command"), list)
-            and command
-            and str(command[0]).startswith(("./", "../"))
-        ):
+        if isinstance(command := code.get("command"), list) and command and str(command[0]).startswith(("./", "../")):
             command[0] = str(folder / command[0])
 
 

@@ -99,9 +99,7 @@ class Caller:
                         raise
                     cause = error.message
             notes = (f"Earlier material was shortened to fit the context of {request.agent_id}.",)
-        raise ModelError(
-            f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow"
-        )
+        raise ModelError(f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow")
 
     async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
         retries = 0

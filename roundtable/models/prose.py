@@ -73,11 +73,7 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
             values[line.label] = value
             # A long answer line is the reply itself, so only its label goes.
             is_content = line.label == "answer" and len(line.value) > POSITION_CHARS
-            text = (
-                text[: line.start]
-                + (raw[line.value_start : line.end] if is_content else "")
-                + text[line.end :]
-            )
+            text = text[: line.start] + (raw[line.value_start : line.end] if is_content else "") + text[line.end :]
     values = hints | values
     answer = values.get("answer") or None
     if text != raw and "```" in text[-200:]:

@@ -23,9 +23,7 @@ class Findings:
 def findings_of(comparison: Comparison) -> Findings:
     left_out = list(_left_out(comparison))
     if not comparison.seats:
-        return Findings(
-            "Nothing to compare: the seats have answered no row that can be scored.", [], left_out
-        )
+        return Findings("Nothing to compare: the seats have answered no row that can be scored.", [], left_out)
     name, rival = _rival(comparison)
     evidence = [
         _against_seat(name, rival),
@@ -54,11 +52,7 @@ def _headline(comparison: Comparison, name: str, rival: Contender) -> str:
     # Beating every seat takes a win in each test, so only the claim for one picked seat needs correcting.
     if _is_beaten(rival):
         return "The panel does better than every seat alone."
-    where = (
-        ""
-        if rival.total == comparison.panel.total
-        else f" on the {counted(rival.total, 'row')} that it answered"
-    )
+    where = "" if rival.total == comparison.panel.total else f" on the {counted(rival.total, 'row')} that it answered"
     if rival.lead < 0:
         return f"The panel is ahead of {name} alone{where}, but the lead may be chance."
     if rival.lead > 0 and rival.p * len(comparison.seats) < SIGNIFICANCE:
@@ -127,14 +121,10 @@ def _method(comparison: Comparison) -> Iterator[str]:
         "A seat alone is its position in the first round, where it may have had the manager's brief or, if the"
         " seats spoke in turn, earlier drafts. A tied vote goes to the seat listed first."
     )
-    if abstained := [
-        f"{name} on {seat.abstained:,}" for name, seat in comparison.seats.items() if seat.abstained
-    ]:
+    if abstained := [f"{name} on {seat.abstained:,}" for name, seat in comparison.seats.items() if seat.abstained]:
         yield f"A reply with no readable position counts as wrong: {some(abstained)}."
     total = comparison.panel.total
-    if missed := [
-        f"{name} on {total - seat.total:,}" for name, seat in comparison.seats.items() if seat.total < total
-    ]:
+    if missed := [f"{name} on {total - seat.total:,}" for name, seat in comparison.seats.items() if seat.total < total]:
         yield f"A seat is not scored on rows where it was not seated, or failed, in the first round: {some(missed)}."
 
 

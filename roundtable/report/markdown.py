@@ -59,9 +59,7 @@ def _block(node: SyntaxTreeNode) -> str:
         case "bullet_list" | "ordered_list":
             return "\n".join(map(_item, node.children))
         case "table":
-            head, *body = [
-                [_cell(cell) for cell in row.children] for part in node.children for row in part.children
-            ]
+            head, *body = [[_cell(cell) for cell in row.children] for part in node.children for row in part.children]
             return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
         case "hr":
             return "___"

@@ -42,9 +42,7 @@ class Contender(Score):
     only_it: int = 0
     only_panel: int = 0
 
-    def enter(
-        self, position: str | None, expected: str, usage: Usage | None, *, panel_is_right: bool
-    ) -> None:
+    def enter(self, position: str | None, expected: str, usage: Usage | None, *, panel_is_right: bool) -> None:
         self.add(is_right := matches(position, expected))
         self.usage = self.usage + usage if self.usage and usage else None
         self.abstained += position is None
@@ -94,9 +92,7 @@ def compare(rows: Sequence[BatchRow], vote: Vote) -> Comparison | None:
     for row in rows:
         _enter(comparison, row)
     comparison.seats = dict(comparison.seats)
-    comparison.levels = dict(
-        sorted(comparison.levels.items(), key=lambda item: item[0].strength, reverse=True)
-    )
+    comparison.levels = dict(sorted(comparison.levels.items(), key=lambda item: item[0].strength, reverse=True))
     return comparison if comparison.blank < len(rows) else None
 
 

@@ -140,15 +140,9 @@ _TELLERS: dict[str, Callable[[str, Data], Entry]] = {
     "clarification.required": _question,
     "approval.required": _question,
     "pause.answered": _answer,
-    "pause.closed": lambda who, data: Entry(
-        "note", deed=f"The question closed unanswered ({data['status']})"
-    ),
-    "direct.skipped": lambda who, data: Entry(
-        "note", deed="A direct answer could not serve, so every seat is asked"
-    ),
-    "validation.failed": lambda who, data: Entry(
-        "trouble", "", "The result failed its checks", data["reason"]
-    ),
+    "pause.closed": lambda who, data: Entry("note", deed=f"The question closed unanswered ({data['status']})"),
+    "direct.skipped": lambda who, data: Entry("note", deed="A direct answer could not serve, so every seat is asked"),
+    "validation.failed": lambda who, data: Entry("trouble", "", "The result failed its checks", data["reason"]),
     "run.interjected": lambda who, data: Entry("person", "The user", "adds a note", data["text"]),
     "run.recovered": lambda who, data: Entry("note", deed="The run went on after an interruption"),
     "run.failed": lambda who, data: Entry("trouble", "", f"The run failed ({data['code']})", data["message"]),

@@ -38,12 +38,9 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
     launch = Launch(
         session_id="",
         user_id=session["user_id"] if session else inputs.name("user_id", order.user_id) or LOCAL_USER,
-        tenant_id=session["tenant_id"]
-        if session
-        else inputs.name("tenant_id", order.tenant_id) or DEFAULT_TENANT,
+        tenant_id=session["tenant_id"] if session else inputs.name("tenant_id", order.tenant_id) or DEFAULT_TENANT,
         request_id=request_id,
-        request_hash=request_id
-        and content_hash(order, table, task, session["id"] if session else None, options),
+        request_hash=request_id and content_hash(order, table, task, session["id"] if session else None, options),
         batch=order.batch,
         table_name=table.name,
         snapshot=snapshot.digest,
@@ -80,12 +77,7 @@ async def readmit(store: Store, run_pk: int) -> None:
 
 
 async def store_run(
-    store: Store,
-    tx: Transaction,
-    launch: Launch,
-    snapshot: Snapshot,
-    session: SessionRow | None,
-    needs: Needs,
+    store: Store, tx: Transaction, launch: Launch, snapshot: Snapshot, session: SessionRow | None, needs: Needs
 ) -> RunRow:
     if earlier := await _same_request(store, tx, launch):
         return earlier
@@ -98,9 +90,7 @@ async def store_run(
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
     store.snapshots.add(tx, snapshot.digest, snapshot.body)
     store.participants.add(tx, run.session_pk, _participants(table, launch.model, needs))
-    store.events.add(
-        tx, run, "run.queued", {"table": table.name, "kind": "code" if needs.code else "general"}
-    )
+    store.events.add(tx, run, "run.queued", {"table": table.name, "kind": "code" if needs.code else "general"})
     store.runs.add(tx, run, launch)
     return RunRow(replace(run), launch)
 
@@ -147,9 +137,7 @@ async def _last_run(store: Store, session: SessionRow) -> RunRow | None:
 async def _table_and_model(services: Services, order: Order, last: RunRow | None) -> tuple[Table, str]:
     model = inputs.name("model", order.model)
     if order.table is None and last:
-        return (
-            await services.snapshots.load(last.launch.snapshot)
-        ).table_as_given(), model or last.launch.model
+        return (await services.snapshots.load(last.launch.snapshot)).table_as_given(), model or last.launch.model
     table = table_of(order.table)
     return table, default_model(table, model)
 

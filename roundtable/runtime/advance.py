@@ -58,9 +58,7 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
         state = _state(work, cast)
         state.try_again(failure.keys)
         ending = lambda tx, run: fail(store, tx, run, failure.code, failure.message)  # noqa: E731
-    head = await store.writer.write_owned(
-        claim.lease, _saving(work, state, checkpoint_of(state), voice, ending)
-    )
+    head = await store.writer.write_owned(claim.lease, _saving(work, state, checkpoint_of(state), voice, ending))
     return RunRow(head, claim.row.launch, work.record.journal.get(head.answer_key or ""))
 
 
@@ -74,11 +72,7 @@ def _state(work: Work, cast: Cast) -> RoundtableState:
 
 def opening_state(work: Work, cast: Cast) -> RoundtableState:
     row, record, options = work.claim.row, work.record, work.options
-    lost = (
-        ["The original run is gone, so this fork paid for everything."]
-        if options.fork and not work.heritage
-        else []
-    )
+    lost = ["The original run is gone, so this fork paid for everything."] if options.fork and not work.heritage else []
     return first_state(
         row,
         cast.place,
@@ -107,9 +101,7 @@ def _saving(
         run.stage, run.round = stage, round_number
         await work.claim.beat(tx, run)
         for output in outputs:
-            work.services.store.events.add(
-                tx, run, output["type"], output["data"], agent_id=output.get("agent_id")
-            )
+            work.services.store.events.add(tx, run, output["type"], output["data"], agent_id=output.get("agent_id"))
         if ending is None:
             return None
         ending(tx, run)
@@ -120,9 +112,7 @@ def _saving(
 
 def _ending(store: Store, cast: Cast, state: RoundtableState, message: dict[str, Any]) -> Ending:
     if state.stage == WAITING_INPUT:
-        return lambda tx, run: park(
-            store, tx, run, cast.place.table, message["questions"], state.paused_stage
-        )
+        return lambda tx, run: park(store, tx, run, cast.place.table, message["questions"], state.paused_stage)
     result: Result = message["result"]
 
     def succeed(tx: Transaction, run: RunHead) -> None:
@@ -131,11 +121,7 @@ def _ending(store: Store, cast: Cast, state: RoundtableState, message: dict[str,
         # The answer's text is in the journal.
         run.result = result.model_dump(exclude={"answer"}) | {"warnings": [*result.warnings, *late]}
         run.answer_key = state.answer_key
-        summary = {
-            "verdict": result.verdict,
-            "agreement": result.agreement,
-            "stop_reason": result.stop_reason,
-        }
+        summary = {"verdict": result.verdict, "agreement": result.agreement, "stop_reason": result.stop_reason}
         store.events.add(tx, run, "run.succeeded", summary, key=state.answer_key)
 
     return succeed

@@ -29,11 +29,7 @@ def answer_content(pause: PauseRow, text: object, action: object, data: object) 
         if text or data is not None:
             raise InvalidInputError("A declined question takes no text or data. To send them, accept it.")
         return {"action": action, "text": None, "data": None}
-    said = (
-        None
-        if text is None or (data is not None and not text)
-        else inputs.text("answer", text, limits.ANSWER_CHARS)
-    )
+    said = None if text is None or (data is not None and not text) else inputs.text("answer", text, limits.ANSWER_CHARS)
     data = inputs.json_data("data", data, limits.ANSWER_CHARS)
     schema = pause.request.get("answer_schema")
     if pause.kind == "budget" and said:
@@ -89,9 +85,7 @@ def _ruling_in_words(pause: PauseRow, text: object, action: object) -> Content:
     decision = "approve" if action == "accept" and choice == RUN_AGAIN else "reject"
     reason = text if action == "decline" else None
     calls = pause.request["calls"]
-    return decisions_content(
-        pause, [{"call_id": c["call_id"], "decision": decision, "reason": reason} for c in calls]
-    )
+    return decisions_content(pause, [{"call_id": c["call_id"], "decision": decision, "reason": reason} for c in calls])
 
 
 def _form_data(schema: Mapping[str, Any], text: str | None) -> Any:
@@ -106,9 +100,7 @@ def _form_data(schema: Mapping[str, Any], text: str | None) -> Any:
         return value
     names = list(fields) if len(fields) == 1 else schema.get("required", [])
     if len(names) != 1:
-        raise InvalidInputError(
-            f"This question is a form. Answer it with JSON that has: {', '.join(fields)}."
-        )
+        raise InvalidInputError(f"This question is a form. Answer it with JSON that has: {', '.join(fields)}.")
     candidates = [{names[0]: guess} for guess in (text, value, _YES_OR_NO.get(text.strip().lower()))]
     return next((data for data in candidates if not violations(schema, data)), candidates[1])
 

@@ -37,9 +37,7 @@ async def answer(
         elif pause.status != "expired":
             _check(pause, run, expected_version)
             if "calls" in pause.request and content["action"] == "accept" and not services.approvals:
-                raise ConflictError(
-                    "Approvals are switched off. Reject the calls.", code="approvals_disabled"
-                )
+                raise ConflictError("Approvals are switched off. Reject the calls.", code="approvals_disabled")
             if launch.batch and pause.request.get("cap") == "batch" and content["data"]:
                 _raise_cap(await tx.batch(launch.batch), content["data"])
             pause.answer, pause.answered_by, pause.idempotency_key = content, launch.user_id, key

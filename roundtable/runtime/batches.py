@@ -31,10 +31,7 @@ class Account:
 
     def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
         """A cap that is not given stays as it was, and an infinite one is lifted."""
-        usd, tokens = (
-            _changed(self.max_cost_usd, max_cost_usd),
-            _changed(self.max_total_tokens, max_total_tokens),
-        )
+        usd, tokens = (_changed(self.max_cost_usd, max_cost_usd), _changed(self.max_total_tokens, max_total_tokens))
         return replace(self, max_cost_usd=usd, max_total_tokens=None if tokens is None else int(tokens))
 
 
@@ -83,9 +80,7 @@ async def runs_of(services: Services, name: str) -> AsyncIterator[tuple[RowMark,
         before = rows[-1].head.pk
 
 
-async def opening_usage(
-    services: Services, name: str, run_ids: Collection[str]
-) -> dict[str, dict[str, Usage]]:
+async def opening_usage(services: Services, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:
     """For each of these runs, what each seat's first round used, its tool calls included."""
     usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
     for run_id, entry in await services.store.journal.outlines(name, "r1/"):
@@ -96,9 +91,7 @@ async def opening_usage(
 
 
 def _account(row: BatchRow) -> Account:
-    return Account(
-        Amount(row.spent_usd, row.spent_tokens), row.max_cost_usd, row.max_total_tokens, row.settings
-    )
+    return Account(Amount(row.spent_usd, row.spent_tokens), row.max_cost_usd, row.max_total_tokens, row.settings)
 
 
 def _changed(old: float | None, new: float | None) -> float | None:

@@ -63,9 +63,7 @@ class Cast:
     inner: Mapping[str, "Cast"]
 
     def require_prices(self) -> None:
-        for endpoint in {
-            endpoint.name: endpoint for chain in self.models.values() for endpoint in chain
-        }.values():
+        for endpoint in {endpoint.name: endpoint for chain in self.models.values() for endpoint in chain}.values():
             require_price(endpoint)
         for inner in self.inner.values():
             inner.require_prices()
@@ -82,16 +80,12 @@ def default_model(table: Table, override: str | None) -> str:
     return override or table.model or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
 
 
-def cast(
-    services: Services, snapshot: Snapshot, model: str, options: Options, batch: str | None = None
-) -> Cast:
+def cast(services: Services, snapshot: Snapshot, model: str, options: Options, batch: str | None = None) -> Cast:
     """Raises `SetupError` if this process lacks a model, a tool, or a price that the run's own cap needs."""
     table, place = snapshot.table, Place.outermost(snapshot.table, model)
     if current := services.connections.get(batch or ""):
         same = {
-            name: new
-            for name, old in table.models.items()
-            if (new := current.get(name)) and new.model == old.model
+            name: new for name, old in table.models.items() if (new := current.get(name)) and new.model == old.model
         }
         place = replace(place, configs={**place.configs, **same})
     if options.needs.code and table.code:
@@ -132,9 +126,7 @@ def _cast(services: Services, snapshot: Snapshot, place: Place, needs: Needs) ->
         snapshot,
         models={agent.id: chains[agent.model or place.model] for agent in table.agents},
         kits={seat.id: services.toolbox.kit(table, seat, needs) for seat in table.seats},
-        inner={
-            at.scope[-1]: _cast(services, snapshot.inner[at.scope[-1]], at, needs) for at in place.inner()
-        },
+        inner={at.scope[-1]: _cast(services, snapshot.inner[at.scope[-1]], at, needs) for at in place.inner()},
     )
 
 

@@ -19,9 +19,7 @@ def restore(row: RunRow, checkpoint: str) -> RoundtableState:
     try:
         return RoundtableState.from_dict({**json.loads(checkpoint), "task_text": row.launch.task})
     except (ValueError, TypeError, InvalidInputError) as error:
-        message = (
-            f"The checkpoint of run {row.head.id} is damaged ({error}). Restore a backup, or cancel the run."
-        )
+        message = f"The checkpoint of run {row.head.id} is damaged ({error}). Restore a backup, or cancel the run."
         raise StorageError(message) from error
 
 

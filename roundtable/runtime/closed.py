@@ -46,9 +46,7 @@ class Closed:
         if pause.kind == "clarification":
             said = "\n".join(filter(None, [text, data and json.dumps(data, ensure_ascii=False)]))
             asked = pause.request
-            self.clarifications[pause.key] = Clarification(
-                asked["question"], said or None, asked["assumption"]
-            )
+            self.clarifications[pause.key] = Clarification(asked["question"], said or None, asked["assumption"])
         elif pause.kind == "elicitation":
             self.inputs[pause.key] = InputAnswer(answer.get("action") == "accept", text, data)
         elif pause.kind == "budget":

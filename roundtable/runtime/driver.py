@@ -55,9 +55,7 @@ class Driver:
         """The run, once it waits or ends."""
         while True:
             if self._closed:
-                raise RoundtableError(
-                    "Roundtable was closed. The run is kept, and can be resumed.", code="closed"
-                )
+                raise RoundtableError("Roundtable was closed. The run is kept, and can be resumed.", code="closed")
             if row.head.status in WORKING:
                 row = await self._next(row)
             elif (run := await view(self.services.store, row)).status in WORKING:
@@ -93,9 +91,7 @@ class Driver:
             restore(row, checkpoint)
         options = Options.model_validate(row.launch.options)
         if options.workspace and not os.path.isdir(options.workspace):  # noqa: ASYNC240, PTH112
-            raise SetupError(
-                f"The run's workspace {options.workspace} is not here.", code="missing_workspace"
-            )
+            raise SetupError(f"The run's workspace {options.workspace} is not here.", code="missing_workspace")
         return cast(services, snapshot, row.launch.model, options, row.launch.batch)
 
     async def close(self) -> None:

@@ -49,9 +49,7 @@ def reply_entry(turn: Turn, text: str, answered: Answered | None = None, **more:
     return Entry(turn.key, REPLY, text, _about(turn, answered, more))
 
 
-def failure_entry(
-    turn: Turn, code: str, message: str, answered: Answered | None = None, **more: Any
-) -> Entry:
+def failure_entry(turn: Turn, code: str, message: str, answered: Answered | None = None, **more: Any) -> Entry:
     return Entry(turn.key, FAILURE, message, _about(turn, answered, more | {"code": code}))
 
 
@@ -59,8 +57,7 @@ def calls_entry(
     key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], answered: Answered | None, **more: Any
 ) -> Entry:
     stored = [
-        {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(call)}
-        for place, call in enumerate(calls)
+        {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(call)} for place, call in enumerate(calls)
     ]
     reply = answered and answered.reply
     more |= {"calls": stored, "provider_data": reply and reply.provider_data}
@@ -71,12 +68,7 @@ def calls_of(entry: Entry) -> list[Call]:
     place, _, step = entry.key.rpartition("/model/")
     return [
         Call(
-            call["id"],
-            f"{place}/tool/{step}.{number}",
-            entry.key,
-            call["name"],
-            call["arguments"],
-            call["provider_id"],
+            call["id"], f"{place}/tool/{step}.{number}", entry.key, call["name"], call["arguments"], call["provider_id"]
         )
         for number, call in enumerate(entry.data["calls"], start=1)
     ]
@@ -84,9 +76,7 @@ def calls_of(entry: Entry) -> list[Call]:
 
 def spoken_of(entry: Entry) -> Spoken:
     data = entry.data
-    return Spoken(
-        entry.key, entry.text, data.get("cut_off", False), data.get("notes", ()), data.get("assumptions", ())
-    )
+    return Spoken(entry.key, entry.text, data.get("cut_off", False), data.get("notes", ()), data.get("assumptions", ()))
 
 
 def failure_of(entry: Entry) -> StepFailedError:

@@ -34,9 +34,7 @@ async def fork(
     pauses = await store.pauses.of_runs([parent.head.pk])
     before, pauses = await _point(store, parent, pauses, round_number, pause_id, answer)
     notes = [
-        e
-        for e in (await store.journal.load(parent.head.pk, before_seq=before)).values()
-        if e.kind == entries.NOTE
+        e for e in (await store.journal.load(parent.head.pk, before_seq=before)).values() if e.kind == entries.NOTE
     ]
 
     snapshot = await services.snapshots.load(parent.launch.snapshot)
@@ -67,9 +65,7 @@ async def fork(
         run = tx.heads[row.head.pk]
         for pause in pauses:
             request = pause.request | {"seq": 0}
-            store.pauses.add(
-                tx, replace(pause, pk=new_pk(), id=new_id(), run_pk=run.pk, request=request, receipt=None)
-            )
+            store.pauses.add(tx, replace(pause, pk=new_pk(), id=new_id(), run_pk=run.pk, request=request, receipt=None))
         for note in notes:
             store.journal.add(tx, run, note)
         run.notes = sum(bool(note.text) for note in notes)
@@ -93,9 +89,7 @@ async def _point(
     if pause_id is None and answer is not None:
         asked = [pause for pause in pauses if pause.kind == "clarification"]
         if len(asked) != 1:
-            raise InvalidInputError(
-                f"The run asked {len(asked)} questions. Say which pause the answer is for."
-            )
+            raise InvalidInputError(f"The run asked {len(asked)} questions. Say which pause the answer is for.")
         pause_id = asked[0].id
     if pause_id is not None and round_number is not None:
         raise InvalidInputError("Fork from a round or from a pause, not both.")
@@ -110,9 +104,7 @@ async def _point(
     kept = [pause for pause in kept if pause.request["seq"] < before and pause.key != chosen.key]
     if answer is not None:
         if chosen.kind != "clarification":
-            raise InvalidInputError(
-                "Only a clarification takes an answer here. Without one, the fork asks anew."
-            )
+            raise InvalidInputError("Only a clarification takes an answer here. Without one, the fork asks anew.")
         kept.append(replace(chosen, status="answered", answer=answer_content(chosen, answer, "accept", None)))
     return before, kept
 

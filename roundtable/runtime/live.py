@@ -14,9 +14,7 @@ from roundtable_store.transaction import RunHead
 MAX_UNREAD = 2000
 
 
-def live_event(
-    row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any], scope: Sequence[str] = ()
-) -> Event:
+def live_event(row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any], scope: Sequence[str] = ()) -> Event:
     return Event(
         seq=None,
         type=kind,

@@ -34,7 +34,5 @@ async def _only(
     if not rows:
         raise NotFoundError(f"There is no {kind} '{excerpt(prefix, 80)}' in this database.")
     if len(rows) > 1 and id_of(rows[0]) != prefix:
-        raise InvalidInputError(
-            f"More than one {kind} has an id that starts with '{prefix}'. Give more of it."
-        )
+        raise InvalidInputError(f"More than one {kind} has an id that starts with '{prefix}'. Give more of it.")
     return rows[0]

@@ -25,9 +25,7 @@ async def list_prompts(servers: McpServers, table: Table, user: str) -> list[Mcp
     return prompts
 
 
-async def render_prompt(
-    servers: McpServers, table: Table, user: str, name: str, arguments: Mapping[str, str]
-) -> str:
+async def render_prompt(servers: McpServers, table: Table, user: str, name: str, arguments: Mapping[str, str]) -> str:
     """`name` is "server.prompt", or just the prompt's name if only one server has it."""
     known = {f"{prompt.server}.{prompt.name}": prompt for prompt in await list_prompts(servers, table, user)}
     matches = [known[name]] if name in known else [prompt for prompt in known.values() if prompt.name == name]
@@ -35,9 +33,7 @@ async def render_prompt(
         raise NotFoundError(f"The table's servers have no single prompt '{name}'. {nearest(name, known)}")
     (prompt,) = matches
     with server_errors(prompt.server):
-        return await servers.render_prompt(
-            prompt.server, table.mcp[prompt.server], prompt.name, arguments, user=user
-        )
+        return await servers.render_prompt(prompt.server, table.mcp[prompt.server], prompt.name, arguments, user=user)
 
 
 @contextmanager
@@ -46,9 +42,7 @@ def server_errors(server: str) -> Iterator[None]:
     try:
         yield
     except InputNeededError:
-        message = (
-            f"The MCP server {server} needs a login or other input. A run that uses it will ask for that."
-        )
+        message = f"The MCP server {server} needs a login or other input. A run that uses it will ask for that."
         raise RoundtableError(message, code="tool_unavailable") from None
     except ToolError as error:
         raise RoundtableError(str(error), code="tool_unavailable") from None

@@ -18,9 +18,7 @@ async def interject(store: Store, run_pk: int, text: str) -> None:
 
     async def change(tx: Transaction, run: RunHead) -> None:
         if run.status in ENDED:
-            raise ConflictError(
-                f"This run has {run.status}. Send a follow-up in its session.", code="run_ended"
-            )
+            raise ConflictError(f"This run has {run.status}. Send a follow-up in its session.", code="run_ended")
         if run.notes >= limits.NOTES:
             raise TooLargeError(f"A run takes at most {limits.NOTES} notes.")
         run.notes += 1

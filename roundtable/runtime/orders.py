@@ -83,9 +83,7 @@ class Options(BaseModel):
     history_of: str | None = None
 
     def caps(self, table: Table) -> dict[str, float | None]:
-        return {
-            name: getattr(self, name) or getattr(table, name) for name in ("max_cost_usd", "max_total_tokens")
-        }
+        return {name: getattr(self, name) or getattr(table, name) for name in ("max_cost_usd", "max_total_tokens")}
 
     @property
     def needs(self) -> Needs:
@@ -106,12 +104,8 @@ def options_of(order: Order, earlier: Options | None) -> Options:
         force_panel=bool(order.force_panel),
         joins_session=order.session_id is not None,
         sources=earlier.sources if earlier and order.sources is None else order.source_list,
-        workspace=(earlier.workspace if earlier else None)
-        if order.workspace is None
-        else _folder(order.workspace),
-        expected_files=[
-            _expected_file(item) for item in _one_or_many("expected_files", order.expected_files)
-        ],
+        workspace=(earlier.workspace if earlier else None) if order.workspace is None else _folder(order.workspace),
+        expected_files=[_expected_file(item) for item in _one_or_many("expected_files", order.expected_files)],
         context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
         kind=order.kind,
         task_type=inputs.name("task_type", order.task_type),
@@ -137,15 +131,11 @@ def content_hash(order: Order, table: Table, task: str, session_id: str | None, 
     """Addresses, metadata and context may differ between two tries of one request, so they do not count."""
     if order.row:
         return order.row.rules
-    rules: Any = table.model_dump(
-        mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"}
-    )
+    rules: Any = table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"})
     # A built-in table may be reworded by a later release, and is still the table that was asked for.
     if table.name in built_in_tables() and table == Table.load(built_in_tables()[table.name]):
         rules = table.name
-    asked = options.model_dump(
-        exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"}
-    )
+    asked = options.model_dump(exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"})
     workspace = order.workspace and options.workspace
     return fingerprint(
         [
@@ -179,21 +169,15 @@ def _folder(given: str | PathLike[str]) -> str:
         folder.mkdir(exist_ok=True)
     except (OSError, ValueError, RuntimeError) as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
-        raise InvalidInputError(
-            f"Cannot use {clean_text(fspath(given))} as the workspace: {cause}."
-        ) from None
+        raise InvalidInputError(f"Cannot use {clean_text(fspath(given))} as the workspace: {cause}.") from None
     return str(folder)
 
 
 def _expected_file(item: Any) -> ExpectedFile:
     fields = {"path": fspath(item)} if isinstance(item, str | PathLike) else item
     try:
-        expected = ExpectedFile.model_validate(
-            inputs.json_data("expected file", fields, limits.METADATA_CHARS)
-        )
+        expected = ExpectedFile.model_validate(inputs.json_data("expected file", fields, limits.METADATA_CHARS))
     except ValidationError:
-        raise InvalidInputError(
-            'Each expected file must be a path, or {"path": ..., "contains": ...}.'
-        ) from None
+        raise InvalidInputError('Each expected file must be a path, or {"path": ..., "contains": ...}.') from None
     check_expected_path(expected.path)
     return expected

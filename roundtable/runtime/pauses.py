@@ -14,12 +14,7 @@ from roundtable_store.transaction import RunHead, Transaction
 
 
 def park(
-    store: Store,
-    tx: Transaction,
-    run: RunHead,
-    table: Table,
-    questions: Sequence[Mapping[str, Any]],
-    stage: str,
+    store: Store, tx: Transaction, run: RunHead, table: Table, questions: Sequence[Mapping[str, Any]], stage: str
 ) -> None:
     """Open the run's pauses and give it up, so a run with an open pause never has an owner."""
     ids, seq = [], run.last_seq
@@ -45,9 +40,7 @@ def park(
             on_timeout=table.on_pause_timeout,
         )
         store.pauses.add(tx, pause)
-        report_pause(
-            store, tx, run, "approval.required" if "calls" in request else "clarification.required", pause
-        )
+        report_pause(store, tx, run, "approval.required" if "calls" in request else "clarification.required", pause)
         ids.append(pause.id)
     move(tx, run, "waiting_input")
     store.events.add(tx, run, "run.waiting", {"pause_ids": ids})
@@ -74,13 +67,7 @@ def expire(store: Store, tx: Transaction, run: RunHead, pauses: Sequence[PauseRo
         go_on(store, tx, run, overdue[0], "assumed")
     else:
         question = excerpt(overdue[0].request["question"], 100)
-        fail(
-            store,
-            tx,
-            run,
-            "pause_expired",
-            f'Nobody answered "{question}" in time. Resume to be asked again.',
-        )
+        fail(store, tx, run, "pause_expired", f'Nobody answered "{question}" in time. Resume to be asked again.')
 
 
 async def expire_overdue(store: Store) -> None:
@@ -98,9 +85,7 @@ def _answer_schema(fields: Sequence[str]) -> dict[str, Any] | None:
         return None
     return {
         "type": "object",
-        "properties": {
-            field: {"type": ["string", "number", "boolean"], "pattern": r"\S"} for field in fields
-        },
+        "properties": {field: {"type": ["string", "number", "boolean"], "pattern": r"\S"} for field in fields},
         "required": list(fields),
         "additionalProperties": False,
     }

@@ -65,14 +65,10 @@ async def list_runs(
 
 
 async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
-    pauses: dict[int, list[PauseRow]] = {
-        row.head.pk: [] for row in rows if row.head.status == "waiting_input"
-    }
+    pauses: dict[int, list[PauseRow]] = {row.head.pk: [] for row in rows if row.head.status == "waiting_input"}
     for pause in _open(await store.pauses.of_runs(list(pauses))):
         pauses[pause.run_pk].append(pause)
-    return [
-        run_view(row, found) if (found := pauses.get(row.head.pk)) else await view(store, row) for row in rows
-    ]
+    return [run_view(row, found) if (found := pauses.get(row.head.pk)) else await view(store, row) for row in rows]
 
 
 async def list_pauses(
@@ -105,9 +101,7 @@ async def stored_events(store: Store, row: RunRow, after: int, until: int) -> As
     while after < until:
         page = await store.events.of_run(row.head, after=after, until=until, limit=_EVENTS_PER_READ)
         about_pauses = any(event.data and "pause_id" in event.data for event in page)
-        pauses = {
-            pause.id: pause for pause in await store.pauses.of_runs([row.head.pk] if about_pauses else [])
-        }
+        pauses = {pause.id: pause for pause in await store.pauses.of_runs([row.head.pk] if about_pauses else [])}
         for event in page:
             yield event_view(event, row, pauses)
         after = page[-1].seq if len(page) == _EVENTS_PER_READ else until

@@ -50,12 +50,7 @@ def budget(key: str, agent_id: str, attempt: int, account: str, cap: str, limit:
         text,
         missing_fields=[cap],
         assumption="Answer with what has been paid for.",
-        answer_schema={
-            "type": "object",
-            "properties": {cap: field},
-            "required": [cap],
-            "additionalProperties": False,
-        },
+        answer_schema={"type": "object", "properties": {cap: field}, "required": [cap], "additionalProperties": False},
         cap=account,
         attempt=attempt,
     )

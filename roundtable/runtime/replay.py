@@ -26,9 +26,7 @@ async def replay(services: Services, row: RunRow, table: Table | None) -> Replay
     """With `table`, it shows where that table would first ask something else."""
     snapshot = await services.snapshots.load(row.launch.snapshot)
     if table:
-        snapshot = services.snapshots.take(
-            table, small_model=all_small(services.roster, table, row.launch.model)
-        )
+        snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, row.launch.model))
     work = await Work.load(services, Claim(row, Lease(row.head.pk, 0)), snapshot.table)
     record, cast = work.record, bare_cast(snapshot, row.launch.model)
     work.heritage = heritage = Heritage(record.journal, offline=True)

@@ -7,13 +7,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from roundtable.domain.errors import (
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    RoundtableError,
-    StorageError,
-)
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError, StorageError
 from roundtable.domain.table import ModelConfig
 from roundtable.models.roster import Roster
 from roundtable.runtime.ledger import Ledger
@@ -57,9 +51,7 @@ class Services:
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
-        files = tuple(
-            Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners")
-        )
+        files = tuple(Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners"))
         return cls(
             store,
             roster,

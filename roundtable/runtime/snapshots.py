@@ -57,20 +57,13 @@ class Snapshots:
         self._cache: OrderedDict[object, Snapshot] = OrderedDict()
 
     def take(self, table: Table, *, small_model: bool) -> Snapshot:
-        key = (
-            table.model_dump_json(),
-            small_model,
-            table._output_class,
-            *_all_that_varies(table, small_model),
-        )
+        key = (table.model_dump_json(), small_model, table._output_class, *_all_that_varies(table, small_model))
         if not (snapshot := self._cache.get(key)):
             content = {"workflow_version": WORKFLOW_VERSION, **_content(table, small_model)}
             if table._output_class:
                 # Only to tell this snapshot from one with the bare schema. It is never imported.
                 content["output_class"] = table._output_class.__qualname__
-            snapshot = build_snapshot(
-                fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False))
-            )
+            snapshot = build_snapshot(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
             self._keep(key, snapshot)
         snapshot.output_class = table._output_class
         return self._keep(snapshot.digest, snapshot)

@@ -38,11 +38,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
     async def read(tx: Transaction, run: RunHead) -> dict[str, Any]:
         rows = await store.archive.rows_of(tx, run.pk, run.session_pk)
         parts = {name: [_portable(item) for item in items] for name, items in rows.items()}
-        return {
-            "run": _portable(asdict(run)),
-            "checkpoint": await store.archive.checkpoint(tx, run.pk),
-            **parts,
-        }
+        return {"run": _portable(asdict(run)), "checkpoint": await store.archive.checkpoint(tx, run.pk), **parts}
 
     # In the writer's turn, so that a run at work is caught between two of its writes.
     parts = await store.writer.write_run(row.head.pk, read)
@@ -56,9 +52,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         "participants": await store.participants.list_participants(launch.session_id),
         "snapshot": json.loads(await store.snapshots.get(launch.snapshot)),
         "sources": asdict(sources) if listed else None,
-        "documents": [
-            asdict(await services.shelf.get(d)) for d in sorted(_digests(sources, parts["journal"]))
-        ],
+        "documents": [asdict(await services.shelf.get(d)) for d in sorted(_digests(sources, parts["journal"]))],
     }
 
 
@@ -67,22 +61,16 @@ async def import_run(services: Services, document: Any) -> RunRow:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInputError("This is not an exported Roundtable run.")
     if document.get("version") != VERSION:
-        message = (
-            f"This release cannot read an export of version {document.get('version')}. Upgrade Roundtable."
-        )
+        message = f"This release cannot read an export of version {document.get('version')}. Upgrade Roundtable."
         raise ConflictError(message, code="unsupported_version")
     try:
         arrival = _Arrival(document)
     except (KeyError, TypeError, ValueError, AttributeError, StorageError) as error:
-        raise InvalidInputError(
-            f"This export is damaged: {type(error).__name__}: {excerpt(str(error), 200)}"
-        ) from None
+        raise InvalidInputError(f"This export is damaged: {type(error).__name__}: {excerpt(str(error), 200)}") from None
     store = services.store
     for existing in await store.runs.with_prefix(arrival.head.id):
         if existing.head.id == arrival.head.id:
-            raise ConflictError(
-                f"This database has the run {existing.head.id} already.", code="already_exists"
-            )
+            raise ConflictError(f"This database has the run {existing.head.id} already.", code="already_exists")
     for text in arrival.documents:
         await services.shelf.put(text)
     if arrival.sources:
@@ -100,37 +88,28 @@ class _Arrival:
             name: [clean_json(row) for row in document[name]]
             for name in ("journal", "pauses", "events", "participants")
         }
-        self.head = TypeAdapter(RunHead).validate_python(
-            clean_json(document["run"]) | {"pk": 0, "session_pk": 0}
-        )
+        self.head = TypeAdapter(RunHead).validate_python(clean_json(document["run"]) | {"pk": 0, "session_pk": 0})
         # What it spent was spent in the other database's batch.
         self.launch = TypeAdapter(Launch).validate_python(clean_json(document["launch"]) | {"batch": None})
         self._checkpoint: str | None = clean_json(document["checkpoint"])
         content = clean_json(document["snapshot"])
         self._snapshot = build_snapshot(fingerprint(content), json.dumps(content, ensure_ascii=False))
-        self.sources = (
-            TypeAdapter(SourceList).validate_python(document["sources"]) if document["sources"] else None
-        )
+        self.sources = TypeAdapter(SourceList).validate_python(document["sources"]) if document["sources"] else None
         self.documents = TypeAdapter(list[Document]).validate_python(clean_json(document["documents"]))
         if (self._snapshot.digest, self.sources and self.sources.digest) != (
             self.launch.snapshot,
             Options(**self.launch.options).sources,
         ):
             raise ValueError("its table or its list of sources does not match its hash")
-        if _digests(self.sources or SourceList(), parts["journal"]) - {
-            text.digest for text in self.documents
-        }:
+        if _digests(self.sources or SourceList(), parts["journal"]) - {text.digest for text in self.documents}:
             raise ValueError("the text of a source is missing")
         self._check_that_it_opens()
 
     def _check_that_it_opens(self) -> None:
-        journal = {
-            row["key"]: Entry(*(row[name] for name in Entry._fields)) for row in self._parts["journal"]
-        }
+        journal = {row["key"]: Entry(*(row[name] for name in Entry._fields)) for row in self._parts["journal"]}
         row = RunRow(self.head, self.launch, journal[self.head.answer_key] if self.head.answer_key else None)
         pauses = [
-            TypeAdapter(PauseRow).validate_python(pause | {"pk": 0, "run_pk": 0})
-            for pause in self._parts["pauses"]
+            TypeAdapter(PauseRow).validate_python(pause | {"pk": 0, "run_pk": 0}) for pause in self._parts["pauses"]
         ]
         run_view(row, pauses)
         if self._checkpoint is not None:
@@ -141,23 +120,17 @@ class _Arrival:
 
     async def store(self, store: Store, tx: Transaction, session: SessionRow | None) -> int:
         launch, snapshot = self.launch, self._snapshot
-        if launch.request_id and await store.runs.by_request(
-            tx, launch.request_id, launch.user_id, launch.tenant_id
-        ):
+        if launch.request_id and await store.runs.by_request(tx, launch.request_id, launch.user_id, launch.tenant_id):
             message = f"Another run in this database has the request id '{launch.request_id}'."
             raise ConflictError(message, code="idempotency_conflict")
         base = await enter_session(store, tx, session["pk"]) if session else 0
-        session = session or store.sessions.add(
-            tx, session_fields(launch, snapshot.table) | {"id": launch.session_id}
-        )
+        session = session or store.sessions.add(tx, session_fields(launch, snapshot.table) | {"id": launch.session_id})
 
         def renumbered(seq: int) -> int:
             # The session's other runs may have stayed behind, and its numbers must have no gaps.
             return base + bisect_right(self._numbers, seq)
 
-        run = replace(
-            self.head, pk=new_pk(), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq)
-        )
+        run = replace(self.head, pk=new_pk(), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
         if run.status == "running":
             run.status, run.heartbeat_at = "queued", None
         here, parts = {"run_pk": run.pk, "session_pk": run.session_pk}, self._parts
@@ -166,9 +139,7 @@ class _Arrival:
             for name in ("journal", "events")
         }
         rows["pauses"] = [
-            row
-            | here
-            | {"pk": new_pk(), "request": row["request"] | {"seq": renumbered(row["request"]["seq"])}}
+            row | here | {"pk": new_pk(), "request": row["request"] | {"seq": renumbered(row["request"]["seq"])}}
             for row in parts["pauses"]
         ]
         store.snapshots.add(tx, snapshot.digest, snapshot.body)

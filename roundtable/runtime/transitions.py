@@ -31,9 +31,7 @@ def close_pause(store: Store, tx: Transaction, run: RunHead, pause: PauseRow, st
     report_pause(store, tx, run, "pause.closed", pause, status=status)
 
 
-def report_pause(
-    store: Store, tx: Transaction, run: RunHead, kind: str, pause: PauseRow, **data: str
-) -> None:
+def report_pause(store: Store, tx: Transaction, run: RunHead, kind: str, pause: PauseRow, **data: str) -> None:
     data = {"pause_id": pause.id, **data}
     store.events.add(tx, run, kind, data, agent_id=pause.agent_id, scope=pause.request.get("scope"))
 

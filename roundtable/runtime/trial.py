@@ -65,9 +65,7 @@ async def _try(roster: Roster, place: Place, name: str, on_loading: Loading | No
     try:
         endpoint = roster.endpoint(name, place.configs)
         endpoint = replace(endpoint, config=endpoint.config.model_copy(update={"max_retries": 0}))
-        answered = await Caller([endpoint], place.table.seat_timeout_seconds, _Quiet(on_loading)).call(
-            requests
-        )
+        answered = await Caller([endpoint], place.table.seat_timeout_seconds, _Quiet(on_loading)).call(requests)
     except RoundtableError as error:
         return ModelCheck(model=name, error=RunError(code=error.code, message=error.message))
     return ModelCheck(model=name, usage=answered.usage)

@@ -99,9 +99,7 @@ def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) ->
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
         fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
-        return pause_view(pauses[data["pause_id"]], asker_of(row)).model_dump(
-            mode="json", include=set(fields)
-        )
+        return pause_view(pauses[data["pause_id"]], asker_of(row)).model_dump(mode="json", include=set(fields))
     return {}
 
 
@@ -114,23 +112,13 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     if kind == "tool.started":
         return next(call.shown for call in entries.calls_of(entry) if call.id == call_id)
     if kind == "tool.completed":
-        return {
-            "call_id": data["call_id"],
-            "tool": data["tool"],
-            "status": data["status"],
-            "result": entry.text,
-        }
+        return {"call_id": data["call_id"], "tool": data["tool"], "status": data["status"], "result": entry.text}
     turn = {"turn": entry.key, "stage": data["stage"], "round": data["round"]}
     turn["usage"] = entries.usage_of(entry).model_dump()
     if entry.kind == entries.FAILURE:
         return turn | {"code": data["code"], "message": entry.text}
     prose, cut_off = entries.shown(entry), data.get("cut_off", False)
-    return turn | {
-        "text": prose.text,
-        "position": prose.answer,
-        "model": data.get("model"),
-        "cut_off": cut_off,
-    }
+    return turn | {"text": prose.text, "position": prose.answer, "model": data.get("model"), "cut_off": cut_off}
 
 
 def asker_of(row: RunRow) -> Asker:

@@ -57,13 +57,9 @@ class FunctionTool(Generic[P, T]):
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
         keywords = self._keywords(arguments)
-        keywords |= {
-            name: call if kind is Invocation else call.context for name, kind in self._hidden.items()
-        }
+        keywords |= {name: call if kind is Invocation else call.context for name, kind in self._hidden.items()}
         fn: Callable[..., Any] = self.__wrapped__
-        result = (
-            fn(**keywords) if inspect.iscoroutinefunction(fn) else await in_thread(lambda: fn(**keywords))
-        )
+        result = fn(**keywords) if inspect.iscoroutinefunction(fn) else await in_thread(lambda: fn(**keywords))
         if inspect.isawaitable(result):
             try:
                 result = await result
@@ -77,9 +73,7 @@ class FunctionTool(Generic[P, T]):
             hint = hints.get(name, Any)
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"its parameter '{name}' cannot be given by name")
-            if hidden := {ToolContext, Invocation}.intersection(
-                filter(inspect.isclass, (hint, *get_args(hint)))
-            ):
+            if hidden := {ToolContext, Invocation}.intersection(filter(inspect.isclass, (hint, *get_args(hint)))):
                 self._hidden[name] = hidden.pop()
                 continue
             default = ... if parameter.default is parameter.empty else parameter.default
@@ -92,9 +86,7 @@ class FunctionTool(Generic[P, T]):
         try:
             parsed = self._arguments.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
-            problems = (
-                f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors()[:5]
-            )
+            problems = (f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors()[:5])
             raise BadArgumentsError(f"Bad arguments. {'; '.join(problems)}.") from None
         return {str(field.alias): getattr(parsed, name) for name, field in type(parsed).model_fields.items()}
 
@@ -113,9 +105,7 @@ def _as_text(result: object) -> str:
 @overload
 def tool(fn: Callable[P, T], /) -> FunctionTool[P, T]: ...
 @overload
-def tool(
-    *, risk: Risk = "high", name: str | None = None
-) -> Callable[[Callable[P, T]], FunctionTool[P, T]]: ...
+def tool(*, risk: Risk = "high", name: str | None = None) -> Callable[[Callable[P, T]], FunctionTool[P, T]]: ...
 def tool(fn: Any = None, /, *, risk: Risk = "high", name: str | None = None) -> Any:
     """Make a function, sync or async, a tool.
 

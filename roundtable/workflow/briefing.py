@@ -39,9 +39,7 @@ class Script:
 
     def __init__(self, table: Table, prompts: Prompts) -> None:
         self.prompts = prompts
-        self._agents = {
-            agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents
-        }
+        self._agents = {agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents}
         self._system: dict[tuple[str, str], Message] = {}
         self._constants = {
             "seats": [
@@ -65,9 +63,7 @@ class Script:
         # It sees nothing of the run, so it is the stable prefix that providers cache.
         which = (f"{_SYSTEM[turn.prompt]}_system", turn.agent_id)
         if which not in self._system:
-            self._system[which] = Message(
-                "system", self.prompts.render(which[0], self.variables(turn.agent_id))
-            )
+            self._system[which] = Message("system", self.prompts.render(which[0], self.variables(turn.agent_id)))
         return self._system[which]
 
 
@@ -158,9 +154,7 @@ def _framed(text: str) -> str:
 def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:
     """As many as fit. They are never cut, since a quote across a cut would not verify."""
     sizes = accumulate(len(passage.text) for passage in passages)
-    fitting = (
-        passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars
-    )
+    fitting = (passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars)
     return [replace(passage, text=_framed(passage.text)) for passage in fitting]
 
 

@@ -58,8 +58,6 @@ class Executor(ABC):
 
 def unless_paused(outcomes: Sequence[Outcome | PausedError]) -> list[Outcome]:
     """Pauses open together, once the other seats have finished."""
-    if asked := [
-        question for stop in outcomes if isinstance(stop, PausedError) for question in stop.questions
-    ]:
+    if asked := [question for stop in outcomes if isinstance(stop, PausedError) for question in stop.questions]:
         raise PausedError(asked)
     return [outcome for outcome in outcomes if not isinstance(outcome, PausedError)]

@@ -29,9 +29,7 @@ _NOTATIONS = [
 ]
 _NOT_JUST_A_NUMBER = re.compile(r"[\d^√π<>≤≥]|sqrt|\bpi\b|\bnot\b|n['’]t\b|\bthan\b")
 # What may stand around a choice without changing it. No list of negations would ever be complete.
-_BEFORE_CHOICE = (
-    r"[\W_]*(?:(?:i|we|would|should|choose|vote|recommend|for|to|option|choice|my|the|answer|is)[ :]+)*"
-)
+_BEFORE_CHOICE = r"[\W_]*(?:(?:i|we|would|should|choose|vote|recommend|for|to|option|choice|my|the|answer|is)[ :]+)*"
 _AFTER_CHOICE = r"(?: it| this)?(?:\Z|[,.:;)!\"”}。]| [(—–-]| (?:because|since|as) )"
 
 

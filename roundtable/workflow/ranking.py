@@ -31,9 +31,7 @@ class PeerRankingExecutor(Executor):
                 continue
             for other in labels.values():
                 # Drafts left off a ballot share its remaining places.
-                places[other].append(
-                    ballot.index(other) if other in ballot else (len(ballot) + len(labels) - 1) / 2
-                )
+                places[other].append(ballot.index(other) if other in ballot else (len(ballot) + len(labels) - 1) / 2)
         if places:
             middle = [(len(state.drafts) - 2) / 2]
             state.ranking = sorted(state.drafts, key=lambda seat: fmean(places.get(seat, middle)))

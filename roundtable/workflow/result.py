@@ -14,9 +14,7 @@ from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, Spoken
 from roundtable.workflow.vote import Tally, count
 
-_NOBODY = re.compile(
-    r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I
-)
+_NOBODY = re.compile(r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I)
 
 
 def prose_of(stage: str, spoken: Spoken) -> Prose:
@@ -79,9 +77,7 @@ def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
     if named is not None:
         backers = [seat for seat in state.drafts if seat not in named]
         return Tally(verdict, backers, [seat for seat in state.drafts if seat in named])
-    state.warn(
-        "The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written."
-    )
+    state.warn("The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written.")
     behind_chair = count(state.drafts, verdict)
     return behind_chair if behind_chair.backers else Tally(verdict, compared.backers, compared.dissenters)
 
@@ -89,9 +85,7 @@ def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
 def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:
     if line is None:
         return None
-    if exception := re.match(
-        r"\W*no(?:ne|body)\W+(?:except|but|apart from|other than)(?: for)? (.*)", line, re.I
-    ):
+    if exception := re.match(r"\W*no(?:ne|body)\W+(?:except|but|apart from|other than)(?: for)? (.*)", line, re.I):
         line = exception[1]
     elif _NOBODY.match(line):
         return []

@@ -39,9 +39,7 @@ class SeatRoundExecutor(Executor):
         else:
             await self.go_to(ctx, MANAGER_DISPATCH)
 
-    async def _in_turn(
-        self, task: str, briefs: Mapping[str, str], keys: dict[str, str]
-    ) -> dict[str, Outcome]:
+    async def _in_turn(self, task: str, briefs: Mapping[str, str], keys: dict[str, str]) -> dict[str, Outcome]:
         outcomes = {}
         for seat, brief in briefs.items():
             (outcome,) = unless_paused([await self.attempt(self._turn(task, seat, brief, keys))])
@@ -108,6 +106,4 @@ def _nobody_left(outcomes: Mapping[str, Outcome]) -> StepFailedError:
     causes = " ".join(f"[{', '.join(seats)}] {cause}" for cause, seats in seats_by_cause.items())
     codes = {failure.code for failure in failures.values()}
     keys = [key for failure in failures.values() for key in failure.keys]
-    return StepFailedError(
-        codes.pop() if len(codes) == 1 else "model_error", f"No seat answered. {causes}", keys
-    )
+    return StepFailedError(codes.pop() if len(codes) == 1 else "model_error", f"No seat answered. {causes}", keys)

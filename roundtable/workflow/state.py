@@ -144,9 +144,7 @@ def place_of(key: str) -> str:
 
 def check_version(version: object) -> None:
     if version != WORKFLOW_VERSION:
-        message = (
-            f"This run has workflow version {version}, which this release cannot run. Upgrade Roundtable."
-        )
+        message = f"This run has workflow version {version}, which this release cannot run. Upgrade Roundtable."
         raise ConflictError(message, code="unsupported_version")
 
 

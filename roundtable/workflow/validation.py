@@ -39,9 +39,7 @@ class ValidationExecutor(Executor):
             cited = await self.adapter.citations(draft.key)
             behind += [citation for citation in cited if citation not in behind]
             if failed := sum(not citation.verified for citation in cited):
-                state.warn(
-                    f"{failed} of the {len(cited)} quotes in the last draft of {seat} could not be verified."
-                )
+                state.warn(f"{failed} of the {len(cited)} quotes in the last draft of {seat} could not be verified.")
         return await self.adapter.citations(state.answer_key or "") or behind
 
     async def _data(self, task: str) -> Any:
@@ -67,9 +65,7 @@ class ValidationExecutor(Executor):
             spoken = await self.hear(turn)
             data, problems = self._read(spoken.text, spoken.cut_off)
         if problems and state.schema_repair_enabled:
-            repair = replace(
-                turn, key=state.key(chair, "data", "repair"), repair=Repair(spoken.key, problems)
-            )
+            repair = replace(turn, key=state.key(chair, "data", "repair"), repair=Repair(spoken.key, problems))
             spoken = await self.hear(repair)
             data, problems = self._read(spoken.text, spoken.cut_off)
             tried.append(repair.key)

@@ -131,9 +131,7 @@ def raw_pdf(path: Path, stream: bytes, page_count: int) -> None:
     for number, body in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % file.tell()
         file.write(b"%d 0 obj\n%s\nendobj\n" % (number, body))
-    file.write(
-        table + b"trailer\n<</Root 1 0 R/Size %d>>\nstartxref\n%d\n%%%%EOF" % (len(objects) + 1, file.tell())
-    )
+    file.write(table + b"trailer\n<</Root 1 0 R/Size %d>>\nstartxref\n%d\n%%%%EOF" % (len(objects) + 1, file.tell()))
     path.write_bytes(file.getvalue())
 
 

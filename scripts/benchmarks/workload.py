@@ -53,8 +53,7 @@ def measure(side: Side) -> None:
         "runs_per_second": runs / seconds,
         "ms_per_call": seconds / calls * 1000,
         "bytes_per_byte": size / (calls * REPLY_BYTES),
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        / (2**20 if sys.platform == "darwin" else 2**10),
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
     }
     print(json.dumps(figures))
 

@@ -20,9 +20,7 @@ TABLE = Table(
 
 with SyncRoundtable() as rt:
     template = "Which kind of remark is this?\n\n{remark}"
-    summary = rt.batch(
-        sys.argv[1], TABLE, out=sys.argv[2], task_template=template, max_total_tokens=2_000_000
-    )
+    summary = rt.batch(sys.argv[1], TABLE, out=sys.argv[2], task_template=template, max_total_tokens=2_000_000)
     print(f"{summary.succeeded} of {summary.rows} sorted.")
     for run in rt.runs(batch=summary.name, status="succeeded", limit=10_000):
         if run.result and run.result.dissent:

@@ -7,9 +7,7 @@ from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, says, table
 
 # A call reserves $1.00 and costs $0.10, and a row is a manager and a seat.
-PRICED = {
-    "main": {"price": {"input": 0, "output": 10_000}, "settings": {"max_tokens": 100}, "max_retries": 0}
-}
+PRICED = {"main": {"price": {"input": 0, "output": 10_000}, "settings": {"max_tokens": 100}, "max_retries": 0}}
 
 
 def solo(**fields):

@@ -29,23 +29,15 @@ async def test_a_cap_holds_finishes_rows_first_and_a_higher_one_goes_on(rt, open
     assert (len(model.requests), await rt.pauses()) == (120, [])
 
 
-async def test_a_cap_holds_when_every_call_costs_all_that_it_reserved_in_two_processes(
-    open_rt, desk, tmp_path
-):
+async def test_a_cap_holds_when_every_call_costs_all_that_it_reserved_in_two_processes(open_rt, desk, tmp_path):
     async def dear(request):
         await asyncio.sleep(0.01)
         return Reply(says(1), output_tokens=100)
 
     model, table = clerk(ann=dear, bob=dear, cy=dear), solo(seats=["ann", "bob", "cy"], routing=False)
-    doors = [
-        (await open_rt(model), [f"{door} {task}" for task in TASKS], tmp_path / f"{door}.csv")
-        for door in "xy"
-    ]
+    doors = [(await open_rt(model), [f"{door} {task}" for task in TASKS], tmp_path / f"{door}.csv") for door in "xy"]
     await asyncio.gather(
-        *(
-            rt.batch(rows, table, out=out, name="one", max_cost_usd=40, concurrency=16)
-            for rt, rows, out in doors
-        )
+        *(rt.batch(rows, table, out=out, name="one", max_cost_usd=40, concurrency=16) for rt, rows, out in doors)
     )
     assert 30 <= len(model.requests) == await spent(doors[0][0]) <= 40
 

@@ -20,17 +20,8 @@ async def test_the_output_is_the_input_with_our_columns(rt, desk):
     summary = await desk.run(rt)
     first, second, blank = desk.rows()
     assert list(first) == ["id", " Question", *COLUMNS]
-    assert (first["id"], first[" Question"], first["rt_answer"], first["rt_verdict"]) == (
-        "007",
-        "=1+1",
-        "'=1+1",
-        "4",
-    )
-    assert (second["rt_status"], second["rt_answer"], second["rt_cost_usd"]) == (
-        "succeeded",
-        "two\nlines",
-        "0.2",
-    )
+    assert (first["id"], first[" Question"], first["rt_answer"], first["rt_verdict"]) == ("007", "=1+1", "'=1+1", "4")
+    assert (second["rt_status"], second["rt_answer"], second["rt_cost_usd"]) == ("succeeded", "two\nlines", "0.2")
     assert (blank["rt_status"], blank["rt_error"]) == ("failed", "invalid_input: The task is empty.")
     assert (summary.name, summary.succeeded, summary.failed, summary.usage.cost_usd) == ("results", 2, 1, 0.4)
     assert {run.id for run in await rt.runs(batch="results")} == {first["rt_run_id"], second["rt_run_id"]}
@@ -53,11 +44,7 @@ async def test_only_new_work_is_done_and_equal_rows_stay_separate(rt, desk, mode
     model.requests.clear()
     desk.fill(["new", 0], ["b", "edited"], ["a", 1], ["b", 3], ["b", 4], header=["task", "note"])
     assert (await desk.run(rt)).to_do == 2
-    assert (asked(model), desk.column("rt_run_id")[1:4], b != other_b) == (
-        ["b", "new"],
-        [b, a, other_b],
-        True,
-    )
+    assert (asked(model), desk.column("rt_run_id")[1:4], b != other_b) == (["b", "new"], [b, a, other_b], True)
     desk.out.unlink()
     assert ((await desk.run(rt)).succeeded, len(model.of("ann"))) == (5, 2)
 
@@ -202,10 +189,7 @@ async def test_an_output_that_is_open_in_excel_is_left_alone(rt, desk, tmp_path)
     lock.touch()
     desk.fill("a", "b")
     assert "results.new.xlsx" in (await desk.run(rt)).warnings[0]
-    assert (desk.out.read_bytes(), openpyxl.load_workbook(tmp_path / "results.new.xlsx").active.max_row) == (
-        before,
-        3,
-    )
+    assert (desk.out.read_bytes(), openpyxl.load_workbook(tmp_path / "results.new.xlsx").active.max_row) == (before, 3)
     lock.unlink()
     assert ((await desk.run(rt)).to_do, openpyxl.load_workbook(desk.out).active.max_row) == (0, 3)
 

@@ -161,10 +161,7 @@ def test_a_missing_or_huge_file_is_refused(read, tmp_path, monkeypatch):
 
 def test_text_has_one_task_a_line_and_no_header(read):
     sheet = read("Paris\r\n\r\na, b\tc\r\n", "in.txt")
-    assert [(row.number, row.cells) for row in sheet.rows] == [
-        (1, {"task": "Paris"}),
-        (3, {"task": "a, b\tc"}),
-    ]
+    assert [(row.number, row.cells) for row in sheet.rows] == [(1, {"task": "Paris"}), (3, {"task": "a, b\tc"})]
 
 
 def test_excels_unicode_text_is_a_table(read):

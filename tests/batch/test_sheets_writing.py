@@ -154,8 +154,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("out.txt", "must end in"), ("absent/out.csv", "does not exist"), (".", "it is a folder")],
+    ("name", "message"), [("out.txt", "must end in"), ("absent/out.csv", "does not exist"), (".", "it is a folder")]
 )
 def test_an_output_that_cannot_be_written_is_refused_up_front(tmp_path, name, message):
     with pytest.raises(InvalidInputError, match=message):

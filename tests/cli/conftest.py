@@ -39,9 +39,7 @@ def cli(capsys):
 @pytest.fixture
 def write_table():
     def write(*lines, seats=SEATS):
-        Path("t.toml").write_text(
-            "\n".join(['model = "main"', *lines, *(f'[[seats]]\nid = "{s}"' for s in seats)])
-        )
+        Path("t.toml").write_text("\n".join(['model = "main"', *lines, *(f'[[seats]]\nid = "{s}"' for s in seats)]))
 
     write()
     return write
@@ -69,9 +67,7 @@ def panel(monkeypatch):
 @pytest.fixture
 def run(cli, panel, write_table):
     """Runs `roundtable run` in this process, on the panel."""
-    return lambda task="How many?", *words: cli(
-        "run", task, "--table", "t.toml", "--app", apps.SHARED, *words
-    )
+    return lambda task="How many?", *words: cli("run", task, "--table", "t.toml", "--app", apps.SHARED, *words)
 
 
 @pytest.fixture
@@ -89,9 +85,7 @@ def script(write_table):
 def server(write_table):
     """A model server, and the table `t.toml` that uses it."""
     with OpenAIServer() as server:
-        write_table(
-            "routing = false", "[models.main]", 'model = "m"', f'base_url = "{server.url}"', "max_retries = 0"
-        )
+        write_table("routing = false", "[models.main]", 'model = "m"', f'base_url = "{server.url}"', "max_retries = 0")
         yield server
 
 

@@ -31,9 +31,7 @@ def test_a_waiting_run_shows_its_calls_everywhere_and_the_printed_command_approv
     (pause,) = cli("inbox", "--json").json
     assert (waiting.status, written()) == (3, {})
     for shown in (waiting, cli("inbox"), cli("show", pause["run_id"])):
-        assert (
-            f'2 of 2: write_file  {pause["calls"][1]["call_id"]}\n  path: "b"\n  content: "b\\n"' in shown.out
-        )
+        assert f'2 of 2: write_file  {pause["calls"][1]["call_id"]}\n  path: "b"\n  content: "b\\n"' in shown.out
         assert "│ +++ b/b\n" in shown.out
         assert shown.words("reject")[1] == pause["id"]
     done = cli(*waiting.words("approve"))

@@ -56,9 +56,7 @@ def test_show_imports_no_provider_even_for_a_run_that_used_one(cli, server):
     assert not imported & PROVIDERS
 
 
-@pytest.mark.parametrize(
-    ("words", "shown"), [([], "inbox"), (["run", "-h"], "--table"), (["--version"], ".")]
-)
+@pytest.mark.parametrize(("words", "shown"), [([], "inbox"), (["run", "-h"], "--table"), (["--version"], ".")])
 def test_help_and_version_go_to_stdout(cli, words, shown):
     done = cli(*words)
     assert (done.status, done.err) == (0, "")

@@ -103,9 +103,7 @@ def test_a_table_at_a_seat_stays_in_that_seats_column():
     ):
         assert board.apply(inside) is None
     assert "│ › chair: Inner words" in drawn(Stage(board))
-    board.apply(
-        event("turn.completed", "chair", **inner, **last, usage={"model_calls": 1, "input_tokens": 70})
-    )
+    board.apply(event("turn.completed", "chair", **inner, **last, usage={"model_calls": 1, "input_tokens": 70}))
     screen = drawn(Stage(board))
     assert "│ ✓ chair wrote the answer" in screen
     assert "Round 1 · 0 of 2 done" in screen

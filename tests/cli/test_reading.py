@@ -16,9 +16,7 @@ def test_without_a_database_a_list_is_empty(cli, command):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize(
-    "words", ["show abc", "events abc", "cancel abc", "answer abc yes", "run hi --session abc"]
-)
+@pytest.mark.parametrize("words", ["show abc", "events abc", "cancel abc", "answer abc yes", "run hi --session abc"])
 def test_without_a_database_an_id_is_not_found(cli, words):
     done = cli(*words.split(), "--json")
     assert (done.status, done.json["error"]["code"]) == (1, "not_found")
@@ -72,9 +70,7 @@ def test_the_inbox_has_the_command_that_answers_each_question(cli, run, panel):
     panel.scripts["manager"] = [ASK, ASK | {"question": "Which month?"}, DISPATCH]
     run("first")
     run("second")
-    assert [pause["task"] for pause in cli(*cli("inbox", "--limit", "1").words("inbox"), "--json").json] == [
-        "second"
-    ]
+    assert [pause["task"] for pause in cli(*cli("inbox", "--limit", "1").words("inbox"), "--json").json] == ["second"]
     assert cli(*cli("inbox", "--app", SHARED).words("answer")).status == 0
     assert [pause["task"] for pause in cli("inbox", "--json").json] == ["second"]
 

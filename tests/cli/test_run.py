@@ -44,16 +44,12 @@ def test_the_answer_comes_with_all_that_qualifies_it(run, panel, write_table):
 
 
 def test_a_known_cost_is_shown(run, panel):
-    reply = Reply(
-        '{"decision": "direct", "answer": "Four."}', input_tokens=1200, output_tokens=5, cost_usd=0.0123
-    )
+    reply = Reply('{"decision": "direct", "answer": "Four."}', input_tokens=1200, output_tokens=5, cost_usd=0.0123)
     panel.scripts["manager"] = reply
     assert "1 model call, 1,200 tokens in, 5 out, cost $0.0123\n" in run().out
 
 
-@pytest.mark.parametrize(
-    "text", ["-5", "true", "null", "[1]", '{"a":1}', "- a list", "-hello there", "@t.toml"]
-)
+@pytest.mark.parametrize("text", ["-5", "true", "null", "[1]", '{"a":1}', "- a list", "-hello there", "@t.toml"])
 def test_tasks_and_answers_stay_text(cli, run, panel, text):
     panel.scripts["manager"] = [ASK, DISPATCH]
     waiting = run(text, "--json").json

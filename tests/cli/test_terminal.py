@@ -37,9 +37,7 @@ def test_the_answer_is_rendered_and_hides_nothing(terminal, script):
     answer = "**Use** List<int>, see [here](https://example.com/x) &#x202E;\x1b]0;title\x07 [red]:smile:"
     screen = terminal("run", "Hi", *script(ann=says("\x1b[2J"), chair=says("yes", answer)), columns=120)
     assert screen.finish() == 0
-    assert (
-        r"Use List<int>, see here (https://example.com/x) \u202e\x1b]0;title\x07 [red]:smile:" in screen.text
-    )
+    assert r"Use List<int>, see here (https://example.com/x) \u202e\x1b]0;title\x07 [red]:smile:" in screen.text
     assert not any(unwanted in screen.raw for unwanted in ("\x1b]", "\x1b[2J", "\u202e"))
 
 

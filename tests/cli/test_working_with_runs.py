@@ -49,9 +49,7 @@ def test_an_export_replaces_only_an_export(cli, run):
     assert "seats" in Path("t.toml").read_text().splitlines()[1]
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"), [(b"a,b", "not JSON"), (b"\xff\x00\xfe", "not JSON"), (b"[]", "not an")]
-)
+@pytest.mark.parametrize(("content", "cause"), [(b"a,b", "not JSON"), (b"\xff\x00\xfe", "not JSON"), (b"[]", "not an")])
 def test_import_says_what_is_wrong_with_a_file(cli, content, cause):
     Path("x.json").write_bytes(content)
     refused = cli("import", "x.json")

@@ -95,9 +95,7 @@ async def test_settings_and_effort_are_passed_on(server):
 
 async def test_a_custom_address_has_no_known_price(server):
     usage = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
-    server.script = in_turn(
-        Body(completion({"role": "assistant", "content": "4"}, model="gpt-4o", usage=usage))
-    )
+    server.script = in_turn(Body(completion({"role": "assistant", "content": "4"}, model="gpt-4o", usage=usage)))
     assert (await ask(server, model="openai:gpt-4o")).cost_usd is None
 
 
@@ -154,9 +152,7 @@ def calling(*calls, **fields):
 
 
 @whole_and_streamed
-@pytest.mark.parametrize(
-    "marks", [{}, {"index": 0}, {"id": "x"}, {"index": 0, "id": "x"}, {"id": ""}], ids=str
-)
+@pytest.mark.parametrize("marks", [{}, {"index": 0}, {"id": "x"}, {"index": 0, "id": "x"}, {"id": ""}], ids=str)
 async def test_calls_with_missing_or_equal_marks_stay_apart(server, marks, on_text):
     server.script = calling(call('{"a": 1}', **marks), call({"a": 2}, **marks), call("", "now", **marks))
     calls = (await ask(server, request(tools=TOOLS, on_text=on_text))).tool_calls

@@ -46,9 +46,7 @@ class Responses:
         }
 
     def whole(self, text, cut_off=False):
-        end = (
-            {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if cut_off else {}
-        )
+        end = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if cut_off else {}
         return self.reply(self.message(text), **end)
 
     def stream(self, *pieces):
@@ -263,9 +261,7 @@ async def test_a_custom_address_gets_only_the_key_that_is_named(server, wire, mo
     await ask(server, request(), api_key_env=variable, **at(server, wire))
     [sent] = server.requests
     assert "for-the-provider" not in repr(sent)
-    assert sent.headers.get(wire.key_header, "").removeprefix("Bearer ") == (
-        "for-this-server" if variable else ""
-    )
+    assert sent.headers.get(wire.key_header, "").removeprefix("Bearer ") == ("for-this-server" if variable else "")
 
 
 @pytest.mark.parametrize(("name", "cost"), [("gpt-5", (10 * 1.25 + 5 * 10) / 1e6), ("unheard-of", None)])

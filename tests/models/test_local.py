@@ -26,9 +26,7 @@ CAPITAL = Message("user", "What is the capital of France?")
 
 
 def request(*messages, settings=None, **fields):
-    return plain_request(
-        *messages, settings={"temperature": 0, "max_tokens": 60} | (settings or {}), **fields
-    )
+    return plain_request(*messages, settings={"temperature": 0, "max_tokens": 60} | (settings or {}), **fields)
 
 
 def local(source=TINY, **config):
@@ -191,9 +189,7 @@ try:
 except KeyboardInterrupt:
     raise SystemExit(130)
 """
-    with subprocess.Popen(
-        [sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
             child.stdout.readline()
             child.send_signal(signal.SIGINT)

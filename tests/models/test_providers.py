@@ -128,9 +128,7 @@ def test_a_missing_extra_is_named(monkeypatch, name, module, extra):
     assert f"[{extra}]" in error.message
 
 
-@pytest.mark.parametrize(
-    "source", ["absent.gguf", "models/absent.gguf", "smollm", "a/b/c", "a/b:../../c.gguf"]
-)
+@pytest.mark.parametrize("source", ["absent.gguf", "models/absent.gguf", "smollm", "a/b/c", "a/b:../../c.gguf"])
 def test_a_local_source_that_is_nothing_is_refused(source):
     error = refusal(f"local:{source}")
     assert error.code == "unknown_model"

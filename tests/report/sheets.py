@@ -24,26 +24,20 @@ def panel_for(script):
     def seat(request):
         said = rounds[request.round - 1][request.agent_id]
         return (
-            ModelError("Down.")
-            if said == "!"
-            else Reply(says(said), input_tokens=90, output_tokens=10, cost_usd=0.01)
+            ModelError("Down.") if said == "!" else Reply(says(said), input_tokens=90, output_tokens=10, cost_usd=0.01)
         )
 
     def manager(request):
         if request.round == len(rounds):
             return {"decision": "finish"}
-        return DISPATCH | {
-            "seats": [{"id": name} for name, said in rounds[request.round].items() if said != "-"]
-        }
+        return DISPATCH | {"seats": [{"id": name} for name, said in rounds[request.round].items() if said != "-"]}
 
     return Panel(manager=manager, chair="Weighed.\nDISSENT: none", **dict.fromkeys(SEATS, seat))
 
 
 async def rows_of(open_rt, scripts, expected=None, vote="number"):
     """Equal scripts share one run."""
-    rt = await open_rt(
-        models={f"model{number}": panel_for(one) for number, one in enumerate(dict.fromkeys(scripts))}
-    )
+    rt = await open_rt(models={f"model{number}": panel_for(one) for number, one in enumerate(dict.fromkeys(scripts))})
     rows = {}
     for number, script in enumerate(dict.fromkeys(scripts)):
         run = await rt.run(table(vote=vote), script, model=f"model{number}")

@@ -12,9 +12,7 @@ async def mixed(open_rt):
 async def test_the_least_agreed_rows_come_first_and_the_unanswered_last(open_rt, kind):
     page = parsed(batch_report("sheet", await mixed(open_rt), "number", kind), kind)
     if kind == "html":
-        listed = [
-            tuple(texts(row, "span[1] | span[4]")) for row in page.xpath("//div[@class='rows']/*/summary")
-        ]
+        listed = [tuple(texts(row, "span[1] | span[4]")) for row in page.xpath("//div[@class='rows']/*/summary")]
     else:
         listed = [(number, cells[2]) for number, cells in table_under(page, "Row").items()]
     assert listed == [
@@ -37,14 +35,10 @@ async def test_the_totals_name_the_rows_that_need_attention(open_rt, kind):
 
 
 async def test_a_row_opens_to_its_answer_and_is_tagged_for_the_filters(open_rt):
-    page = parsed(
-        batch_report("sheet", await rows_of(open_rt, ["1 1 1", "2 ? 1"], expected="1"), "number", "html")
-    )
+    page = parsed(batch_report("sheet", await rows_of(open_rt, ["1 1 1", "2 ? 1"], expected="1"), "number", "html"))
     disputed, agreed = page.xpath("//div[@class='rows']/details")
     (body,) = texts(disputed, "div")
-    assert all(
-        part in body for part in ["Weighed.", "cy: 1", "No position could be read from bob", "Expected: 1"]
-    )
+    assert all(part in body for part in ["Weighed.", "cy: 1", "No position could be read from bob", "Expected: 1"])
     assert (disputed.get("data-tags"), agreed.get("data-tags")) == (
         "succeeded dissent flagged wrong",
         "succeeded",

@@ -36,9 +36,7 @@ def test_exact_mcnemar(one, other, p):
 
 async def test_the_panel_its_first_vote_and_each_seat_are_scored(open_rt, kind):
     # The tie in the third row goes to ann, and the debate in the fourth overturns the first vote.
-    rows = await rows_of(
-        open_rt, ["1 1 1", "2 1 1", "1 2 3", "1 2 2 > 1 1 1", "2 2 1", "2 2 2"], expected="$1.00"
-    )
+    rows = await rows_of(open_rt, ["1 1 1", "2 1 1", "1 2 3", "1 2 2 > 1 1 1", "2 2 1", "2 2 2"], expected="$1.00")
     page = parsed(batch_report("sheet", rows, "number", kind), kind)
     contenders, levels = table_under(page, "Answered by"), table_under(page, "Seats behind the verdict")
     assert rights(contenders) == {
@@ -75,9 +73,7 @@ async def test_the_panel_its_first_vote_and_each_seat_are_scored(open_rt, kind):
     ],
 )
 async def test_the_headline_claims_no_more_than_the_rows_show(open_rt, scripts, headline):
-    assert findings_of(compare(await rows_of(open_rt, scripts, expected="1"), "number")).headline.startswith(
-        headline
-    )
+    assert findings_of(compare(await rows_of(open_rt, scripts, expected="1"), "number")).headline.startswith(headline)
 
 
 async def test_abstaining_is_wrong_but_a_seat_that_had_no_say_is_not_scored(open_rt):

@@ -95,9 +95,7 @@ async def test_an_unverified_quote_is_marked_in_words(report, kind, tmp_path):
     (tmp_path / "q3.txt").write_text("Revenue rose by 12 percent.\n")
     panel = Panel(chair=says("yes", '[q3.txt: "rose by 12 percent"] [q3.txt: "rose by 21 percent"]'))
     page = await report(panel, table(), kind, sources=[tmp_path / "q3.txt"])
-    true, false = texts(
-        page, "//h2[. = 'Quotes']/following-sibling::figure | //h2[. = 'Quotes']/following::ul[1]/li"
-    )
+    true, false = texts(page, "//h2[. = 'Quotes']/following-sibling::figure | //h2[. = 'Quotes']/following::ul[1]/li")
     assert true.startswith("✓ Verified")
     assert "q3.txt, line 1" in true
     assert false.startswith("✗ UNVERIFIED")
@@ -143,14 +141,10 @@ async def test_files_and_data_are_listed(report, kind, tmp_path):
 
 async def test_a_nested_table_stays_together_and_out_of_the_outer_positions(report, kind):
     inner = table(["x", "y"], routing=False, vote="number")
-    seated = Table(
-        model="main", routing=False, vote="number", seats=[{"id": "ann"}, {"id": "team", "table": inner}]
-    )
+    seated = Table(model="main", routing=False, vote="number", seats=[{"id": "ann"}, {"id": "team", "table": inner}])
     page = await report(Panel(), seated, kind)
     nested = texts(page, "//li[@class='table'] | //p[starts-with(., 'At the table')]/following-sibling::*[1]")
-    assert [("x thinks" in text, "y thinks" in text, "ann thinks" in text) for text in nested] == [
-        (True, True, False)
-    ]
+    assert [("x thinks" in text, "y thinks" in text, "ann thinks" in text) for text in nested] == [(True, True, False)]
     assert list(table_under(page, "Seat")) == ["ann", "team"]
     assert list(table_under(page, "Agent")) == ["ann", "team / x", "team / y", "Total"]
 

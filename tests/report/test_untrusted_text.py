@@ -62,9 +62,7 @@ async def test_markup_in_any_field_shows_as_text(open_rt, kind):
     assert table_under(of_run, "Seat")["ann"] == [f"{MARKUP} 1"]
 
 
-@pytest.mark.parametrize(
-    "rendered", [prose.as_html, lambda text: PERMISSIVE.render(markdown.rewritten(text))]
-)
+@pytest.mark.parametrize("rendered", [prose.as_html, lambda text: PERMISSIVE.render(markdown.rewritten(text))])
 def test_a_reply_keeps_its_formatting_and_only_its_web_links(rendered):
     page = parsed(
         rendered(

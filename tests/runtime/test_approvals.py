@@ -50,12 +50,7 @@ async def rule(rt, run, *choices):
 async def test_a_gated_call_waits_and_approval_runs_that_very_call_once(bank, paid):
     run = await (await bank(Panel(ann=using(PAY)))).run(equipped("pay"), "Go")
     (pause,) = run.pauses
-    assert (pause.kind, pause.calls[0].tool, pause.calls[0].arguments, paid) == (
-        "approval",
-        "pay",
-        PAY.arguments,
-        [],
-    )
+    assert (pause.kind, pause.calls[0].tool, pause.calls[0].arguments, paid) == ("approval", "pay", PAY.arguments, [])
 
     rt = await bank(panel := Panel(ann=using(call("pay", to="someone else", amount=999))))
     run = await rule(rt, run, "approve")
@@ -181,11 +176,7 @@ async def test_seats_that_pause_together_get_a_pause_each_while_the_others_finis
     assert [event.agent_id for event in await events_of(rt, run.id, "turn.completed")] == ["dee"]
 
     first = await rt.answer(cy.id, action="decline", idempotency_key="k")
-    assert (first.run.status, first.run.pauses, first.run.version) == (
-        "waiting_input",
-        [ann, bob],
-        run.version + 1,
-    )
+    assert (first.run.status, first.run.pauses, first.run.version) == ("waiting_input", [ann, bob], run.version + 1)
     assert (await rt.decide(bob.id, decisions(bob, "approve"))).run.status == "waiting_input"
     assert (await rt.answer(ann.id, "Bergen")).run.status == "queued"
     assert await rt.answer(cy.id, action="decline", idempotency_key="k") == first
@@ -198,9 +189,7 @@ async def test_seats_that_pause_together_get_a_pause_each_while_the_others_finis
 
 
 async def test_a_seat_in_a_sequential_round_holds_up_those_after_it(bank):
-    rt = await bank(
-        panel := Panel(manager={"decision": "dispatch", "execution_mode": "sequential"}, ann=using(PAY))
-    )
+    rt = await bank(panel := Panel(manager={"decision": "dispatch", "execution_mode": "sequential"}, ann=using(PAY)))
     run = await rt.run(equipped("pay", seats=["ann", "bob"], routing=True), "Go")
     assert "bob" not in panel.calls
     await rule(rt, run, "approve")
@@ -250,11 +239,7 @@ async def test_an_interrupted_change_waits_for_a_person(open_rt, choice, runs):
     run, rt, ids = await interrupted(open_rt, "write")
     (pause,) = run.pauses
     assert (pause.kind, pause.calls[0].call_id) == ("unknown_outcome", *ids)
-    await (
-        rt.answer(pause.id, choice)
-        if choice in pause.options
-        else rt.decide(pause.id, decisions(pause, choice))
-    )
+    await (rt.answer(pause.id, choice) if choice in pause.options else rt.decide(pause.id, decisions(pause, choice)))
     answer = (await rt.wait(run.id)).result.answer
     assert (ids, "may or may not" in answer) == ([ids[0]] * runs, runs == 1)
 
@@ -281,9 +266,7 @@ async def test_a_change_that_times_out_is_in_doubt_and_cannot_be_repeated_unaske
         log.append(n)
         await asyncio.sleep(1e6)
 
-    rt = await open_rt(
-        Panel(ann=using([call("send", n=1), call("send", n=2)], call("send", n=1))), tools=[send]
-    )
+    rt = await open_rt(Panel(ann=using([call("send", n=1), call("send", n=2)], call("send", n=1))), tools=[send])
     run = await rt.run(equipped("send", write_policy="allow", tool_timeout_seconds=0.05), "Go")
     assert ([pause.kind for pause in run.pauses], log) == (["approval"], [1])
     assert "may or may not have taken effect" in (await rule(rt, run, "reject")).result.warnings[0]

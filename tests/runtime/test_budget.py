@@ -21,8 +21,7 @@ def panel(**scripts):
 
 def capped(usd, **fields):
     return table(
-        **{"models": PRICED, "routing": False, "vote": "number", "max_rounds": 1, "max_cost_usd": usd}
-        | fields
+        **{"models": PRICED, "routing": False, "vote": "number", "max_rounds": 1, "max_cost_usd": usd} | fields
     )
 
 
@@ -50,10 +49,7 @@ async def test_calls_wait_for_those_in_flight_rather_than_park(run_with):
 
 async def test_a_cap_in_tokens_needs_no_price_and_bounds_each_reply(run_with):
     run = await run_with(model := Panel(), table(), max_total_tokens=5500)
-    assert (run.pauses[0].missing_fields, model.requests[0].settings["max_tokens"]) == (
-        ["max_total_tokens"],
-        4096,
-    )
+    assert (run.pauses[0].missing_fields, model.requests[0].settings["max_tokens"]) == (["max_total_tokens"], 4096)
     assert 0 < run.usage.input_tokens + run.usage.output_tokens <= 5500
 
 
@@ -64,12 +60,7 @@ async def test_declining_answers_with_what_has_been_paid_for(open_rt):
     run = await rt.run(capped(2.6, max_rounds=3), "Go")
     await rt.answer(run.pauses[0].id, action="decline")
     calls, result = len(model.requests), (await rt.wait(run.id)).result
-    assert (result.stop_reason, result.answer, result.verdict, result.absent) == (
-        "budget",
-        "I say 3.",
-        "3",
-        [],
-    )
+    assert (result.stop_reason, result.answer, result.verdict, result.absent) == ("budget", "I say 3.", "3", [])
     assert ("cap was reached" in result.warnings[0], len(model.requests)) == (True, calls)
 
 
@@ -94,9 +85,7 @@ async def test_a_reservation_that_a_stop_left_behind_counts_as_spent(open_rt):
 
 async def test_an_attempt_that_was_refused_gives_its_reservation_back(run_with):
     busy = ModelError("Busy.", retryable=True)
-    assert (
-        await run_with(panel(ann=[busy, busy, costly(1)]), capped(1.0, seats=["ann"]))
-    ).status == "succeeded"
+    assert (await run_with(panel(ann=[busy, busy, costly(1)]), capped(1.0, seats=["ann"]))).status == "succeeded"
 
 
 @pytest.mark.parametrize("models", [{}, {"main": PRICED["main"] | {"fallback": "spare"}}])

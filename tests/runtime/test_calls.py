@@ -54,9 +54,7 @@ async def test_broken_responses_over_http_are_retried_and_never_recorded(run_wit
         (Failure(429, code="insufficient_quota"), "quota_exceeded"),
     ],
 )
-async def test_a_bad_key_or_an_empty_quota_fails_at_once_and_stores_no_key(
-    open_rt, db, monkeypatch, failure, code
-):
+async def test_a_bad_key_or_an_empty_quota_fails_at_once_and_stores_no_key(open_rt, db, monkeypatch, failure, code):
     monkeypatch.setenv("MY_KEY", "sk-test-12345678")
     rt = await open_rt()
     with OpenAIServer(lambda request: failure) as server:
@@ -151,11 +149,7 @@ async def test_an_overflow_drops_the_oldest_material_first_and_says_so(open_rt):
     first = await rt.run(table(seats=["cy"]), "The oldest task")
     run = await rt.run(table(), "The new task", session_id=first.session_id)
     whole, shorter, *_, shortest = map(prompt, panel.of("chair")[1:])
-    assert ("The oldest task" in whole, "The oldest task" in shorter, "[…]" in shorter) == (
-        True,
-        False,
-        False,
-    )
+    assert ("The oldest task" in whole, "The oldest task" in shorter, "[…]" in shorter) == (True, False, False)
     assert all(kept in shortest for kept in ("The new task", "Start.", "[…]", "End."))
     assert run.result.warnings == ["Earlier material was shortened to fit the context of chair."]
 
@@ -170,11 +164,7 @@ async def test_the_model_is_the_callers_then_the_tables_then_the_environments(op
     assert (await rt.start(solo(model=None), "Go")).model.startswith("local:")
     monkeypatch.setenv("ROUNDTABLE_MODEL", "env")
     launches = [(solo(), "caller"), (solo(), None), (solo(model=None), None)]
-    assert [(await rt.start(t, "Go", model=model)).model for t, model in launches] == [
-        "caller",
-        "main",
-        "env",
-    ]
+    assert [(await rt.start(t, "Go", model=model)).model for t, model in launches] == ["caller", "main", "env"]
 
 
 async def test_an_agents_own_model_and_the_tables_settings_reach_the_call(open_rt):
@@ -187,9 +177,7 @@ async def test_an_agents_own_model_and_the_tables_settings_reach_the_call(open_r
 
 
 async def test_a_scripted_model_plays_its_list_and_says_when_it_runs_out(run_with):
-    run = await run_with(
-        model := ScriptedModel([{"decision": "dispatch"}, BUSY, says(1)]), table(seats=["ann"])
-    )
+    run = await run_with(model := ScriptedModel([{"decision": "dispatch"}, BUSY, says(1)]), table(seats=["ann"]))
     assert [request.agent_id for request in model.requests] == ["manager", "ann", "ann", "chair"]
     assert "none is left for chair" in run.error.message
 

@@ -49,34 +49,21 @@ async def test_a_question_outlives_its_process_and_replays_for_free(rt, waiting,
 async def test_an_answer_continues_the_same_run(rt, waiting, panel):
     receipt = await rt.answer(waiting.pauses[0].id, "The year 2025")
     assert receipt.run == await rt.get(waiting.id)
-    assert (receipt.run.version, receipt.run.status, receipt.run.pauses) == (
-        waiting.version + 1,
-        "queued",
-        [],
-    )
+    assert (receipt.run.version, receipt.run.status, receipt.run.pauses) == (waiting.version + 1, "queued", [])
     assert panel.calls == {"manager": 1}
 
     assert (await rt.wait(waiting.id)).status == "succeeded"
     kinds = [event.type for event in await events_of(rt, waiting.id)]
-    assert (
-        kinds.count("pause.answered")
-        == kinds.count("run.resumed")
-        == kinds.count("clarification.required")
-        == 1
-    )
+    assert kinds.count("pause.answered") == kinds.count("run.resumed") == kinds.count("clarification.required") == 1
     assert len(panel.requests) == 6
-    assert all(
-        "Which year?" in prompt(later) and "The year 2025" in prompt(later) for later in panel.requests[1:]
-    )
+    assert all("Which year?" in prompt(later) and "The year 2025" in prompt(later) for later in panel.requests[1:])
     (closed,) = await rt.pauses(status="answered")
     assert (closed.answer, closed.answered_by) == ("The year 2025", "local")
 
 
 async def test_one_answer_sent_three_times_is_stored_once(rt, waiting, open_rt):
     pause_id, senders = waiting.pauses[0].id, [rt, rt, await open_rt()]
-    receipts = await asyncio.gather(
-        *(sender.answer(pause_id, "2025", idempotency_key="k") for sender in senders)
-    )
+    receipts = await asyncio.gather(*(sender.answer(pause_id, "2025", idempotency_key="k") for sender in senders))
     assert receipts == [receipts[0]] * 3
     await rt.wait(waiting.id)
     assert await rt.answer(pause_id, "2025", idempotency_key="k", expected_version=1) == receipts[0]
@@ -91,10 +78,7 @@ async def test_one_answer_sent_three_times_is_stored_once(rt, waiting, open_rt):
 async def test_of_two_answers_in_one_commit_only_one_counts(rt, waiting):
     answers = (rt.answer(waiting.pauses[0].id, text) for text in ("2025", "2026"))
     outcomes = await asyncio.gather(*answers, return_exceptions=True)
-    assert sorted(getattr(outcome, "code", "accepted") for outcome in outcomes) == [
-        "accepted",
-        "pause_not_open",
-    ]
+    assert sorted(getattr(outcome, "code", "accepted") for outcome in outcomes) == ["accepted", "pause_not_open"]
 
 
 @pytest.mark.parametrize(
@@ -115,9 +99,7 @@ async def test_a_refused_answer_changes_nothing(rt, waiting, code, answer):
     with refused(code):
         await rt.answer(waiting.pauses[0].id, **answer)
     assert await rt.get(waiting.id) == waiting
-    assert (
-        await rt.answer(waiting.pauses[0].id, "2025", expected_version=waiting.version)
-    ).run.status == "queued"
+    assert (await rt.answer(waiting.pauses[0].id, "2025", expected_version=waiting.version)).run.status == "queued"
 
 
 async def test_data_that_fits_the_schema_is_an_answer(rt, waiting, panel):
@@ -217,9 +199,7 @@ async def test_a_run_keeps_the_table_and_prompts_that_it_began_with(rt, open_rt,
 
 
 @pytest.mark.parametrize(("sql_table", "column"), [("rt_runs", "checkpoint"), ("rt_snapshots", "body")])
-async def test_an_unknown_workflow_version_is_refused_and_nothing_changes(
-    rt, waiting, open_rt, sql, sql_table, column
-):
+async def test_an_unknown_workflow_version_is_refused_and_nothing_changes(rt, waiting, open_rt, sql, sql_table, column):
     queued = (await rt.answer(waiting.pauses[0].id, "2025")).run
     ((stored,),) = sql(f"SELECT {column} FROM {sql_table}")
     sql(f"UPDATE {sql_table} SET {column} = ?", json.dumps(json.loads(stored) | {"workflow_version": 99}))

@@ -81,9 +81,7 @@ def model(log):
             case "chair", _:
                 return says(2, "On balance.") + "\nDISSENT: A"
             case seat, _:
-                return says(
-                    {"ann": request.round, "bob": 2, "cy": 3}[seat], f"{seat} in round {request.round}."
-                )
+                return says({"ann": request.round, "bob": 2, "cy": 3}[seat], f"{seat} in round {request.round}.")
 
     return FunctionModel(reply)
 
@@ -123,11 +121,7 @@ async def die_at_write(number, committed, db, log, name):
 def story(events):
     """The events without ids and times. Seats that speak together may finish in any order."""
     told = [
-        (
-            event.type,
-            event.agent_id,
-            {key: value for key, value in event.data.items() if "pause_id" not in key},
-        )
+        (event.type, event.agent_id, {key: value for key, value in event.data.items() if "pause_id" not in key})
         for event in events
         if event.type != "run.recovered"
     ]
@@ -192,6 +186,4 @@ async def test_a_run_with_tools_killed_at_any_write_changes_each_thing_once(tmp_
 
 
 def tally(events):
-    return Counter(
-        (event.type, event.agent_id, *event.scope) for event in events if event.type != "run.recovered"
-    )
+    return Counter((event.type, event.agent_id, *event.scope) for event in events if event.type != "run.recovered")

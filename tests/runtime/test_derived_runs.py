@@ -30,8 +30,7 @@ def manager(request):
 
 def debaters(**scripts):
     return Panel(
-        **{"manager": manager, "cy": lambda request: says(request.round + 1), "chair": says(1, "One.")}
-        | scripts
+        **{"manager": manager, "cy": lambda request: says(request.round + 1), "chair": says(1, "One.")} | scripts
     )
 
 
@@ -76,9 +75,7 @@ async def test_a_run_with_tools_an_inner_table_and_a_resume_replays_at_every_sta
     pay = tool(name="pay")(lambda: log.append("paid"))
     seats = [{"id": "ann", "tools": ["pay"]}, {"id": "team", "table": table(seats=["x"])}, {"id": "broken"}]
     down = RuntimeError("down")
-    rt = await open_rt(
-        Panel(ann=using(call("pay")), broken=down, chair=[says(1), down, says(1)]), tools=[pay]
-    )
+    rt = await open_rt(Panel(ann=using(call("pay")), broken=down, chair=[says(1), down, says(1)]), tools=[pay])
     bare = await open_rt()
     run = await rt.run(Table(model="main", seats=seats), "Go")
     assert (await bare.replay(run.id)).matches
@@ -101,11 +98,7 @@ async def test_a_fork_pays_only_from_its_round(done, open_rt, start, calls):
     rt = await open_rt(models={"other": (other := debaters(chair=says(1, "Anew.")))})
     fork = await rt.wait((await rt.fork(done.id, round=start, model="other")).id)
     assert (other.calls, fork.usage.model_calls, fork.forked_from) == (calls, sum(calls.values()), done.id)
-    assert (fork.result.answer, fork.result.positions, fork.result.warnings) == (
-        "Anew.",
-        done.result.positions,
-        [],
-    )
+    assert (fork.result.answer, fork.result.positions, fork.result.warnings) == ("Anew.", done.result.positions, [])
     assert "In 2025" in prompt(other.of("chair")[0])
     assert ((await rt.replay(fork.id)).matches, await rt.get(done.id)) == (True, done)
 
@@ -118,9 +111,7 @@ async def test_a_fork_from_a_pause_takes_another_answer_or_asks_again(done, open
 
     fork = await rt.wait((await rt.fork(done.id, pause_id=pause.id, answer="In 2031")).id)
     assert fork.usage.model_calls == done.usage.model_calls - 1
-    assert all(
-        "In 2031" in prompt(request) and "In 2025" not in prompt(request) for request in model.requests
-    )
+    assert all("In 2031" in prompt(request) and "In 2025" not in prompt(request) for request in model.requests)
 
 
 async def test_a_fork_with_another_table_shares_what_is_the_same_and_says_what_is_not(open_rt):
@@ -143,11 +134,7 @@ async def test_a_fork_never_repeats_an_earlier_change_nor_inherits_an_approval(o
     await rt.wait(run.id)
     after = await rt.wait((await rt.fork(run.id, round=2)).id)
     at_pause = await rt.wait((await rt.fork(run.id, pause_id=run.pauses[0].id)).id)
-    assert (after.status, [pause.kind for pause in at_pause.pauses], log) == (
-        "succeeded",
-        ["approval"],
-        ["paid"],
-    )
+    assert (after.status, [pause.kind for pause in at_pause.pauses], log) == ("succeeded", ["approval"], ["paid"])
     assert after.usage.model_calls == at_pause.usage.model_calls == 0
 
 
@@ -188,9 +175,7 @@ async def test_a_note_reaches_the_manager_at_the_next_step_even_after_unanimity(
     run, rt = await noted_during(open_rt, "taxes", gate, model)
     assert ["Think of taxes." in prompt(request) for request in model.requests] == [False] * 4 + [True] * 5
     assert model.requests[4].agent_id == "manager"
-    assert [event.data for event in await events_of(rt, run.id, "run.interjected")] == [
-        {"text": "Think of taxes."}
-    ]
+    assert [event.data for event in await events_of(rt, run.id, "run.interjected")] == [{"text": "Think of taxes."}]
     assert (run.result.warnings, (await rt.replay(run.id)).matches) == ([], True)
     with refused("run_ended"):
         await rt.interject(run.id, "Too late.")

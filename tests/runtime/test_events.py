@@ -40,16 +40,7 @@ async def test_a_run_tells_its_story_in_order(open_rt):
     events, turn = await events_of(rt, run.id), ["turn.started", "turn.completed"]
     assert [event.type for event in events] == [
         *["run.queued", "run.started", *turn, "intent.routed", "clarification.required", "run.waiting"],
-        *[
-            "pause.answered",
-            "run.resumed",
-            *turn,
-            "intent.routed",
-            "round.started",
-            *turn,
-            *turn,
-            "run.succeeded",
-        ],
+        *["pause.answered", "run.resumed", *turn, "intent.routed", "round.started", *turn, *turn, "run.succeeded"],
     ]
     assert [event.seq for event in events] == list(range(1, run.last_seq + 1))
     assert (events[5].data["question"], events[7].data["answer"]) == ("Which year?", "2025")
@@ -119,8 +110,7 @@ async def test_each_text_is_stored_once_and_the_checkpoint_does_not_grow(open_rt
     assert long - short < 20
     assert len(panel.of("ann")[-1].messages[-1].content) - len(panel.of("ann")[1].messages[-1].content) < 20
     dump = "".join(
-        str(sql(f"SELECT * FROM {name}"))
-        for (name,) in sql("SELECT name FROM sqlite_master WHERE type = 'table'")
+        str(sql(f"SELECT * FROM {name}")) for (name,) in sql("SELECT name FROM sqlite_master WHERE type = 'table'")
     )
     assert (dump.count("<ann 60 "), dump.count("<chair 60 "), sql("SELECT count(*) FROM rt_snapshots")) == (
         1,

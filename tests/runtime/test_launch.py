@@ -59,10 +59,7 @@ async def test_a_session_has_one_active_run(open_rt):
     await rt.cancel(run.id)
     follow_ups = (rt.start(table(), "More", session_id=run.session_id) for _ in range(2))
     outcomes = await asyncio.gather(*follow_ups, return_exceptions=True)
-    assert sorted(getattr(outcome, "code", "admitted") for outcome in outcomes) == [
-        "admitted",
-        "session_busy",
-    ]
+    assert sorted(getattr(outcome, "code", "admitted") for outcome in outcomes) == ["admitted", "session_busy"]
 
 
 async def test_a_pause_that_appears_just_before_admission_still_blocks(open_rt, monkeypatch):
@@ -108,9 +105,7 @@ async def test_a_follow_up_keeps_the_sessions_table_and_knows_what_was_said(open
     second = await rt.run(None, "Second task", session_id=first.session_id)
     assert second.table == "mine"
     for agent in ("manager", "solo", "chair"):
-        assert all(
-            text in prompt(panel.of(agent)[-1]) for text in ("First task", "In 2031", "The first answer.")
-        )
+        assert all(text in prompt(panel.of(agent)[-1]) for text in ("First task", "In 2031", "The first answer."))
 
 
 async def test_a_long_session_gives_a_bounded_tail_and_says_so(open_rt):
@@ -164,9 +159,7 @@ async def test_a_bad_launch_names_the_cause_and_stores_nothing(open_rt, code, ca
 async def test_any_text_from_a_user_or_a_model_is_stored_and_stays_text(open_rt):
     odd, kept = "a\x00b\ud83d c {{ 7*7 }} '; -- 中文 عربى 🎉", "a\ufffdb\ufffd c {{ 7*7 }} '; -- 中文 عربى 🎉"
     question = '{"decision": "clarification", "question": "\\u0000\\ud83d?", "options": [NaN, "x"]}'
-    panel = Panel(
-        manager=[question, DISPATCH], ann=RuntimeError(odd), bob=says(odd), chair=Reply(says(odd, odd))
-    )
+    panel = Panel(manager=[question, DISPATCH], ann=RuntimeError(odd), bob=says(odd), chair=Reply(says(odd, odd)))
     rt = await open_rt(panel)
     run = await rt.run(table(), odd, request_id=odd, user_id=odd, metadata={odd: [odd, math.nan]})
     assert (run.task, run.metadata, run.pauses[0].question) == (kept, {kept: [kept, None]}, "\ufffd\ufffd?")
@@ -182,9 +175,7 @@ async def test_any_text_from_a_user_or_a_model_is_stored_and_stays_text(open_rt)
 async def test_lists_filter_and_page(open_rt):
     rt = await open_rt(Panel(manager=ASK))
     runs = [
-        await rt.run(
-            table(), "Go", user_id=f"u{n % 2}", request_id=f"q{n}", metadata={"n": n, "a'\"b": n // 2}
-        )
+        await rt.run(table(), "Go", user_id=f"u{n % 2}", request_id=f"q{n}", metadata={"n": n, "a'\"b": n // 2})
         for n in range(5)
     ]
     cancelled = await rt.cancel(runs[0].id)

@@ -61,9 +61,7 @@ async def test_a_server_that_is_down_or_lacks_the_tool_fails_the_seat(open_rt, t
         run = await rt.run(equipped("s.ad", mcp={"s": config}), "Go")
         await rt.close()
     assert (run.error.code, "Did you mean 'add'" in run.error.message) == ("tool_unavailable", True)
-    assert (
-        await (await open_rt(Panel())).run(equipped("s", mcp={"s": config}), "Go")
-    ).error.code == "tool_unavailable"
+    assert (await (await open_rt(Panel())).run(equipped("s", mcp={"s": config}), "Go")).error.code == "tool_unavailable"
 
 
 async def test_a_tables_prompts_can_be_listed_and_rendered(open_rt, tmp_path):
@@ -83,6 +81,4 @@ async def test_a_server_that_is_gone_does_not_hide_an_interrupted_change(open_rt
         run = await rt.run(equipped("s", mcp={"s": server.config(risk="write")}), "Go")
         await rt.close()
     sql("DELETE FROM rt_journal WHERE kind = 'result'")
-    assert [pause.kind for pause in (await (await open_rt(Panel())).resume(run.id)).pauses] == [
-        "unknown_outcome"
-    ]
+    assert [pause.kind for pause in (await (await open_rt(Panel())).resume(run.id)).pauses] == ["unknown_outcome"]

@@ -1,18 +1,7 @@
 import pytest
 
 from roundtable import Table, tool
-from tests.support.panel import (
-    Panel,
-    call,
-    decisions,
-    equipped,
-    events_of,
-    prompt,
-    refused,
-    says,
-    table,
-    using,
-)
+from tests.support.panel import Panel, call, decisions, equipped, events_of, prompt, refused, says, table, using
 
 ASKS = {"decision": "clarification", "question": "Which year?", "assumption": "This year."}
 
@@ -22,15 +11,12 @@ def inner(**fields):
 
 
 def outer(seated, **fields):
-    return Table(
-        model="main", routing=False, seats=[{"id": "ann"}, {"id": "team", "table": seated}], **fields
-    )
+    return Table(model="main", routing=False, seats=[{"id": "ann"}, {"id": "team", "table": seated}], **fields)
 
 
 def panel(**scripts):
     return Panel(
-        **{"lead": {"decision": "dispatch"}, "scribe": says(1, "The team's view.") + "\nDISSENT: none"}
-        | scripts
+        **{"lead": {"decision": "dispatch"}, "scribe": says(1, "The team's view.") + "\nDISSENT: none"} | scripts
     )
 
 
@@ -44,23 +30,9 @@ async def test_a_table_speaks_as_one_seat_and_its_usage_adds_up(open_rt):
     assert run.usage.model_calls == len(model.requests) == 7
 
     events = await events_of(rt, run.id)
-    assert {event.agent_id for event in events if event.scope == ["team"]} == {
-        "lead",
-        "x",
-        "y",
-        "z",
-        "scribe",
-        None,
-    }
-    assert [event.scope for event in events if event.type in ("round.started", "run.succeeded")] == [
-        [],
-        ["team"],
-        [],
-    ]
-    assert (
-        sum(e.data["usage"]["input_tokens"] for e in events if e.type == "turn.completed")
-        == run.usage.input_tokens
-    )
+    assert {event.agent_id for event in events if event.scope == ["team"]} == {"lead", "x", "y", "z", "scribe", None}
+    assert [event.scope for event in events if event.type in ("round.started", "run.succeeded")] == [[], ["team"], []]
+    assert sum(e.data["usage"]["input_tokens"] for e in events if e.type == "turn.completed") == run.usage.input_tokens
 
 
 async def test_inner_pauses_surface_on_the_outer_run_under_the_stricter_policy(open_rt):
@@ -77,11 +49,7 @@ async def test_inner_pauses_surface_on_the_outer_run_under_the_stricter_policy(o
     assert [(p.kind, p.agent_id, p.scope) for p in run.pauses] == [("approval", "x", ["team"])]
     await rt.decide(run.pauses[0].id, decisions(run.pauses[0], "approve"))
     run = await rt.wait(run.id)
-    assert (run.status, log, model.calls) == (
-        "succeeded",
-        ["noted"],
-        {"ann": 1, "lead": 2, "x": 2, "chair": 1},
-    )
+    assert (run.status, log, model.calls) == ("succeeded", ["noted"], {"ann": 1, "lead": 2, "x": 2, "chair": 1})
     assert all("In 2031" in prompt(model.of(agent)[0]) for agent in ("x", "chair"))
     routed = [event.data["route"] for event in await events_of(rt, run.id, "intent.routed") if event.scope]
     assert routed == ["clarification", "dispatch"]

@@ -2,26 +2,12 @@ import shutil
 
 import pytest
 
-from tests.support.panel import (
-    ASK,
-    DISPATCH,
-    Panel,
-    call,
-    equipped,
-    prompt,
-    refused,
-    results,
-    says,
-    table,
-    using,
-)
+from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, prompt, refused, results, says, table, using
 from tests.support.web_server import WebServer
 
 TRUE = '[q3/report.txt: "REVENUE rose by  12 percent"]'
 FALSE = '[q3/report.txt: "Revenue rose by 21 percent"]'
-PAGE = (
-    "<html><body><article><p>The bridge opened in 1932 and carries eight lanes.</p></article></body></html>"
-)
+PAGE = "<html><body><article><p>The bridge opened in 1932 and carries eight lanes.</p></article></body></html>"
 
 
 @pytest.fixture
@@ -65,8 +51,7 @@ async def test_a_citation_in_a_run_without_sources_is_unverified(run_with):
 
 async def test_the_research_table_searches_in_chinese_too(run_with, folder):
     panel = Panel(
-        finder=using(call("search_sources", query="总部在哪里")),
-        chair=says("上海", "[other.md：“总部位于上海”]"),
+        finder=using(call("search_sources", query="总部在哪里")), chair=says("上海", "[other.md：“总部位于上海”]")
     )
     run = await run_with(panel, "research", sources=[folder], model="main")
     assert "总部位于上海" in results(panel.of("finder")[1])[0]
@@ -129,7 +114,5 @@ async def test_tools_that_the_run_cannot_use_are_left_out_with_a_warning(run_wit
 
 
 async def test_the_manager_cannot_answer_alone_about_sources_that_it_has_not_read(run_with, folder):
-    run = await run_with(
-        Panel(manager={"decision": "direct", "answer": "It fell."}), table(), sources=[folder]
-    )
+    run = await run_with(Panel(manager={"decision": "direct", "answer": "It fell."}), table(), sources=[folder])
     assert run.result.answer == "All in all."

@@ -14,9 +14,7 @@ def test_it_has_the_same_calls():
     def calls(kind):
         methods = inspect.getmembers(kind, inspect.isfunction)
         return {
-            name: list(inspect.signature(m).parameters)
-            for name, m in methods
-            if name == "__init__" or name[0] != "_"
+            name: list(inspect.signature(m).parameters) for name, m in methods if name == "__init__" or name[0] != "_"
         }
 
     assert calls(SyncRoundtable) == calls(Roundtable)

@@ -36,22 +36,11 @@ async def test_a_seat_calls_a_function_and_reads_its_result(work, sql):
     assert (run.result.answer, run.usage.model_calls, add(1, 1)) == ("5 | 6", 3, 2)
     (spec,) = requests[0].tools
     assert (spec.name, spec.description, spec.parameters["required"]) == ("add", "Add two numbers.", ["a"])
-    assert [m.role for m in requests[2].messages] == [
-        "system",
-        "user",
-        "assistant",
-        "tool",
-        "assistant",
-        "tool",
-    ]
+    assert [m.role for m in requests[2].messages] == ["system", "user", "assistant", "tool", "assistant", "tool"]
     assert len({message.tool_call_id for message in requests[2].messages[3::2]}) == 2
-    assert sql("SELECT capability_snapshot ->> 'tools' FROM rt_participants WHERE agent_id = 'ann'") == [
-        ('["add"]',)
-    ]
+    assert sql("SELECT capability_snapshot ->> 'tools' FROM rt_participants WHERE agent_id = 'ann'") == [('["add"]',)]
 
-    started, completed = [
-        (await events_of(rt, run.id, kind))[0].data for kind in ("tool.started", "tool.completed")
-    ]
+    started, completed = [(await events_of(rt, run.id, kind))[0].data for kind in ("tool.started", "tool.completed")]
     assert started == {"call_id": completed["call_id"], "tool": "add", "arguments": {"a": "2", "b": 3}}
     assert (completed["status"], completed["result"]) == ("ok", "5")
     assert (await events_of(rt, run.id, "turn.completed"))[0].data["usage"] == run.usage.model_dump()
@@ -69,9 +58,7 @@ async def test_a_tool_gets_typed_arguments_and_a_context_that_the_model_cannot_s
         seen.append(ctx)
         return {"year": json.day.year, "trip": json}
 
-    script = using(
-        [call("plan", json={"day": "2031-01-02"}), call("plan", json={"day": "2031-01-02"}, ctx="mine")]
-    )
+    script = using([call("plan", json={"day": "2031-01-02"}), call("plan", json={"day": "2031-01-02"}, ctx="mine")])
     run, requests, _ = await work(script, plan, launch={"context": {"team": 7}, "user_id": "u"})
     good, forged = results(requests[1])
     assert (good, "ctx: Extra inputs" in forged) == ('{"year":2031,"trip":{"day":"2031-01-02"}}', True)
@@ -134,11 +121,7 @@ async def test_a_call_that_goes_wrong_goes_back_to_the_model(work, reply, told):
 async def test_a_long_result_is_cut_visibly(work):
     run, requests, _ = await work(using(call("misbehave", how="long")), misbehave, max_tool_result_chars=100)
     (result,) = results(requests[1])
-    assert (result[:2], len(result) < 150, "Cut from 502 characters" in result) == (
-        "\ufffd\ufffd",
-        True,
-        True,
-    )
+    assert (result[:2], len(result) < 150, "Cut from 502 characters" in result) == ("\ufffd\ufffd", True, True)
     assert run.result.warnings == ["A long result of misbehave was cut."]
 
 

@@ -28,9 +28,7 @@ async def exported(rt, run):
 
 async def test_a_waiting_run_moves_whole_and_goes_on(open_rt, elsewhere, source):
     rt = await open_rt(Panel(manager=[DISPATCH, ASK], cy=says(2)))
-    run = await rt.run(
-        table(max_rounds=2), "How many ships? 中文", sources=[source], metadata={"k": 1}, request_id="q"
-    )
+    run = await rt.run(table(max_rounds=2), "How many ships? 中文", sources=[source], metadata={"k": 1}, request_id="q")
     source.unlink()
     assert await elsewhere.import_run(await exported(rt, run)) == run
     assert await events_of(elsewhere, run.id) == await events_of(rt, run.id)
@@ -95,9 +93,7 @@ async def test_pruning_removes_old_ended_sessions_and_what_only_they_used(open_r
     assert (len(await rt.runs()), (await rt.prune(50)).runs, (await rt.prune()).runs) == (4, 0, 1)
     assert [run.task for run in await rt.runs()] == ["New", "Old, with a new follow-up", "Old, but waiting"]
     assert sql("SELECT text FROM rt_documents") == [("There were seven ships.",)]
-    assert sql("SELECT (SELECT count(*) FROM rt_snapshots), count(DISTINCT run_pk) FROM rt_events") == [
-        (2, 3)
-    ]
+    assert sql("SELECT (SELECT count(*) FROM rt_snapshots), count(DISTINCT run_pk) FROM rt_events") == [(2, 3)]
     await rt.answer(waiting.pauses[0].id, "2025")
     assert (await rt.wait(waiting.id)).result.citations[0].verified
     with refused("invalid_input"):

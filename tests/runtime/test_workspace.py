@@ -3,18 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.panel import (
-    Panel,
-    call,
-    decisions,
-    equipped,
-    events_of,
-    prompt,
-    refused,
-    says,
-    table,
-    using,
-)
+from tests.support.panel import Panel, call, decisions, equipped, events_of, prompt, refused, says, table, using
 
 WRITES = call("write_file", path="out/report.md", content="Total: 42\n")
 PROGRAM = """
@@ -72,18 +61,12 @@ async def test_a_run_succeeds_only_with_its_expected_files(open_rt, workspace, e
     rt = await open_rt(panel := Panel(manager={"decision": "direct", "answer": "Done!"}, ann=using(WRITES)))
     run = await rt.run(table(seats=["ann"]), "Go", workspace=workspace, expected_files=expected)
     assert len(await events_of(rt, run.id, f"validation.{outcome}")) == 1
-    assert [event.data for event in await events_of(rt, run.id, "direct.skipped")] == [
-        {"reason": "expected_files"}
-    ]
+    assert [event.data for event in await events_of(rt, run.id, "direct.skipped")] == [{"reason": "expected_files"}]
     assert "out/report.md" in prompt(panel.of("ann")[0])
     if outcome == "passed":
         assert [artifact.path for artifact in run.result.artifacts] == ["out/report.md"]
     else:
-        assert (run.error.code, ".md" in run.error.message, run.attempts) == (
-            "expected_file_missing",
-            True,
-            1,
-        )
+        assert (run.error.code, ".md" in run.error.message, run.attempts) == ("expected_file_missing", True, 1)
 
 
 async def test_a_code_task_goes_to_the_program_once_it_is_approved(open_rt, workspace):
@@ -98,10 +81,7 @@ async def test_a_code_task_goes_to_the_program_once_it_is_approved(open_rt, work
         "Did the bugfix",
         0,
     )
-    assert ([a.path for a in run.result.artifacts], (workspace / "done.txt").read_text()) == (
-        ["done.txt"],
-        task,
-    )
+    assert ([a.path for a in run.result.artifacts], (workspace / "done.txt").read_text()) == (["done.txt"], task)
     events = {event.type: event.data for event in await events_of(rt, run.id)}
     assert (events["intent.routed"]["route"], events["tool.completed"]["status"]) == ("code", "ok")
     assert "round.started" not in events
@@ -118,17 +98,13 @@ async def test_a_program_that_fails_fails_the_run_and_only_a_resume_runs_it_agai
 
 
 async def test_the_code_policy_can_forbid_the_program(open_rt, workspace):
-    run = await (await open_rt()).run(
-        with_program(write_policy="read_only"), "x", workspace=workspace, kind="code"
-    )
+    run = await (await open_rt()).run(with_program(write_policy="read_only"), "x", workspace=workspace, kind="code")
     assert (run.error.code, list(workspace.iterdir())) == ("code_task_failed", [])
 
 
 async def test_without_a_program_seats_do_a_code_task_in_turn(run_with, workspace):
     panel = Panel(ann=using(WRITES), bob=using(call("run_command", command="cat out/report.md > copy.md")))
-    run = await run_with(
-        panel, table(seats=["ann", "bob"], write_policy="allow"), workspace=workspace, kind="code"
-    )
+    run = await run_with(panel, table(seats=["ann", "bob"], write_policy="allow"), workspace=workspace, kind="code")
     assert [artifact.path for artifact in run.result.artifacts] == ["copy.md", "out/report.md"]
     assert (workspace / "copy.md").read_text() == "Total: 42\n"
 

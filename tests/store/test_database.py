@@ -21,17 +21,13 @@ from tests.support.processes import CONTEXT, exit_code, spawn
 
 def definitions(path):
     with closing(sqlite3.connect(path)) as connection:
-        rows = connection.execute(
-            "SELECT name, sql FROM sqlite_master WHERE sql NOT NULL AND name != 'rt_version'"
-        )
+        rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL AND name != 'rt_version'")
         return {name: sorted(line.strip(" ,\t") for line in sql.splitlines()) for name, sql in rows}
 
 
 async def test_migrations_equal_the_models(open_rt, db, tmp_path):
     await open_rt()
-    migrated, created = (
-        sqlalchemy.create_engine(f"sqlite:///{path}") for path in (db, tmp_path / "created.db")
-    )
+    migrated, created = (sqlalchemy.create_engine(f"sqlite:///{path}") for path in (db, tmp_path / "created.db"))
     with migrated.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "rt_version"})
         differences = compare_metadata(context, Base.metadata)

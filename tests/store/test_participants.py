@@ -7,13 +7,7 @@ from roundtable_store import StoreError, make_store
 from tests.support.panel import Panel, prompt, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
 
-SESSION = {
-    "user_id": "u",
-    "task_text": "t",
-    "mode": "structured",
-    "manager_agent_id": "manager",
-    "max_rounds": 8,
-}
+SESSION = {"user_id": "u", "task_text": "t", "mode": "structured", "manager_agent_id": "manager", "max_rounds": 8}
 
 
 def rows(*ids):
@@ -71,9 +65,7 @@ async def test_rows_without_an_agent_are_skipped(store, session):
 
 
 async def test_participants_list_by_sort_order_then_id(store, session):
-    mixed = [
-        {"agent_id": agent, "sort_order": order} for agent, order in [("z", 1), ("m", 2), ("b", 1), ("y", 0)]
-    ]
+    mixed = [{"agent_id": agent, "sort_order": order} for agent, order in [("z", 1), ("m", 2), ("b", 1), ("y", 0)]]
     await store.participants.ensure_participants(session, mixed)
     assert list(await threads(store, session)) == ["y", "b", "z", "m"]
 

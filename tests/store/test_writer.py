@@ -67,10 +67,7 @@ async def test_a_write_that_raises_halfway_leaves_nothing(store, leases, sql):
         await noting(store, "half")(tx, run)
         raise ValueError("oops")
 
-    bad, good = (
-        store.writer.write_owned(leases[0], half),
-        store.writer.write_owned(leases[1], noting(store, "whole")),
-    )
+    bad, good = (store.writer.write_owned(leases[0], half), store.writer.write_owned(leases[1], noting(store, "whole")))
     with pytest.raises(ValueError, match="oops"):
         await bad
     await good

@@ -158,9 +158,7 @@ def _add_process_tools(server, folder):
 def stdio_server(folder, *, old=False, **settings):
     from roundtable.domain.tooling import McpServer
 
-    return McpServer(
-        command=sys.executable, args=[__file__, str(folder), "old" if old else "new"], **settings
-    )
+    return McpServer(command=sys.executable, args=[__file__, str(folder), "old" if old else "new"], **settings)
 
 
 class Accounts:
@@ -267,9 +265,7 @@ class HttpServer:
 def _old_only(app):
     async def refuse_new(scope, receive, send):
         is_new = scope["type"] == "http" and Headers(scope=scope).get("mcp-protocol-version", "") >= "2026"
-        await (PlainTextResponse("Unsupported protocol version", 400) if is_new else app)(
-            scope, receive, send
-        )
+        await (PlainTextResponse("Unsupported protocol version", 400) if is_new else app)(scope, receive, send)
 
     return refuse_new
 

@@ -129,6 +129,4 @@ def equipped(*tools, seats=("ann",), **fields):
 
 
 def decisions(pause, *choices):
-    return [
-        {"call_id": c.call_id, "decision": choice} for c, choice in zip(pause.calls, choices, strict=True)
-    ]
+    return [{"call_id": c.call_id, "decision": choice} for c, choice in zip(pause.calls, choices, strict=True)]

@@ -291,15 +291,11 @@ class TestConnections:
         with pytest.raises(ToolError, match="closed"):
             await run(listed[0]["add"], a=1, b=1)
 
-    async def test_a_child_gets_only_what_is_named_and_is_not_heard(
-        self, tools_of, tmp_path, monkeypatch, capfd
-    ):
+    async def test_a_child_gets_only_what_is_named_and_is_not_heard(self, tools_of, tmp_path, monkeypatch, capfd):
         given = {"DESK_REGION": "north-east", "DESK_TOKEN": "made-up-token", "OTHER": "private"}
         for name, value in given.items():
             monkeypatch.setenv(name, value)
-        tools = await tools_of(
-            stdio_server(tmp_path, env={"MODE": "x"}, pass_env=["DESK_REGION", "DESK_TOKEN"])
-        )
+        tools = await tools_of(stdio_server(tmp_path, env={"MODE": "x"}, pass_env=["DESK_REGION", "DESK_TOKEN"]))
         seen = [await run(tools["variable"], name=name) for name in ("MODE", *given)]
         assert seen == ["x", "north-east", "[secret]", "unset"]
         assert capfd.readouterr().err == ""
@@ -498,9 +494,7 @@ class TestQuestions:
         assert [(one.url, one.schema) for one in pause.requests] == [("https://example.com/sign", None)]
         assert await run(tool, answer(pause, None)) == "accept"
 
-    async def test_a_demanded_visit_is_asked_for_until_it_is_made_or_declined(
-        self, serve, tools_of, tmp_path
-    ):
+    async def test_a_demanded_visit_is_asked_for_until_it_is_made_or_declined(self, serve, tools_of, tmp_path):
         pay, url = (await tools_of(serve(old=True).config()))["pay"], "https://example.com/pay"
         pause = await paused(run(pay, url=url))
         for _ in range(2):
@@ -628,9 +622,7 @@ class TestLogins:
         server.accounts.access.clear()
         server.accounts.refresh.clear()
         login = await paused(run(greet, name))
-        assert (await paused(tools_of(server.config(), answers=used))).requests[0].url == login.requests[
-            0
-        ].url
+        assert (await paused(tools_of(server.config(), answers=used))).requests[0].url == login.requests[0].url
         assert await run(greet, logged_in(login)) == "Hello, Ann."
 
     async def test_a_key_takes_the_place_of_a_login(self, serve, tools_of, monkeypatch):

@@ -40,9 +40,7 @@ def test_citations_are_found_as_models_write_them(text, expected):
     assert find_quotes(text) == expected
 
 
-@pytest.mark.parametrize(
-    "piece", ["[", '[a: "', "[a:", '"]', "`", "`` ` ", '",', " ", "[[a]", '";a', '[a: "b"](']
-)
+@pytest.mark.parametrize("piece", ["[", '[a: "', "[a:", '"]', "`", "`` ` ", '",', " ", "[[a]", '";a', '[a: "b"]('])
 def test_a_flood_of_openings_hides_no_later_citation(piece):
     assert find_quotes(f'[a: "{piece * 30_000}\n[b: "two"]')[-1] == ("b", "two")
 
@@ -72,10 +70,7 @@ def test_a_flood_of_openings_hides_no_later_citation(piece):
         ("收入 增长了12%,很好", "本季度收入增\n长了 12 %，很好。"),
         ("2000年", "1998，2000年"),
         ("서울", "서울에서"),
-        *(
-            (quote, "It rose by 5 in May")
-            for quote in ("rose by 5.", "rose by 5,", "...rose by 5…", "[…] by 5")
-        ),
+        *((quote, "It rose by 5 in May") for quote in ("rose by 5.", "rose by 5,", "...rose by 5…", "[…] by 5")),
         ("…rose **by 5**.", "It rose by 5 in May"),
         ("收入**增长**了。", "收入增长了很多"),
         (r"\$5 in my\_var", "$5 in my_var"),
@@ -152,10 +147,7 @@ def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
     [
         ("REPORT.pdf", "q1/report.pdf"),
         ("`report.pdf`", "q1/report.pdf"),
-        *(
-            (f"report.pdf{hint}", "q1/report.pdf")
-            for hint in (", p. 3", " (pages 3-4)", "#page=3", ":3", "，第3页")
-        ),
+        *((f"report.pdf{hint}", "q1/report.pdf") for hint in (", p. 3", " (pages 3-4)", "#page=3", ":3", "，第3页")),
         ("book.xlsx, Costs, row 7", "book.xlsx"),
         ("https://example.org/a/#top", "https://example.org/a"),
         ("q1/notes.txt", "q1/notes.txt"),
@@ -167,9 +159,7 @@ def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
 )
 def test_a_source_is_matched_only_where_there_is_no_doubt(written, meant):
     assert (
-        resolve(
-            written, {"q1/report.pdf", "q1/notes.txt", "q2/notes.txt", "book.xlsx", "https://example.org/a"}
-        )
+        resolve(written, {"q1/report.pdf", "q1/notes.txt", "q2/notes.txt", "book.xlsx", "https://example.org/a"})
         == meant
     )
 

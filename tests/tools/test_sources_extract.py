@@ -27,10 +27,7 @@ def where(document, words):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *(
-            ("naïve café, 北京", name)
-            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-        ),
+        *(("naïve café, 北京", name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         *(
             (text, "cp1252")
             for text in (
@@ -84,10 +81,7 @@ def test_the_digest_depends_on_content_and_format_but_not_on_the_name():
 def test_rows_keep_their_headings_and_numbers(separator):
     table = 'Staff list\n\nname,city,pay\nAda,"Lon\ndon",10\n,,\nBo,,12\n'.replace(",", separator)
     document = extract(table.encode(), "staff.csv")
-    assert (
-        document.text
-        == "Staff list\nname | city | pay\nname: Ada | city: Lon don | pay: 10\nname: Bo | pay: 12"
-    )
+    assert document.text == "Staff list\nname | city | pay\nname: Ada | city: Lon don | pay: 10\nname: Bo | pay: 12"
     assert (where(document, "Ada"), where(document, "Bo")) == ("row 4", "row 6")
 
 
@@ -121,9 +115,7 @@ def test_a_word_file_is_read_in_order_with_tables_and_tracked_changes():
     for cell, text in zip(file.add_table(1, 2).rows[0].cells, ("tea", "1.50"), strict=True):
         cell.text = text
     file.add_paragraph("Last")
-    change = (
-        b"</w:r><w:del><w:r><w:delText> old</w:delText></w:r></w:del><w:ins><w:r><w:t>ing</w:t></w:r></w:ins>"
-    )
+    change = b"</w:r><w:del><w:r><w:delText> old</w:delText></w:r></w:del><w:ins><w:r><w:t>ing</w:t></w:r></w:ins>"
     content = edited(saved(file), "word/document.xml", b"Last</w:t></w:r>", b"Last</w:t>" + change)
     assert extract(content, "a.docx").text == "Area 10²\ntea | 1.50\nLasting"
 
@@ -162,10 +154,7 @@ def test_a_page_with_little_markup_is_not_lost(markup, text):
 
 def test_a_declared_charset_is_honoured():
     assert extract('<meta charset="iso-8859-2">Łódź'.encode("iso-8859-2"), "a.html").text == "Łódź"
-    assert (
-        extract("Plzeň".encode("cp1250"), "http://example.org", "text/html; charset=windows-1250").text
-        == "Plzeň"
-    )
+    assert extract("Plzeň".encode("cp1250"), "http://example.org", "text/html; charset=windows-1250").text == "Plzeň"
     assert extract("café".encode("cp1252"), "a.txt", "text/plain; charset=zlib").text == "café"
 
 
@@ -239,9 +228,7 @@ def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
         "print(extract.extract(b'<p>Hello</p>', 'a.html').text)\n"
         "print({'pypdf', 'trafilatura', 'docx', 'python_calamine', 'sqlalchemy'} & set(sys.modules))\n"
     )
-    ran = subprocess.run(
-        [sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True
-    )
+    ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("Hello\nset()\n", "")
 
 

@@ -37,9 +37,7 @@ def extracted(monkeypatch):
 
 async def test_files_folders_and_urls_get_their_ids(tmp_path, shelf):
     write(tmp_path, {"d/z.md": "z", "d/sub/a.txt": "a", "d/.env": "key", "d/.git/x": "x", "one.txt": "1"})
-    gathered = await gather(
-        [tmp_path / "d", str(tmp_path / "one.txt"), "https://example.org/t"], shelf, download
-    )
+    gathered = await gather([tmp_path / "d", str(tmp_path / "one.txt"), "https://example.org/t"], shelf, download)
     texts = [(source, shelf.documents[digest].text) for source, digest in gathered.documents.items()]
     assert texts == [
         ("sub/a.txt", "a"),
@@ -65,9 +63,7 @@ async def test_a_path_that_does_not_exist_is_refused_by_name(source, shelf):
 
 
 async def test_what_cannot_be_read_is_named_and_the_rest_is_kept(tmp_path, shelf):
-    write(
-        tmp_path, {"d/good.txt": "fine", "d/empty.txt": "", "d/scan.pdf": pdf(SCAN), "private.txt": "secret"}
-    )
+    write(tmp_path, {"d/good.txt": "fine", "d/empty.txt": "", "d/scan.pdf": pdf(SCAN), "private.txt": "secret"})
     os.mkfifo(tmp_path / "d/pipe")
     (tmp_path / "bare").mkdir()
     for name, target in {
@@ -106,8 +102,7 @@ async def test_content_is_extracted_once_and_its_warning_is_repeated(tmp_path, s
     assert (len(extracted), shelf.puts) == (1, 1)
     assert launches == [later] * 5
     assert (
-        later.warnings[1]
-        == "In the source 'b.pdf', some pages seem to be scanned, so their text is missing: page 2."
+        later.warnings[1] == "In the source 'b.pdf', some pages seem to be scanned, so their text is missing: page 2."
     )
 
 

@@ -32,13 +32,9 @@ class MemoryShelf:
 
 def library_of(files, shelf=None, indexes=None):
     shelf = shelf or MemoryShelf()
-    documents = {
-        name: extract(it if isinstance(it, bytes) else it.encode(), name) for name, it in files.items()
-    }
+    documents = {name: extract(it if isinstance(it, bytes) else it.encode(), name) for name, it in files.items()}
     shelf.documents |= {document.digest: document for document in documents.values()}
-    return Library(
-        shelf, indexes or Indexes(), {name: document.digest for name, document in documents.items()}
-    )
+    return Library(shelf, indexes or Indexes(), {name: document.digest for name, document in documents.items()})
 
 
 def pdf(*pages, password=None):
@@ -87,7 +83,5 @@ def edited(content, part, old, new):
     ):
         assert old in before.read(part)
         for name in before.namelist():
-            after.writestr(
-                name, before.read(name).replace(old, new, 1) if name == part else before.read(name)
-            )
+            after.writestr(name, before.read(name).replace(old, new, 1) if name == part else before.read(name))
     return buffer.getvalue()

@@ -35,9 +35,7 @@ def call_with(files, **options):
 @pytest.fixture
 def builds(monkeypatch):
     sizes, build = [], libraries.Index
-    monkeypatch.setattr(
-        libraries, "Index", lambda documents: sizes.append(len(documents)) or build(documents)
-    )
+    monkeypatch.setattr(libraries, "Index", lambda documents: sizes.append(len(documents)) or build(documents))
     return sizes
 
 
@@ -76,9 +74,7 @@ async def test_a_passage_names_its_page_or_row():
 
 
 @settings(deadline=None, max_examples=50)
-@given(
-    st.lists(st.tuples(st.sampled_from(["word ", "x", "字", "。", "\n", ". ", "\n\n"]), st.integers(1, 700)))
-)
+@given(st.lists(st.tuples(st.sampled_from(["word ", "x", "字", "。", "\n", ". ", "\n\n"]), st.integers(1, 700))))
 def test_passages_are_short_and_leave_nothing_out(parts):
     text = "".join(part * times for part, times in parts)
     passages = [text[start:end] for start, end in spans(Document("d", text, {}))]
@@ -117,9 +113,7 @@ async def test_a_failed_build_is_tried_again():
 
 async def test_the_least_recently_used_index_is_dropped(builds):
     indexes = Indexes(capacity=250_000)
-    one, two, three = (
-        library_of({f"{n}.txt": f"word {n}" for n in range(size)}, None, indexes) for size in (1, 2, 3)
-    )
+    one, two, three = (library_of({f"{n}.txt": f"word {n}" for n in range(size)}, None, indexes) for size in (1, 2, 3))
     for library in (one, two, one, three, one, two):
         await found(library, "word")
     indexes.close()
@@ -129,9 +123,7 @@ async def test_the_least_recently_used_index_is_dropped(builds):
 
 async def test_ties_do_not_depend_on_the_order_of_the_sources():
     files = {f"{n}.txt": f"word {n}" for n in range(80)}
-    assert await found(library_of(files), "word") == await found(
-        library_of(dict(reversed(files.items()))), "word"
-    )
+    assert await found(library_of(files), "word") == await found(library_of(dict(reversed(files.items()))), "word")
 
 
 async def test_search_shows_where_each_passage_is_and_where_to_read_on():

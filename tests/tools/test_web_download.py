@@ -116,9 +116,7 @@ async def test_it_connects_to_the_checked_address_under_the_urls_name(site, look
         monkeypatch.setenv("no_proxy", "")
         found = await download(f"http://site.test:{site.port}/?a=b#c", ["site.test"])
     assert found == (b"home", "text/html; charset=utf-8")
-    assert [(seen.headers["host"], seen.query) for seen in site.requests] == [
-        (f"site.test:{site.port}", {"a": "b"})
-    ]
+    assert [(seen.headers["host"], seen.query) for seen in site.requests] == [(f"site.test:{site.port}", {"a": "b"})]
     assert lookups == ["site.test"]
 
 

@@ -17,11 +17,7 @@ from tests.support.web_server import Page, WebServer, redirect
 URL = "https://news.test/bees"
 RESULTS = {"results": [{"url": URL, "title": "Bees", "content": "Bees & wasps can count."}]}
 BRAVE_RESULTS = {
-    "web": {
-        "results": [
-            {"url": URL, "title": "Bees", "description": "<strong>Bees</strong> &amp; wasps can count."}
-        ]
-    }
+    "web": {"results": [{"url": URL, "title": "Bees", "description": "<strong>Bees</strong> &amp; wasps can count."}]}
 }
 
 
@@ -59,9 +55,7 @@ async def verifies(call, url, quote):
 
 async def test_a_pages_main_text_is_shown_saved_and_quotable(site, call):
     paragraphs = "".join(f"<p>In trial {n}, the bees chose the card with fewer dots.</p>" for n in range(20))
-    site.pages["/"] = (
-        f"<html><body><nav><a href='/'>Log in</a></nav><article>{paragraphs}</article></body></html>"
-    )
+    site.pages["/"] = f"<html><body><nav><a href='/'>Log in</a></nav><article>{paragraphs}</article></body></html>"
     shown = await fetch_url.run({"url": site.url}, call)
     assert f'[{site.url}: "exact quote"]' in shown
     assert "In trial 19" in shown
@@ -107,9 +101,7 @@ async def test_a_refused_or_unreadable_page_is_not_saved(site, call):
 async def test_each_service_gives_quotable_snippets(site, call, service, reply, method, sent, header):
     site.pages["/search"] = reply
     call.web = WebConfig(search=service, search_url=site.url + "/search", api_key_env="SEARCH_KEY")
-    assert (await web_search.run({"query": "bees & 蜂"}, call)).endswith(
-        f"Bees\n{URL}\nBees & wasps can count."
-    )
+    assert (await web_search.run({"query": "bees & 蜂"}, call)).endswith(f"Bees\n{URL}\nBees & wasps can count.")
     [request] = site.requests
     assert request.method == method
     assert (request.query or json.loads(request.body)).items() >= sent.items()

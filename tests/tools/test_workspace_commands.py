@@ -72,9 +72,7 @@ async def test_a_flood_keeps_its_start_and_end_in_little_memory(shell, call):
 
 
 async def test_background_children_end_with_the_command(shell, lifeline):
-    assert (
-        await shell("exec 3>lifeline; sleep 600 & echo up >&3") == "Ended with exit status 0.\n[No output.]"
-    )
+    assert await shell("exec 3>lifeline; sleep 600 & echo up >&3") == "Ended with exit status 0.\n[No output.]"
     assert lifeline.read() == b"up\n"
 
 
@@ -164,9 +162,7 @@ async def test_the_program_gets_the_task_on_stdin_and_runs_as_configured(call, t
 
 async def test_a_failing_program_gives_the_tail_of_its_stderr(call, monkeypatch):
     monkeypatch.setenv("PASSED_KEY", "made-up-key")
-    program = python(
-        "import os, sys; sys.exit('x' * 9999 + os.environ['PASSED_KEY'])", pass_env=["PASSED_KEY"]
-    )
+    program = python("import os, sys; sys.exit('x' * 9999 + os.environ['PASSED_KEY'])", pass_env=["PASSED_KEY"])
     with pytest.raises(ToolError, match=r"exit status 1\.\n…x{1,2000}\[redacted\]$"):
         await program.run({"task": "unread " * 100_000}, call)
 

@@ -253,9 +253,7 @@ async def test_without_a_workspace_the_tools_say_so(call):
         await list_files.run({}, call)
 
 
-@pytest.mark.parametrize(
-    "path", ["/etc/x", "C:\\x", "../x", "a/../../x", "", ".", "a\0", ".roundtable/x", "a/.env"]
-)
+@pytest.mark.parametrize("path", ["/etc/x", "C:\\x", "../x", "a/../../x", "", ".", "a\0", ".roundtable/x", "a/.env"])
 def test_an_expected_path_must_be_inside(path):
     check_expected_path("a/../..b/c")
     with pytest.raises(InvalidInputError):

@@ -37,9 +37,7 @@ async def test_the_first_round_is_blind_and_parallel(run_with):
 
 
 async def test_in_a_sequential_round_each_seat_reads_those_before_it(run_with):
-    panel = Panel(
-        manager={"decision": "dispatch", "execution_mode": "sequential", "seats": ["cy", "ann", "bob"]}
-    )
+    panel = Panel(manager={"decision": "dispatch", "execution_mode": "sequential", "seats": ["cy", "ann", "bob"]})
     await run_with(panel, VOTE)
     assert [(request.agent_id, prompt(request).count("thinks so")) for request in panel.requests[1:]] == [
         ("cy", 0),
@@ -49,9 +47,7 @@ async def test_in_a_sequential_round_each_seat_reads_those_before_it(run_with):
 
 
 async def test_seats_read_each_other_without_names_and_may_come_to_agree(run_with):
-    panel = Panel(
-        ann=says(1, "First view."), bob=says(1, "Second view."), cy=[says(2, "Third view."), says(1)]
-    )
+    panel = Panel(ann=says(1, "First view."), bob=says(1, "Second view."), cy=[says(2, "Third view."), says(1)])
     run = await run_with(panel, VOTE)
     second = prompt(panel.of("cy")[1])
     assert all(text in second for text in ("First view.", "Second view.", "Third view."))
@@ -80,9 +76,7 @@ async def test_a_round_in_which_nobody_moves_is_a_stall_and_dissent_is_kept(run_
 
 
 async def test_a_manager_that_never_finishes_runs_out_of_rounds(run_with):
-    run = await run_with(
-        Panel(cy=lambda request: says(10 + request.round)), table(vote="number", max_rounds=4)
-    )
+    run = await run_with(Panel(cy=lambda request: says(10 + request.round)), table(vote="number", max_rounds=4))
     assert (run.round, run.result.stop_reason) == (4, "max_rounds")
 
 
@@ -95,9 +89,7 @@ async def test_a_tie_goes_to_the_seat_listed_first_whatever_the_chair_says(run_w
 
 
 async def test_seats_left_out_of_a_round_keep_their_positions(run_with):
-    panel = Panel(
-        manager=[DISPATCH, {"decision": "dispatch", "seats": ["cy"]}, FINISH], cy=[says(2), says(3)]
-    )
+    panel = Panel(manager=[DISPATCH, {"decision": "dispatch", "seats": ["cy"]}, FINISH], cy=[says(2), says(3)])
     run = await run_with(panel, VOTE)
     assert (run.result.verdict, dissent(run), panel.calls["ann"]) == ("1", {"cy": "3"}, 1)
 
@@ -105,15 +97,8 @@ async def test_seats_left_out_of_a_round_keep_their_positions(run_with):
 @pytest.mark.parametrize("silent", ["I cannot tell.", says("many"), Reply(says(12), cut_off=True)])
 async def test_seats_that_are_absent_or_take_no_position_abstain(run_with, silent):
     result = (await run_with(Panel(ann=RuntimeError("down"), bob=silent, cy=says(7, "Seven.")), VOTE)).result
-    assert (result.answer, result.verdict, result.agreement, result.stop_reason) == (
-        "Seven.",
-        "7",
-        1,
-        "unanimous",
-    )
-    assert [(absence.seat, absence.reason) for absence in result.absent] == [
-        ("ann", "main: RuntimeError: down")
-    ]
+    assert (result.answer, result.verdict, result.agreement, result.stop_reason) == ("Seven.", "7", 1, "unanimous")
+    assert [(absence.seat, absence.reason) for absence in result.absent] == [("ann", "main: RuntimeError: down")]
     assert "No position could be read from bob" in result.warnings[-1]
 
 
@@ -135,10 +120,7 @@ async def test_with_no_seat_left_the_run_fails_and_a_resume_calls_only_the_seats
     rt = await open_rt(panel := Panel(ann=[down, down, says(1)], bob=[" ", down, says(1)], cy=down))
     run = await rt.run(VOTE, "Go")
     assert (run.status, run.result) == ("failed", None)
-    assert (
-        run.error.message
-        == "No seat answered. [ann, cy] main: RuntimeError: down [bob] main sent an empty reply."
-    )
+    assert run.error.message == "No seat answered. [ann, cy] main: RuntimeError: down [bob] main sent an empty reply."
     assert (await rt.resume(run.id)).status == "failed"
     run = await rt.resume(run.id)
     assert (run.status, run.error, run.attempts, panel.calls["manager"]) == ("succeeded", None, 3, 1)
@@ -163,9 +145,7 @@ async def test_a_cut_answer_is_marked(run_with):
 
 async def test_in_prose_the_chair_gives_the_verdict_and_names_the_dissent(run_with):
     def chair(request):
-        return (
-            f"Move.\n\n**Answer:** Use Postgres\n**Dissent:** Draft {label_of(request, 'Stay')} (a weak case)"
-        )
+        return f"Move.\n\n**Answer:** Use Postgres\n**Dissent:** Draft {label_of(request, 'Stay')} (a weak case)"
 
     panel = Panel(ann=says("Postgres"), bob=says("Keep SQLite", "Stay."), cy=says("Migrate"), chair=chair)
     run = await run_with(panel, table(max_rounds=1))
@@ -203,9 +183,7 @@ async def test_a_council_ranks_anonymously_and_the_chair_builds_on_the_best(run_
         if request.stage == "seat_round":
             return says(request.agent_id, f"Quality {SEATS.index(request.agent_id)}.")
         drafts = re.findall(r'label="(\w)">\nQuality (\d)', prompt(request))
-        return says(
-            " > ".join(label for label, _ in sorted(drafts, key=lambda draft: draft[1], reverse=True))
-        )
+        return says(" > ".join(label for label, _ in sorted(drafts, key=lambda draft: draft[1], reverse=True)))
 
     run = await run_with(panel := Panel(ann=member, bob=member, cy=member), table(mode="council"))
     assert (run.result.ranking, run.result.stop_reason) == (["cy", "bob", "ann"], "finished")

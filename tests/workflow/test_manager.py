@@ -60,9 +60,7 @@ async def test_untidy_json_is_read_without_another_call(run_with, reply):
     assert (run.result.answer, panel.calls) == ("Paris.", {"manager": 1})
 
 
-@pytest.mark.parametrize(
-    "bad", ["Let me think.", "", '{"decision": "maybe"}', Reply(DIRECT[:-5], cut_off=True)]
-)
+@pytest.mark.parametrize("bad", ["Let me think.", "", '{"decision": "maybe"}', Reply(DIRECT[:-5], cut_off=True)])
 async def test_an_unreadable_or_cut_reply_gets_one_repair(run_with, bad):
     run = await run_with(panel := Panel(manager=[bad, DIRECT]), table())
     assert (run.result.answer, run.result.warnings) == ("Paris.", [])
@@ -109,6 +107,4 @@ async def test_a_manager_that_fails_fails_the_run_before_any_seat_is_paid_for(op
 
 async def test_a_direct_answer_keeps_an_answer_line_that_is_its_content(run_with):
     riddle = "What has keys but no locks?\n\nAnswer: A piano."
-    assert (
-        await run_with(Panel(manager={"decision": "direct", "answer": riddle}), table())
-    ).result.answer == riddle
+    assert (await run_with(Panel(manager={"decision": "direct", "answer": riddle}), table())).result.answer == riddle

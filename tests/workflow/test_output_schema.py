@@ -47,10 +47,7 @@ async def test_otherwise_the_run_fails_and_a_resume_asks_for_the_data_again(open
 
 @pytest.mark.parametrize(
     ("scripts", "fields"),
-    [
-        ({"manager": {"decision": "direct", "answer": "Four."}}, {}),
-        ({"ann": says(1, "Four.")}, {"vote": "number"}),
-    ],
+    [({"manager": {"decision": "direct", "answer": "Four."}}, {}), ({"ann": says(1, "Four.")}, {"vote": "number"})],
 )
 async def test_paths_without_a_chair_get_data_too(run_with, scripts, fields):
     panel = Panel(chair=[{"m": 4}, {"n": 4}], **scripts)

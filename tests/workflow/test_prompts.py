@@ -25,9 +25,7 @@ async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):
 
 
 @pytest.mark.parametrize("mode", ["structured", "council"])
-async def test_a_small_model_gets_short_prompts_and_no_routing_unless_the_table_asks(
-    open_rt, monkeypatch, mode
-):
+async def test_a_small_model_gets_short_prompts_and_no_routing_unless_the_table_asks(open_rt, monkeypatch, mode):
     rt = await open_rt(usual := Panel())
     await rt.run(table(mode=mode), "Go")
     monkeypatch.setattr(admission, "all_small", lambda *_: True)
@@ -36,18 +34,14 @@ async def test_a_small_model_gets_short_prompts_and_no_routing_unless_the_table_
     assert (first.status, first.round, "manager" in small.calls) == ("succeeded", 1, False)
     assert len(prompt(small.of("ann")[0])) < len(prompt(usual.of("ann")[0])) / 2
 
-    run = await rt.run(
-        table(mode=mode, routing=True, max_rounds=2, vote="number"), "More", session_id=first.session_id
-    )
+    run = await rt.run(table(mode=mode, routing=True, max_rounds=2, vote="number"), "More", session_id=first.session_id)
     await rt.answer(run.pauses[0].id, "In 2031")
     assert (await rt.wait(run.id)).status == "succeeded"
     assert "In 2031" in prompt(small.requests[-1])
 
 
 async def test_an_override_replaces_one_prompt_and_may_use_its_own_parts(run_with, tmp_path):
-    (tmp_path / "seat.jinja").write_bytes(
-        b'\xef\xbb\xbf{% include "_style.jinja" %}{{ agent.id }}: {{ task }}\r\n'
-    )
+    (tmp_path / "seat.jinja").write_bytes(b'\xef\xbb\xbf{% include "_style.jinja" %}{{ agent.id }}: {{ task }}\r\n')
     (tmp_path / "_style.jinja").write_text("Rhyme.\n")
     await run_with(panel := Panel(), table(prompts_dir=tmp_path), "{{ 7 * 7 }}")
     assert panel.of("ann")[0].messages[1].content == "Rhyme.\nann: {{ 7 * 7 }}"

@@ -46,12 +46,7 @@ def test_closing_lines_are_read_leniently_and_kept_out_of_the_text(raw, text, an
 
 @pytest.mark.parametrize(
     ("raw", "kept"),
-    [
-        ("<think>a</think>b", "b"),
-        ("a\n</think>\nb", "b"),
-        ("<think>never ends", ""),
-        ("Use `<think>x</think>`.", None),
-    ],
+    [("<think>a</think>b", "b"), ("a\n</think>\nb", "b"), ("<think>never ends", ""), ("Use `<think>x</think>`.", None)],
 )
 def test_leading_reasoning_is_dropped(raw, kept):
     assert without_thinking(raw) == (raw if kept is None else kept)
@@ -168,9 +163,9 @@ PIECES = [
     "/",
     ".",
 ]
-REPLIES = st.lists(
-    st.sampled_from([*PIECES, ",", "e", "x", "٣", "²", '"decision"', '"direct"']), max_size=25
-).map("".join)
+REPLIES = st.lists(st.sampled_from([*PIECES, ",", "e", "x", "٣", "²", '"decision"', '"direct"']), max_size=25).map(
+    "".join
+)
 
 
 @settings(derandomize=True, max_examples=500, deadline=None, database=None)

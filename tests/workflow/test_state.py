@@ -90,11 +90,7 @@ async def test_a_lost_question_is_replaced_by_a_general_one(plan):
     state, ctx = asked(**plan), Context()
     await ManagerDispatchExecutor(Untouchable(), state).handle(TASK, ctx)
     assert state.dispatch_plan["clarification_prompt"] == GENERAL_QUESTION
-    assert (
-        state.dispatch_plan["reason"]
-        == ctx.messages[0]["reason"]
-        == "checkpoint_clarification_prompt_missing"
-    )
+    assert state.dispatch_plan["reason"] == ctx.messages[0]["reason"] == "checkpoint_clarification_prompt_missing"
 
 
 async def test_the_manager_needs_only_run_seat_turn_of_an_adapter():

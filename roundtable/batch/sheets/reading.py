@@ -25,9 +25,7 @@ def read_sheet(path: str | os.PathLike[str], *, sheet: str | None = None, hints:
     """`sheet` names a worksheet. `hints` are expected column names, which help to find the header."""
     origin, suffix = os.fspath(path), Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
-        raise InvalidInputError(
-            f"{origin} is in no format of a batch. Save it as one of {', '.join(_SUFFIXES)}."
-        )
+        raise InvalidInputError(f"{origin} is in no format of a batch. Save it as one of {', '.join(_SUFFIXES)}.")
     if sheet is not None and suffix != ".xlsx":
         raise InvalidInputError(f"{origin} has no worksheets, so do not name the sheet '{sheet}'.")
     try:
@@ -41,25 +39,19 @@ def read_sheet(path: str | os.PathLike[str], *, sheet: str | None = None, hints:
     except OSError as error:
         raise InvalidInputError(f"Cannot read {origin}: {error.strerror}. Check the path.") from None
     except UnreadableError as error:
-        raise InvalidInputError(
-            f"Cannot read {origin}: {error.reason}. Save it again as CSV or xlsx."
-        ) from None
+        raise InvalidInputError(f"Cannot read {origin}: {error.reason}. Save it again as CSV or xlsx.") from None
 
 
 def sheet_of(items: Iterable[str | Mapping[str, Any]]) -> Sheet:
     """Rows are numbered from 1. A string is a task."""
     if isinstance(items, str | Mapping):
-        raise InvalidInputError(
-            "The rows of a batch are a list of tasks or of dicts. Put this one in a list."
-        )
+        raise InvalidInputError("The rows of a batch are a list of tasks or of dicts. Put this one in a list.")
     return records.sheet_from(enumerate(items, 1), "the input")
 
 
 def _content(path: Path) -> bytes:
     if path.stat().st_size > FILE_BYTES:
-        raise TooLargeError(
-            f"{path} is larger than {FILE_BYTES // 1_000_000} MB. Split it into several files."
-        )
+        raise TooLargeError(f"{path} is larger than {FILE_BYTES // 1_000_000} MB. Split it into several files.")
     return path.read_bytes()
 
 

@@ -47,6 +47,4 @@ def _refuse_open(*paths: Path) -> None:
     for path in filter(os.path.exists, paths):
         for program, name in (("Excel", f"~${path.name}"), ("LibreOffice", f".~lock.{path.name}#")):
             if os.path.lexists(lock := path.with_name(name)):
-                raise SheetLockedError(
-                    f"{path} is open in {program}. Close it. If it is not open, delete {lock}."
-                )
+                raise SheetLockedError(f"{path} is open in {program}. Close it. If it is not open, delete {lock}.")

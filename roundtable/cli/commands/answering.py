@@ -54,9 +54,7 @@ async def answer(
     }
     if whole_group:
         return await _answer_group(pause, reply, batch, options, out)
-    return await _go_on(
-        pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored."
-    )
+    return await _go_on(pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored.")
 
 
 async def approve(
@@ -141,9 +139,7 @@ async def _go_on(
         except (NotFoundError, ConflictError) as error:
             is_late = error.code == "pause_expired"
             out.way_on = (
-                hints.to("To find its run", "runs")
-                if is_late
-                else hints.to("To see the open questions", "inbox")
+                hints.to("To find its run", "runs") if is_late else hints.to("To see the open questions", "inbox")
             )
             raise
         except InvalidInputError:

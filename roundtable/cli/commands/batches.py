@@ -39,9 +39,7 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     out.result(summary, standing(summary, dry_run=flags.dry_run, projects=projects, report=report))
     again = partial(_again, file, flags, hints)
     steps = list(
-        _after_dry_run(summary, flags, again)
-        if flags.dry_run
-        else _next_steps(summary, stored, flags, again, hints)
+        _after_dry_run(summary, flags, again) if flags.dry_run else _next_steps(summary, stored, flags, again, hints)
     )
     if steps and not out.as_json:
         out.note("", *steps)
@@ -74,9 +72,7 @@ def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
         request.read().require(column, "--expected-column")
 
 
-async def _run(
-    rt: "roundtable.Roundtable", file: str, flags: BatchFlags, hints: Hints, out: Output
-) -> BatchSummary:
+async def _run(rt: "roundtable.Roundtable", file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:
     keywords = flags.keywords()
     try:
         with batch_progress(out) as on_progress:
@@ -87,9 +83,7 @@ async def _run(
     except RoundtableError as error:
         out.way_on = None
         if error.code == "table_changed":
-            out.way_on = hints.to(
-                "To keep them, and pay nothing twice", "batch", file, *flags.words(on_change="keep")
-            )
+            out.way_on = hints.to("To keep them, and pay nothing twice", "batch", file, *flags.words(on_change="keep"))
         raise
 
 
@@ -133,6 +127,4 @@ def _next_steps(
     if summary.failed and not summary.stopped:
         yield again("To retry the failed rows (rt_error has the causes)", retry_failed=True)
     if summary.succeeded and flags.expected_column is None:
-        yield hints.to(
-            "For a report", "report", summary.out if summary.name.startswith("-") else summary.name
-        )
+        yield hints.to("For a report", "report", summary.out if summary.name.startswith("-") else summary.name)

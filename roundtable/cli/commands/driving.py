@@ -123,11 +123,7 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
     """
     async with opened(options, out) as rt:
         ended = await rt.cancel(run)
-    news = (
-        "is cancelled. Its finished turns are kept"
-        if ended.status == "cancelled"
-        else f"had already {ended.status}"
-    )
+    news = "is cancelled. Its finished turns are kept" if ended.status == "cancelled" else f"had already {ended.status}"
     out.result(ended, styled(f"Run {ended.id} {news}."))
     return status.DONE
 
@@ -138,8 +134,6 @@ def _named(sources: list[str]) -> str:
 
 async def _latest_unfinished(rt: "roundtable.Roundtable", out: Output) -> str:
     for latest in await rt.runs(status=list(_RESUMABLE), limit=1):
-        out.note(
-            styled(f"Resuming run {latest.id}, which {_RESUMABLE[latest.status]}: {excerpt(latest.task, 80)}")
-        )
+        out.note(styled(f"Resuming run {latest.id}, which {_RESUMABLE[latest.status]}: {excerpt(latest.task, 80)}"))
         return latest.id
     raise NotFoundError("There is nothing to resume: no run is interrupted, failed or waiting.")

@@ -30,9 +30,7 @@ async def inbox(
     user: Id = None,
     answer: bool = False,
     accept_assumptions: bool = False,
-    limit: Annotated[
-        int | None, Parameter(metavar="N", validator=validators.Number(gte=1, lt=limits.PAGE))
-    ] = None,
+    limit: Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1, lt=limits.PAGE))] = None,
     after: Id = None,
     options: Options = DEFAULTS,
     out: Out,
@@ -88,9 +86,7 @@ async def _list_page(
         out.note(hints.to("For more", *_again(batch, user), "--limit", str(limit), "--after", page[-1].id))
 
 
-async def _answer_many(
-    batch: str | None, user: str | None, options: Options, out: Output, *, asking: bool
-) -> None:
+async def _answer_many(batch: str | None, user: str | None, options: Options, out: Output, *, asking: bool) -> None:
     hints = hints_for(options)
     async with opened(options, out) as rt:
         groups, answers = await rt.inbox(batch=batch, user_id=user), Answers(rt, out)
@@ -109,9 +105,7 @@ def _shortcuts(groups: Sequence[PauseGroup], hints: Hints, again: list[str]) -> 
     if keyboard.is_attended():
         yield hints.to("To be asked each in turn", *again, "--answer")
     if assumed := assuming(groups):
-        yield hints.to(
-            f"To accept {count(len(assumed), 'stated assumption')}", *again, "--accept-assumptions"
-        )
+        yield hints.to(f"To accept {count(len(assumed), 'stated assumption')}", *again, "--accept-assumptions")
 
 
 def _again(batch: str | None, user: str | None) -> list[str]:

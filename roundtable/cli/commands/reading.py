@@ -19,9 +19,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Run, RunStatus
 from roundtable.domain.text import excerpt
 
-Limit = Annotated[
-    int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))
-]
+Limit = Annotated[int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))]
 
 
 async def show(run: str, /, *, transcript: bool = False, options: Options = DEFAULTS, out: Out) -> int:
@@ -100,9 +98,7 @@ async def runs(
     nothing = styled("No runs match." if filters or after else "There are no runs.")
     out.result(page, listings.run_table(page, width) if page else nothing)
     if len(found) > limit:
-        out.note(
-            hints_for(options).to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id)
-        )
+        out.note(hints_for(options).to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id))
     return exit_status.DONE
 
 

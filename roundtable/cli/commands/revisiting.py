@@ -24,13 +24,9 @@ async def replay(run: str, /, *, table: TableName = None, options: Options = DEF
         found = await rt.replay(run, table=table)
     calls = count(found.calls, "call")
     if found.matches:
-        out.result(
-            found, styled(("✓ ", "green"), f"Run {found.run_id} follows from its journal: {calls} alike.")
-        )
+        out.result(found, styled(("✓ ", "green"), f"Run {found.run_id} follows from its journal: {calls} alike."))
         return status.DONE
-    out.result(
-        found, styled(("✗ ", "red"), f"Run {found.run_id} differs, after {calls} alike. {found.reason}")
-    )
+    out.result(found, styled(("✗ ", "red"), f"Run {found.run_id} differs, after {calls} alike. {found.reason}"))
     return status.FAILED
 
 
@@ -66,9 +62,7 @@ async def fork(
         return await drive(rt, start(), out, hints_for(options), kept=KEPT)
 
 
-async def interject(
-    run: str, text: Annotated[str, Prose], /, *, options: Options = DEFAULTS, out: Out
-) -> int:
+async def interject(run: str, text: Annotated[str, Prose], /, *, options: Options = DEFAULTS, out: Out) -> int:
     """Give the manager of an unfinished run a note, in whichever process the run is.
 
     Args:

@@ -81,9 +81,7 @@ def _cells(batch: Batch) -> dict[str, Text]:
         "WAITING": one_line(f"{runs.get('waiting_input', 0):,}"),
         "FAILED": one_line(f"{runs.get('failed', 0):,}"),
         # Models without a price add no dollars, and "$0" would say that they were free.
-        "SPENT": one_line(
-            dollars(batch.spent_usd) if batch.spent_usd else count(batch.spent_tokens, "token")
-        ),
+        "SPENT": one_line(dollars(batch.spent_usd) if batch.spent_usd else count(batch.spent_tokens, "token")),
         "CAP": one_line(", ".join(caps) or "none"),
         "UPDATED": one_line(local_time(batch.updated_at), "dim"),
         "OUTPUT": one_line(batch.out),
@@ -107,9 +105,7 @@ def _counts(summary: BatchSummary, *, zeros: bool) -> Text:
 
 def _outlook(summary: BatchSummary) -> Text:
     usage, left = summary.usage, summary.seconds_left
-    spent = (
-        count(usage.input_tokens + usage.output_tokens, "token") if usage.cost_usd is None else cost(usage)
-    )
+    spent = count(usage.input_tokens + usage.output_tokens, "token") if usage.cost_usd is None else cost(usage)
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if left is None else f"{spent} · {duration(left)} left")

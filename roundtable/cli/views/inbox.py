@@ -35,9 +35,7 @@ def _asker_lines(group: PauseGroup) -> Iterator[RenderableType]:
         asked = f"Run {first.run_id[:SHORT_ID]}, {local_time(first.created_at)}"
         yield one_line(f"{asked}: {excerpt(first.task, 120)}", "dim")
         return
-    yield styled(
-        (f"Asked {len(pauses):,} times", "bold cyan"), (f", since {local_time(first.created_at)}", "dim")
-    )
+    yield styled((f"Asked {len(pauses):,} times", "bold cyan"), (f", since {local_time(first.created_at)}", "dim"))
     for pause in pauses[:_SHOWN]:
         line = one_line(f"{pause.run_id[:SHORT_ID]} {excerpt(pause.task, 120)}", "dim")
         line.pad_left(2)

@@ -89,9 +89,7 @@ def same_table(run: Run, code: str) -> str | None:
     if code not in _OF_THE_TABLE:
         return None
     request = ", with a new request id" if run.request_id else ""
-    return (
-        f"Resuming uses the table that this run began with. If you edit the table, start a new run{request}."
-    )
+    return f"Resuming uses the table that this run began with. If you edit the table, start a new run{request}."
 
 
 def _cited(citation: Citation) -> tuple[str, str]:

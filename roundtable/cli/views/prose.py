@@ -24,9 +24,7 @@ def prose(text: str, *, rendered: bool) -> RenderableType:
     # Without hyperlinks, a link's address is printed beside its text.
     markdown = Markdown("", hyperlinks=False, code_theme="ansi_dark")
     # Rich drops HTML, and with it the end of `List<int>`. This parser takes it for text.
-    markdown.parsed = (
-        MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).parse(safe(text))
-    )
+    markdown.parsed = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).parse(safe(text))
     _make_safe(markdown.parsed)
     return markdown
 

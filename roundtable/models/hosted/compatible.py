@@ -25,9 +25,7 @@ def compatible_model(name: str, base_url: str, client: httpx2.AsyncClient) -> "C
         supports_json_schema_output=True,  # Until the server says otherwise.
         json_schema_transformer=None,
         # Every server knows `max_tokens`. Only OpenAI's reasoning models insist on the newer name.
-        openai_chat_supports_max_completion_tokens=bool(
-            openai_model_profile(name).get("openai_supports_reasoning")
-        ),
+        openai_chat_supports_max_completion_tokens=bool(openai_model_profile(name).get("openai_supports_reasoning")),
     )
     provider = OpenAICompatibleProvider("compatible", base_url=base_url, http_client=client, profile=profile)
     return CompatibleModel(name, provider=provider)

@@ -71,17 +71,13 @@ def custom_endpoint(name: str, base_url: str, key: str | None, key_variable: str
         client = client_for(base_url, {"x-api-key": key} if key else {})
         # The SDK adds "/v1" itself, and people used to OpenAI's form will have given it.
         root = base_url.rstrip("/").removesuffix("/v1")
-        model = infer_model(
-            name, lambda _: AnthropicProvider(api_key=_NO_KEY, base_url=root, http_client=client)
-        )
+        model = infer_model(name, lambda _: AnthropicProvider(api_key=_NO_KEY, base_url=root, http_client=client))
     elif prefix == "google" and rest:
         from pydantic_ai.providers.google import GoogleProvider
 
         client = client_for(base_url, {"x-goog-api-key": key} if key else {})
         root = base_url.rstrip("/").removesuffix("/v1beta")
-        model = infer_model(
-            name, lambda _: GoogleProvider(api_key=_NO_KEY, base_url=root, http_client=client)
-        )
+        model = infer_model(name, lambda _: GoogleProvider(api_key=_NO_KEY, base_url=root, http_client=client))
     else:
         client = client_for(base_url, {"authorization": f"Bearer {key}"} if key else {})
         if prefix == "openai-responses" and rest:
@@ -131,9 +127,7 @@ def _provider_class(name: str) -> type[Provider[Any]]:
 
 def _known_models() -> list[str]:
     # Shortest first, so that "openai:" comes before "openai-chat:".
-    return sorted(
-        (name for name in known_model_names() if ":" in name and not name.startswith("gateway/")), key=len
-    )
+    return sorted((name for name in known_model_names() if ":" in name and not name.startswith("gateway/")), key=len)
 
 
 def _known_providers() -> set[str]:
@@ -147,8 +141,6 @@ def _read_key(name: str, variables: Sequence[str]) -> tuple[str, str]:
     for variable in variables:
         if key := os.environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
-                raise SetupError(
-                    f"{variable} holds a character that no key has. Set it again.", code="missing_key"
-                )
+                raise SetupError(f"{variable} holds a character that no key has. Set it again.", code="missing_key")
             return variable, key
     raise SetupError(f"The model '{name}' needs a key. Set {' or '.join(variables)}.", code="missing_key")

@@ -33,9 +33,7 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
 
 def may_be_about_schema(error: Exception) -> bool:
     """Whether the same request might pass without its schema. Servers word this in too many ways to match."""
-    if isinstance(error, ai.ModelContextWindowExceededError | ai.ModelQuotaExceededError) or _overflowed(
-        error
-    ):
+    if isinstance(error, ai.ModelContextWindowExceededError | ai.ModelQuotaExceededError) or _overflowed(error):
         return False
     if isinstance(error, ai.ModelAuthenticationError | ai.ModelNotFoundError):
         return False
@@ -60,11 +58,7 @@ def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
     if _overflowed(error):
         return "context_overflow", "was sent more than its context holds.", False
     if isinstance(error, ai.ModelAuthenticationError) or status == 401:
-        advice = (
-            f"Check {endpoint.key_variable}."
-            if endpoint.key_variable
-            else "Name its variable in api_key_env."
-        )
+        advice = f"Check {endpoint.key_variable}." if endpoint.key_variable else "Name its variable in api_key_env."
         return "bad_key", f"needs a key that {address} accepts. {advice}", False
     if isinstance(error, ai.ModelNotFoundError) or status == 404:
         return "unknown_model", f"was not found at {address}. Check the name and the address.", False
@@ -108,9 +102,7 @@ def _retry_after(error: Exception) -> float | None:
 def _detail(error: Exception) -> str:
     """The server's own words, if it gave any."""
     body = getattr(error, "body", None)
-    while isinstance(body, Mapping) and (
-        inner := body.get("error") or body.get("message") or body.get("detail")
-    ):
+    while isinstance(body, Mapping) and (inner := body.get("error") or body.get("message") or body.get("detail")):
         body = inner
     if isinstance(error, ai.ModelHTTPError):
         return str(body or "no reason given")

@@ -101,9 +101,7 @@ def _provider_data(response: ai.ModelResponse, model: Model) -> dict[str, Any] |
 def _response(message: Message, model: Model) -> ai.ModelResponse:
     texts = [ai.TextPart(message.content)] if message.content else []
     calls = [
-        ai.ToolCallPart(
-            call.name, call.arguments if isinstance(call.arguments, str) else dict(call.arguments), call.id
-        )
+        ai.ToolCallPart(call.name, call.arguments if isinstance(call.arguments, str) else dict(call.arguments), call.id)
         for call in message.tool_calls
     ]
     data = message.provider_data

@@ -77,9 +77,7 @@ def _download(repository: str, plans: Sequence[DryRunFileInfo], folder: Path | N
             _report("download", min(before + int(self.n), total), total)
 
     for plan in plans:
-        hf_hub_download(
-            repository, plan.filename, revision=plan.commit_hash, local_dir=folder, tqdm_class=Bar
-        )
+        hf_hub_download(repository, plan.filename, revision=plan.commit_hash, local_dir=folder, tqdm_class=Bar)
         before += plan.file_size or 0
         _report("download", before, total)
 
@@ -93,9 +91,7 @@ def _explain(error: Exception) -> ModelError:
             "for a private or gated model, run: hf auth login",
             code="unknown_model",
         )
-    if isinstance(
-        error, httpx2.HTTPError | errors.LocalEntryNotFoundError | errors.DryRunError | ConnectionError
-    ):
+    if isinstance(error, httpx2.HTTPError | errors.LocalEntryNotFoundError | errors.DryRunError | ConnectionError):
         # The error's own text may hold a signed address.
         return ModelError(
             f"The download from Hugging Face failed ({type(error).__name__}). Check the network.",
@@ -103,9 +99,7 @@ def _explain(error: Exception) -> ModelError:
             retryable=True,
         )
     if isinstance(error, OSError) and _out_of_space(error):
-        return ModelError(
-            "The disk is full. Free some space, or point ROUNDTABLE_CACHE and HF_HOME at another disk."
-        )
+        return ModelError("The disk is full. Free some space, or point ROUNDTABLE_CACHE and HF_HOME at another disk.")
     if isinstance(error, OSError) and error.filename:
         return ModelError(
             f"Cannot use {error.filename}: {error.strerror}. ROUNDTABLE_CACHE and HF_HOME choose the folders."

@@ -26,9 +26,7 @@ def find_source(text: str) -> Source:
     on_hub = _ON_HUB.fullmatch(text)
     if on_hub and (on_hub["file"] or not text.lower().endswith(".gguf")):
         repository, file = on_hub["repository"], on_hub["file"]
-        return Source(
-            _cache_folder() / repository.replace("/", "--") / (file or _CONVERTED), repository, file
-        )
+        return Source(_cache_folder() / repository.replace("/", "--") / (file or _CONVERTED), repository, file)
     path = Path(text).expanduser().absolute()
     if path.suffix.lower() != ".gguf":
         problem = f"Unknown model 'local:{text}'."

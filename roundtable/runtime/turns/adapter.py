@@ -100,9 +100,7 @@ class JournalledAdapter:
 
     async def _make(self, turn: Turn) -> Entry:
         scribe = self._scribe
-        await scribe.announce(
-            Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round})
-        )
+        await scribe.announce(Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round}))
         broadcast, purse = Broadcast(scribe, turn), Purse(self._work.budget, turn.agent_id)
         try:
             entry = await self._outcome(await self._with_material(turn), broadcast, purse)

@@ -70,9 +70,7 @@ class Broadcast:
             self._raw = raw
         if new := text[len(self._sent) :]:
             self.message_id = self.message_id or new_id()
-            self._publish(
-                "turn.delta", {"message_id": self.message_id, "offset": len(self._sent), "text": new}
-            )
+            self._publish("turn.delta", {"message_id": self.message_id, "offset": len(self._sent), "text": new})
             self._sent = text
 
     def _publish(self, kind: str, data: dict[str, Any]) -> None:

@@ -28,9 +28,7 @@ class _Shortfall:
 class Budget:
     """A claimed run's caps, and its batch's."""
 
-    def __init__(
-        self, services: Services, claim: Claim, closed: Closed, caps: dict[str, float | None]
-    ) -> None:
+    def __init__(self, services: Services, claim: Claim, closed: Closed, caps: dict[str, float | None]) -> None:
         self._writer, self._claim, self._closed = services.store.writer, claim, closed
         caps = caps | closed.caps
         tokens = caps.get("max_total_tokens")
@@ -47,18 +45,14 @@ class Budget:
             raise StepFailedError(BUDGET, "The cap was reached, and was not raised.")
         while True:
             settlements = {account: ledger.next_settlement for account, ledger in self._ledgers.items()}
-            short = await self._writer.write_owned(
-                self._claim.lease, lambda tx, run: self._set_aside(tx, run, amount)
-            )
+            short = await self._writer.write_owned(self._claim.lease, lambda tx, run: self._set_aside(tx, run, amount))
             if short is None:
                 break
             # Calls in flight nearly always cost less than they reserved, so see how they end before parking.
             if not (settlements[short.account].is_set() or self._ledgers[short.account].in_flight):
                 key = f"budget/{short.account}/{short.cap}/{self._closed.budget_pauses + 1}"
                 attempt = self._claim.row.head.attempts
-                raise PausedError(
-                    [questions.budget(key, agent_id, attempt, short.account, short.cap, short.limit)]
-                )
+                raise PausedError([questions.budget(key, agent_id, attempt, short.account, short.cap, short.limit)])
             await settlements[short.account].wait()
         for ledger in self._ledgers.values():
             ledger.hold(amount)
@@ -79,9 +73,7 @@ class Budget:
             ledger.settle()
 
     async def _set_aside(self, tx: Transaction, run: RunHead, amount: Amount) -> _Shortfall | None:
-        spent = Amount(
-            (run.cost_usd or 0) + run.held_usd, run.input_tokens + run.output_tokens + run.held_tokens
-        )
+        spent = Amount((run.cost_usd or 0) + run.held_usd, run.input_tokens + run.output_tokens + run.held_tokens)
         if over := (spent + amount).over(*self._caps):
             return _Shortfall("run", *over)
         if self._claim.batch:

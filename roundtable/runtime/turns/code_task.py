@@ -28,9 +28,7 @@ async def hand_to_program(sitting: Sitting, turn: Turn) -> Entry:
             "workspace": options.workspace,
         }
         calls = [ToolCall(program.spec.name, arguments)]
-        dispatch = await sitting.scribe.write(
-            entries.calls_entry(key, sitting.state.run_id, turn, calls, None)
-        )
+        dispatch = await sitting.scribe.write(entries.calls_entry(key, sitting.state.run_id, turn, calls, None))
     tools = {program.spec.name: program}
     gated = ToolCalls(sitting, turn, tools, policy=config.write_policy, seconds=config.timeout_seconds)
     (result,) = await gated.settle(dispatch)

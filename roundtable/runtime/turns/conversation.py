@@ -59,9 +59,7 @@ class _Conversation:
         while True:
             # Not below the attempt's key: a turn made again after a failure must keep what it has done.
             key = f"{place_of(self._turn.key)}/model/{(step := step + 1)}"
-            entry = (
-                self._sitting.scribe.find(key) or await self._inherited(key) or await self._reply(key, tools)
-            )
+            entry = self._sitting.scribe.find(key) or await self._inherited(key) or await self._reply(key, tools)
             if entry.kind != entries.CALLS:
                 return entry
             self._take_in(entry, await tools.settle(entry), is_last=not tools.calls_left)
@@ -69,10 +67,7 @@ class _Conversation:
     async def _tools(self) -> ToolCalls:
         sitting, turn, heritage = self._sitting, self._turn, self._sitting.work.heritage
         if heritage and heritage.offline:
-            tools, first = (
-                ToolCalls(sitting, turn, {}),
-                heritage.next_call(f"{place_of(turn.key)}/model/1", turn.key),
-            )
+            tools, first = (ToolCalls(sitting, turn, {}), heritage.next_call(f"{place_of(turn.key)}/model/1", turn.key))
             self._tool_names = first.data.get("tools", []) if first else []
         else:
             tools = ToolCalls(sitting, turn, await equip(sitting, turn, self.notes))
@@ -89,10 +84,7 @@ class _Conversation:
         if not answered.reply.tool_calls or not tools.calls_left:
             return self._outcome(answered)
         self._broadcast.withdraw()
-        calls, run_id = (
-            answered.reply.tool_calls[: tools.calls_left + _SPARE_CALLS],
-            self._sitting.state.run_id,
-        )
+        calls, run_id = (answered.reply.tool_calls[: tools.calls_left + _SPARE_CALLS], self._sitting.state.run_id)
         entry = entries.calls_entry(key, run_id, self._turn, calls, answered, tools=self._tool_names)
         return await self._sitting.scribe.write(entry, purse=self._purse)
 
@@ -103,9 +95,7 @@ class _Conversation:
         entry = heritage.next_call(key, self._turn.key)
         adopted = entry and heritage.take(entry, map(entries.request_hash, self._requests(())))
         if entry and not adopted:
-            self.notes.append(
-                f"The fork changed an earlier prompt of {self._turn.agent_id}, so it was paid for anew."
-            )
+            self.notes.append(f"The fork changed an earlier prompt of {self._turn.agent_id}, so it was paid for anew.")
         # A call on record without its result is where an unfinished run stands.
         if heritage.offline and not (adopted and _is_settled(adopted)):
             raise DivergedError(entry.key if entry else self._turn.key, missing=True)
@@ -136,25 +126,17 @@ class _Conversation:
         taken, calls = {"", *(message.tool_call_id for message in self._so_far)}, []
         for call in entries.calls_of(reply):
             calls.append(
-                ToolCall(
-                    call.name, call.arguments, call.id if call.provider_id in taken else call.provider_id
-                )
+                ToolCall(call.name, call.arguments, call.id if call.provider_id in taken else call.provider_id)
             )
             taken.add(call.provider_id)
-        self._so_far.append(
-            Message("assistant", reply.text, calls, provider_data=reply.data.get("provider_data"))
-        )
+        self._so_far.append(Message("assistant", reply.text, calls, provider_data=reply.data.get("provider_data")))
         for sent, result in zip(calls, results, strict=True):
             text = result.text + (_NO_MORE_CALLS if is_last and result is results[-1] else "")
-            self._so_far.append(
-                Message("tool", text, tool_call_id=sent.id, is_error=result.data["status"] != "ok")
-            )
+            self._so_far.append(Message("tool", text, tool_call_id=sent.id, is_error=result.data["status"] != "ok"))
         self.notes += [note for entry in (reply, *results) for note in entry.data.get("notes", ())]
         self._assumptions += [result.data["assumed"] for result in results if "assumed" in result.data]
         if is_last:
-            self.notes.append(
-                f"{self._turn.agent_id} reached the limit of {self._table.max_tool_calls} tool calls."
-            )
+            self.notes.append(f"{self._turn.agent_id} reached the limit of {self._table.max_tool_calls} tool calls.")
 
     def _outcome(self, answered: Answered) -> Entry:
         turn, reply = self._turn, answered.reply
@@ -162,24 +144,14 @@ class _Conversation:
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or turn.schema is not None:
             return entries.reply_entry(
-                turn,
-                reply.text,
-                answered,
-                notes=self.notes,
-                assumptions=self._assumptions,
-                tools=self._tool_names,
+                turn, reply.text, answered, notes=self.notes, assumptions=self._assumptions, tools=self._tool_names
             )
         if reply.tool_calls:
             cause = "called tools when it could not, and gave no answer"
         else:
             cause = "used up max_tokens before it wrote anything" if reply.cut_off else "sent an empty reply"
         return entries.failure_entry(
-            turn,
-            "empty_reply",
-            f"{answered.model} {cause}.",
-            answered,
-            notes=self.notes,
-            tools=self._tool_names,
+            turn, "empty_reply", f"{answered.model} {cause}.", answered, notes=self.notes, tools=self._tool_names
         )
 
 

@@ -31,9 +31,7 @@ async def _served(sitting: Sitting, turn: Turn, server: str) -> dict[str, Tool] 
     place, latest = f"login/{fingerprint([server, config.url])[:8]}", None
     for attempt in count(1):
         given = {
-            key: answer
-            for key, answer in work.record.closed.inputs.items()
-            if key.startswith(f"{place}/{attempt}/")
+            key: answer for key, answer in work.record.closed.inputs.items() if key.startswith(f"{place}/{attempt}/")
         }
         if not given:
             break
@@ -43,7 +41,5 @@ async def _served(sitting: Sitting, turn: Turn, server: str) -> dict[str, Tool] 
     try:
         return await work.services.toolbox.servers.tools(server, config, user=work.login_name, answers=latest)
     except InputNeededError as needed:
-        asked = [
-            questions.elicitation(f"{place}/{attempt}/{r.id}", turn.agent_id, r) for r in needed.requests
-        ]
+        asked = [questions.elicitation(f"{place}/{attempt}/{r.id}", turn.agent_id, r) for r in needed.requests]
         raise PausedError(asked) from None

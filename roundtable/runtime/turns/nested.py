@@ -21,18 +21,11 @@ from roundtable.workflow.turns import Adapter, PausedError, StepFailedError, Tur
 from roundtable_store.journal import Entry
 
 
-async def convene(
-    outer: Sitting, turn: Turn, adapter_for: Callable[[Work, Cast, RoundtableState], Adapter]
-) -> Entry:
+async def convene(outer: Sitting, turn: Turn, adapter_for: Callable[[Work, Cast, RoundtableState], Adapter]) -> Entry:
     """The inner table's answer as the seat's draft. Its questions pause the outer run."""
     work, cast = outer.work, outer.cast.inner[turn.agent_id]
     state = _inner_state(outer, turn, cast)
-    adapter, voice, scribe, numbers = (
-        adapter_for(work, cast, state),
-        Voice(),
-        Scribe(work, cast.place.scope),
-        count(),
-    )
+    adapter, voice, scribe, numbers = (adapter_for(work, cast, state), Voice(), Scribe(work, cast.place.scope), count())
 
     async def tell() -> None:
         for output in voice.take_outputs():
@@ -68,10 +61,7 @@ def _inner_state(outer: Sitting, turn: Turn, cast: Cast) -> RoundtableState:
 
 def _as_draft(turn: Turn, result: Result) -> Entry:
     # Quotes that only the inner seats gave go along, to be seen and checked at the outer table.
-    parts = [
-        result.answer,
-        *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer),
-    ]
+    parts = [result.answer, *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer)]
     if result.data is not None:
         parts.append(f"```json\n{json.dumps(result.data, ensure_ascii=False)}\n```")
     if result.verdict:

@@ -49,9 +49,7 @@ class ToolCalls:
         self._policy = policy or sitting.cast.place.policy
         self._questions_left = sitting.state.max_clarifications - len(sitting.state.clarification_keys)
         self.calls_left = sitting.cast.place.table.max_tool_calls
-        self.offered = [
-            tool.spec for tool in tools.values() if gate(self._policy, self._risk(tool)) != "refuse"
-        ]
+        self.offered = [tool.spec for tool in tools.values() if gate(self._policy, self._risk(tool)) != "refuse"]
 
     async def settle(self, reply: Entry) -> list[Entry]:
         """The result of each call in a recorded reply. Raises `PausedError` once all that can run has run."""
@@ -78,9 +76,7 @@ class ToolCalls:
         """What this seat did, or was not allowed to do, in earlier turns. Their tool calls are not in its prompt."""
         who, now = [*self._sitting.cast.place.scope, self._turn.agent_id], f"{place_of(self._turn.key)}/"
         results = (entry for entry in self._sitting.work.tool_results() if not entry.key.startswith(now))
-        actions = sorted(
-            f"{r.data['action']}: {r.data['status']}" for r in results if r.data.get("by") == who
-        )
+        actions = sorted(f"{r.data['action']}: {r.data['status']}" for r in results if r.data.get("by") == who)
         return actions[:_ACTIONS_RECALLED]
 
     def doubts(self) -> list[questions.Question]:
@@ -102,9 +98,7 @@ class ToolCalls:
         """None if the call has its result now, or has become a question."""
         run = ToolRun(self._sitting, self._turn.agent_id, call, self._seconds)
         # Any seat may ask, also one that was not offered the tool.
-        tool = self._tools.get(call.name) or (
-            request_clarification if call.name == "request_clarification" else None
-        )
+        tool = self._tools.get(call.name) or (request_clarification if call.name == "request_clarification" else None)
         if self._sitting.scribe.find(call.key):
             self._questions_left -= call.key in self._sitting.work.record.closed.clarifications
         elif not within_limit:
@@ -112,9 +106,7 @@ class ToolCalls:
         elif doubt := run.doubt():
             asked += doubt
         elif tool is None:
-            await run.finish(
-                "error", f"There is no tool '{excerpt(call.name, 80)}'. {nearest(call.name, self._tools)}"
-            )
+            await run.finish("error", f"There is no tool '{excerpt(call.name, 80)}'. {nearest(call.name, self._tools)}")
         elif cut or not isinstance(call.arguments, Mapping):
             await run.finish("error", "Not run: the arguments were cut off, or are no JSON object.")
         else:
@@ -130,14 +122,10 @@ class ToolCalls:
         if needed == "run" and run.repeats_a_doubtful_call:
             needed = "confirm"
         if ruling and not ruling.approved:
-            await run.turn_down(
-                "rejected", f"The user rejected this call, so it was not run. {ruling.reason}"
-            )
+            await run.turn_down("rejected", f"The user rejected this call, so it was not run. {ruling.reason}")
         elif run.has_begun or ruling:
             if ruling and not run.has_begun and await run.check(tool) != ruling.diff:
-                raise ToolError(
-                    "Not run: the file changed while the call waited for approval. Read it again."
-                )
+                raise ToolError("Not run: the file changed while the call waited for approval. Read it again.")
             return _Cleared(run, tool, changes=True)
         elif needed == "refuse":
             await run.turn_down("refused", "Not run: this run may change nothing.")
@@ -148,9 +136,7 @@ class ToolCalls:
             if tool is request_clarification:
                 await self._ask(run, asked)
                 return None
-            return _Cleared(
-                run, tool, risk != "read", {**call.shown, "diff": diff} if needed == "confirm" else None
-            )
+            return _Cleared(run, tool, risk != "read", {**call.shown, "diff": diff} if needed == "confirm" else None)
         return None
 
     async def _ask(self, run: ToolRun, asked: list[questions.Question]) -> None:

@@ -46,9 +46,7 @@ class ToolRun:
         self._changes = False
         self._invocation = Invocation(
             # A copy, so that a tool that edits it does not change what the next one gets.
-            ToolContext(
-                clean_json(work.options.context), sitting.state.run_id, work.claim.row.launch.user_id, call.id
-            ),
+            ToolContext(clean_json(work.options.context), sitting.state.run_id, work.claim.row.launch.user_id, call.id),
             work.library,
             table.web,
             work.workspace,
@@ -74,9 +72,7 @@ class ToolRun:
         find, key, attempt = self._scribe.find, self.call.key, 1
         while find(f"{key}/start/{attempt + 1}"):
             attempt += 1
-        settled = (
-            find(key) or find(f"{key}/input/{attempt}") or f"{key}/unknown/{attempt}" in self._closed.reruns
-        )
+        settled = find(key) or find(f"{key}/input/{attempt}") or f"{key}/unknown/{attempt}" in self._closed.reruns
         if settled or not self.has_begun:
             return []
         return [questions.unknown_outcome(f"{key}/unknown/{attempt}", self._agent_id, self.call.shown)]
@@ -112,9 +108,7 @@ class ToolRun:
     async def turn_down(self, status: str, text: str) -> None:
         """A call that did not run as asked. The run's result says so."""
         self._changes = True
-        await self.finish(
-            status, text.strip(), f"A call of {self.call.name} by {self._agent_id} was {status}."
-        )
+        await self.finish(status, text.strip(), f"A call of {self.call.name} by {self._agent_id} was {status}.")
 
     async def finish(self, status: str, text: str, *notes: str, assumed: str | None = None) -> None:
         call, invocation, self.status = self.call, self._invocation, status
@@ -131,8 +125,7 @@ class ToolRun:
             "assumed": assumed,
             "doubtful": status in ("unknown", "skipped") and self._sameness,
             "by": self._changes and [*self._scope, self._agent_id],
-            "action": self._changes
-            and f"{call.name} {excerpt(json.dumps(call.arguments, ensure_ascii=False), 160)}",
+            "action": self._changes and f"{call.name} {excerpt(json.dumps(call.arguments, ensure_ascii=False), 160)}",
         }
         data = clean_json(about | {name: value for name, value in more.items() if value})
         entry = Entry(call.key, entries.RESULT, clean_text(text), data)
@@ -152,9 +145,7 @@ class ToolRun:
             status, text = "ok", await self._within_time(tool)
         except InputNeededError as needed:
             if attempt <= MAX_INPUT_ROUNDS:
-                data = clean_json(
-                    {"requests": [asdict(request) for request in needed.requests], "state": needed.state}
-                )
+                data = clean_json({"requests": [asdict(request) for request in needed.requests], "state": needed.state})
                 return await scribe.write(Entry(f"{call.key}/input/{attempt}", entries.INPUT, "", data))
             status, text = "error", "The tool kept asking for input, and was given up."
         except ToolError as error:
@@ -178,9 +169,7 @@ class ToolRun:
             if timer.expired():
                 late = f"It timed out after {seconds:g} seconds."
                 if self._changes:
-                    raise OutcomeUnknownError(
-                        f"{late} It may still take effect, so do not just repeat it."
-                    ) from None
+                    raise OutcomeUnknownError(f"{late} It may still take effect, so do not just repeat it.") from None
                 raise ToolError(late) from None
             logger.debug("The tool %s raised", self.call.name, exc_info=True)
             raise ToolError(f"{type(error).__name__}: {error}") from error
@@ -191,7 +180,5 @@ class ToolRun:
         given = self._closed.inputs
         if unanswered := [key for key in requests if key not in given]:
             return [questions.elicitation(key, self._agent_id, requests[key]) for key in unanswered]
-        self._invocation.answers = Answers(
-            {r.id: given[key] for key, r in requests.items()}, wish.data["state"]
-        )
+        self._invocation.answers = Answers({r.id: given[key] for key, r in requests.items()}, wish.data["state"])
         return []

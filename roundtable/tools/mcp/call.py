@@ -69,9 +69,7 @@ class Call:
     async def _in_turn(self, *, alone: bool) -> Reply | None:
         try:
             async with self._link.floor.turn(self._answer_now, alone=alone) as turn:
-                return await self._link.send(
-                    partial(self._send, turn), self._answers, repeatable=self._repeatable
-                )
+                return await self._link.send(partial(self._send, turn), self._answers, repeatable=self._repeatable)
         except CrowdedError:
             if alone:
                 raise

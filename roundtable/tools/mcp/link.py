@@ -132,9 +132,7 @@ class Link:
         if self._login:
             return self._login.auth
         # The table's author chose both the address and the key, as for a model on a private network.
-        return BearerAuth(
-            os.environ.get(self._config.api_key_env or "", "").strip(), allow_insecure_http=True
-        )
+        return BearerAuth(os.environ.get(self._config.api_key_env or "", "").strip(), allow_insecure_http=True)
 
     async def _account(self, what: str, error: Exception) -> str:
         message = f"{self.title} {what} ({self._cause(error)})."

@@ -104,9 +104,7 @@ class _Store(FileOAuthStore):
         # A server that asks for no login leaves no file, and works where none can be written.
         return await super().get(key) if os.access(self._folder, os.F_OK) else None
 
-    async def compare_and_set(
-        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None
-    ) -> bool:
+    async def compare_and_set(self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None) -> bool:
         ttl = VALID_SECONDS if key.kind == "pending_authorization" else ttl
         return await super().compare_and_set(key, expected, value, ttl)
 

@@ -22,9 +22,7 @@ async def list_prompts(link: Link, answers: Answers | None) -> list[McpPrompt]:
             name=prompt.name,
             description=prompt.description or "",
             arguments=[
-                McpPromptArgument(
-                    name=one.name, description=one.description or "", required=bool(one.required)
-                )
+                McpPromptArgument(name=one.name, description=one.description or "", required=bool(one.required))
                 for one in prompt.arguments or ()
             ],
         )
@@ -53,10 +51,7 @@ async def render_prompt(link: Link, name: str, arguments: Mapping[str, str], ans
         raise asks
     # Who says what matters only in a prompt that is a dialogue.
     is_dialogue = any(message.role != "user" for message in result.messages)
-    parts = (
-        (f"{message.role}: " if is_dialogue else "") + block_text(message.content)
-        for message in result.messages
-    )
+    parts = ((f"{message.role}: " if is_dialogue else "") + block_text(message.content) for message in result.messages)
     return link.secrets.hide_keys("\n\n".join(parts))
 
 

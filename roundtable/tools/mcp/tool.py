@@ -36,9 +36,7 @@ class McpTool:
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
         repeatable = self.risk == "read"
-        result = await Call(
-            self._link, self._own_name, arguments, call.answers, repeatable=repeatable
-        ).result()
+        result = await Call(self._link, self._own_name, arguments, call.answers, repeatable=repeatable).result()
         text = result_text(result)
         if result.is_error:
             raise ToolError(self._link.secrets.hide_all(text) or "The tool failed, and gave no reason.")
@@ -56,9 +54,7 @@ async def list_tools(link: Link, config: McpServer, answers: Answers | None) -> 
         tools.setdefault(listed.name, McpTool(link, listed, name, config.risks.get(listed.name, config.risk)))
     # A mistyped key would leave its tool at the server's general risk, which may ask for no approval.
     if unknown := [f"'{key}'. {nearest(key, tools)}".strip() for key in config.risks if key not in tools]:
-        raise ToolError(
-            " ".join(f"{link.title} has a `risks` key that is none of its tools: {key}" for key in unknown)
-        )
+        raise ToolError(" ".join(f"{link.title} has a `risks` key that is none of its tools: {key}" for key in unknown))
     return tools
 
 

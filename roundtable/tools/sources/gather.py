@@ -86,9 +86,7 @@ class _Intake:
         shelved = await _shelve(self._shelf, content, entry.name, media_type)
         self._bytes += len(content)
         if self._bytes > limits.TOTAL_BYTES:
-            raise TooLargeError(
-                f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer."
-            )
+            raise TooLargeError(f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer.")
         return shelved
 
 
@@ -103,9 +101,7 @@ def _check_url(url: str) -> None:
 
 async def _shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
     """The content's digest, and the warnings about it."""
-    form, digest = await in_thread(
-        lambda: (found := identify(content, name, media_type), found.digest(content))
-    )
+    form, digest = await in_thread(lambda: (found := identify(content, name, media_type), found.digest(content)))
     async with _turns.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):
         if await shelf.has([digest]):
             # Only a PDF can be partly read, so the others need not be loaded.
@@ -133,9 +129,7 @@ def _by_id(digests: dict[Entry, str]) -> dict[str, str]:
         seen.add((entry.name, digest))
         source_id = entry.name
         if source_id in documents:
-            source_id = next(
-                name for name in _other_names(entry) if name not in names and name not in documents
-            )
+            source_id = next(name for name in _other_names(entry) if name not in names and name not in documents)
         documents[source_id] = digest
     return documents
 

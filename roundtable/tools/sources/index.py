@@ -72,9 +72,7 @@ def search(indexes: Sequence[Index], query: str, limit: int) -> list[Hit]:
         query = f"{query[:_QUERY_END_CHARS]} {query[-_QUERY_END_CHARS:]}"
     words = list(dict.fromkeys(terms(query)))
     word_for = {
-        stem: word
-        for word, stems in zip(words, _stems([word] for word in words), strict=True)
-        for stem in stems
+        stem: word for word, stems in zip(words, _stems([word] for word in words), strict=True) for stem in stems
     }
     frequencies = sum((index.frequencies(word_for) for index in indexes), Counter[bytes]())
     rarest = sorted(frequencies, key=lambda stem: (frequencies[stem], stem))[:_QUERY_TERMS]
@@ -83,13 +81,9 @@ def search(indexes: Sequence[Index], query: str, limit: int) -> list[Hit]:
     total = sum(len(index.passages) for index in indexes)
     weights = {stem: math.log((total + 1) / (frequencies[stem] + 0.5)) for stem in rarest}
     usual_length = sum(index.words for index in indexes) / total
-    hits = [
-        hit for index in indexes for hit in index.best(map(word_for.__getitem__, rarest), limit + _CANDIDATES)
-    ]
+    hits = [hit for index in indexes for hit in index.best(map(word_for.__getitem__, rarest), limit + _CANDIDATES)]
     scores = [_bm25(stems, weights, usual_length) for stems in _stems(terms(hit.text) for hit in hits)]
-    ranked = sorted(
-        zip(scores, hits, strict=True), key=lambda pair: (-pair[0], pair[1].document.digest, pair[1].start)
-    )
+    ranked = sorted(zip(scores, hits, strict=True), key=lambda pair: (-pair[0], pair[1].document.digest, pair[1].start))
     return [hit for _, hit in ranked]
 
 

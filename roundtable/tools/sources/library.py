@@ -76,9 +76,7 @@ class Library:
         if limit < 1 or not self._versions:
             return []
         # Content that has several ids goes by the first in the alphabet.
-        source_of = {
-            digest: source for source in sorted(self.ids, reverse=True) for digest in self._versions[source]
-        }
+        source_of = {digest: source for source in sorted(self.ids, reverse=True) for digest in self._versions[source]}
         # What was added gets an index of its own, so the large one stays as it is, and shared.
         groups = [self._given, *({digest} for digest in sorted(source_of.keys() - self._given))]
         indexes = [await self._indexes.index(self._shelf, group) for group in groups if group]

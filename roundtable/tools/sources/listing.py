@@ -29,9 +29,7 @@ def list_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
         for entry in [Entry(clean_text(source))] if is_url(source) else _at_path(source):
             entries[entry] = None
             if len(entries) > limits.FILES:
-                raise TooLargeError(
-                    f"The sources hold more than {limits.FILES:,} files. Name a smaller folder."
-                )
+                raise TooLargeError(f"The sources hold more than {limits.FILES:,} files. Name a smaller folder.")
     return list(entries)
 
 

@@ -79,9 +79,7 @@ class _Folds(dict[int, str]):
         elif unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>", "<circle>")):
             folded = character  # Their plain forms would make other numbers: 10² is not 102.
         else:
-            folded = _GAP.sub(
-                "", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
-            )
+            folded = _GAP.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold()))
         self[code] = folded
         return folded
 
@@ -112,9 +110,7 @@ class Quotable:
             start, begins = self._character_at(position)
             last, ends = self._character_at(position + len(skeleton) - 1)
             effort += _BLOCK + last - start
-            whole = begins == position and ends + len(_FOLDS[ord(self.text[last])]) == position + len(
-                skeleton
-            )
+            whole = begins == position and ends + len(_FOLDS[ord(self.text[last])]) == position + len(skeleton)
             if whole and self._edges_fit(quote, start, last + 1):
                 found = _gaps(self.text[start : last + 1], skeleton)
                 if all(gaps.get(at, {""}) & found.get(at, {""}) for at in gaps.keys() | found.keys()):
@@ -186,6 +182,5 @@ def _lettered(text: str) -> str:
     if text.isascii():
         return text
     return "".join(
-        "a" if unicodedata.category(each) in ("Mn", "Mc") and not _UNSPACED.match(each) else each
-        for each in text
+        "a" if unicodedata.category(each) in ("Mn", "Mc") and not _UNSPACED.match(each) else each for each in text
     )

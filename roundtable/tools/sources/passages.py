@@ -13,9 +13,7 @@ _SHORTEST = 200
 _SINGLE_ROWS = 100_000
 
 _PARAGRAPH_END = re.compile(r"\n[ \t]*\n")
-_BREAKS = [
-    re.compile(f"(?s:.*)(?:{end})") for end in (r"[.!?。！？]\n", r"[.!?]\s|[。！？]", r"\n", r"[\s，；]")
-]
+_BREAKS = [re.compile(f"(?s:.*)(?:{end})") for end in (r"[.!?。！？]\n", r"[.!?]\s|[。！？]", r"\n", r"[\s，；]")]
 _LINE_BREAKS_FIRST = [_BREAKS[2], *_BREAKS]
 
 
@@ -50,7 +48,5 @@ def spans(document: Document) -> Iterator[tuple[int, int]]:
 
 def last_break(text: str, earliest: int, latest: int, *, by_line: bool) -> int:
     """The best place to stop between two offsets: after a sentence or a line, or at least after a word."""
-    found = (
-        pattern.match(text, earliest, latest) for pattern in (_LINE_BREAKS_FIRST if by_line else _BREAKS)
-    )
+    found = (pattern.match(text, earliest, latest) for pattern in (_LINE_BREAKS_FIRST if by_line else _BREAKS))
     return next((match.end() for match in found if match), latest)

@@ -126,9 +126,7 @@ def _ending(bracket: str, *, loose: bool, single: bool) -> re.Pattern[str]:
 def _left_over(text: str, start: int, stop: int, known: Known) -> Iterator[Quote]:
     """Between the other citations, such as `("exact quote", report.pdf)`."""
     for found in _LONE_QUOTE.finditer(text, start, stop):
-        if not _OPERAND.match(text, found.start()) and (
-            source := known(found["after"]) or known(found["before"])
-        ):
+        if not _OPERAND.match(text, found.start()) and (source := known(found["after"]) or known(found["before"])):
             yield Quote(source, found["text"])
 
 
@@ -138,12 +136,7 @@ def _split(source: str, body: str) -> Iterator[Quote]:
     for between in _BETWEEN.finditer(body):
         marks += sum(character in _DOUBLE for character in body[counted : between.start()])
         counted = between.start()
-        if (
-            marks % 2 == 0
-            and start < between.start()
-            and between.end() < len(body)
-            and _separates(between[0])
-        ):
+        if marks % 2 == 0 and start < between.start() and between.end() < len(body) and _separates(between[0]):
             yield Quote(source.strip(), body[start : between.start()])
             source, start, counted = between["source"] or source, between.end(), between.end()
     yield Quote(source.strip(), body[start:])

@@ -46,9 +46,7 @@ async def read_source(source: str, start: int = 0, *, call: Invocation) -> str:
     """
     ids = _ids(call)
     if (source_id := resolve(source[:2100], set(ids))) is None:
-        raise ToolError(
-            f"No single source has the id '{excerpt(source, 200)}'. Nearest: {_nearest(source, ids)}."
-        )
+        raise ToolError(f"No single source has the id '{excerpt(source, 200)}'. Nearest: {_nearest(source, ids)}.")
     document = await call.library.document(source_id)
     text = document.text
     if not 0 <= start < len(text):

@@ -66,9 +66,7 @@ class Service:
         body = await self._ask(query)
         try:
             reply = json.loads(body)
-            results = (
-                (reply.get("web") or {}).get("results", []) if self.name == "brave" else reply["results"]
-            )
+            results = (reply.get("web") or {}).get("results", []) if self.name == "brave" else reply["results"]
             hits: dict[str, Hit] = {}
             for hit in filter(None, map(self._hit, results)):
                 hits.setdefault(hit.url, hit)
@@ -86,9 +84,7 @@ class Service:
             async with (
                 asyncio.timeout(MAX_SECONDS),
                 client_for(self.url, self._credentials()) as client,
-                client.stream(
-                    url=self.url, headers={"Accept": "application/json"}, **self._request(query)
-                ) as response,
+                client.stream(url=self.url, headers={"Accept": "application/json"}, **self._request(query)) as response,
             ):
                 if not response.is_success:
                     raise self._refusal(response)

@@ -58,9 +58,7 @@ class ProgramTool:
         )
         if status == 0:
             return stdout.text()
-        how = (
-            f"timed out: it may take {call.seconds:g} s" if status is None else f"ended with {ending(status)}"
-        )
+        how = f"timed out: it may take {call.seconds:g} s" if status is None else f"ended with {ending(status)}"
         room = min(_TAIL_CHARS, call.max_chars // 3)
         report = f"The code program {how}.\n{stderr.tail(room)}".strip()
         if printed := stdout.tail(room).strip():

@@ -109,9 +109,7 @@ async def run_command(command: Annotated[str, Field(min_length=1)], call: Invoca
     output = Capture(_room(call))
     # The real home folder is where programs look for saved logins.
     with TemporaryDirectory(prefix="roundtable-home-", ignore_cleanup_errors=True) as home:
-        status = await run_in_workspace(
-            ["/bin/sh", "-c", command], call, env=clean_environment(home), stdout=output
-        )
+        status = await run_in_workspace(["/bin/sh", "-c", command], call, env=clean_environment(home), stdout=output)
     text = output.text() or "[No output.]"
     if status is None:
         raise ToolError(f"The command timed out: it may take {call.seconds:g} s. Its output so far:\n{text}")

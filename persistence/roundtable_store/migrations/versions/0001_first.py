@@ -71,9 +71,7 @@ def upgrade() -> None:
         sa.Column("sort_order", sa.Integer(), nullable=False),
         sa.Column("capability_snapshot", sa.JSON(), nullable=True),
         sa.Column("thread_id", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["session_pk"], ["rt_sessions.pk"], name=op.f("fk_rt_participants_session_pk")
-        ),
+        sa.ForeignKeyConstraint(["session_pk"], ["rt_sessions.pk"], name=op.f("fk_rt_participants_session_pk")),
         sa.PrimaryKeyConstraint("session_pk", "agent_id", name=op.f("pk_rt_participants")),
         sqlite_with_rowid=False,
     )
@@ -123,9 +121,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["snapshot"], ["rt_snapshots.hash"], name=op.f("fk_rt_runs_snapshot")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_rt_runs")),
         sa.UniqueConstraint("id", name=op.f("uq_rt_runs_id")),
-        sa.UniqueConstraint(
-            "request_id", "user_id", "tenant_id", name=op.f("uq_rt_runs_request_id_user_id_tenant_id")
-        ),
+        sa.UniqueConstraint("request_id", "user_id", "tenant_id", name=op.f("uq_rt_runs_request_id_user_id_tenant_id")),
     )
     op.create_index("ix_rt_runs_batch", "rt_runs", ["batch", "pk"], unique=False)
     op.create_index("ix_rt_runs_session", "rt_runs", ["session_pk"], unique=False)

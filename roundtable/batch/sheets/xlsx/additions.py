@@ -31,9 +31,7 @@ def additions(path: Path) -> list[str]:
     try:
         for part, xml in checked_parts(path.read_bytes()):
             if part == "xl/workbook.xml":
-                worksheets = [
-                    html.unescape(name) for name in _WORKSHEET.findall(xml.decode(errors="replace"))
-                ]
+                worksheets = [html.unescape(name) for name in _WORKSHEET.findall(xml.decode(errors="replace"))]
             found |= {what for what, start, sign in _SIGNS if part.startswith(start) and sign.search(xml)}
     except (OSError, UnreadableError, zipfile.BadZipFile, zlib.error):
         return ["content that cannot be read"]

@@ -43,9 +43,7 @@ def read(content: bytes, name: str | None, hints: Sequence[str], origin: str) ->
 
 
 def _chosen_lines(content: bytes, name: str | None, hints: Sequence[str], origin: str) -> list[Line]:
-    with_formulas = [
-        part for part, xml in checked_parts(content) if "sheets/" in part and FORMULA.search(xml)
-    ]
+    with_formulas = [part for part, xml in checked_parts(content) if "sheets/" in part and FORMULA.search(xml)]
     with ExitStack() as stack:
 
         def opened(*, results: bool) -> Any:

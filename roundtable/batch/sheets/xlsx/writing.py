@@ -25,9 +25,7 @@ _MEASURED_ROWS = 200
 
 def write(stream: BinaryIO, sheet: Sheet, ours: Collection[str]) -> None:
     if len(sheet.rows) > ROWS or len(sheet.columns) > COLUMNS:
-        raise TooLargeError(
-            f"An xlsx file holds {ROWS:,} rows of {COLUMNS:,} columns. Write CSV or JSON Lines."
-        )
+        raise TooLargeError(f"An xlsx file holds {ROWS:,} rows of {COLUMNS:,} columns. Write CSV or JSON Lines.")
     book = Workbook(write_only=True)
     page = book.create_sheet(TITLE)
     page.freeze_panes = "A2"

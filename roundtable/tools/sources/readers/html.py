@@ -9,9 +9,7 @@ from roundtable.tools.sources.decoding import decode
 from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.readers.superscripts import raised
 
-_DECLARED = re.compile(
-    rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
-)
+_DECLARED = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _SUPERSCRIPT = re.compile(r"<sup>([-+−]?\d{1,9})</sup>", re.IGNORECASE)
 # With less than this, trafilatura has too little to tell an article from its surroundings.
 _ARTICLE_CHARS = 300

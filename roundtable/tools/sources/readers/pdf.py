@@ -36,9 +36,7 @@ def read(content: bytes, charset: str | None) -> Extracted:
     if damaged and not texts:
         raise UnreadableError("its pages are damaged or too complex")
     faults = {"seem to be scanned": scanned, "are damaged or too complex": damaged}
-    warnings = [
-        f"some pages {fault}, so their text is missing: {_listed(on)}" for fault, on in faults.items() if on
-    ]
+    warnings = [f"some pages {fault}, so their text is missing: {_listed(on)}" for fault, on in faults.items() if on]
     return Extracted("\n\n".join(texts), "page", sections, warnings)
 
 

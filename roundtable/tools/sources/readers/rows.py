@@ -31,9 +31,7 @@ def tabulate(sheets: Iterable[tuple[str, Iterable[Sequence[str]]]]) -> Extracted
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    tidy = (
-        (number, [" ".join(cell.split()) for cell in row]) for number, row in enumerate(rows, 1) if any(row)
-    )
+    tidy = ((number, [" ".join(cell.split()) for cell in row]) for number, row in enumerate(rows, 1) if any(row))
     filled = (row for row in tidy if any(row[1]))
     head = list(islice(filled, _HEAD_ROWS))
     header, headings = _header(head), list[str]()
