@@ -6,7 +6,7 @@ from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.plan import Plan
 from roundtable.batch.slots import Slot, Standing, merged
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import ENDED, WORKING, Pause
+from roundtable.domain.runs import WORKING, Pause
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import admission, answer_forms, answers, transitions
 from roundtable.runtime.driver import Driver
@@ -48,8 +48,8 @@ async def do_job(driver: Driver, plan: Plan, slot: Slot, job: Job) -> None:
     if job is Job.LAUNCH:
         if slot.excused:
             raise InvalidInputError(slot.excused.message, code=slot.excused.code)
-        if slot.run and slot.run.status not in ENDED:
-            await transitions.cancel(services.store, (await find_run(services.store, slot.run.id)).head.pk)
+        for superseded in slot.open_run_ids:
+            await transitions.cancel(services.store, (await find_run(services.store, superseded)).head.pk)
         mark = RowMark(identity=slot.identity, content=slot.content, rules=plan.rules)
         row = await admission.admit(services, await _order(driver, plan, slot, mark), check_setup=False)
         slot.run_ids.append(row.head.id)

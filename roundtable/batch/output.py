@@ -2,19 +2,23 @@
 
 import shutil
 import time
-from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS
+from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.sheets.reading import read_sheet
+from roundtable.batch.sheets.replacing import is_open
 from roundtable.batch.sheets.sheet import Row, Sheet, folded, is_blank, text_of
 from roundtable.batch.sheets.writing import SheetLockedError, unguard, would_lose, write_sheet
-from roundtable.batch.slots import Slot
+from roundtable.batch.slots import RowReader, Slot
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 
-TaskMaker = Callable[[Sheet], Callable[[Row], str]]
+# Longer cells may have been cut to fit a spreadsheet.
+_COMPARED_CHARS = 30_000
+
+Stamp = tuple[int, int] | None
 
 
 def read_output(path: Path) -> Sheet | None:
@@ -40,56 +44,74 @@ class Output:
     """Its methods block, so they run in a thread."""
 
     def __init__(
-        self, path: Path, source: Sheet, data: Collection[str], stale: Collection[str], tasks: TaskMaker
+        self,
+        path: Path,
+        source: Sheet,
+        data: Collection[str],
+        stale: Collection[str],
+        reader_for: Callable[[Sheet], RowReader],
     ) -> None:
         """`stale` are data columns that an earlier invocation wrote."""
         self.path = path
         self.warnings: list[str] = []
-        self._source, self._ours, self._tasks = source, [*COLUMNS, *data], tasks
+        self._source, self._ours, self._reader_for = source, [*COLUMNS, *data], reader_for
+        self._beside: tuple[Path, Stamp] | None = None
         self._known = {folded(column) for column in (*source.columns, *self._ours, *stale)}
         self._added: list[str] = []
-        self._seen: tuple[int, int] | None = None
+        self._seen: Stamp = None
         self._would_lose: str | None = None
 
     def read(self) -> Sheet | None:
-        self._seen = self._stamp()
+        self._seen = _stamp(self.path)
         return read_output(self.path)
 
-    def take_in(self, earlier: Sheet, slots: Sequence[Slot]) -> None:
+    def take_in(self, earlier: Sheet, slots: Sequence[Slot], *, before_work: bool) -> None:
         """Give each slot what the user typed in its row, wherever that row has moved."""
         self._added = [column for column in earlier.columns if folded(column) not in self._known]
-        reply, question, orphans = text_in(earlier, "rt_reply"), text_in(earlier, "rt_question"), 0
-        for row, slot in self._pairs(earlier, slots):
+        reply, question, run_id = (text_in(earlier, name) for name in ("rt_reply", "rt_question", "rt_run_id"))
+        matched = match_rows(earlier, slots, self._source.columns, self._sameness(earlier), run_id)
+        if before_work:
+            follow_moves([run_id(row) for row in earlier.rows], matched, slots)
+        is_edited, losses = self._edit_finder(earlier), 0
+        for row, slot in zip(earlier.rows, matched, strict=True):
             added = {column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))}
             if slot:
-                slot.added, slot.reply, slot.replied_to = added, reply(row), question(row)
+                is_its_run = slot.run is not None and slot.run.id == run_id(row)
+                slot.added, slot.reply, slot.replied_to = added, reply(row), question(row) if is_its_run else ""
+                losses += is_edited(row, slot)
             else:
-                orphans += bool(added or reply(row))
-        lost = [
-            f"what was typed in {orphans} rows that the input no longer has" if orphans else None,
-            would_lose(self.path),
-        ]
+                losses += bool(added or reply(row))
+        lost = [f"what was typed in {losses} rows" if losses else None, would_lose(self.path)]
         self._would_lose = " and ".join(filter(None, lost)) or None
 
-    def write(self, slots: Sequence[Slot]) -> None:
+    def write(self, slots: Sequence[Slot], rules: str) -> None:
         """If the file is open elsewhere, or has become something else, the results go beside it."""
         try:
             try:
-                if self._stamp() != self._seen and (edited := self.read()):
-                    self.take_in(edited, slots)
+                if _stamp(self.path) != self._seen and (edited := self.read()):
+                    self.take_in(edited, slots, before_work=False)
                 self._back_up()
-                self._write(self.path, slots)
-                self._seen = self._stamp()
+                self._write(self.path, slots, rules)
+                self._seen = _stamp(self.path)
             except (SheetLockedError, ConflictError) as error:
-                self._seen = None
-                self._write(beside := self.path.with_stem(f"{self.path.stem}.new"), slots)
-                self._warn(f"{error} It was left as it is, and the results are in {beside.name}.")
+                if isinstance(error, ConflictError):
+                    self._seen = None
+                self._write(beside := self._free_name(), slots, rules)
+                self._beside = beside, _stamp(beside)
+                self._warn(f"{error} A copy of the results is in {beside.name}. What you type there is not read.")
         except OSError as error:
             raise StorageError(f"Cannot write {self.path}: {error.strerror}. The database has the results.") from error
 
-    def _write(self, path: Path, slots: Sequence[Slot]) -> None:
+    def _free_name(self) -> Path:
+        """The copy that this invocation wrote, unless somebody has opened or changed it. Else a new name."""
+        if self._beside and _stamp(self._beside[0]) == self._beside[1] and not is_open(self._beside[0]):
+            return self._beside[0]
+        names = (self.path.with_stem(f"{self.path.stem}.new{number if number > 1 else ''}") for number in count(1))
+        return next(path for path in names if not path.exists())
+
+    def _write(self, path: Path, slots: Sequence[Slot], rules: str) -> None:
         columns = [*self._source.columns, *self._ours, *self._added]
-        rows = [Row(slot.row.number, slot.cells()) for slot in slots]
+        rows = [Row(slot.row.number, slot.cells(rules)) for slot in slots]
         write_sheet(path, Sheet(columns, rows, self._source.style), ours=self._ours)
 
     def _back_up(self) -> None:
@@ -99,29 +121,31 @@ class Output:
             self._warn(f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}.")
             self._would_lose = None
 
-    def _pairs(self, earlier: Sheet, slots: Sequence[Slot]) -> list[tuple[Row, Slot | None]]:
-        """By run id, and rows that had no run yet by their task."""
-        by_run = {run_id: slot for slot in slots for run_id in slot.run_ids}
-        run_id, taken = text_in(earlier, "rt_run_id"), set[Slot]()
-        pairs: list[tuple[Row, Slot | None]] = []
-        for row in earlier.rows:
-            slot = by_run.get(run_id(row))
-            pairs.append((row, None if slot in taken else slot))
-            taken.update([slot] if slot else ())
-        by_task: defaultdict[str, deque[Slot]] = defaultdict(deque)
-        for slot in slots:
-            if slot not in taken:
-                by_task[slot.task].append(slot)
-        with suppress(InvalidInputError):  # The old file may lack the columns that make a task now.
-            task_of = self._tasks(earlier)
-            for at, (row, slot) in enumerate(pairs):
-                if not slot and (equal := by_task.get(task_of(row))):
-                    pairs[at] = row, equal.popleft()
-        return pairs
+    def _sameness(self, earlier: Sheet) -> Callable[[Row], str]:
+        try:
+            return self._reader_for(earlier).sameness
+        except InvalidInputError:  # The old file may lack the columns that make a task now.
+            return lambda row: ""
 
-    def _stamp(self) -> tuple[int, int] | None:
-        return (stat.st_mtime_ns, stat.st_size) if self.path.exists() and (stat := self.path.stat()) else None
+    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, Slot], bool]:
+        """Finds text in an input cell that is empty in the input, or a corrected answer."""
+        shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
+        run_id, answers = text_in(earlier, "rt_run_id"), {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
+
+        def is_edited(row: Row, slot: Slot) -> bool:
+            if any(is_blank(slot.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):
+                return True
+            if not slot.run or slot.run.id != run_id(row):
+                return False
+            pairs = ((read(row), unguard(text_of(slot.run.cells.get(name)))) for name, read in answers.items())
+            return any(then and len(now) < _COMPARED_CHARS and then.split() != now.split() for then, now in pairs)
+
+        return is_edited
 
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+def _stamp(path: Path) -> Stamp:
+    return (stat.st_mtime_ns, stat.st_size) if path.exists() and (stat := path.stat()) else None

@@ -29,6 +29,8 @@ class Pacer:
         """One row at a time is always allowed. It goes as far as the cap lets it, and parks there."""
         if not in_flight or self._caps == (None, None):
             return True
+        if not self._ledger.largest.tokens:
+            return False  # No call has shown yet how much one sets aside.
         if self._dearest is None:
             return in_flight <= self._through  # Until a row has shown what one costs, speed up slowly.
         needed = self._dearest * (_MARGIN * (in_flight + 1)) + self._ledger.largest

@@ -2,19 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS, data_columns
 from roundtable.batch.output import Output, text_in
 from roundtable.batch.request import BatchRequest
 from roundtable.batch.rules import rules_of
-from roundtable.batch.sheets.sheet import Row, Sheet, folded
+from roundtable.batch.sheets.sheet import Sheet, folded
 from roundtable.batch.sheets.tasks import task_maker
-from roundtable.batch.slots import Slot, Standing, make_slots
+from roundtable.batch.slots import RowReader, Slot, Standing, make_slots
 from roundtable.domain.errors import ConflictError
-from roundtable.domain.runs import Usage
+from roundtable.domain.runs import ENDED, Usage
 from roundtable.domain.table import Table
 from roundtable.runtime import batches, inputs
 from roundtable.runtime.batches import Account
@@ -37,6 +36,7 @@ class Plan:
     data: dict[str, str | None]
     slots: list[Slot]
     output: Output
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def in_reach(self) -> list[Slot]:
@@ -71,28 +71,28 @@ async def make_plan(services: Services, request: BatchRequest) -> Plan:
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
     sheet = _without_our_columns(await asyncio.to_thread(request.read))
 
-    def tasks(of: Sheet) -> Callable[[Row], str]:
+    def reader_for(of: Sheet) -> RowReader:
         # The output has more columns than the input, so "the only column" must be named.
         only = sheet.columns[0] if len(sheet.columns) == 1 and request.task_template is None else None
-        return task_maker(of, column=request.task_column or only, template=request.task_template)
+        task = task_maker(of, column=request.task_column or only, template=request.task_template)
+        sources = request.source_column and of.require(request.source_column, "The source column option")
+        return RowReader(task, sources, request.in_path.parent if request.in_path else Path())
 
-    task_of, data = tasks(sheet), data_columns(table.output_schema, sheet.columns)
-    source_column = request.source_column and sheet.require(request.source_column, "The source column option")
+    reader, data = reader_for(sheet), data_columns(table.output_schema, sheet.columns)
     snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
     ready = cast(services, snapshot, model, Options())
     if account.max_cost_usd is not None:
         ready.require_prices()
-    output = Output(request.out_path, sheet, data, account.settings.get("data_columns", ()), tasks)
+    output = Output(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
     if earlier := await asyncio.to_thread(output.read):
         await _check_runs_are_here(services, name, earlier, output.path)
 
     shared = await services.shelf.read(sources_of(Order(table, "", sources=request.sources)), table.web)
-    folder = request.in_path.parent if request.in_path else Path()
-    slots = await make_slots(sheet, task_of, source_column, folder, services.shelf, table.web)
+    slots = await make_slots(sheet, reader, services.shelf, table.web)
     plan = Plan(request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output)
     await _find_runs(services, plan)
     if earlier:
-        await asyncio.to_thread(output.take_in, earlier, slots)
+        await asyncio.to_thread(output.take_in, earlier, slots, before_work=True)
     return plan
 
 
@@ -122,11 +122,14 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
 
 async def _find_runs(services: Services, plan: Plan) -> None:
     """Each row's newest run, and before all others one made under today's rules."""
-    by_identity = {slot.identity: slot for slot in plan.slots}
+    by_identity, rowless = {slot.identity: slot for slot in plan.slots}, 0
     async for mark, run in batches.runs_of(services, plan.name):
         if not (slot := by_identity.get(mark.identity)):
+            rowless += run.status == "waiting_input"
             continue
         slot.run_ids.append(run.id)
+        if run.status not in ENDED:
+            slot.open_run_ids.append(run.id)
         # A row whose file has gone keeps its run, which has the text.
         fits = slot.error is not None or mark.content == slot.content
         if fits and (slot.run is None or (plan.is_stale(slot) and mark.rules == plan.rules)):
@@ -134,3 +137,9 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     for slot in plan.slots:
         if slot.run:
             slot.excused, slot.error = slot.error, None
+    if rowless:
+        plan.warnings.append(
+            f"{rowless} runs of this batch wait in the inbox, and no row needs them. You may cancel them."
+        )
+    if changed := sum(bool(slot.run_ids) and not slot.run for slot in plan.in_reach):
+        plan.warnings.append(f"The own files of {changed} rows have changed, which makes them new rows.")

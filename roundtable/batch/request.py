@@ -11,10 +11,12 @@ from roundtable.batch.sheets.reading import read_sheet, sheet_of
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import template_columns
 from roundtable.batch.sheets.writing import check_output
+from roundtable.domain import limits
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import InvalidInputError
 from roundtable.runtime import inputs
 from roundtable.runtime.orders import TableSource
+from roundtable.runtime.questions import NO_CAP
 from roundtable.runtime.sources import Source
 
 Rows = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
@@ -49,7 +51,15 @@ class BatchRequest:
         check_output(self.out_path)
         inputs.whole_number("concurrency", self.concurrency, 1, 10_000)
         inputs.cap("max_cost_usd", self.max_cost_usd, math.inf)
-        inputs.cap("max_total_tokens", self.max_total_tokens, math.inf)
+        if self.max_total_tokens not in (None, math.inf):
+            inputs.whole_number("max_total_tokens", self.max_total_tokens, 1, NO_CAP)
+        for name in ("sheet", "task_column", "task_template", "source_column"):
+            if (value := getattr(self, name)) is not None:
+                inputs.text(name, value, limits.TASK_CHARS)
+        if not isinstance(self.file, str | PathLike | Iterable):
+            raise InvalidInputError("The batch's input must be a file's path, or a list of tasks or of dicts.")
+        if self.on_progress is not None and not callable(self.on_progress):
+            raise InvalidInputError("on_progress must be a function.")
         if self.limit is not None:
             inputs.whole_number("limit", self.limit, 1, 10**9)
         if self.on_change not in (None, "keep", "rerun"):

@@ -12,7 +12,7 @@ from roundtable.batch.pacing import Pacer
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.request import BatchRequest
 from roundtable.batch.slots import Slot
-from roundtable.batch.summary import summarise, unused_replies
+from roundtable.batch.summary import closing_warnings, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import RunError, Usage
@@ -37,7 +37,7 @@ async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
         return summary
     if change:
         raise ConflictError(change, code="table_changed")
-    kept = plan.rules if request.on_change == "keep" else plan.account.settings.get("kept_under")
+    kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
     settings = {"out": str(plan.output.path), "data_columns": list(plan.data), "kept_under": kept}
     settings |= {"task_column": request.task_column, "task_template": request.task_template}
     account = await batches.save_account(driver.services, plan.name, replace(plan.account, settings=settings))
@@ -76,7 +76,7 @@ class _Runner:
             await self._write()
         await self._report()
         summary = self._summary()
-        summary.warnings += unused_replies(self._plan)
+        summary.warnings += closing_warnings(self._plan)
         return summary
 
     async def _start_rows(self, group: asyncio.TaskGroup) -> None:
@@ -117,7 +117,7 @@ class _Runner:
     async def _write(self) -> None:
         async def write() -> None:
             async with self._writing:
-                await asyncio.to_thread(self._plan.output.write, self._plan.slots)
+                await asyncio.to_thread(self._plan.output.write, self._plan.slots, self._plan.rules)
 
         # A thread cannot be cancelled, so the next write must wait for this one.
         await asyncio.shield(write())

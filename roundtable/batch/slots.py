@@ -49,6 +49,8 @@ class Slot:
     run: Standing | None = None
     # Every run that it has had, those under other rules too.
     run_ids: list[str] = field(default_factory=list)
+    # Those of them that have not ended.
+    open_run_ids: list[str] = field(default_factory=list)
     is_running: bool = False
     # What the user typed into the output: their own columns, and a reply with the question that it is for.
     added: dict[str, Cell] = field(default_factory=dict)
@@ -56,8 +58,20 @@ class Slot:
     replied_to: str = ""
 
     @property
+    def sameness(self) -> str:
+        return self.identity.partition(".")[0]
+
+    @property
     def content(self) -> str:
-        return fingerprint(self.sources.documents)[:16] if self.sources else ""
+        # A page may differ at each visit, so a URL counts by its name alone.
+        files = {name: digest for name, digest in (self.sources or SourceList()).documents.items() if not _is_url(name)}
+        return fingerprint(files)[:16] if files else ""
+
+    def swap_runs(self, other: "Slot") -> None:
+        for name in ("identity", "run", "run_ids", "open_run_ids", "error", "excused"):
+            mine = getattr(self, name)
+            setattr(self, name, getattr(other, name))
+            setattr(other, name, mine)
 
     @property
     def status(self) -> str:
@@ -77,7 +91,7 @@ class Slot:
     def has_stray_reply(self) -> bool:
         return bool(self.reply) and not self.has_reply and not self.reply.startswith(UNUSED)
 
-    def cells(self) -> dict[str, Cell]:
+    def cells(self, rules: str) -> dict[str, Cell]:
         ours: dict[str, Cell] = {
             **(self.run.cells if self.run else {}),
             "rt_status": self.status,
@@ -85,29 +99,42 @@ class Slot:
         }
         if self.error:
             ours["rt_error"] = f"{self.error.code}: {self.error.message}"
+        caveats = [
+            self.run and self.run.mark.rules != rules and "Made with an earlier table, model or shared sources.",
+            self.excused and f"Made with sources that cannot be read now. {self.excused.message}",
+        ]
+        if warnings := [str(text) for text in (*caveats, ours.get("rt_warnings")) if text]:
+            ours["rt_warnings"] = "\n".join(warnings)
         return self.row.cells | ours | self.added
 
 
-async def make_slots(
-    sheet: Sheet,
-    task_of: Callable[[Row], str],
-    source_column: str | None,
-    folder: Path,
-    shelf: StoredShelf,
-    web: WebConfig,
-) -> list[Slot]:
+@dataclass(frozen=True, slots=True)
+class RowReader:
+    """How the rows of one sheet give their tasks and name their sources."""
+
+    task: Callable[[Row], str]
+    source_column: str | None
+    folder: Path
+
+    def names(self, row: Row) -> list[str]:
+        return _names(text_of(row.cells.get(self.source_column or "")), self.folder)
+
+    def sameness(self, row: Row) -> str:
+        return fingerprint([self.task(row), self.names(row)])[:24]
+
+
+async def make_slots(sheet: Sheet, reader: RowReader, shelf: StoredShelf, web: WebConfig) -> list[Slot]:
     """Reads each row's own sources, so that a row with a bad one fails before anything is spent on it."""
     slots, seen, read = [], Counter[str](), dict[str, SourceList]()
     for row in sheet.rows:
-        task, names = task_of(row), _names(text_of(row.cells.get(source_column or "")), folder)
-        same = fingerprint([task, names])[:24]
+        task, names, same = reader.task(row), reader.names(row), reader.sameness(row)
         seen[same] += 1
         slots.append(slot := Slot(row, task, f"{same}.{seen[same]}"))
         try:
             inputs.text("task", task, limits.TASK_CHARS)
             for name in names:
                 if name not in read:
-                    read[name] = await shelf.read([_located(name, folder)], web)
+                    read[name] = await shelf.read([_located(name, reader.folder)], web)
                 if not read[name].documents:
                     raise InvalidInputError(" ".join(read[name].warnings) or f"{name} holds nothing to read.")
                 slot.sources = merged(slot.sources or SourceList(), read[name])
@@ -136,13 +163,17 @@ def _names(cell: str, folder: Path) -> list[str]:
 
 def _located(name: str, folder: Path) -> str:
     """Beside the sheet, or else from the current folder."""
-    if re.match(r"https?://", name, re.IGNORECASE):
+    if _is_url(name):
         return name
     for spelling in (name, name.replace("\\", "/")):
         for start in (folder, Path()):
             if _exists(start, spelling):
                 return str(start / spelling)
     return name
+
+
+def _is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
 
 
 def _exists(folder: Path, name: str) -> bool:

@@ -30,15 +30,20 @@ def summarise(plan: Plan, *, to_do: int, done_now: int = 0, seconds: float = 0) 
         projected_cost_usd=sample.cost_usd * scale if scale and sample.cost_usd is not None else None,
         projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
-        warnings=[*plan.shared.warnings, *plan.output.warnings],
+        warnings=[*plan.shared.warnings, *plan.warnings, *plan.output.warnings],
     )
 
 
-def unused_replies(plan: Plan) -> list[str]:
-    if not (rows := [str(slot.row.number) for slot in plan.slots if slot.has_stray_reply]):
-        return []
-    named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
-    return [f"The reply to input row {named} was not used, since no question that it can answer is open."]
+def closing_warnings(plan: Plan) -> list[str]:
+    warnings = []
+    if rows := [str(slot.row.number) for slot in plan.slots if slot.has_stray_reply]:
+        named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
+        warnings.append(f"The reply to input row {named} was not used, since no question that it can answer is open.")
+    if stale := sum(map(plan.is_stale, plan.slots)):
+        warnings.append(
+            f"{stale} rows were made with an earlier table, model or shared sources; rt_warnings says which."
+        )
+    return warnings
 
 
 def _total(usages: Sequence[Usage]) -> Usage:

@@ -38,11 +38,18 @@ def answer_content(pause: PauseRow, text: object, action: object, data: object) 
         data = _form_data(schema, said)
     if said is None and data is None and (pause.kind == "clarification" or pause.request.get("needs_text")):
         raise InvalidInputError("The answer is empty. To go on without one, decline the question.")
-    if data is not None and not schema:
-        raise InvalidInputError("This question has no answer_schema. Answer it with text.")
-    if data is not None and (problems := violations(schema or {}, data)):
-        raise InvalidInputError(f"The data does not fit the answer_schema. {' '.join(problems)}")
+    if data is not None:
+        _check_data(pause, data)
     return {"action": action, "text": said, "data": data}
+
+
+def _check_data(pause: PauseRow, data: Any) -> None:
+    if not (schema := pause.request.get("answer_schema")):
+        raise InvalidInputError("This question has no answer_schema. Answer it with text.")
+    if problems := violations(schema, data):
+        if pause.kind == "budget":
+            raise InvalidInputError("Give a number above the present cap, or decline to stop here.")
+        raise InvalidInputError(f"The data does not fit the answer_schema. {' '.join(problems)}")
 
 
 def decisions_content(pause: PauseRow, decisions: object) -> Content:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from roundtable.runtime import entries
+from roundtable.workflow.state import BUDGET
 from roundtable_store.journal import Entry
 
 
@@ -31,7 +32,9 @@ class Heritage:
 
     def next_call(self, step_key: str, turn_key: str) -> Entry | None:
         """What came of a turn's next model call: tool calls, or else its outcome."""
-        return self.journal.get(step_key) or self.journal.get(turn_key)
+        entry = self.journal.get(step_key) or self.journal.get(turn_key)
+        # A turn that was not paid for is the fork's to make.
+        return None if entry and entry.data.get("code") == BUDGET and not self.offline else entry
 
     def take(self, entry: Entry, request_hashes: Iterable[str]) -> list[Entry] | None:
         """The entry with its tools' results, free of charge, if it answered one of these requests."""

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+from pydantic import TypeAdapter
+
 from roundtable.domain.runs import ENDED
 from roundtable.runtime import entries
 from roundtable.runtime.closed import Closed
@@ -23,6 +25,9 @@ class History:
 
 async def load_history(store: Store, row: RunRow) -> History:
     options, last = row.launch.options, row
+    # An imported run brought its history along.
+    if "history" in options:
+        return TypeAdapter(History).validate_python(options["history"])
     # A fork has a session of its own, and remembers what its original did.
     if original := options.get("history_of"):
         last = next(iter(await store.runs.with_prefix(original)), row)

@@ -81,6 +81,7 @@ class Options(BaseModel):
     row: RowMark | None = None
     fork: Fork | None = None
     history_of: str | None = None
+    history: Any = None
 
     def caps(self, table: Table) -> dict[str, float | None]:
         return {name: getattr(self, name) or getattr(table, name) for name in ("max_cost_usd", "max_total_tokens")}

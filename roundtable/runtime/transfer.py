@@ -12,6 +12,7 @@ from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.admission import enter_session, session_fields
 from roundtable.runtime.checkpoints import restore
+from roundtable.runtime.history import History, load_history
 from roundtable.runtime.orders import Options
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import build_snapshot
@@ -42,6 +43,8 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
 
     # In the writer's turn, so that a run at work is caught between two of its writes.
     parts = await store.writer.write_run(row.head.pk, read)
+    if (history := await load_history(store, row)).exchanges:
+        launch = launch._replace(options=launch.options | {"history": asdict(replace(history, threads={}))})
     listed = launch.options.get("sources")
     sources = await services.shelf.source_list(listed)
     return {
@@ -116,6 +119,7 @@ class _Arrival:
             for draft in restore(row, self._checkpoint).drafts.values():
                 entries.shown(journal[draft.key])
         check_columns(self._parts)
+        TypeAdapter(History).validate_python(self.launch.options.get("history", {}))
         self._numbers = sorted(int(event["seq"]) for event in self._parts["events"])
 
     async def store(self, store: Store, tx: Transaction, session: SessionRow | None) -> int:

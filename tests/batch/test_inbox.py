@@ -1,3 +1,5 @@
+import pytest
+
 from tests.batch.conftest import clerk
 from tests.support.panel import ASK, prompt
 
@@ -71,3 +73,40 @@ async def test_what_is_typed_while_the_batch_runs_is_kept(open_rt, rt, desk):
     await desk.run(await open_rt(clerk(ann=type_meanwhile)))
     assert (desk.column("Mine"), desk.column("rt_reply")) == (["kept", "too"], ["2031", ""])
     assert (await desk.run(rt)).succeeded == 2
+
+
+async def test_what_is_typed_for_one_file_never_goes_to_the_same_question_about_another(rt, desk, tmp_path):
+    for name in "ac":
+        (tmp_path / f"{name}.txt").write_text(name)
+    desk.fill(["vague", "a.txt"], header=["task", "file"])
+    await desk.run(rt, source_column="file")
+    desk.type_in("rt_reply", "For a")
+    desk.fill(["vague", "c.txt"], header=["task", "file"])
+    summary = await desk.run(rt, source_column="file")
+    assert (desk.column("rt_reply"), len(list(tmp_path.glob("*.backup.csv")))) == ([""], 1)
+    assert "no row needs them" in summary.warnings[0]
+
+    (tmp_path / "c.txt").write_text("edited")
+    await desk.run(rt, source_column="file")
+    assert sorted(run.status for run in await rt.runs()) == ["cancelled", "waiting_input", "waiting_input"]
+
+
+async def test_rows_with_one_task_take_their_notes_and_runs_along_when_sorted(rt, desk):
+    desk.fill([1, "same"], [2, "same"], header=["id", "task"])
+    await desk.run(rt)
+    desk.type_in("Note", "for 1", "for 2")
+    runs = desk.column("rt_run_id")
+    desk.fill([2, "same"], [1, "same"], header=["id", "task"])
+    for _ in range(2):
+        assert (await desk.run(rt)).warnings == []
+        assert (desk.column("Note"), desk.column("rt_run_id")) == (["for 2", "for 1"], runs[::-1])
+
+
+@pytest.mark.parametrize("column", ["comment", "rt_answer"])
+async def test_an_edit_that_a_rewrite_would_drop_is_backed_up(rt, desk, tmp_path, column):
+    desk.fill(["=a", ""], header=["task", "comment"])
+    await desk.run(rt)
+    assert (await desk.run(rt)).warnings == []
+    desk.type_in(column, "My own words")
+    await desk.run(rt)
+    assert "My own words" in next(tmp_path.glob("*.backup.csv")).read_text()

@@ -69,3 +69,10 @@ async def test_a_cap_in_dollars_needs_a_price(rt, desk):
     with refused("unknown_price"):
         await desk.run(rt, solo(models={"main": PRICED["main"] | {"price": None}}), max_cost_usd=5)
     assert (await rt.batches(), desk.out.exists()) == ([], False)
+
+
+async def test_after_a_trial_and_a_restart_it_still_finishes_rows_first(rt, open_rt, desk, model):
+    desk.fill(*TASKS)
+    await desk.run(rt, limit=2)
+    summary = await desk.run(await open_rt(model), max_cost_usd=2.2, concurrency=32)
+    assert (summary.succeeded, summary.waiting) == (6, 1)

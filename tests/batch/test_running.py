@@ -176,6 +176,7 @@ async def test_rows_name_their_own_files_and_a_bad_one_fails_before_it_spends(rt
     assert (await desk.run(rt, **options)).to_do == 1
     (tmp_path / "one.txt").unlink()
     assert (await desk.run(rt, **options)).succeeded == 2
+    assert "cannot be read now" in desk.column("rt_warnings")[0]
     (tmp_path / "shared.txt").write_text("So has this.")
     with refused("table_changed"):
         await desk.run(rt, **options)
@@ -190,6 +191,9 @@ async def test_an_output_that_is_open_in_excel_is_left_alone(rt, desk, tmp_path)
     desk.fill("a", "b")
     assert "results.new.xlsx" in (await desk.run(rt)).warnings[0]
     assert (desk.out.read_bytes(), openpyxl.load_workbook(tmp_path / "results.new.xlsx").active.max_row) == (before, 3)
+    (tmp_path / "results.new.xlsx").write_text("Now it is mine.")
+    assert "results.new2.xlsx" in (await desk.run(rt)).warnings[0]
+    assert (tmp_path / "results.new.xlsx").read_text() == "Now it is mine."
     lock.unlink()
     assert ((await desk.run(rt)).to_do, openpyxl.load_workbook(desk.out).active.max_row) == (0, 3)
 
@@ -205,3 +209,25 @@ async def test_a_report_compares_the_panel_with_the_expected_column(rt, desk):
         await rt.report("results", expected_column="trth")
     desk.out.unlink()
     assert "abcd" in await rt.report("results")
+
+
+async def test_rows_that_a_rerun_has_not_reached_say_that_they_are_stale(rt, desk):
+    desk.fill("a", "b")
+    await desk.run(rt)
+    await desk.run(rt, solo(max_rounds=5), on_change="keep")
+    summary = await desk.run(rt, solo(max_rounds=5), on_change="rerun", limit=1)
+    assert (["earlier table" in cell for cell in desk.column("rt_warnings")], len(summary.warnings)) == (
+        [False, True],
+        1,
+    )
+    with refused("table_changed"):
+        await desk.run(rt, solo(max_rounds=5))
+
+
+@pytest.mark.parametrize(
+    "option", [{"task_column": 3}, {"on_progress": 3}, {"max_total_tokens": 0.5}, {"max_cost_usd": -1}, {"limit": 0}]
+)
+async def test_a_bad_option_is_named(rt, desk, option):
+    desk.fill("a")
+    with refused("invalid_input", next(iter(option))):
+        await desk.run(rt, **option)

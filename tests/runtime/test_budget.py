@@ -106,3 +106,16 @@ async def test_a_providers_listed_price_serves_a_cap(open_rt, monkeypatch):
         await rt.answer(run.pauses[0].id, "10")
         assert 0 < (await rt.wait(run.id)).usage.cost_usd < 0.01
     assert len(await events_of(rt, run.id, "turn.started")) == 3
+
+
+async def test_a_fork_makes_the_turns_that_a_declined_cap_left_out(open_rt):
+    rt = await open_rt(panel())
+    run = await rt.run(capped(1.6), "Go")
+    await rt.answer(run.pauses[0].id, action="decline")
+    await rt.wait(run.id)
+    fork = await rt.wait((await rt.fork(run.id, round=2, table=capped(None))).id)
+    assert (fork.result.stop_reason, fork.usage.model_calls, (await rt.replay(run.id)).matches) == (
+        "max_rounds",
+        2,
+        True,
+    )

@@ -113,7 +113,7 @@ def misbehave(how: str):
     ],
 )
 async def test_a_call_that_goes_wrong_goes_back_to_the_model(work, reply, told):
-    run, requests, _ = await work([reply, says(1)], misbehave, tool_timeout_seconds=0.3)
+    run, requests, _ = await work([reply, says(1)], misbehave, tool_timeout_seconds=0.3 if "timed" in told else 60)
     assert (run.status, requests[1].messages[-1].is_error) == ("succeeded", True)
     assert told in results(requests[1])[0]
 

@@ -46,6 +46,7 @@ async def test_runs_of_one_session_move_one_by_one_without_gaps(open_rt, elsewhe
     runs = [await rt.run(None, task, session_id=first.session_id) for task in ("Two", "Three")]
     for run in runs:
         assert (await elsewhere.import_run(await exported(rt, run))).result == run.result
+        assert (await elsewhere.replay(run.id)).matches
     numbers = [event.seq for run in runs for event in await events_of(elsewhere, run.id)]
     assert numbers == list(range(1, len(numbers) + 1))
     assert (await elsewhere.run(None, "Four", session_id=first.session_id)).status == "succeeded"

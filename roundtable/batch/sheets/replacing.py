@@ -43,6 +43,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def is_open(path: Path) -> bool:
+    try:
+        _refuse_open(path)
+    except SheetLockedError:
+        return True
+    return False
+
+
 def _refuse_open(*paths: Path) -> None:
     for path in filter(os.path.exists, paths):
         for program, name in (("Excel", f"~${path.name}"), ("LibreOffice", f".~lock.{path.name}#")):
