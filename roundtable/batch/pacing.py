@@ -14,7 +14,8 @@ _MARGIN = 1.25
 
 
 class Pacer:
-    def __init__(self, account: Account, ledger: Ledger) -> None:
+    def __init__(self, account: Account, ledger: Ledger, concurrency: int) -> None:
+        self._concurrency = concurrency
         self.stopped: RunError | None = None
         self._caps, self._spent, self._ledger = (
             (account.max_cost_usd, account.max_total_tokens),
@@ -27,8 +28,12 @@ class Pacer:
 
     def has_room(self, in_flight: int) -> bool:
         """One row at a time is always allowed. It goes as far as the cap lets it, and parks there."""
-        if not in_flight or self._caps == (None, None):
-            return True
+        if self._caps == (None, None):
+            # While all goes well a few rows stand ready, so that no model waits for a launch to reach the disk.
+            is_healthy = self._dearest is not None and not self._streak
+            return in_flight < self._concurrency + is_healthy * (self._concurrency // 2)
+        if not in_flight or in_flight >= self._concurrency:
+            return not in_flight
         if not self._ledger.largest.tokens:
             return False  # No call has shown yet how much one sets aside.
         if self._dearest is None:

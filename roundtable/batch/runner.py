@@ -1,10 +1,11 @@
 """Running a batch: as many rows at once as it may, with the output rewritten along the way."""
 
 import asyncio
+import gc
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from roundtable.batch.jobs import Job, do_job, job_for
@@ -41,8 +42,24 @@ async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
     settings = {"out": str(plan.output.path), "data_columns": list(plan.data), "kept_under": kept}
     settings |= {"task_column": request.task_column, "task_template": request.task_template}
     account = await batches.save_account(driver.services, plan.name, replace(plan.account, settings=settings))
-    driver.services.connections[plan.name] = plan.table.models
-    return await _Runner(driver, replace(plan, account=account), jobs).run()
+    at_work = driver.services.batches[plan.name]
+    at_work.connections, at_work.floor = plan.table.models, asyncio.Semaphore(request.concurrency)
+    with _short_collections():
+        return await _Runner(driver, replace(plan, account=account), jobs).run()
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """A full garbage collection halts every row while it walks all modules and rows. Leave those out meanwhile."""
+    # The application, or another batch, may have seen to it. Some versions of Python freeze a few hundred themselves.
+    if gc.get_freeze_count() > 10_000:
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 class _Runner:
@@ -51,7 +68,7 @@ class _Runner:
         # Rows that have been paid for in part come first.
         self._waiting = deque(sorted(jobs, key=lambda item: item[1] is Job.LAUNCH))
         self._to_do, self._done, self._began = len(jobs), 0, time.monotonic()
-        self._pacer = Pacer(plan.account, driver.services.ledgers[plan.name])
+        self._pacer = Pacer(plan.account, driver.services.batches[plan.name].ledger, plan.request.concurrency)
         self._in_flight = 0
         self._one_ended, self._all_ended = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
@@ -80,9 +97,9 @@ class _Runner:
         return summary
 
     async def _start_rows(self, group: asyncio.TaskGroup) -> None:
-        pacer, concurrency = self._pacer, self._plan.request.concurrency
+        pacer = self._pacer
         while (has_next := self._waiting and pacer.allows(self._waiting[0][1])) or self._in_flight:
-            if has_next and self._in_flight < concurrency and pacer.has_room(self._in_flight):
+            if has_next and pacer.has_room(self._in_flight):
                 self._in_flight += 1
                 group.create_task(self._work(*self._waiting.popleft()))
             else:

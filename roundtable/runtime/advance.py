@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +48,7 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
         store.writer.post(claim.lease, _saving(work, state, work.record.checkpoint, voice))
 
     try:
-        async with asyncio.timeout(limit and limit - claim.row.head.worked_seconds):
+        async with _floor(services, claim), asyncio.timeout(limit and limit - claim.row.head.worked_seconds):
             await take_notes(work, state, new_too=is_undecided(state, work.record.journal))
             await take_steps(JournalledAdapter(work, cast, state), state, voice, between=save)
         ending = _ending(store, cast, state, voice.message)
@@ -60,6 +62,14 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
         ending = lambda tx, run: fail(store, tx, run, failure.code, failure.message)  # noqa: E731
     head = await store.writer.write_owned(claim.lease, _saving(work, state, checkpoint_of(state), voice, ending))
     return RunRow(head, claim.row.launch, work.record.journal.get(head.answer_key or ""))
+
+
+@asynccontextmanager
+async def _floor(services: Services, claim: Claim) -> AsyncIterator[None]:
+    """A batch's run may have to wait for its turn, which is not working time."""
+    async with services.batches[claim.batch.name].floor if claim.batch else nullcontext():
+        claim.began = time.monotonic()
+        yield
 
 
 def _state(work: Work, cast: Cast) -> RoundtableState:

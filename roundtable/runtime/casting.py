@@ -83,7 +83,7 @@ def default_model(table: Table, override: str | None) -> str:
 def cast(services: Services, snapshot: Snapshot, model: str, options: Options, batch: str | None = None) -> Cast:
     """Raises `SetupError` if this process lacks a model, a tool, or a price that the run's own cap needs."""
     table, place = snapshot.table, Place.outermost(snapshot.table, model)
-    if current := services.connections.get(batch or ""):
+    if batch and (current := services.batches[batch].connections):
         same = {
             name: new for name, old in table.models.items() if (new := current.get(name)) and new.model == old.model
         }

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from roundtable.runtime import entries
 from roundtable.runtime.closed import Closed
 from roundtable.runtime.history import History, load_history
 from roundtable.runtime.ownership import Claim
+from roundtable.workflow.turns import Spoken
 from roundtable_store import Store
 from roundtable_store.journal import Entry
 
@@ -20,6 +22,13 @@ class Record:
     closed: Closed = field(default_factory=Closed)
     # Events already stored, so that coming by their place again adds none.
     told: set[Mark] = field(default_factory=set)
+    _spoken: dict[str, Spoken] = field(default_factory=dict)
+
+    def spoken(self, key: str) -> Spoken:
+        """Kept, since a reply is read many times and parsed once."""
+        if key not in self._spoken:
+            self._spoken[key] = entries.spoken_of(self.journal[key])
+        return self._spoken[key]
 
 
 async def load_record(store: Store, claim: Claim) -> Record:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -27,6 +27,17 @@ _ERRORS: dict[str, type[RoundtableError]] = {
 }
 
 
+@dataclass(slots=True)
+class AtWork:
+    """What the runs of one batch share in this process."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    # How the batch's table reaches its models now, which wins over what its earlier runs pinned.
+    connections: Mapping[str, ModelConfig] = field(default_factory=dict)
+    # Held while a run takes its steps, so that the next can be stored and claimed meanwhile.
+    floor: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+
+
 @dataclass(frozen=True, slots=True)
 class Services:
     store: Store
@@ -40,10 +51,7 @@ class Services:
     presence: Presence
     # The database and its companions, which no file tool may touch.
     own_files: tuple[Path, ...]
-    # By batch.
-    ledgers: defaultdict[str, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
-    # By batch: how its table reaches its models now, which wins over what its earlier runs pinned.
-    connections: dict[str, Mapping[str, ModelConfig]] = field(default_factory=dict)
+    batches: defaultdict[str, AtWork] = field(default_factory=lambda: defaultdict(AtWork))
 
     @classmethod
     async def open(

@@ -21,7 +21,7 @@ from roundtable.testing import FunctionModel
 AT_ONCE = 64
 # The manager, then the seats together, then the chair.
 CALLS_IN_TURN = 3
-CASES = {"1,000 rows": (1000, 0.0), "10,000 rows": (10_000, 0.0), "1,280 rows, 200 ms a call": (1280, 0.2)}
+CASES = {"1,000 rows": (1000, 0.0), "10,000 rows": (10_000, 0.0), "2,048 rows, 200 ms a call": (2048, 0.2)}
 
 
 async def work(folder: Path, rows: int, delay: float) -> float:

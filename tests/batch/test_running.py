@@ -231,3 +231,19 @@ async def test_a_bad_option_is_named(rt, desk, option):
     desk.fill("a")
     with refused("invalid_input", next(iter(option))):
         await desk.run(rt, **option)
+
+
+async def test_no_more_rows_call_models_at_once_than_the_concurrency(open_rt, desk):
+    inside, most = 0, 0
+
+    async def slow(request):
+        nonlocal inside, most
+        inside += 1
+        most = max(most, inside)
+        await (first_four.wait() if len(model.of("ann")) <= 4 else asyncio.sleep(0.05))
+        inside -= 1
+        return says(1)
+
+    first_four, model = asyncio.Barrier(4), clerk(ann=slow)
+    desk.fill(*(f"task {n}" for n in range(24)))
+    assert ((await desk.run(await open_rt(model), concurrency=4)).succeeded, most) == (24, 4)

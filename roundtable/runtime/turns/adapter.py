@@ -33,7 +33,7 @@ class JournalledAdapter:
         self._work, self._cast, self._state = work, cast, state
         self._is_outermost = not cast.place.scope
         self._scribe = Scribe(work, cast.place.scope)
-        self._heard: dict[str, Spoken] = {}
+        self._spoken = work.record.spoken
         self._checked: dict[str, list[Citation]] = {}
         history = work.record.history.exchanges if self._is_outermost else ()
         briefing = Briefing(cast.snapshot.script, history, state, self.closed, self._spoken, self._checked)
@@ -92,11 +92,6 @@ class JournalledAdapter:
         if entry.kind == entries.FAILURE:
             raise entries.failure_of(entry)
         return self._spoken(turn.key)
-
-    def _spoken(self, key: str) -> Spoken:
-        if key not in self._heard:
-            self._heard[key] = entries.spoken_of(self._work.record.journal[key])
-        return self._heard[key]
 
     async def _make(self, turn: Turn) -> Entry:
         scribe = self._scribe

@@ -35,7 +35,7 @@ class Budget:
         self._caps = caps.get("max_cost_usd"), None if tokens is None else int(tokens)
         self._ledgers = {"run": Ledger()}
         if claim.batch:
-            self._ledgers["batch"] = services.ledgers[claim.batch.name]
+            self._ledgers["batch"] = services.batches[claim.batch.name].ledger
         batch_caps = (claim.batch.max_cost_usd, claim.batch.max_total_tokens) if claim.batch else ()
         self.is_capped = any(cap is not None for cap in (*self._caps, *batch_caps))
 
