@@ -14,28 +14,18 @@ import sys
 import tempfile
 import textwrap
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.tools.sources.documents import Document
+from benchmarks.memory_shelf import MemoryShelf
+
 from roundtable.tools.sources.gather import gather
 from roundtable.tools.sources.library import Indexes, Library
 
 SEARCH = "right passage in the top 5"
 WORDS = {"en": r"[A-Za-z]{3,}", "zh": r"[\u4e00-\u9fff]"}
 SENTENCE_END = re.compile(r"[.!?]\s+|[。！？]|\n+|\Z")
-
-
-class MemoryShelf(dict[str, Document]):
-    async def has(self, digests: Collection[str]) -> set[str]:
-        return self.keys() & digests
-
-    async def get(self, digest: str) -> Document:
-        return self[digest]
-
-    async def put(self, document: Document) -> None:
-        self[document.digest] = document
 
 
 async def no_download(url: str) -> tuple[bytes, str | None]:

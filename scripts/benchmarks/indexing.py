@@ -16,30 +16,19 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise, repeat
 from pathlib import Path
 
 import openpyxl
 from fpdf import FPDF
+from memory_shelf import MemoryShelf
 
-from roundtable.tools.sources.documents import Document
 from roundtable.tools.sources.gather import gather
 from roundtable.tools.sources.library import Indexes, Library
 
 PAGES_PER_FILE = 100
 REPEATS = 3
-
-
-class MemoryShelf(dict[str, Document]):
-    async def has(self, digests: Collection[str]) -> set[str]:
-        return self.keys() & digests
-
-    async def get(self, digest: str) -> Document:
-        return self[digest]
-
-    async def put(self, document: Document) -> None:
-        self[document.digest] = document
 
 
 async def no_download(url: str) -> tuple[bytes, str | None]:
