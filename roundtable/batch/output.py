@@ -14,6 +14,7 @@ from roundtable.batch.sheets.sheet import Row, Sheet, folded, is_blank, text_of
 from roundtable.batch.sheets.writing import SheetLockedError, unguard, would_lose, write_sheet
 from roundtable.batch.slots import RowReader, Slot
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
+from roundtable.domain.text import counted
 
 # Longer cells may have been cut to fit a spreadsheet.
 _COMPARED_CHARS = 30_000
@@ -81,7 +82,7 @@ class Output:
                 losses += is_edited(row, slot)
             else:
                 losses += bool(added or reply(row))
-        lost = [f"what was typed in {losses} rows" if losses else None, would_lose(self.path)]
+        lost = [f"what was typed in {counted(losses, 'row')}" if losses else None, would_lose(self.path)]
         self._would_lose = " and ".join(filter(None, lost)) or None
 
     def write(self, slots: Sequence[Slot], rules: str) -> None:

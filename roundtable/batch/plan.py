@@ -15,6 +15,7 @@ from roundtable.batch.slots import RowReader, Slot, Standing, make_slots
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
 from roundtable.domain.table import Table
+from roundtable.domain.text import counted
 from roundtable.runtime import batches, inputs
 from roundtable.runtime.batches import Account
 from roundtable.runtime.casting import all_small, cast, default_model
@@ -58,8 +59,8 @@ class Plan:
         tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
         cost = tokens if usage.cost_usd is None else f"${usage.cost_usd:,.4f} ({tokens})"
         return (
-            f"The table, the model or the shared sources have changed since {len(paid):,} rows were worked on. "
-            f"Redoing them would cost about what they did: {cost}. "
+            f"The table, the model or the shared sources have changed since the work on {counted(len(paid), 'row')}. "
+            f"Redoing it would cost about what it did: {cost}. "
             "Choose --on-change keep or --on-change rerun (in Python, on_change)."
         )
 
@@ -107,8 +108,8 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
     homes = await services.store.runs.batches_of(ids)
     if lacking := [run_id for run_id in ids if run_id not in homes]:
         raise ConflictError(
-            f"{path} holds {len(lacking):,} runs that this database lacks, such as {lacking[0][:40]}. Going on would "
-            "pay for them again. Use the database that made it, or choose another output to start afresh.",
+            f"{path} holds {counted(len(lacking), 'run')} that this database lacks, such as {lacking[0][:40]}. "
+            "Going on would pay again. Use the database that made it, or choose another output to start afresh.",
             code="unknown_runs",
         )
     if others := Counter(home for home in homes.values() if home and home != name):
@@ -138,8 +139,6 @@ async def _find_runs(services: Services, plan: Plan) -> None:
         if slot.run:
             slot.excused, slot.error = slot.error, None
     if rowless:
-        plan.warnings.append(
-            f"{rowless} runs of this batch wait in the inbox, and no row needs them. You may cancel them."
-        )
+        plan.warnings.append(f"No row needs {counted(rowless, 'run')} that this batch left waiting in the inbox.")
     if changed := sum(bool(slot.run_ids) and not slot.run for slot in plan.in_reach):
-        plan.warnings.append(f"The own files of {changed} rows have changed, which makes them new rows.")
+        plan.warnings.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from roundtable.batch.plan import Plan
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.runs import Usage
+from roundtable.domain.text import counted
 
 _ROWS_NAMED = 10
 
@@ -41,7 +42,7 @@ def closing_warnings(plan: Plan) -> list[str]:
         warnings.append(f"The reply to input row {named} was not used, since no question that it can answer is open.")
     if stale := sum(map(plan.is_stale, plan.slots)):
         warnings.append(
-            f"{stale} rows were made with an earlier table, model or shared sources; rt_warnings says which."
+            f"An earlier table, model or shared sources made {counted(stale, 'row')}; rt_warnings says which."
         )
     return warnings
 

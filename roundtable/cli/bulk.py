@@ -11,10 +11,10 @@ from roundtable.cli.output import Output
 from roundtable.cli.text import styled
 from roundtable.cli.views.inbox import askers, spokesman, ways_on
 from roundtable.cli.views.pauses import question
-from roundtable.cli.views.wording import count
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, Run
+from roundtable.domain.text import counted
 
 _CLOSED = ("pause_not_open", "pause_expired")
 
@@ -50,10 +50,10 @@ class Answers:
         self._out.note("")
 
     def tell(self, hints: Hints) -> None:
-        late = f" {count(len(self._closed), 'question')} had closed meanwhile." if self._closed else ""
+        late = f" {counted(len(self._closed), 'question')} had closed meanwhile." if self._closed else ""
         self._out.result(
             {"answered": list(self._runs), "closed": self._closed},
-            styled(f"Stored {count(len(self._runs), 'answer')}.{late}"),
+            styled(f"Stored {counted(len(self._runs), 'answer')}.{late}"),
         )
         self._out.note(*ways_on(list(self._runs.values()), hints))
         if self._raised_cap:

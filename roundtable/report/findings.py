@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from roundtable.domain.text import excerpt
+from roundtable.domain.text import counted, excerpt
 from roundtable.report.chance import SIGNIFICANCE
 from roundtable.report.scoring import Comparison, Contender
-from roundtable.report.wording import cost, counted, p_value, percent, some
+from roundtable.report.wording import cost, p_value, percent, some
 
 # Below this, an accuracy near 50% is uncertain by ten points or more either way.
 _FEW_ROWS = 100

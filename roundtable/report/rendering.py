@@ -10,7 +10,7 @@ from typing import Any, Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from roundtable.domain.text import clean_text, excerpt
+from roundtable.domain.text import clean_text, counted, excerpt
 from roundtable.report import markdown, prose, wording
 
 Format = Literal["html", "markdown"]
@@ -19,7 +19,7 @@ _FILTERS = (
     excerpt,
     wording.as_json,
     wording.cost,
-    wording.counted,
+    counted,
     wording.moment,
     wording.p_value,
     wording.percent,

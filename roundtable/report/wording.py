@@ -33,10 +33,6 @@ PAUSES = {
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def cost(usage: Usage | None, per: float = 1) -> str:
     if usage is None or usage.cost_usd is None:
         return "unknown"

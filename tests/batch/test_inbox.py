@@ -84,7 +84,7 @@ async def test_what_is_typed_for_one_file_never_goes_to_the_same_question_about_
     desk.fill(["vague", "c.txt"], header=["task", "file"])
     summary = await desk.run(rt, source_column="file")
     assert (desk.column("rt_reply"), len(list(tmp_path.glob("*.backup.csv")))) == ([""], 1)
-    assert "no row needs them" in summary.warnings[0]
+    assert "No row needs 1 run" in summary.warnings[0]
 
     (tmp_path / "c.txt").write_text("edited")
     await desk.run(rt, source_column="file")

@@ -87,7 +87,7 @@ async def test_a_changed_table_asks_before_paying_again(rt, desk, model, choice,
     await desk.run(rt)
     desk.fill("a", "b", "c")
     model.requests.clear()
-    with refused("table_changed", r"2 rows .* \$0\.4000"):
+    with refused("table_changed", r"2 rows\. .* \$0\.4000"):
         await desk.run(rt, solo(max_rounds=5))
     assert "2 rows" in (await desk.run(rt, solo(max_rounds=5), dry_run=True)).warnings[0]
     assert model.requests == []
@@ -110,7 +110,7 @@ async def test_an_output_from_another_database_or_batch_stops_it(rt, desk, sql, 
     with refused("unknown_runs", "batch 'results'"):
         await desk.run(rt, name="other")
     await rt.prune(0)
-    with refused("unknown_runs", "1 runs that this database lacks"):
+    with refused("unknown_runs", "1 run that this database lacks"):
         await desk.run(rt)
     assert (desk.out.read_bytes(), asked(model)) == (before, ["a"])
 

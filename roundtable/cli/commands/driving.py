@@ -13,11 +13,10 @@ from roundtable.cli.opening import NoDatabaseError, hints_for, opened
 from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.wording import count
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
-from roundtable.domain.text import excerpt
+from roundtable.domain.text import counted, excerpt
 
 _WORK = Parameter(group=Group("Sources and tools", sort_key=0))
 _RESUMABLE = {
@@ -129,7 +128,7 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
 
 
 def _named(sources: list[str]) -> str:
-    return excerpt(sources[0], 80) if len(sources) == 1 else count(len(sources), "source")
+    return excerpt(sources[0], 80) if len(sources) == 1 else counted(len(sources), "source")
 
 
 async def _latest_unfinished(rt: "roundtable.Roundtable", out: Output) -> str:

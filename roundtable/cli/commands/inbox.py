@@ -14,11 +14,11 @@ from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
 from roundtable.cli.views.inbox import group_list
-from roundtable.cli.views.wording import count
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause
+from roundtable.domain.text import counted
 
 _PAGE = 100
 _NOTHING = "There are no open questions."
@@ -68,7 +68,7 @@ async def _list_groups(batch: str | None, user: str | None, options: Options, ou
     hints = hints_for(options)
     out.result(pauses, *(group_list(groups, hints, batch) if groups else [styled(_NOTHING)]))
     if len(pauses) > 1 and not out.as_json:
-        total = styled(f"{len(pauses):,} open, in {count(len(groups), 'group')}.", style="bold")
+        total = styled(f"{len(pauses):,} open, in {counted(len(groups), 'group')}.", style="bold")
         out.note("", total, *_shortcuts(groups, hints, _again(batch, user)))
 
 
@@ -98,14 +98,14 @@ async def _answer_many(batch: str | None, user: str | None, options: Options, ou
         left = sum(len(group.pauses) for group in await rt.inbox(batch=batch, user_id=user))
     answers.tell(hints)
     if left:
-        out.note(hints.to(f"To see the {count(left, 'question')} still open", *_again(batch, user)))
+        out.note(hints.to(f"To see the {counted(left, 'question')} still open", *_again(batch, user)))
 
 
 def _shortcuts(groups: Sequence[PauseGroup], hints: Hints, again: list[str]) -> Iterator[Hint]:
     if keyboard.is_attended():
         yield hints.to("To be asked each in turn", *again, "--answer")
     if assumed := assuming(groups):
-        yield hints.to(f"To accept {count(len(assumed), 'stated assumption')}", *again, "--accept-assumptions")
+        yield hints.to(f"To accept {counted(len(assumed), 'stated assumption')}", *again, "--accept-assumptions")
 
 
 def _again(batch: str | None, user: str | None) -> list[str]:

@@ -13,8 +13,8 @@ from roundtable.cli.files import EXPORT, STDOUT, read_bytes
 from roundtable.cli.opening import hints_for, opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import styled, unbroken
-from roundtable.cli.views.wording import count
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.text import counted
 
 _CAUTION = "A run's table can name programs to start and addresses to call. Resume, answer or fork only what you trust."
 
@@ -66,7 +66,7 @@ async def prune(
     age = days("--older-than", older_than)
     async with opened(options, out) as rt:
         pruned = await rt.prune(age, dry_run=dry_run)
-    what = f"{count(pruned.sessions, 'session')} with {count(pruned.runs, 'run')}"
+    what = f"{counted(pruned.sessions, 'session')} with {counted(pruned.runs, 'run')}"
     out.result(pruned, styled(f"{'Would remove' if dry_run else 'Removed'} {what}."))
     return status.DONE
 

@@ -9,8 +9,9 @@ from roundtable.cli.following import KEPT, drive
 from roundtable.cli.opening import hints_for, opened
 from roundtable.cli.options import DEFAULTS, Id, Model, Options, Out, Prose, TableName
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.wording import SHORT_ID, count
+from roundtable.cli.views.wording import SHORT_ID
 from roundtable.domain.runs import Run
+from roundtable.domain.text import counted
 
 
 async def replay(run: str, /, *, table: TableName = None, options: Options = DEFAULTS, out: Out) -> int:
@@ -22,7 +23,7 @@ async def replay(run: str, /, *, table: TableName = None, options: Options = DEF
     """
     async with opened(options, out) as rt:
         found = await rt.replay(run, table=table)
-    calls = count(found.calls, "call")
+    calls = counted(found.calls, "call")
     if found.matches:
         out.result(found, styled(("✓ ", "green"), f"Run {found.run_id} follows from its journal: {calls} alike."))
         return status.DONE

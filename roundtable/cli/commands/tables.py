@@ -15,11 +15,11 @@ from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model
 from roundtable.cli.text import styled
 from roundtable.cli.views.mcp_prompts import prompt_list
 from roundtable.cli.views.prose import prose
-from roundtable.cli.views.wording import count
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.bundled import PROMPTS
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.runs import ModelCheck
+from roundtable.domain.text import counted
 
 
 async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEFAULTS, out: Out) -> int:
@@ -58,7 +58,7 @@ async def check(table: str, /, *, model: Model = None, options: Options = DEFAUL
         {"table": loaded.name, "ok": ok, "models": checks},
         styled(
             ("✓ ", "green"),
-            f"The table {loaded.name} is valid: {loaded.mode}, {count(len(loaded.seats), 'seat')}.",
+            f"The table {loaded.name} is valid: {loaded.mode}, {counted(len(loaded.seats), 'seat')}.",
         ),
         *map(_verdict, checks),
     )

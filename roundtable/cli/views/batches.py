@@ -9,9 +9,9 @@ from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.facts import Facts
-from roundtable.cli.views.wording import cost, count, dollars, duration, full_usage, local_time
+from roundtable.cli.views.wording import cost, dollars, duration, full_usage, local_time
 from roundtable.domain.batches import Batch, BatchSummary
-from roundtable.domain.text import excerpt
+from roundtable.domain.text import counted, excerpt
 
 _DOT = Text(" · ", "dim")
 _WIDEST_BAR = 80
@@ -43,9 +43,9 @@ def progress_line(summary: BatchSummary) -> Text:
 
 
 def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: str | None) -> RenderableType:
-    title = styled((summary.name, "bold"), f": {count(summary.rows, 'row')}")
+    title = styled((summary.name, "bold"), f": {counted(summary.rows, 'row')}")
     facts = [
-        ("Dry run", f"{count(summary.to_do, 'row')} would be worked on" if dry_run else None),
+        ("Dry run", f"{counted(summary.to_do, 'row')} would be worked on" if dry_run else None),
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
@@ -73,7 +73,7 @@ def _cells(batch: Batch) -> dict[str, Text]:
     runs = batch.runs
     caps = [
         *([dollars(batch.max_cost_usd)] if batch.max_cost_usd else []),
-        *([count(batch.max_total_tokens, "token")] if batch.max_total_tokens else []),
+        *([counted(batch.max_total_tokens, "token")] if batch.max_total_tokens else []),
     ]
     return {
         "BATCH": one_line(batch.name, "cyan"),
@@ -81,7 +81,7 @@ def _cells(batch: Batch) -> dict[str, Text]:
         "WAITING": one_line(f"{runs.get('waiting_input', 0):,}"),
         "FAILED": one_line(f"{runs.get('failed', 0):,}"),
         # Models without a price add no dollars, and "$0" would say that they were free.
-        "SPENT": one_line(dollars(batch.spent_usd) if batch.spent_usd else count(batch.spent_tokens, "token")),
+        "SPENT": one_line(dollars(batch.spent_usd) if batch.spent_usd else counted(batch.spent_tokens, "token")),
         "CAP": one_line(", ".join(caps) or "none"),
         "UPDATED": one_line(local_time(batch.updated_at), "dim"),
         "OUTPUT": one_line(batch.out),
@@ -105,7 +105,7 @@ def _counts(summary: BatchSummary, *, zeros: bool) -> Text:
 
 def _outlook(summary: BatchSummary) -> Text:
     usage, left = summary.usage, summary.seconds_left
-    spent = count(usage.input_tokens + usage.output_tokens, "token") if usage.cost_usd is None else cost(usage)
+    spent = counted(usage.input_tokens + usage.output_tokens, "token") if usage.cost_usd is None else cost(usage)
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if left is None else f"{spent} · {duration(left)} left")
@@ -114,6 +114,6 @@ def _outlook(summary: BatchSummary) -> Text:
 def _projection(summary: BatchSummary) -> str:
     if summary.projected_tokens is None:
         return "unknown until a row has succeeded"
-    tokens, money = count(summary.projected_tokens, "token"), summary.projected_cost_usd
+    tokens, money = counted(summary.projected_tokens, "token"), summary.projected_cost_usd
     whole = f"{tokens} (no known price)" if money is None else f"{dollars(money)} ({tokens})"
     return f"about {whole} for all rows, from the {summary.succeeded:,} done"

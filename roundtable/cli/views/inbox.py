@@ -7,10 +7,10 @@ from rich.console import Group, RenderableType
 from roundtable.cli.hints import Hints, option
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.pauses import open_question
-from roundtable.cli.views.wording import SHORT_ID, count, local_time
+from roundtable.cli.views.wording import SHORT_ID, local_time
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, Run
-from roundtable.domain.text import excerpt
+from roundtable.domain.text import counted, excerpt
 
 _SHOWN = 3
 
@@ -62,4 +62,4 @@ def ways_on(runs: Sequence[Run], hints: Hints) -> Iterator[RenderableType]:
     for run_id in loose[:_SHOWN]:
         yield hints.to(f"To go on with run {run_id[:SHORT_ID]}", "resume", run_id)
     if more := len(loose[_SHOWN:]):
-        yield hints.to(f"To find the {count(more, 'other run')} to resume", "runs", "--status", "queued")
+        yield hints.to(f"To find the {counted(more, 'other run')} to resume", "runs", "--status", "queued")

@@ -11,8 +11,9 @@ from roundtable.cli.forms import Field, fields_of
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.text import styled, unbroken
 from roundtable.cli.views.calls import proposals
-from roundtable.cli.views.wording import count, deadline, speaker
+from roundtable.cli.views.wording import deadline, speaker
 from roundtable.domain.runs import Pause, PauseKind
+from roundtable.domain.text import counted
 
 
 def question(pause: Pause, *, numbered: bool = True) -> RenderableType:
@@ -59,7 +60,7 @@ def cap_unit(pause: Pause) -> str:
 def _headline(pause: Pause) -> RenderableType:
     who = speaker(pause.scope, pause.agent_id)
     lead, words = {
-        "approval": (f"{who} needs your approval for {count(len(pause.calls), 'call')}.", ""),
+        "approval": (f"{who} needs your approval for {counted(len(pause.calls), 'call')}.", ""),
         "unknown_outcome": (f"A call by {who} was interrupted. ", pause.question),
         "budget": ("Out of budget. ", pause.question),
         "elicitation": (f"A tool of {who} asks: ", pause.question),

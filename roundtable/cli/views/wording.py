@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from roundtable.domain.runs import Usage
+from roundtable.domain.text import counted
 
 SHORT_ID = 8
 STATUS_STYLES = {"succeeded": "green", "failed": "red", "waiting_input": "yellow", "cancelled": "dim"}
@@ -14,10 +15,6 @@ _STAGES = {
     "validation": "Data",
     "code_task": "Code task",
 }
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def cost(usage: Usage) -> str:
@@ -41,7 +38,7 @@ def brief_usage(usage: Usage) -> str:
 def full_usage(usage: Usage) -> str:
     about, estimated = _about(usage), " (estimated)" if usage.estimated else ""
     tokens = f"{about}{usage.input_tokens:,} tokens in, {about}{usage.output_tokens:,} out{estimated}"
-    return f"{count(usage.model_calls, 'model call')}, {tokens}, cost {cost(usage)}"
+    return f"{counted(usage.model_calls, 'model call')}, {tokens}, cost {cost(usage)}"
 
 
 def duration(seconds: float) -> str:
