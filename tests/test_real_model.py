@@ -3,6 +3,10 @@
 import pytest
 
 from roundtable import Table, tool
+from roundtable.domain.table import ModelConfig
+from roundtable.models import Message, ModelRequest, ToolCall, ToolSpec
+from roundtable.models.prose import read_prose
+from roundtable.models.providers import connect
 
 pytestmark = pytest.mark.slow
 
@@ -55,3 +59,18 @@ async def test_a_real_model_makes_a_real_tool_call(open_rt):
     table = Table(seats=[{"id": "solo", "tools": ["get_weather"]}], model="small", models=models, max_tool_calls=1)
     run = await (await open_rt(tools=[get_weather])).run(table, "What is the weather in Paris right now?")
     assert (run.status, asked) == ("succeeded", ["Paris"])
+
+
+async def test_a_real_model_is_given_its_closing_line_after_tool_use():
+    call = ToolCall("weather", {}, "1")
+    messages = [Message("user", "How is the weather?"), Message("assistant", "", [call])]
+    messages.append(Message("tool", "Snow.", tool_call_id="1"))
+    tools = [ToolSpec("weather", "Gets the weather.", {"type": "object", "properties": {}})]
+    # Too few tokens for a tool call or a line of its own.
+    options = {"tools": tools, "closing_lines": ["ANSWER"], "settings": {"max_tokens": 2, "temperature": 0}}
+    model = connect(ModelConfig(model=SMALLEST))
+    try:
+        reply = await model.complete(ModelRequest(agent_id="a", stage="s", round=1, messages=messages, **options))
+    finally:
+        await model.aclose()
+    assert read_prose(reply.text).answer

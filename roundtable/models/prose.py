@@ -68,9 +68,9 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
         value = "" if cut_off and line.end == len(raw) else line.value
         if not (line.shouted or (asked and line.starts_line and in_tail)):
             hints.setdefault(line.label, value)
-        # Only the last of its label closes the reply. Others are content, as in a quiz, unless they repeat it.
-        elif not values.get(line.label) or (in_tail and values[line.label] == value):
-            values[line.label] = value
+        # Only the last of its label closes the reply. Other answers are content, as in a quiz, or repeats.
+        elif not values.get(line.label) or (in_tail and (values[line.label] == value or line.label != "answer")):
+            values[line.label] = values.get(line.label) or value
             # A long answer line is the reply itself, so only its label goes.
             is_content = line.label == "answer" and len(line.value) > POSITION_CHARS
             text = text[: line.start] + (raw[line.value_start : line.end] if is_content else "") + text[line.end :]

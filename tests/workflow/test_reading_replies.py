@@ -30,6 +30,7 @@ LONG = "word " * 60 + "end"
         ("Why.\nANSWER:\n1. Draft B\n2. Draft A\n", "Why.", "Draft B, Draft A", None),
         ("Why.\nANSWER: 42\nHope that helps.", "Why.\n\nHope that helps.", "42", None),
         ("ANSWER: 42", "42", "42", None),
+        ("Dissent: none\n\nAnswer: In 1932.\n\nDissent: A", "In 1932.", "In 1932.", "A"),
         ("Answer: Paris\nIt lies on the Seine.", "Answer: Paris\nIt lies on the Seine.", "Paris", None),
         ("So the answer: 42", "So the answer: 42", "42", None),
         ("```\nANSWER: 1\n```\nThat is the format.", "```\nANSWER: 1\n```\nThat is the format.", None, None),

@@ -43,6 +43,7 @@ async def _add_line(model: Model, request: ModelRequest, reply: Reply, label: st
             request,
             messages=[*request.messages, Message("assistant", start)],
             schema=None,
+            tools=(),  # llama.cpp takes no grammar of ours together with tools.
             settings={**request.settings, **_ONE_LINE},
             on_text=None,
         )
