@@ -15,6 +15,7 @@ from roundtable.domain.errors import InvalidInputError, NotFoundError, Roundtabl
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table
 from roundtable.keywords import BatchOptions, Filters, LaunchOptions, known
@@ -31,9 +32,12 @@ from roundtable.runtime import (
     inputs,
     mcp_prompts,
     notes,
+    operating,
     pruning,
     queries,
     replay,
+    retries,
+    shift,
     transfer,
     transitions,
 )
@@ -43,6 +47,7 @@ from roundtable.runtime.lookup import find_pause, find_run
 from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services, store_errors
 from roundtable.runtime.trial import Loading, try_table
+from roundtable.runtime.worker import Worker
 from roundtable.tools.toolbox import GivenTools, Toolbox
 
 DEFAULT_DB = ".roundtable/roundtable.db"
@@ -303,6 +308,32 @@ class Roundtable:
         if expected_column is not None:
             raise InvalidInputError("An expected column goes with a batch, not with one run.")
         return run_report(run, [event async for event in self.events(run.id)], format)
+
+    async def work(
+        self,
+        *,
+        concurrency: int = shift.CONCURRENCY,
+        retry_delays: Sequence[float] = retries.DELAYS,
+        max_attempts: int = retries.MAX_ATTEMPTS,
+        drain_seconds: float = shift.DRAIN_SECONDS,
+    ) -> None:
+        """Be a worker: take any queued run whose models and tools this process has, until cancelled or closed.
+
+        Then the calls in flight get `drain_seconds` to finish, and the runs are handed back.
+        """
+        terms = shift.Terms(concurrency, drain_seconds, retries.Retries(retry_delays, max_attempts))
+        async with self._open() as driver:
+            await driver.work(terms, lambda at_work: Worker(at_work).serve())
+
+    async def queue(self, *, tenant_id: str | None = None) -> QueueStatus:
+        async with self._open() as driver:
+            return await operating.queue_status(driver.services, inputs.name("tenant_id", tenant_id))
+
+    async def recover(self, *, dry_run: bool = False, max_attempts: int = retries.MAX_ATTEMPTS) -> list[Run]:
+        """Queue the runs whose owners are dead or silent, or fail those out of attempts. Workers do so themselves."""
+        async with self._open() as driver:
+            policy = retries.Retries(max_attempts=max_attempts)
+            return await operating.recover_stale(driver.services, policy, dry_run=dry_run)
 
     async def prompts(self, table: TableSource) -> list[McpPrompt]:
         """The prompts that the table's MCP servers offer."""

@@ -63,6 +63,9 @@ class SyncRoundtable:
     batch = _blocking(Roundtable.batch)
     batches = _blocking(Roundtable.batches)
     report = _blocking(Roundtable.report)
+    work = _blocking(Roundtable.work)
+    queue = _blocking(Roundtable.queue)
+    recover = _blocking(Roundtable.recover)
     prompts = _blocking(Roundtable.prompts)
     render_prompt = _blocking(Roundtable.render_prompt)
 

@@ -1,20 +1,21 @@
 """Whole runs as plain rows, to move them between databases or to remove them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Insert, Select, Table, case, func, select
+from sqlalchemy import Insert, Select, Table, case, func, literal, select
 
 from roundtable_store import schema
-from roundtable_store.repository import Repository
+from roundtable_store.dialects import locking
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, documents, journal, runs, sessions, snapshots
+from roundtable_store.tallies import add_to_tallies
 from roundtable_store.transaction import Transaction
 
 Row = dict[str, Any]
 
 _OF_RUN = {"journal": schema.journal, "pauses": schema.pauses, "events": schema.events}
-_PER_STATEMENT = 5000
 
 
 @cache
@@ -53,14 +54,24 @@ class Archive(Repository):
         return None if row.checkpoint is None else str(row.checkpoint)
 
     async def idle_sessions(self, tx: Transaction, since: float) -> dict[int, int]:
-        """The sessions whose runs all ended before `since`, each with its number of runs."""
+        """The sessions whose runs all ended before `since`, each with its number of runs. They are locked."""
         active = func.sum(case((runs.c.status.in_(ACTIVE), 1), else_=0))
         query = select(runs.c.session_pk, func.count()).group_by(runs.c.session_pk)
-        return dict(await tx.fetch(query.having(active == 0, func.max(runs.c.updated_at) < since)))
+        query = query.having(active == 0, func.max(runs.c.updated_at) < since)
+        found = dict(await tx.fetch(query))
+        if tx.dialect == "sqlite":
+            return found
+        for some in in_parts(found):
+            await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.pk.in_(some))))
+        # One of them may have let a run in before the lock.
+        return {pk: count for pk, count in await tx.fetch(query) if pk in found}
 
     async def remove_sessions(self, tx: Transaction, session_pks: Collection[int]) -> None:
-        for some in _in_parts(session_pks):
+        for some in in_parts(session_pks):
             their_runs = select(runs.c.pk).where(runs.c.session_pk.in_(some))
+            gone = select(runs.c.tenant_id, runs.c.status, literal(tx.shard), -func.count())
+            gone = gone.where(runs.c.session_pk.in_(some)).group_by(runs.c.tenant_id, runs.c.status)
+            await tx.execute(add_to_tallies(tx.dialect, gone))
             for table in (journal, schema.pauses, schema.run_tags):
                 await tx.execute(table.delete().where(table.c.run_pk.in_(their_runs)))
             for table in (schema.events, schema.participants, runs):
@@ -77,21 +88,15 @@ class Archive(Repository):
         )
 
     async def bodies(self, tx: Transaction, digests: Collection[str]) -> list[str]:
-        queries = [select(snapshots.c.body).where(snapshots.c.hash.in_(some)) for some in _in_parts(digests)]
+        queries = [select(snapshots.c.body).where(snapshots.c.hash.in_(some)) for some in in_parts(digests)]
         return [body for query in queries for (body,) in await tx.fetch(query)]
 
     async def remove_texts(self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str]) -> None:
-        for some in _in_parts(snapshot_hashes):
+        for some in in_parts(snapshot_hashes):
             await tx.execute(snapshots.delete().where(snapshots.c.hash.in_(some)))
-        for some in _in_parts(digests):
+        for some in in_parts(digests):
             await tx.execute(documents.delete().where(documents.c.digest.in_(some)))
 
 
 async def _values(tx: Transaction, query: Select[Any]) -> set[str]:
     return {value for (value,) in await tx.fetch(query) if value}
-
-
-def _in_parts(values: Collection[Any]) -> Iterator[list[Any]]:
-    listed = list(values)
-    for start in range(0, len(listed), _PER_STATEMENT):
-        yield listed[start : start + _PER_STATEMENT]

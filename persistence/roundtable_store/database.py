@@ -1,24 +1,42 @@
 """Opening a database: finding it, checking that it is ours, and bringing it up to date."""
 
 import asyncio
-import json
 import threading
 from os import PathLike, fspath
-from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from sqlalchemy import URL, Connection, event, inspect, make_url, select
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy import URL, Connection, inspect, make_url, select
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from roundtable_store import migrations
-from roundtable_store.dialects import begin_writing, in_turn
-from roundtable_store.errors import StoreError, translate
+from roundtable_store.errors import StoreError, name_of, translate
+from roundtable_store.feed import Feed
 from roundtable_store.schema import REVISION, version
 from roundtable_store.store import Store
 
 # Alembic keeps the migration in progress in module globals.
 _MIGRATING = threading.Lock()
+
+
+class Backend(Protocol):
+    """What differs between databases when one is opened. The modules `sqlite` and `postgres` each provide it."""
+
+    def checked(self, url: URL) -> URL: ...
+
+    def engine(self, url: URL, *, create: bool) -> AsyncEngine: ...
+
+    async def is_tuned(self, db: AsyncConnection) -> bool:
+        """Whether the settings that it keeps for itself are as we need them."""
+        ...
+
+    async def begin_set_up(self, db: AsyncConnection) -> None:
+        """Tune it, and begin a transaction for which other processes that would migrate must wait."""
+        ...
+
+    async def greet(self, store: Store) -> None: ...
+
+    def feed(self, store: Store) -> Feed: ...
 
 
 def database_url(target: str | PathLike[str]) -> URL:
@@ -28,39 +46,33 @@ def database_url(target: str | PathLike[str]) -> URL:
         url = make_url(name) if "://" in name else URL.create("sqlite", database=name)
     except (ArgumentError, ValueError):
         raise StoreError("The database must be a file path or an SQLAlchemy URL.", "invalid_input") from None
-    if url.get_backend_name() != "sqlite":
-        raise StoreError(f"Only SQLite is supported, not {url.get_backend_name()}.", "invalid_input")
-    if not url.database or url.database == ":memory:":
-        raise StoreError("The database must be a file, so that runs outlive the process.", "invalid_input")
-    if url.query:
-        raise StoreError("A SQLite URL takes no options, since Roundtable sets its own.", "invalid_input")
-    try:
-        path = Path(url.database).expanduser().resolve()
-    except (RuntimeError, OSError, ValueError) as error:
-        raise StoreError(f"Cannot use {url.database!r} as the database: {error}", "invalid_input") from None
-    return url.set(drivername="sqlite+aiosqlite", database=str(path))
+    return _backend(url).checked(url)
 
 
 async def open_store(url: URL, *, migrate: bool) -> Store:
-    """Open or create the database. A file that is not ours, or is newer than this code, is left untouched."""
-    _check_file(Path(str(url.database)), create=migrate)
-    engine = _engine(url)
+    """Open or create the database. One that is not ours, or is newer than this code, is left untouched."""
+    backend = _backend(url)
+    engine = backend.engine(url, create=migrate)
     try:
         async with engine.connect() as db:
-            revision = await db.run_sync(_revision)
-            in_wal = (await db.exec_driver_sql("PRAGMA journal_mode")).scalar() == "wal"
+            revision, is_tuned = await db.run_sync(_revision), await backend.is_tuned(db)
         if revision != REVISION and not migrate:
-            message = f"The database {url.database} is not set up for this release. Open it once with migrate=True."
+            message = f"The database {name_of(url)} is not set up for this release. Open it once with migrate=True."
             raise StoreError(message, "unsupported_version")
-        if migrate and (revision != REVISION or not in_wal):
-            await engine.dispose()  # Its connection knows the file as it was.
+        if migrate and (revision != REVISION or not is_tuned):
+            await engine.dispose()  # Its connection knows the database as it was.
             await asyncio.to_thread(_set_up_alone, url)
+        await backend.greet(store := Store(engine))
     except BaseException as error:
         await engine.dispose()
-        if isinstance(error, SQLAlchemyError):
-            raise translate(error, url.database) from error
+        if isinstance(error, Exception) and (ours := translate(error, url)) is not error:
+            raise ours from error
         raise
-    return Store(engine)
+    return store
+
+
+def open_feed(store: Store) -> Feed:
+    return _backend(store.engine.url).feed(store)
 
 
 async def close_store(store: Store) -> None:
@@ -69,47 +81,27 @@ async def close_store(store: Store) -> None:
     await store.engine.dispose()
 
 
-def _check_file(path: Path, *, create: bool) -> None:
+def _backend(url: URL) -> Backend:
+    name = url.get_backend_name()
+    if name == "sqlite":
+        from roundtable_store import sqlite
+
+        return sqlite
+    if name not in ("postgresql", "postgres"):
+        raise StoreError(f"The database must be SQLite or PostgreSQL, not {name}.", "invalid_input")
     try:
-        if path.is_dir():
-            raise StoreError(f"{path} is a folder. Give the database's file, such as {path / 'runs.db'}.")
-        if not path.exists():
-            if not create:
-                raise StoreError(f"There is no database at {path}.", "not_found")
-            path.parent.mkdir(parents=True, exist_ok=True)
-        elif path.stat().st_size == 1:
-            # SQLite takes any file of one byte for an empty database, and would overwrite it.
-            raise StoreError(f"The file {path} is not a Roundtable database. Choose another path.")
-    except OSError as error:
-        advice = "Check that the folder is not read-only, or choose another place"
-        raise StoreError(f"Cannot create the database {path}: {error.strerror}. {advice}.") from error
-
-
-def _engine(url: URL) -> AsyncEngine:
-    engine = create_async_engine(
-        url,
-        json_serializer=json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode,
-        hide_parameters=True,
-        pool_size=8,
-        max_overflow=0,
-        pool_timeout=None,
-    )
-
-    @event.listens_for(engine.sync_engine, "connect")
-    def configure(connection: Any, _: Any) -> None:
-        cursor = connection.cursor()
-        cursor.execute("PRAGMA synchronous=FULL")
-        cursor.execute("PRAGMA foreign_keys=ON")
-        cursor.close()
-
-    return engine
+        from roundtable_store import postgres
+    except ImportError:
+        raise StoreError("PostgreSQL needs asyncpg.", "missing_extra") from None
+    return postgres
 
 
 def _revision(db: Connection) -> str | None:
-    """The stored format, or None for an empty database."""
-    tables, name = inspect(db).get_table_names(), db.engine.url.database
+    """The stored format, or None if Roundtable has not been here."""
+    tables, name = inspect(db).get_table_names(), name_of(db.engine.url)
     if version.name not in tables:
-        if tables:
+        # A server's database may be shared with the application. A file with other tables is likely the wrong file.
+        if tables and db.dialect.name == "sqlite":
             raise StoreError(f"{name} is not a Roundtable database: it holds other tables. Choose another path.")
         return None
     revision: str | None = db.scalar(select(version.c.version_num))
@@ -125,14 +117,12 @@ def _set_up_alone(url: URL) -> None:
 
 
 async def _set_up(url: URL) -> None:
-    engine = _engine(url)
+    backend = _backend(url)
+    engine = backend.engine(url, create=True)
     try:
         async with engine.connect() as db:
-            # Large pages waste less room around replies. The size can only be set before WAL.
-            await in_turn(db, "PRAGMA page_size=16384")
-            await in_turn(db, "PRAGMA journal_mode=WAL")
-            # Under the write lock, processes that start together migrate in turn, and the later find no work.
-            await begin_writing(db)
+            # Processes that start together migrate in turn, and the later find no work.
+            await backend.begin_set_up(db)
             await db.run_sync(migrations.upgrade)
             await db.commit()
     finally:

@@ -7,11 +7,9 @@ from typing import Any
 from sqlalchemy import Insert, select
 
 from roundtable_store.dialects import upsert
-from roundtable_store.repository import Repository
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import documents
 from roundtable_store.transaction import Transaction
-
-_DIGESTS_PER_QUERY = 5000
 
 
 @cache
@@ -31,8 +29,5 @@ class Documents(Repository):
         return row.text, row.layout
 
     async def stored(self, digests: Collection[str]) -> set[str]:
-        wanted, found = list(digests), set[str]()
-        for start in range(0, len(wanted), _DIGESTS_PER_QUERY):
-            among = documents.c.digest.in_(wanted[start : start + _DIGESTS_PER_QUERY])
-            found.update(row.digest for row in await self._read(select(documents.c.digest).where(among)))
-        return found
+        queries = [select(documents.c.digest).where(documents.c.digest.in_(some)) for some in in_parts(digests)]
+        return {row.digest for query in queries for row in await self._read(query)}

@@ -1,5 +1,6 @@
 """What the store raises in place of its drivers' errors."""
 
+from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 
@@ -26,7 +27,15 @@ _ADVICE = {
     "SQLITE_NOTADB": "the file is not a Roundtable database. Choose another path",
     "SQLITE_CORRUPT": "the file is damaged. Restore it from a backup",
     "SQLITE_BUSY": "another program has kept it locked. Close that program, then resume",
+    "53100": "the server's disk is full. Free some space, then resume",
+    "55P03": "another connection has kept a row locked. End that connection, then resume",
+    "3D000": "the server has no such database. Create it first, as with createdb",
 }
+
+# PostgreSQL's codes for a server that is stopping, starting, full, no longer the primary, or that hung up on us.
+_AWAY = ("08", "57P01", "57P02", "57P03", "57P05", "53300", "25006", "25P03")
+# A duplicate key, a serialization failure and a deadlock.
+_RACES = ("23505", "40001", "40P01")
 
 
 def sqlite_code(error: BaseException) -> str:
@@ -35,11 +44,41 @@ def sqlite_code(error: BaseException) -> str:
     return "_".join(name.split("_")[:2])
 
 
-def translate(error: Exception, database: str | None) -> Exception:
-    if not isinstance(error, SQLAlchemyError):
+def is_from_database(error: BaseException) -> bool:
+    # While it connects, asyncpg raises its own errors, and those of the socket.
+    return isinstance(error, SQLAlchemyError | OSError) or type(error).__module__.startswith("asyncpg")
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the connection is gone, and a new one may do."""
+    lost = isinstance(error, OSError) or getattr(error, "connection_invalidated", False)
+    return lost or _sqlstate(error).startswith(_AWAY)
+
+
+def is_race(error: BaseException) -> bool:
+    """Whether another transaction got there first, so that a second try would see what that one did."""
+    return _sqlstate(error) in _RACES
+
+
+def name_of(url: URL) -> str:
+    """The database in a message, with no password."""
+    if url.get_backend_name() == "sqlite":
+        return str(url.database)
+    return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+
+
+def translate(error: Exception, url: URL) -> Exception:
+    if not is_from_database(error):
         return error
-    # SQLAlchemy's own message would repeat the statement's parameters, which are users' text.
-    cause = _ADVICE.get(sqlite_code(error)) or str(getattr(error, "orig", None) or error)
-    translated = StoreError(f"Cannot use the database {database}: {cause}.")
+    # SQLAlchemy's own message would repeat the statement's parameters, which are users' text. So would a DETAIL.
+    said = str(getattr(error, "orig", None) or error).partition("\nDETAIL")[0].rstrip(".") or type(error).__name__
+    if is_outage(error):
+        said = f"the server cannot be reached ({said}). Check that it is up"
+    cause = _ADVICE.get(sqlite_code(error) or _sqlstate(error), said)
+    translated = StoreError(f"Cannot use the database {name_of(url)}: {cause}.")
     translated.__cause__ = error
     return translated
+
+
+def _sqlstate(error: BaseException) -> str:
+    return getattr(getattr(error, "orig", None) or error, "sqlstate", None) or ""

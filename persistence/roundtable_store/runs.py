@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select
 
-from roundtable_store.ids import starts_with
+from roundtable_store.ids import short_hash, starts_with
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
-from roundtable_store.repository import Repository
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, journal, run_tags, runs
 from roundtable_store.transaction import HEAD, RunHead, Transaction, head_values
 
@@ -63,28 +63,28 @@ class RunFilter:
         ]
 
 
-_IDS_PER_QUERY = 5000
 _INSERT = runs.insert()
 _TAG = run_tags.insert()
-_SELECT = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin(
+RUN_ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin(
     journal, (journal.c.run_pk == runs.c.pk) & (journal.c.key == runs.c.answer_key)
 )
-_BY_PK = _SELECT.where(runs.c.pk == bindparam("pk"))
-_BY_REQUEST = _SELECT.where(*(runs.c[name] == bindparam(name) for name in ("request_id", "user_id", "tenant_id")))
+_BY_PK = RUN_ROWS.where(runs.c.pk == bindparam("pk"))
+_BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in ("request_id", "user_id", "tenant_id")))
 
 
 class Runs(Repository):
     def add(self, tx: Transaction, run: RunHead, launch: Launch) -> None:
-        tx.queue(_INSERT, dict(zip(HEAD, head_values(run), strict=True), **launch._asdict()))
+        hashes = {"lane": lane_of(launch), "setup": setup_of(launch)}
+        tx.queue(_INSERT, dict(zip(HEAD, head_values(run), strict=True), **launch._asdict(), **hashes))
         for tag in _tags(launch.metadata):
             tx.queue(_TAG, {"tag": tag, "run_pk": run.pk})
-        tx.track(run)
+        tx.track_new(run)
 
     async def by_request(self, tx: Transaction, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
         if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
             await tx.flush()
         rows = await tx.peek(_BY_REQUEST, {"request_id": request_id, "user_id": user_id, "tenant_id": tenant_id})
-        return _run_row(rows[0]) if rows else None
+        return run_row(rows[0]) if rows else None
 
     async def activity(self, tx: Transaction, session_pk: int) -> SessionActivity:
         active = runs.c.status.in_(ACTIVE)
@@ -97,22 +97,31 @@ class Runs(Repository):
 
     async def get(self, pk: int) -> RunRow:
         (row,) = await self._read(_BY_PK, {"pk": pk})
-        return _run_row(row)
+        return run_row(row)
+
+    async def by_id(self, run_id: str) -> RunRow | None:
+        return next((run_row(row) for row in await self._read(RUN_ROWS.where(runs.c.id == run_id))), None)
 
     async def with_prefix(self, prefix: str) -> list[RunRow]:
-        query = _SELECT.where(starts_with(runs.c.id, prefix)).order_by(runs.c.id).limit(2)
-        return [_run_row(row) for row in await self._read(query)]
+        query = RUN_ROWS.where(starts_with(runs.c.id, prefix)).order_by(runs.c.id).limit(2)
+        return [run_row(row) for row in await self._read(query)]
 
     async def batches_of(self, ids: Sequence[str]) -> dict[str, str | None]:
         """The batch of each of these runs that exists."""
-        found: dict[str, str | None] = {}
-        for start in range(0, len(ids), _IDS_PER_QUERY):
-            some = ids[start : start + _IDS_PER_QUERY]
-            found.update(await self._read(select(runs.c.id, runs.c.batch).where(runs.c.id.in_(some))))
-        return found
+        query = select(runs.c.id, runs.c.batch)
+        return {
+            id_: batch for some in in_parts(ids) for id_, batch in await self._read(query.where(runs.c.id.in_(some)))
+        }
 
     async def heads(self, pks: Collection[int]) -> list[RunHead]:
         return [RunHead(*row) for row in await self._read(select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)))]
+
+    async def progress(self, session_pks: Sequence[int]) -> list[tuple[int, int, str | None]]:
+        """Each session with the number of its last event, and the status of its active run if it has one."""
+        active = func.max(case((runs.c.status.in_(ACTIVE), runs.c.status)))
+        query = select(runs.c.session_pk, func.max(runs.c.last_seq), active).group_by(runs.c.session_pk)
+        parts = [query.where(runs.c.session_pk.in_(some)) for some in in_parts(session_pks)]
+        return [tuple(row) for part in parts for row in await self._read(part)]
 
     async def checkpoint(self, pk: int) -> str | None:
         (row,) = await self._read(select(runs.c.checkpoint).where(runs.c.pk == pk))
@@ -121,15 +130,28 @@ class Runs(Repository):
     async def newest(
         self, where: RunFilter, *, statuses: Sequence[str] | None = None, before_pk: int | None = None, limit: int
     ) -> list[RunRow]:
-        query = _SELECT.where(*where.conditions()).order_by(runs.c.pk.desc()).limit(limit)
+        query = RUN_ROWS.where(*where.conditions()).order_by(runs.c.pk.desc()).limit(limit)
         if statuses is not None:
             query = query.where(runs.c.status.in_(statuses))
         if before_pk is not None:
             query = query.where(runs.c.pk < before_pk)
-        return [_run_row(row) for row in await self._read(query)]
+        return [run_row(row) for row in await self._read(query)]
 
 
-def _run_row(row: Any) -> RunRow:
+def lane_of(launch: Launch) -> int:
+    return short_hash([launch.tenant_id, launch.user_id])
+
+
+def setup_of(launch: Launch) -> int:
+    """Equal for runs that ask the same of a worker: its models, tools, prices and folders."""
+    options = launch.options
+    given = [bool(options.get(name)) for name in ("sources", "expected_files", "max_cost_usd")]
+    return short_hash(
+        [launch.snapshot, launch.model, launch.batch, options.get("workspace"), options.get("kind"), given]
+    )
+
+
+def run_row(row: Any) -> RunRow:
     launch, answer = len(HEAD), len(HEAD) + len(Launch._fields)
     return RunRow(RunHead(*row[:launch]), Launch(*row[launch:answer]), joined_entry(row[answer:]))
 

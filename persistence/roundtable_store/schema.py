@@ -32,6 +32,8 @@ ACTIVE = ("queued", "running", "waiting_input")
 # Only INTEGER makes a primary key SQLite's row id, and there it has 64 bits.
 Pk = BigInteger().with_variant(Integer(), "sqlite")
 Json = JSON(none_as_null=True)
+# Ids are found by prefix, which needs them sorted by byte.
+Id = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class Base(DeclarativeBase):
@@ -75,7 +77,7 @@ sessions = Table(
     "rt_sessions",
     Base.metadata,
     Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Text, unique=True),
+    _required("id", Id, unique=True),
     _required("user_id", Text),
     _required("tenant_id", Text),
     _required("mode", Text),
@@ -110,19 +112,28 @@ batches = Table(
     _required("updated_at", Double),
 )
 
-_is_active = text("status IN ('queued', 'running', 'waiting_input')")
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+# A query uses a partial index only if it spells the condition out, with no bound value.
+IS_QUEUED = "status = 'queued'"
 
 runs = Table(
     "rt_runs",
     Base.metadata,
     Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Text, unique=True),
+    _required("id", Id, unique=True),
     _belongs_to("session_pk", "rt_sessions"),
     _required("status", Text),
     _required("stage", Text),
     _required("round", Integer),
     _required("version", Integer),
     _required("attempts", Integer),
+    _required("setbacks", Integer),
+    Column("retry_at", Double),
+    Column("signal_at", Double),
     _required("token", Integer),
     Column("owner", Text),
     Column("heartbeat_at", Double),
@@ -142,6 +153,9 @@ runs = Table(
     Column("answer_key", Text),
     Column("result", Json),
     # Every commit reads the columns above. SQLite reads a row from its start, so the long ones come last.
+    # Hashes: of its user, for taking turns, and of what a worker needs to run it.
+    _required("lane", BigInteger),
+    _required("setup", BigInteger),
     _required("session_id", Text),
     _required("user_id", Text),
     _required("tenant_id", Text),
@@ -161,7 +175,31 @@ runs = Table(
     Index("ix_rt_runs_status", "status", "pk"),
     Index("ix_rt_runs_batch", "batch", "pk"),
     Index("ix_rt_runs_user", "user_id", "pk"),
-    Index("uq_rt_runs_active", "session_pk", unique=True, sqlite_where=_is_active, postgresql_where=_is_active),
+    _partial("uq_rt_runs_active", "session_pk", where=f"status IN {ACTIVE}", unique=True),
+    _partial("ix_rt_runs_queue", "lane", "pk", where=IS_QUEUED),
+    _partial("ix_rt_runs_signal", "signal_at", where="signal_at IS NOT NULL"),
+)
+
+# How many runs have ended, so that nobody has to count them. Writers keep to their own shard, and rarely meet.
+tallies = Table(
+    "rt_tallies",
+    Base.metadata,
+    Column("tenant_id", Text, primary_key=True),
+    Column("status", Text, primary_key=True),
+    Column("shard", Integer, primary_key=True, autoincrement=False),
+    _required("runs", BigInteger),
+    sqlite_with_rowid=False,
+)
+tallies.add_is_dependent_on(runs)
+
+# On PostgreSQL, each writer's last commit. It tells whether a commit whose reply was lost took place.
+writers = Table(
+    "rt_writers",
+    Base.metadata,
+    Column("id", Text, primary_key=True),
+    _required("commits", BigInteger),
+    _required("seen_at", Double),
+    sqlite_with_rowid=False,
 )
 
 # A hash of each metadata key with its value, so that filters use an index and no key reaches SQL.
@@ -190,7 +228,7 @@ pauses = Table(
     "rt_pauses",
     Base.metadata,
     Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Text, unique=True),
+    _required("id", Id, unique=True),
     _belongs_to("run_pk", "rt_runs"),
     _required("key", Text),
     _required("kind", Text),
@@ -206,6 +244,7 @@ pauses = Table(
     Column("receipt", Json),
     Index("ix_rt_pauses_run", "run_pk"),
     Index("ix_rt_pauses_status", "status", "pk"),
+    Index("ix_rt_pauses_deadline", "status", "expires_at"),
 )
 
 events = Table(

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, cast
 
 from sqlalchemy import select
 
+from roundtable_store.dialects import locking
 from roundtable_store.errors import StoreError
 from roundtable_store.ids import new_id, new_pk, starts_with
 from roundtable_store.repository import Repository
@@ -49,9 +50,18 @@ class Sessions(Repository):
         return await self._writer.write(create)
 
     def add(self, tx: Transaction, fields: Mapping[str, Any]) -> SessionRow:
-        row = {**_DEFAULTS, "id": new_id(), **fields, "pk": new_pk(), "created_at": tx.now}
+        row = {**_DEFAULTS, "id": new_id(), **fields, "pk": new_pk(tx.now), "created_at": tx.now}
         tx.queue(_INSERT, row)
         return cast(SessionRow, row)
+
+    async def lock(self, tx: Transaction, pk: int) -> None:
+        """Make other transactions that would admit a run to the session wait until this one ends."""
+        if tx.dialect != "sqlite":  # There, one transaction writes at a time.
+            await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.pk == pk)))
+
+    async def by_id(self, session_id: str) -> SessionRow | None:
+        rows = await self._read(select(sessions).where(sessions.c.id == session_id))
+        return cast(SessionRow, rows[0]._asdict()) if rows else None
 
     async def with_prefix(self, prefix: str) -> list[SessionRow]:
         query = select(sessions).where(starts_with(sessions.c.id, prefix)).order_by(sessions.c.id).limit(2)
@@ -60,7 +70,7 @@ class Sessions(Repository):
 
 async def lock_session(tx: Transaction, session_id: str) -> int:
     """The session's `pk`. Other transactions that want it wait until this one ends."""
-    rows = await tx.fetch(select(sessions.c.pk).where(sessions.c.id == session_id).with_for_update())
+    rows = await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.id == session_id)))
     if not rows:
         raise StoreError(f"There is no session {session_id!r}.", "not_found")
     return int(rows[0].pk)

@@ -4,12 +4,14 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
 from roundtable_store.archive import Archive
 from roundtable_store.batches import Batches
+from roundtable_store.clock import Clock
 from roundtable_store.documents import Documents
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
 from roundtable_store.participants import Participants
 from roundtable_store.pauses import Pauses
+from roundtable_store.queue import Queue
 from roundtable_store.reader import Reader
 from roundtable_store.runs import Runs
 from roundtable_store.sessions import Sessions
@@ -22,8 +24,9 @@ class Store:
 
     def __init__(self, engine: AsyncEngine) -> None:
         self.engine = engine
+        self.clock = Clock()
         self.reader = Reader(engine)
-        self.writer = Writer(engine)
+        self.writer = Writer(engine, self.clock)
         self.sessions = Sessions(self.reader, self.writer)
         self.participants = Participants(self.reader, self.writer)
         self.snapshots = Snapshots(self.reader, self.writer)
@@ -31,6 +34,7 @@ class Store:
         self.batches = Batches(self.reader, self.writer)
         self.archive = Archive(self.reader, self.writer)
         self.runs = Runs(self.reader, self.writer)
+        self.queue = Queue(self.reader, self.writer)
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)
         self.events = Events(self.reader, self.writer)

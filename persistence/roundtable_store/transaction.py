@@ -1,6 +1,5 @@
 """One commit that many writes share."""
 
-import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,8 +11,10 @@ from typing import Any
 from sqlalchemy import Executable, Select, bindparam, func, select
 from sqlalchemy.sql.dml import UpdateBase
 
+from roundtable_store.dialects import locking
 from roundtable_store.pipe import Pipe
-from roundtable_store.schema import Base, batches, runs
+from roundtable_store.schema import ACTIVE, Base, batches, runs
+from roundtable_store.tallies import tally_of_run
 
 
 @dataclass(slots=True)
@@ -28,6 +29,11 @@ class RunHead:
     round: int = 0
     version: int = 1
     attempts: int = 0
+    # Attempts in a row that came to nothing, and when the next may begin.
+    setbacks: int = 0
+    retry_at: float | None = None
+    # When Temporal should next hear of the run. None unless it has a workflow there.
+    signal_at: float | None = None
     token: int = 0
     owner: str | None = None
     heartbeat_at: float | None = None
@@ -68,13 +74,14 @@ HEAD = tuple(field.name for field in fields(RunHead))
 head_values = attrgetter(*HEAD)
 
 _CHANGING = HEAD[3:]
+_STATUS = _CHANGING.index("status")
 _changing_values = attrgetter(*_CHANGING)
 _SAVE = (
     runs.update()
     .where(runs.c.pk == bindparam("run_pk"))
     .values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
 )
-_LOAD_BATCH = select(*batches.c[BATCH]).where(batches.c.name == bindparam("batch")).with_for_update()
+_LOAD_BATCH = locking(select(*batches.c[BATCH]).where(batches.c.name == bindparam("batch")))
 _SAVE_BATCH = batches.update().where(batches.c.name == bindparam("batch"))
 _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_tables)}
 
@@ -82,7 +89,7 @@ _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_
 @cache
 def _load(size: int) -> Select[Any]:
     pks = [bindparam(str(place), type_=runs.c.pk.type) for place in range(size)]
-    return select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)).order_by(runs.c.pk).with_for_update()
+    return locking(select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)).order_by(runs.c.pk))
 
 
 class Transaction:
@@ -91,8 +98,8 @@ class Transaction:
     Each write sees what the earlier ones left: heads are shared objects, and a query sends the queue first.
     """
 
-    def __init__(self, pipe: Pipe) -> None:
-        self.now = time.time()
+    def __init__(self, pipe: Pipe, now: float, shard: int) -> None:
+        self.now, self.shard = now, shard
         self.dialect = pipe.db.dialect.name
         self.heads: dict[int, RunHead] = {}
         self.changed: set[int] = set()
@@ -126,9 +133,22 @@ class Transaction:
         """Run a query that is a constant. It is blind to what is still queued, so the queue can go on growing."""
         return await self._pipe.query(query, parameters)
 
-    def track(self, run: RunHead) -> None:
-        self.heads[run.pk] = run
-        self._stored[run.pk] = _changing_values(run)
+    def track(self, run: RunHead) -> RunHead:
+        """Take in a head that was read under a lock. Returns the one that this transaction's writes share."""
+        if run.pk not in self.heads:
+            self.heads[run.pk] = run
+            self._stored[run.pk] = _changing_values(run)
+        return self.heads[run.pk]
+
+    def track_new(self, run: RunHead) -> None:
+        self.track(run)
+        self.changed.add(run.pk)
+        self._tally(run.pk, run.status, 1)
+
+    def _tally(self, run_pk: int, status: str, change: int) -> None:
+        if status not in ACTIVE:
+            row = {"run_pk": run_pk, "ended_as": status, "in_shard": self.shard, "change": change}
+            self._queued[tally_of_run(self.dialect)].append(row)
 
     def queue(self, statement: UpdateBase, row: Mapping[str, Any]) -> None:
         """Add a row for a statement that is a constant, so that other writes can add theirs."""
@@ -157,6 +177,9 @@ class Transaction:
         for pk, run in self.heads.items():
             values, checkpoint = _changing_values(run), self._checkpoints.pop(pk, None)
             if values != self._stored[pk] or checkpoint is not None:
+                if run.status != (was := self._stored[pk][_STATUS]):
+                    self._tally(pk, was, -1)
+                    self._tally(pk, run.status, 1)
                 self._stored[pk] = values
                 self.changed.add(pk)
                 row = dict(zip(_CHANGING, values, strict=True), run_pk=pk, new_checkpoint=checkpoint)

@@ -1,22 +1,29 @@
 """Group commit: the writes of every run in a process share transactions, so one fsync serves many."""
 
 import asyncio
+import random
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from roundtable_store.errors import LeaseLostError, StoreError, translate
+from roundtable_store import commit_log
+from roundtable_store.clock import Clock
+from roundtable_store.dialects import Patience
+from roundtable_store.errors import LeaseLostError, StoreError, is_from_database, is_outage, is_race, translate
+from roundtable_store.ids import new_id
 from roundtable_store.pipe import Compiled, Pipe
 from roundtable_store.transaction import RunHead, Transaction, head_values
 
 T = TypeVar("T")
 RunChange = Callable[[Transaction, RunHead], Awaitable[T]]
+Outcomes = list[tuple[Any, Exception | None]]
 
 MAX_SHARED_WRITES = 4096
+_SHARDS = 32
+_TRIES_IN_A_RACE = 5
 
 
 @dataclass(slots=True, eq=False)
@@ -53,9 +60,11 @@ class Writer:
     be run a second time. Once queued it belongs to the writer: cancelling its caller does not withdraw it.
     """
 
-    def __init__(self, engine: AsyncEngine) -> None:
-        self.on_commit: Callable[[Iterable[RunHead]], None] = lambda runs: None
-        self._engine = engine
+    def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
+        # Each is told of the runs that a commit changed.
+        self.listeners: list[Callable[[Sequence[RunHead]], None]] = []
+        self._engine, self._clock = engine, clock
+        self._id, self._shard, self._commits = new_id(), random.randrange(_SHARDS), 0
         self._compiled: dict[Any, Compiled] = {}
         self._queue: deque[_Write] = deque()
         self._task: asyncio.Task[None] | None = None
@@ -96,32 +105,69 @@ class Writer:
             count = min(len(self._queue), MAX_SHARED_WRITES)
             await self._commit([self._queue.popleft() for _ in range(count)])
 
-    async def _commit(self, writes: list[_Write]) -> None:
-        begun = False
+    async def _commit(self, writes: list[_Write], tries: int = _TRIES_IN_A_RACE) -> None:
         try:
-            async with self._engine.connect() as db:
-                pipe = await Pipe.begin(db, self._compiled)
-                begun = True
-                tx, outcomes = await _apply_all(pipe, writes)
-                await db.commit()
-        except Exception as error:
-            if begun and len(writes) > 1:
+            tx, outcomes = await self._transact(writes)
+        except _RejectedError as rejection:
+            if len(writes) > 1:
                 # One of them is bad. Alone, it fails without its neighbours.
                 for write in writes:
                     await self._commit([write])
+            elif tries > 1 and is_race(rejection.error):
+                await self._commit(writes, tries - 1)
             else:
-                for write in writes:
-                    write.fail(translate(error, self._engine.url.database))
+                writes[0].fail(translate(rejection.error, self._engine.url))
             return
-        self.on_commit(tx.heads[pk] for pk in tx.changed)
+        except Exception as error:
+            for write in writes:
+                write.fail(translate(error, self._engine.url))
+            return
+        if changed := [tx.heads[pk] for pk in tx.changed]:
+            for listener in self.listeners:
+                listener(changed)
         for write, (value, refusal) in zip(writes, outcomes, strict=True):
             write.fail(refusal) if refusal else write.succeed(value)
 
+    async def _transact(self, writes: list[_Write]) -> tuple[Transaction, Outcomes]:
+        """Commit them exactly once, however often the connection breaks."""
+        self._commits += 1
+        patience, tried = Patience(), None
+        while True:
+            begun = False
+            try:
+                async with self._engine.connect() as db:
+                    pipe = await Pipe.begin(db, self._compiled)
+                    if not await self._is_new(db):
+                        assert tried
+                        return tried
+                    begun, tx = True, Transaction(pipe, self._clock.now(), self._shard)
+                    tried = tx, await _apply_all(tx, writes)
+                    await db.commit()
+                    return tried
+            except Exception as error:
+                if not await patience.outlasts(error):
+                    if begun and not is_outage(error):
+                        raise _RejectedError(error) from None
+                    raise
 
-async def _apply_all(pipe: Pipe, writes: list[_Write]) -> tuple[Transaction, list[tuple[Any, Exception | None]]]:
-    tx = Transaction(pipe)
+    async def _is_new(self, db: AsyncConnection) -> bool:
+        if db.dialect.name == "sqlite":
+            return True
+        if (now := await commit_log.enter(db, self._id, self._commits)) is not None:
+            self._clock.set(now)
+        return now is not None
+
+
+class _RejectedError(Exception):
+    """The transaction began, and something in it failed."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+async def _apply_all(tx: Transaction, writes: list[_Write]) -> Outcomes:
     await tx.load({write.run_pk for write in writes if write.run_pk is not None})
-    outcomes: list[tuple[Any, Exception | None]] = []
+    outcomes: Outcomes = []
     refused: dict[Lease, Exception] = {}
     for write in writes:
         run = None if write.run_pk is None else tx.heads.get(write.run_pk)
@@ -133,13 +179,13 @@ async def _apply_all(pipe: Pipe, writes: list[_Write]) -> tuple[Transaction, lis
                 raise StoreError("The run no longer exists.", "not_found")
             outcomes.append((await (write.change(tx, run) if run else write.change(tx)), None))
         except Exception as error:
-            if isinstance(error, SQLAlchemyError) or before != (tx.changes, run and head_values(run)):
+            if is_from_database(error) or before != (tx.changes, run and head_values(run)):
                 raise
             outcomes.append((None, error))
             if write.lease:
                 refused[write.lease] = error
     await tx.flush()
-    return tx, outcomes
+    return outcomes
 
 
 def _check_fence(lease: Lease, run: RunHead | None, refused: dict[Lease, Exception]) -> None:

@@ -65,7 +65,7 @@ class Plan:
         )
 
 
-async def make_plan(services: Services, request: BatchRequest) -> Plan:
+async def make_plan(services: Services, request: BatchRequest, *, drives: bool) -> Plan:
     name, table = request.batch_name, table_of(request.table)
     model = default_model(table, inputs.name("model", request.model))
     account = await batches.account_of(services, name) or Account(Amount(), None, None, {})
@@ -81,9 +81,10 @@ async def make_plan(services: Services, request: BatchRequest) -> Plan:
 
     reader, data = reader_for(sheet), data_columns(table.output_schema, sheet.columns)
     snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
-    ready = cast(services, snapshot, model, Options())
     if account.max_cost_usd is not None:
-        ready.require_prices()
+        cast(services, snapshot, model, Options()).require_prices()
+    elif drives:  # Otherwise it is the workers that need the models.
+        cast(services, snapshot, model, Options())
     output = Output(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
     if earlier := await asyncio.to_thread(output.read):
         await _check_runs_are_here(services, name, earlier, output.path)

@@ -27,9 +27,7 @@ _SHARE = 0.03
 
 
 async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
-    if not (driver.drives or request.dry_run):
-        raise InvalidInputError("A Roundtable with drive=False cannot run a batch.")
-    plan = await make_plan(driver.services, request)
+    plan = await make_plan(driver.services, request, drives=driver.drives)
     jobs = [(slot, job) for slot in plan.in_reach if (job := job_for(plan, slot))]
     change = plan.undecided_change()
     if request.dry_run:

@@ -167,6 +167,7 @@ class Run(BaseModel):
     round: int
     version: int
     attempts: int
+    retry_at: datetime | None
     blocked_reason: str | None
     pauses: list[Pause]
     result: Result | None

@@ -15,6 +15,7 @@ from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.prose import without_thinking
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
 from roundtable.models.roster import Endpoint
+from roundtable.models.traffic import Traffic
 from roundtable.models.usage import estimate_prompt, usage_of
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -63,12 +64,17 @@ class Caller:
     """Makes one turn's calls. Each model of the chain has `seconds` for them, and only time inside it counts."""
 
     def __init__(
-        self, chain: Sequence[Endpoint], seconds: float, audience: Audience, purse: Purse | None = None
+        self,
+        chain: Sequence[Endpoint],
+        seconds: float,
+        audience: Audience,
+        purse: Purse | None = None,
+        traffic: Traffic | None = None,
     ) -> None:
         self._chain = chain
         self._seconds = seconds
         self._seconds_left = {endpoint.name: seconds for endpoint in chain}
-        self._audience, self._purse = audience, purse
+        self._audience, self._purse, self._traffic = audience, purse, traffic or Traffic()
 
     async def call(self, requests: Requests) -> Answered:
         """Raises `ModelError` once every model in the chain has failed."""
@@ -77,12 +83,14 @@ class Caller:
             try:
                 request, reply, notes = await self._fitting(endpoint, requests())
             except ModelError as error:
-                failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code))
+                passing = error.retryable or error.code == "timeout"
+                failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing))
                 continue
             if failures:
                 notes += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
             return Answered(request, reply, endpoint.name, usage_of(request, reply, endpoint), notes)
-        raise ModelError(" Then ".join(error.message for error in failures), code=failures[0].code)
+        message = " Then ".join(error.message for error in failures)
+        raise ModelError(message, code=failures[0].code, retryable=any(error.retryable for error in failures))
 
     async def _fitting(
         self, endpoint: Endpoint, requests: Iterator[ModelRequest]
@@ -123,7 +131,7 @@ class Caller:
             show = self._audience.loading
             with _model_errors(endpoint):
                 await prepare(lambda step, done=None, total=None: show(endpoint.name, step, done, total))
-        async with endpoint.limiter.slot(concurrency, config.requests_per_minute):
+        async with endpoint.limiter.slot(concurrency, config.requests_per_minute), self._traffic:
             on_text = self._audience.listen()
             if on_text or config.settings:
                 request = replace(request, settings=config.settings, on_text=on_text)
@@ -173,7 +181,8 @@ def _model_errors(endpoint: Endpoint) -> Iterator[None]:
         raise ModelError(error.message, code=error.code) from error
     except Exception as error:
         logger.debug("%s raised", endpoint.name, exc_info=True)
-        raise ModelError(excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)) from error
+        message = excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)
+        raise ModelError(message, retryable=isinstance(error, ConnectionError | TimeoutError)) from error
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

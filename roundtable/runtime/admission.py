@@ -14,7 +14,7 @@ from roundtable.runtime.orders import Options, Order, content_hash, options_of, 
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
-from roundtable.runtime.transitions import requeue
+from roundtable.runtime.transitions import move, requeue
 from roundtable.tools.toolbox import Needs, tool_names
 from roundtable.workflow.state import MANAGER_DISPATCH
 from roundtable_store import ParticipantRow, SessionRow, Store
@@ -62,11 +62,16 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
 
 
 async def readmit(store: Store, run_pk: int) -> None:
-    """Queue a failed run again. Its session may have moved on, so it passes the same check as a new one."""
+    """Queue a failed run again. Its session may have moved on, so it passes the same check as a new one.
+
+    A run that is waiting for its next attempt waits no longer.
+    """
 
     async def change(tx: Transaction, run: RunHead) -> None:
         if run.status == "cancelled":
             raise ConflictError("This run was cancelled. Start a new one.", code="run_not_resumable")
+        if run.retry_at is not None:
+            move(tx, run, "queued")
         if run.status == "failed":
             run.last_seq = await enter_session(store, tx, run.session_pk)
             run.error, run.worked_seconds = None, 0.0
@@ -86,7 +91,7 @@ async def store_run(
         last_seq = await enter_session(store, tx, session["pk"])
     else:
         last_seq, session = 0, store.sessions.add(tx, session_fields(launch, table))
-    run = RunHead(new_pk(), new_id(), session["pk"], "queued", MANAGER_DISPATCH, last_seq=last_seq)
+    run = RunHead(new_pk(tx.now), new_id(), session["pk"], "queued", MANAGER_DISPATCH, last_seq=last_seq)
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
     store.snapshots.add(tx, snapshot.digest, snapshot.body)
     store.participants.add(tx, run.session_pk, _participants(table, launch.model, needs))
@@ -110,6 +115,7 @@ async def _same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow
 
 async def enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
     """The session's last event number, if the session is free."""
+    await store.sessions.lock(tx, session_pk)
     last_seq, active, status = await store.runs.activity(tx, session_pk)
     if status == "waiting_input":
         message = f"The session's run {active} is waiting for an answer. Answer it or cancel it first."

@@ -59,7 +59,8 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
         # The step may have stopped halfway, so a resume starts from the state before it.
         state = _state(work, cast)
         state.try_again(failure.keys)
-        ending = lambda tx, run: fail(store, tx, run, failure.code, failure.message)  # noqa: E731
+        give_up = services.retries.after_failure if services.retries and failure.passing else fail
+        ending = lambda tx, run: give_up(store, tx, run, failure.code, failure.message)  # noqa: E731
     head = await store.writer.write_owned(claim.lease, _saving(work, state, checkpoint_of(state), voice, ending))
     return RunRow(head, claim.row.launch, work.record.journal.get(head.answer_key or ""))
 
@@ -88,6 +89,7 @@ def opening_state(work: Work, cast: Cast) -> RoundtableState:
         cast.place,
         row.launch.task,
         force_panel=options.force_panel,
+        follows_direct=record.history.direct_run_id,
         kind=options.kind,
         has_code_program=cast.place.table.code is not None,
         has_material=bool(options.sources or options.workspace),
@@ -113,6 +115,7 @@ def _saving(
         for output in outputs:
             work.services.store.events.add(tx, run, output["type"], output["data"], agent_id=output.get("agent_id"))
         if ending is None:
+            run.setbacks = 0
             return None
         ending(tx, run)
         return replace(run)

@@ -2,40 +2,30 @@
 
 import asyncio
 import logging
-import os
-import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.runtime import ownership
 from roundtable.runtime.admission import readmit
 from roundtable.runtime.advance import advance
-from roundtable.runtime.casting import Cast, cast
-from roundtable.runtime.checkpoints import restore
-from roundtable.runtime.orders import Options
-from roundtable.runtime.ownership import Claim
+from roundtable.runtime.keeper import Keeper
 from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.preparing import prepare
 from roundtable.runtime.queries import view
 from roundtable.runtime.services import Services
+from roundtable.runtime.shift import Shift, Terms
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import RunHead
 
+# How soon a waiter that could take over notices a dead owner. Commits wake it sooner.
 POLL_SECONDS = 0.1
-# How soon a cancel from another process stops the calls in flight.
-CHECK_SECONDS = 0.5
+_WATCH_SECONDS = 2.0
 
 logger = logging.getLogger("roundtable")
-
-
-@dataclass(slots=True)
-class _Drive:
-    task: asyncio.Task[RunRow | None]
-    claim: Claim | None = None
 
 
 class Driver:
@@ -46,10 +36,12 @@ class Driver:
         self.drives = drives
         self.loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(max_concurrent_runs)
-        self._active: dict[int, _Drive] = {}
-        self._keeper: asyncio.Task[None] | None = None
+        self._active: dict[int, asyncio.Task[RunRow | None]] = {}
+        # Each worker's search for runs, with the task that ends its shift afterwards.
+        self._shifts: dict[asyncio.Future[None], asyncio.Task[None]] = {}
+        self._keeper = Keeper(services.store)
         self._closed = False
-        services.store.writer.on_commit = self._notice
+        services.store.writer.listeners.append(self._stop_if_cancelled)
 
     async def settle(self, row: RunRow) -> Run:
         """The run, once it waits or ends."""
@@ -79,48 +71,61 @@ class Driver:
         await expire_overdue(store)
         row = await store.runs.get(row.head.pk)
         if row.head.status == "failed" and self.drives:
-            await self._prepare(row)
+            await prepare(self.services, row)
         await readmit(store, row.head.pk)
         return await store.runs.get(row.head.pk)
 
-    async def _prepare(self, row: RunRow) -> Cast:
-        """What driving the run takes. It raises, having changed nothing, if this process cannot drive it."""
-        services = self.services
-        snapshot = await services.snapshots.load(row.launch.snapshot)
-        if row.head.token and (checkpoint := await services.store.runs.checkpoint(row.head.pk)) is not None:
-            restore(row, checkpoint)
-        options = Options.model_validate(row.launch.options)
-        if options.workspace and not os.path.isdir(options.workspace):  # noqa: ASYNC240, PTH112
-            raise SetupError(f"The run's workspace {options.workspace} is not here.", code="missing_workspace")
-        return cast(services, snapshot, row.launch.model, options, row.launch.batch)
+    async def work(self, terms: Terms, serve: Callable[[Shift], Awaitable[None]]) -> None:
+        """Let `serve` feed a shift, until this is cancelled or the driver is closed."""
+        if not self.drives:
+            raise InvalidInputError("A Roundtable with drive=False cannot be a worker.")
+        shift = Shift(self.services, terms)
+
+        async def whole_shift() -> None:
+            try:
+                await asyncio.wait([serving])
+            finally:
+                await shift.end()
+
+        serving = asyncio.ensure_future(serve(shift))
+        self._shifts[serving] = ending = asyncio.create_task(whole_shift(), name="roundtable-worker")
+        try:
+            await asyncio.wait([ending])
+        finally:
+            serving.cancel()
+            await asyncio.wait([ending])
+            del self._shifts[serving]
+        if not serving.cancelled():
+            serving.result()
 
     async def close(self) -> None:
         """Stop the calls in flight and hand the runs back. Replies that already came are still recorded."""
         self._closed = True
-        tasks: list[asyncio.Task[object]] = [drive.task for drive in self._active.values()]
-        for task in [*tasks, *filter(None, [self._keeper])]:
+        tasks = list(self._active.values())
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, *filter(None, [self._keeper]), return_exceptions=True)
+        for serving in self._shifts:
+            serving.cancel()
+        await asyncio.gather(*tasks, *self._shifts.values(), return_exceptions=True)
+        await self._keeper.close()
 
     async def _next(self, row: RunRow) -> RunRow:
         """The run after its drive here has ended, or after a moment's watch on another process."""
         pk, services = row.head.pk, self.services
-        if self.drives and pk not in self._active and ownership.is_free(services, row.head, time.time()):
+        if self.drives and pk not in self._active and ownership.is_free(services, row.head, services.store.clock.now()):
             self._start(row)
         if drive := self._active.get(pk):
-            await asyncio.wait([drive.task])
-            ended = None if drive.task.cancelled() else drive.task.result()
+            await asyncio.wait([drive])
+            ended = None if drive.cancelled() else drive.result()
             if ended and ended.head.version > row.head.version:
                 return ended
         else:
-            with services.hub.watch(row, live=False) as watch, suppress(TimeoutError):
-                await asyncio.wait_for(watch.stirred.wait(), POLL_SECONDS)
-        if self._closed:
-            return row
-        latest = await services.store.runs.get(pk)
-        if latest.head.last_seq > row.head.last_seq:
-            services.hub.stored(latest.head)
-        return latest
+            with (
+                services.hub.watch(row.head.session_pk, row.head.last_seq, live=False) as watch,
+                suppress(TimeoutError),
+            ):
+                await asyncio.wait_for(watch.stirred.wait(), POLL_SECONDS if self.drives else _WATCH_SECONDS)
+        return row if self._closed else await services.store.runs.get(pk)
 
     def _start(self, row: RunRow) -> None:
         def forget(task: asyncio.Task[RunRow | None]) -> None:
@@ -128,23 +133,22 @@ class Driver:
             if not task.cancelled() and (error := task.exception()):
                 logger.info("Stopped driving run %s: %s", row.head.id, error)
 
-        task = asyncio.create_task(self._drive(row), name=f"roundtable-run-{row.head.id}")
+        self._active[row.head.pk] = task = asyncio.create_task(self._drive(row), name=f"roundtable-run-{row.head.id}")
         task.add_done_callback(forget)
-        self._active[row.head.pk] = _Drive(task)
-        if self._keeper is None or self._keeper.done():
-            self._keeper = asyncio.create_task(self._keep_leases(), name="roundtable-heartbeat")
 
     async def _drive(self, row: RunRow) -> RunRow | None:
         services, pk = self.services, row.head.pk
         async with self._slots:
             try:
-                ready = await self._prepare(row)
+                ready = await prepare(services, row)
             except SetupError as error:
                 await ownership.note_blocked(services.store, pk, error.message)
                 raise
             try:
-                self._active[pk].claim = claim = await ownership.claim(services, row)
-                return await advance(services, claim, ready) if claim else None
+                if not (claim := await ownership.claim(services, row)):
+                    return None
+                with self._keeper.holding(claim):
+                    return await advance(services, claim, ready)
             except LeaseLostError:
                 return None
             except (Exception, asyncio.CancelledError):
@@ -152,26 +156,8 @@ class Driver:
                     await ownership.hand_back(services.store, pk, services.presence.id)
                 raise
 
-    async def _keep_leases(self) -> None:
-        store, last_beat = self.services.store, time.monotonic()
-        while self._active:
-            await asyncio.sleep(CHECK_SECONDS)
-            claims = [drive.claim for drive in self._active.values() if drive.claim]
-            if time.monotonic() - last_beat >= ownership.HEARTBEAT_SECONDS:
-                last_beat = time.monotonic()
-                for claim in claims:
-                    store.writer.post(claim.lease, claim.beat)
-            with suppress(StoreError):  # The run's own next write reports it.
-                self._stop_if_lost(await store.runs.heads([claim.lease.run_pk for claim in claims]))
-
-    def _notice(self, runs: Iterable[RunHead]) -> None:
-        runs = list(runs)
+    def _stop_if_cancelled(self, runs: Iterable[RunHead]) -> None:
+        """Also those that still wait for a slot, which the keeper does not know."""
         for run in runs:
-            self.services.hub.stored(run)
-        self._stop_if_lost(runs)
-
-    def _stop_if_lost(self, runs: Iterable[RunHead]) -> None:
-        for run in runs:
-            drive = self._active.get(run.pk)
-            if drive and (run.status == "cancelled" or (drive.claim and run.token > drive.claim.lease.token)):
-                drive.task.cancel()
+            if run.status == "cancelled" and (drive := self._active.get(run.pk)):
+                drive.cancel()

@@ -80,8 +80,9 @@ def spoken_of(entry: Entry) -> Spoken:
 
 
 def failure_of(entry: Entry) -> StepFailedError:
-    keys = [entry.key, *entry.data.get("causes", ())]
-    return StepFailedError(entry.data["code"], entry.text, keys, entry.data.get("notes", ()))
+    data = entry.data
+    keys = [entry.key, *data.get("causes", ())]
+    return StepFailedError(data["code"], entry.text, keys, data.get("notes", ()), passing=data.get("passing", False))
 
 
 def shown(entry: Entry) -> Prose:

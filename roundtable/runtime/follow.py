@@ -2,34 +2,31 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from roundtable.domain.events import Event
 from roundtable.runtime.driver import Driver
 from roundtable.runtime.queries import stored_events
+from roundtable.runtime.reading import Reading
 from roundtable_store.runs import RunRow
 
 
 async def follow(driver: Driver, row: RunRow, after: int) -> AsyncGenerator[Event]:
     """Drives the run as `settle` does, and ends when the run waits or ends."""
-    store = driver.services.store
-    with driver.services.hub.watch(row, live=True) as watch:
-        # Read again now that the watch is set, so that no commit falls between the two.
-        row = await store.runs.get(row.head.pk)
+    store, hub = driver.services.store, driver.services.hub
+    with hub.watch(row.head.session_pk, row.head.last_seq, live=True) as watch:
+        reading = Reading(hub, watch, partial(stored_events, store, row), after, row.head.id)
         watch.unread.appendleft(row.head.last_seq)
         settling = asyncio.create_task(driver.settle(row))
         settling.add_done_callback(lambda _: watch.stirred.set())
         try:
-            while watch.unread or not settling.done():
-                if not watch.unread:
-                    watch.stirred.clear()
-                    await watch.stirred.wait()
-                elif isinstance(item := watch.unread.popleft(), Event):
-                    yield item
-                else:
-                    async for event in stored_events(store, row, after, item):
-                        yield event
-                    after = max(after, item)
-            async for event in stored_events(store, row, after, settling.result().last_seq):
+            while True:
+                async for event in reading.unread():
+                    yield event
+                if settling.done():
+                    break
+                await watch.stirred.wait()
+            async for event in reading.stored(settling.result().last_seq):
                 yield event
         finally:
             settling.cancel()

@@ -65,7 +65,9 @@ async def fork(
         run = tx.heads[row.head.pk]
         for pause in pauses:
             request = pause.request | {"seq": 0}
-            store.pauses.add(tx, replace(pause, pk=new_pk(), id=new_id(), run_pk=run.pk, request=request, receipt=None))
+            store.pauses.add(
+                tx, replace(pause, pk=new_pk(tx.now), id=new_id(), run_pk=run.pk, request=request, receipt=None)
+            )
         for note in notes:
             store.journal.add(tx, run, note)
         run.notes = sum(bool(note.text) for note in notes)

@@ -21,6 +21,8 @@ class History:
     exchanges: list[Exchange] = field(default_factory=list)
     threads: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # The run that gave the session's latest answer, if the manager gave it alone.
+    direct_run_id: str | None = None
 
 
 async def load_history(store: Store, row: RunRow) -> History:
@@ -30,7 +32,7 @@ async def load_history(store: Store, row: RunRow) -> History:
         return TypeAdapter(History).validate_python(options["history"])
     # A fork has a session of its own, and remembers what its original did.
     if original := options.get("history_of"):
-        last = next(iter(await store.runs.with_prefix(original)), row)
+        last = await store.runs.by_id(original) or row
     elif not options.get("joins_session"):
         return History()
     where = RunFilter(session_pk=last.head.session_pk)
@@ -44,7 +46,9 @@ async def load_history(store: Store, row: RunRow) -> History:
         warnings.append("Long texts from earlier runs of this session were shortened.")
     participants = await store.participants.list_participants(row.launch.session_id)
     threads = {agent["agent_id"]: agent["thread_id"] for agent in participants if agent["thread_id"]}
-    return History(exchanges, threads, warnings)
+    answered = next((run.head for run in earlier if run.head.result), None)
+    was_direct = answered and (answered.result or {}).get("stop_reason") == "direct"
+    return History(exchanges, threads, warnings, answered.id if answered and was_direct else None)
 
 
 async def _exchange(store: Store, run: RunRow) -> Exchange:

@@ -53,6 +53,12 @@ def cap(field: str, value: object, highest: float) -> float | None:
     raise InvalidInputError(f"{field} must be a number above 0.")
 
 
+def seconds(field: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e9:
+        raise InvalidInputError(f"{field} must be a number of seconds, 0 or more.")
+    return value
+
+
 def statuses(value: str | Sequence[str] | None, known: Sequence[str]) -> list[str] | None:
     if value is None:
         return None

@@ -1,17 +1,20 @@
-"""Telling those who watch a run in this process what is happening. A slow watcher never slows the run."""
+"""Telling those who watch a session what is happening. A slow watcher never slows a run."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 from roundtable.domain.events import Event
+from roundtable.domain.runs import WORKING
 from roundtable_store.runs import RunRow
-from roundtable_store.transaction import RunHead
 
 MAX_UNREAD = 2000
+# How long another process counts as watching after it last said so.
+WATCHED_SECONDS = 10.0
 
 
 def live_event(row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any], scope: Sequence[str] = ()) -> Event:
@@ -28,47 +31,129 @@ def live_event(row: RunRow, kind: str, agent_id: str | None, data: dict[str, Any
 
 
 class Watch:
-    """One reader's unread items. A number means that events up to that `seq` are stored."""
+    """One reader's unread items. A number means that events up to that `seq` are stored.
 
-    def __init__(self, row: RunRow, *, live: bool) -> None:
-        self.live = live
+    One that is not `live` only waits: it hears nothing until the session's run stops working.
+    """
+
+    def __init__(self, session_pk: int, seq: int, *, live: bool) -> None:
+        self.session_pk, self.seq, self.live = session_pk, seq, live
         self.unread: deque[Event | int] = deque()
+        self.has_gap = False
         self.stirred = asyncio.Event()
-        self._row = row
+
+    def stored(self, seq: int) -> None:
+        if seq > self.seq:
+            self.seq = seq
+            if self.unread and isinstance(self.unread[-1], int):
+                self.unread.pop()
+            self.put(seq)
 
     def put(self, item: Event | int) -> None:
         if len(self.unread) >= MAX_UNREAD:
             # Stored events can be read later, so only live ones are lost.
-            stored = max((seq for seq in self.unread if isinstance(seq, int)), default=0)
             self.unread.clear()
-            self.unread += [live_event(self._row, "stream.gap", None, {}), stored]
+            self.unread.append(self.seq)
+            self.has_gap = True
         self.unread.append(item)
         self.stirred.set()
 
 
+class Beyond(Protocol):
+    """The other processes."""
+
+    def listen(self) -> None: ...
+
+    def catch_up(self, session_pk: int) -> None:
+        """Find what the session has stored since its watchers last heard."""
+
+    def ask_for_text(self, session_pk: int) -> None: ...
+
+    def publish(self, session_pk: int, event: Event) -> None: ...
+
+
 class Hub:
-    def __init__(self) -> None:
-        self._watches: dict[int, list[Watch]] = {}
+    def __init__(self, beyond: Beyond) -> None:
+        self.watches: dict[int, list[Watch]] = {}
+        self._beyond = beyond
+        self._watched_elsewhere: dict[int, float] = {}
+        self._speakers: dict[int, list[Callable[[], None]]] = {}
+        self._bells: dict[asyncio.Event, Collection[str]] = {}
 
     @contextmanager
-    def watch(self, row: RunRow, *, live: bool) -> Iterator[Watch]:
-        watch, pk = Watch(row, live=live), row.head.pk
-        self._watches.setdefault(pk, []).append(watch)
-        try:
+    def watch(self, session_pk: int, seq: int, *, live: bool) -> Iterator[Watch]:
+        """`seq` is the last event that the reader knows of."""
+        watch = Watch(session_pk, seq, live=live)
+        with _listed(self.watches, session_pk, watch):
+            self._beyond.catch_up(session_pk)
+            if live:
+                self.ask_for_text(session_pk)
             yield watch
+
+    @contextmanager
+    def bell(self, *statuses: str) -> Iterator[asyncio.Event]:
+        """Set whenever some run may have changed and now has one of these statuses, in whichever process."""
+        self._beyond.listen()
+        self._bells[bell := asyncio.Event()] = statuses
+        try:
+            yield bell
         finally:
-            self._watches[pk].remove(watch)
-            if not self._watches[pk]:
-                del self._watches[pk]
+            del self._bells[bell]
 
-    def is_watched(self, run_pk: int) -> bool:
-        return run_pk in self._watches and any(watch.live for watch in self._watches[run_pk])
+    def ring(self, statuses: Collection[str] | None) -> None:
+        for bell, wanted in self._bells.items():
+            if statuses is None or any(status in statuses for status in wanted):
+                bell.set()
 
-    def publish(self, run_pk: int, event: Event) -> None:
-        for watch in self._watches.get(run_pk, ()):
+    def stored(self, session_pk: int, seq: int, status: str | None) -> None:
+        for watch in self.watches.get(session_pk, ()):
+            if watch.live or status not in WORKING:
+                watch.stored(seq)
+
+    def is_watched_here(self, session_pk: int) -> bool:
+        return session_pk in self.watches and any(watch.live for watch in self.watches[session_pk])
+
+    def is_watched(self, session_pk: int) -> bool:
+        return session_pk in self._watched_elsewhere or self.is_watched_here(session_pk)
+
+    def watched_elsewhere(self, session_pks: Iterable[int]) -> None:
+        """Take note of these, and forget those that nobody has named for a while."""
+        now = time.monotonic()
+        for pk in session_pks:
+            is_new, self._watched_elsewhere[pk] = pk not in self._watched_elsewhere, now
+            if is_new:
+                self.repeat_text(pk)
+        self._watched_elsewhere = {pk: at for pk, at in self._watched_elsewhere.items() if now - at < WATCHED_SECONDS}
+
+    def publish(self, session_pk: int, event: Event) -> None:
+        self.deliver(session_pk, event)
+        if session_pk in self._watched_elsewhere:
+            self._beyond.publish(session_pk, event)
+
+    def deliver(self, session_pk: int, event: Event) -> None:
+        for watch in self.watches.get(session_pk, ()):
             if watch.live:
                 watch.put(event)
 
-    def stored(self, run: RunHead) -> None:
-        for watch in self._watches.get(run.pk, ()):
-            watch.put(run.last_seq)
+    def speaking(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
+        """While a turn is being written. `repeat` publishes its text so far, for a watcher that came late."""
+        return _listed(self._speakers, session_pk, repeat)
+
+    def ask_for_text(self, session_pk: int) -> None:
+        self.repeat_text(session_pk)
+        self._beyond.ask_for_text(session_pk)
+
+    def repeat_text(self, session_pk: int) -> None:
+        for repeat in self._speakers.get(session_pk, ()):
+            repeat()
+
+
+@contextmanager
+def _listed(lists: dict[int, list[Any]], key: int, item: object) -> Iterator[None]:
+    lists.setdefault(key, []).append(item)
+    try:
+        yield
+    finally:
+        lists[key].remove(item)
+        if not lists[key]:
+            del lists[key]

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, field, replace
 
-from roundtable.domain.runs import WORKING
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import move
 from roundtable_store import Store
@@ -34,36 +33,48 @@ class Claim:
         run.worked_seconds = self.row.head.worked_seconds + time.monotonic() - self.began
 
 
+def has_lapsed(heartbeat_at: float | None, now: float) -> bool:
+    return now - (heartbeat_at or 0) > LEASE_SECONDS
+
+
+def is_abandoned(services: Services, run: RunHead, now: float) -> bool:
+    return run.status == "running" and (has_lapsed(run.heartbeat_at, now) or services.presence.is_dead(run.owner or ""))
+
+
 def is_free(services: Services, run: RunHead, now: float) -> bool:
     """Whether the run needs an owner. Ask only about runs that this process is not driving."""
     if run.status != "running":
-        return run.status == "queued"
-    presence, lapsed = services.presence, now - (run.heartbeat_at or 0) > LEASE_SECONDS
-    return lapsed or run.owner == presence.id or presence.is_dead(run.owner or "")
+        return run.status == "queued" and (run.retry_at or 0) <= now
+    return run.owner == services.presence.id or is_abandoned(services, run, now)
 
 
 async def claim(services: Services, row: RunRow) -> Claim | None:
     """Compare and swap on the token. None if the run has moved on since `row` was read."""
-    store = services.store
     services.presence.enter()
 
     async def change(tx: Transaction, run: RunHead) -> Claim | None:
-        if run.token != row.head.token or run.status not in WORKING or not is_free(services, run, tx.now):
+        if run.token != row.head.token or not is_free(services, run, tx.now):
             return None
-        if run.token == 0:
-            store.events.add(tx, run, "run.started")
-        elif run.owner:
-            store.events.add(tx, run, "run.recovered")
-        if run.token == 0 or run.status == "running":
-            run.attempts += 1
-        if run.status == "queued":
-            move(tx, run, "running")
-        run.token += 1
-        run.owner, run.heartbeat_at, run.blocked_reason = services.presence.id, tx.now, None
-        batch = replace(await tx.batch(row.launch.batch)) if row.launch.batch else None
-        return Claim(RunRow(replace(run), row.launch), Lease(run.pk, run.token), batch)
+        return await take(services, tx, RunRow(run, row.launch))
 
-    return await store.writer.write_run(row.head.pk, change)
+    return await services.store.writer.write_run(row.head.pk, change)
+
+
+async def take(services: Services, tx: Transaction, row: RunRow) -> Claim:
+    """Become the owner of a run that is free, and that this transaction has locked."""
+    store, (run, launch, _) = services.store, row
+    if run.token == 0:
+        store.events.add(tx, run, "run.started")
+    elif run.owner:
+        store.events.add(tx, run, "run.recovered")
+    if run.token == 0 or run.status == "running":
+        run.attempts += 1
+    if run.status == "queued":
+        move(tx, run, "running")
+    run.token += 1
+    run.owner, run.heartbeat_at, run.blocked_reason = services.presence.id, tx.now, None
+    batch = replace(await tx.batch(launch.batch)) if launch.batch else None
+    return Claim(RunRow(replace(run), launch), Lease(run.pk, run.token), batch)
 
 
 async def hand_back(store: Store, run_pk: int, owner: str) -> None:

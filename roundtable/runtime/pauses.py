@@ -1,6 +1,5 @@
 """A pause's life: opened as its run parks, and closed by one answer or by its deadline."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +26,7 @@ def park(
             **question,
         }
         pause = PauseRow(
-            pk=new_pk(),
+            pk=new_pk(tx.now),
             id=new_id(),
             run_pk=run.pk,
             key=request.pop("key"),
@@ -76,7 +75,7 @@ async def expire_overdue(store: Store) -> None:
     async def change(tx: Transaction, run: RunHead) -> None:
         expire(store, tx, run, await store.pauses.within(tx, run))
 
-    for run_pk in await store.pauses.overdue_runs(time.time()):
+    for run_pk in await store.pauses.overdue_runs(store.clock.now()):
         await store.writer.write_run(run_pk, change)
 
 

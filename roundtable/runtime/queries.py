@@ -1,6 +1,5 @@
 """Reading runs, pauses and events."""
 
-import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, get_args
 
@@ -22,7 +21,7 @@ async def view(store: Store, row: RunRow) -> Run:
     """The run with its open pauses. It is read again if they closed in the meantime, or are overdue."""
     while row.head.status == "waiting_input":
         pauses = _open(await store.pauses.of_runs([row.head.pk]))
-        if any(is_overdue(pause, time.time()) for pause in pauses):
+        if any(is_overdue(pause, store.clock.now()) for pause in pauses):
             await expire_overdue(store)
         elif pauses:
             return run_view(row, pauses)

@@ -7,12 +7,22 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError, StorageError
+from roundtable.domain.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    RoundtableError,
+    StorageError,
+    missing_extra,
+)
 from roundtable.domain.table import ModelConfig
 from roundtable.models.roster import Roster
+from roundtable.models.traffic import Traffic
 from roundtable.runtime.ledger import Ledger
 from roundtable.runtime.live import Hub
 from roundtable.runtime.presence import Presence
+from roundtable.runtime.relay import Relay
+from roundtable.runtime.retries import Retries
 from roundtable.runtime.snapshots import Snapshots
 from roundtable.runtime.sources import StoredShelf
 from roundtable.tools.sources.library import Indexes
@@ -47,11 +57,22 @@ class Services:
     shelf: StoredShelf
     indexes: Indexes
     snapshots: Snapshots
-    hub: Hub
+    relay: Relay
     presence: Presence
     # The database and its companions, which no file tool may touch.
     own_files: tuple[Path, ...]
     batches: defaultdict[str, AtWork] = field(default_factory=lambda: defaultdict(AtWork))
+    traffic: Traffic = field(default_factory=Traffic)
+    # Only a worker's. A caller who waits for a run gets its failure at once, and can decide.
+    retries: Retries | None = None
+
+    @property
+    def hub(self) -> Hub:
+        return self.relay.hub
+
+    @property
+    def unattended(self) -> bool:
+        return self.retries is not None
 
     @classmethod
     async def open(
@@ -59,22 +80,18 @@ class Services:
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
-        files = tuple(Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners"))
-        return cls(
-            store,
-            roster,
-            toolbox,
-            approvals,
-            StoredShelf(store),
-            Indexes(),
-            Snapshots(store),
-            Hub(),
-            Presence(files[-1]),
-            files,
-        )
+        if url.get_backend_name() == "sqlite":
+            files = tuple(Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners"))
+            presence = Presence(files[-1], sees_all=True)
+        else:
+            files, presence = (), Presence.among_machines()
+        shelf, snapshots = StoredShelf(store), Snapshots(store)
+        return cls(store, roster, toolbox, approvals, shelf, Indexes(), snapshots, Relay(store), presence, files)
 
     async def close(self) -> None:
         try:
+            await self.store.writer.drain()
+            await self.relay.close()
             await close_store(self.store)
         finally:
             self.presence.leave()
@@ -87,4 +104,6 @@ def store_errors() -> Iterator[None]:
     try:
         yield
     except StoreError as error:
+        if error.code == "missing_extra":
+            raise missing_extra("postgres", "PostgreSQL") from error
         raise _ERRORS.get(error.code, StorageError)(str(error), code=error.code) from error

@@ -71,15 +71,13 @@ async def import_run(services: Services, document: Any) -> RunRow:
     except (KeyError, TypeError, ValueError, AttributeError, StorageError) as error:
         raise InvalidInputError(f"This export is damaged: {type(error).__name__}: {excerpt(str(error), 200)}") from None
     store = services.store
-    for existing in await store.runs.with_prefix(arrival.head.id):
-        if existing.head.id == arrival.head.id:
-            raise ConflictError(f"This database has the run {existing.head.id} already.", code="already_exists")
+    if await store.runs.by_id(arrival.head.id):
+        raise ConflictError(f"This database has the run {arrival.head.id} already.", code="already_exists")
     for text in arrival.documents:
         await services.shelf.put(text)
     if arrival.sources:
         await services.shelf.keep(arrival.sources)
-    session_id = arrival.launch.session_id
-    session = next((s for s in await store.sessions.with_prefix(session_id) if s["id"] == session_id), None)
+    session = await store.sessions.by_id(arrival.launch.session_id)
     return await store.runs.get(await store.writer.write(lambda tx: arrival.store(store, tx, session)))
 
 
@@ -134,7 +132,8 @@ class _Arrival:
             # The session's other runs may have stayed behind, and its numbers must have no gaps.
             return base + bisect_right(self._numbers, seq)
 
-        run = replace(self.head, pk=new_pk(), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
+        run = replace(self.head, pk=new_pk(tx.now), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
+        run.signal_at = None
         if run.status == "running":
             run.status, run.heartbeat_at = "queued", None
         here, parts = {"run_pk": run.pk, "session_pk": run.session_pk}, self._parts
@@ -143,7 +142,7 @@ class _Arrival:
             for name in ("journal", "events")
         }
         rows["pauses"] = [
-            row | here | {"pk": new_pk(), "request": row["request"] | {"seq": renumbered(row["request"]["seq"])}}
+            row | here | {"pk": new_pk(tx.now), "request": row["request"] | {"seq": renumbered(row["request"]["seq"])}}
             for row in parts["pauses"]
         ]
         store.snapshots.add(tx, snapshot.digest, snapshot.body)

@@ -7,7 +7,12 @@ from roundtable_store.transaction import RunHead, Transaction
 
 
 def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
-    run.status = status
+    # An owner's moves reach a run's Temporal workflow as its activity's result. The others must be signalled.
+    if run.signal_at is not None and "running" not in (run.status, status):
+        run.signal_at = 0.0
+    elif run.signal_at is not None and status in ENDED:
+        run.signal_at = None
+    run.status, run.retry_at = status, None
     run.version += 1
     run.updated_at = tx.now
     if status != "running":
@@ -16,11 +21,13 @@ def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
 
 def requeue(store: Store, tx: Transaction, run: RunHead, reason: str) -> None:
     move(tx, run, "queued")
+    run.setbacks = 0
     store.events.add(tx, run, "run.resumed", {"reason": reason})
 
 
 def fail(store: Store, tx: Transaction, run: RunHead, code: str, message: str) -> None:
     move(tx, run, "failed")
+    run.blocked_reason = None
     run.error = {"code": code, "message": message}
     store.events.add(tx, run, "run.failed", run.error)
 

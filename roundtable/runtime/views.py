@@ -39,6 +39,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "round": head.round,
             "version": head.version,
             "attempts": head.attempts,
+            "retry_at": head.retry_at and _time(head.retry_at),
             "blocked_reason": head.blocked_reason,
             "pauses": [pause_view(pause, asker_of(row)) for pause in open_pauses],
             "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},

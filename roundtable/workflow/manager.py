@@ -51,6 +51,9 @@ class ManagerDispatchExecutor(Executor):
             state.stop_reason = "finished"
             await self.go_to(ctx, SYNTHESIS, decision="finish")
         else:
+            if state.follows_direct and not state.round:
+                data = {"from_run_id": state.follows_direct, "reason": decision.reason, "source": decision.source}
+                await ctx.yield_output({"type": "session.escalated", "data": data})
             await self.begin_round(ctx, plan)
 
     async def _decide(self, task: str) -> tuple[Decision, str | None]:

@@ -106,4 +106,5 @@ def _nobody_left(outcomes: Mapping[str, Outcome]) -> StepFailedError:
     causes = " ".join(f"[{', '.join(seats)}] {cause}" for cause, seats in seats_by_cause.items())
     codes = {failure.code for failure in failures.values()}
     keys = [key for failure in failures.values() for key in failure.keys]
-    return StepFailedError(codes.pop() if len(codes) == 1 else "model_error", f"No seat answered. {causes}", keys)
+    code, passing = codes.pop() if len(codes) == 1 else "model_error", any(f.passing for f in failures.values())
+    return StepFailedError(code, f"No seat answered. {causes}", keys, passing=passing)

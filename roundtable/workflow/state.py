@@ -59,6 +59,8 @@ class RoundtableState(BaseModel):
     schema_repair_enabled: bool = True
     dispatch_contract_enabled: bool = True
     force_panel: bool = False
+    # The session's run before this one, if its manager answered alone.
+    follows_direct: str | None = None
     kind: str = "general"
     has_code_program: bool = False
     # Sources or a workspace, which only seats can read.

@@ -71,11 +71,16 @@ class Clarification:
 
 
 class StepFailedError(Exception):
-    """A turn or a step failed for good. `keys` are the turns that a resume should make again."""
+    """A turn or a step failed for good. `keys` are the turns that a resume should make again.
 
-    def __init__(self, code: str, message: str, keys: Sequence[str] = (), notes: Sequence[str] = ()) -> None:
+    A `passing` failure, such as an outage, may be over by a later attempt at the run.
+    """
+
+    def __init__(
+        self, code: str, message: str, keys: Sequence[str] = (), notes: Sequence[str] = (), *, passing: bool = False
+    ) -> None:
         super().__init__(message)
-        self.code, self.message, self.keys, self.notes = code, message, keys, notes
+        self.code, self.message, self.keys, self.notes, self.passing = code, message, keys, notes, passing
 
 
 class PausedError(Exception):

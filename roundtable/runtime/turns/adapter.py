@@ -98,7 +98,8 @@ class JournalledAdapter:
         await scribe.announce(Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round}))
         broadcast, purse = Broadcast(scribe, turn), Purse(self._work.budget, turn.agent_id)
         try:
-            entry = await self._outcome(await self._with_material(turn), broadcast, purse)
+            with scribe.speaking(broadcast.repeat):
+                entry = await self._outcome(await self._with_material(turn), broadcast, purse)
             return await scribe.write(entry, self._ending(turn, entry, broadcast), purse)
         finally:
             broadcast.stop()

@@ -25,7 +25,7 @@ class Broadcast:
 
     def listen(self) -> Callable[[str], None] | None:
         is_prose = self._turn.schema is None
-        return self._receive if is_prose and self._scribe.is_watched else None
+        return self._receive if is_prose and self._scribe.wants_text else None
 
     def discard(self, reason: str | None) -> None:
         self.stop()
@@ -46,6 +46,12 @@ class Broadcast:
         self.stop()
         self._show(text)
 
+    def repeat(self) -> None:
+        """Send all the text so far. Each reader drops the part that it has."""
+        if self._sent:
+            self._publish("turn.delta", {"message_id": self.message_id, "offset": 0, "text": self._sent})
+        self._receive("")
+
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -53,7 +59,7 @@ class Broadcast:
 
     def _receive(self, piece: str) -> None:
         self._raw += piece
-        if not self._timer:
+        if not self._timer and self._scribe.is_watched:
             self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush)
 
     def _flush(self) -> None:

@@ -29,7 +29,7 @@ async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast, purse: Pu
     try:
         return await (conversation.with_tools() if turn.stage == SEAT_ROUND else conversation.without_tools())
     except ModelError as error:
-        return entries.failure_entry(turn, error.code, error.message, notes=conversation.notes)
+        return entries.failure_entry(turn, error.code, error.message, notes=conversation.notes, passing=error.retryable)
     except StepFailedError as error:
         if error.code != BUDGET:
             raise
@@ -37,7 +37,7 @@ async def converse(sitting: Sitting, turn: Turn, broadcast: Broadcast, purse: Pu
     except ToolError as error:
         if doubts := ToolCalls(sitting, turn, {}).doubts():
             raise PausedError(doubts) from None
-        return entries.failure_entry(turn, "tool_unavailable", str(error))
+        return entries.failure_entry(turn, "tool_unavailable", str(error), passing=True)
 
 
 class _Conversation:
@@ -45,7 +45,7 @@ class _Conversation:
         self._sitting, self._turn, self._broadcast = sitting, turn, broadcast
         self._table = sitting.cast.place.table
         self._purse, chain = purse, sitting.cast.models.get(turn.agent_id, ())
-        self._caller = Caller(chain, self._table.seat_timeout_seconds, broadcast, purse)
+        self._caller = Caller(chain, self._table.seat_timeout_seconds, broadcast, purse, sitting.work.services.traffic)
         self._tool_names: list[str] = []
         self._so_far: list[Message] = []
         self.notes: list[str] = []

@@ -36,7 +36,9 @@ async def convene(outer: Sitting, turn: Turn, adapter_for: Callable[[Work, Cast,
         await take_steps(adapter, state, voice, between=tell)
     except StepFailedError as failure:
         await tell()
-        return entries.failure_entry(turn, failure.code, failure.message, causes=list(failure.keys))
+        return entries.failure_entry(
+            turn, failure.code, failure.message, causes=list(failure.keys), passing=failure.passing
+        )
     await tell()
     if state.stage == DONE:
         return _as_draft(turn, voice.message["result"])

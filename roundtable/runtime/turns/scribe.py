@@ -1,6 +1,7 @@
 """Writing a table's turns to the store, under the run's lease."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,10 +30,19 @@ class Scribe:
     def __init__(self, work: Work, scope: tuple[str, ...]) -> None:
         self._work, self._scope = work, list(scope)
         self._store, self._lease = work.services.store, work.claim.lease
+        self._session_pk = work.claim.row.head.session_pk
 
     @property
     def is_watched(self) -> bool:
-        return not self._work.is_replay and self._work.services.hub.is_watched(self._lease.run_pk)
+        return not self._work.is_replay and self._work.services.hub.is_watched(self._session_pk)
+
+    @property
+    def wants_text(self) -> bool:
+        """Whether models should stream. A worker's do, since a watcher may come at any moment, except in a batch."""
+        return self.is_watched or (self._work.services.unattended and not self._work.claim.batch)
+
+    def speaking(self, repeat: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._work.services.hub.speaking(self._session_pk, repeat)
 
     def find(self, key: str) -> Entry | None:
         return self._work.record.journal.get(key)
@@ -81,7 +91,7 @@ class Scribe:
     def publish(self, kind: str, agent_id: str, data: dict[str, Any]) -> None:
         """Send an event that is only live."""
         event = live_event(self._work.claim.row, kind, agent_id, data, self._scope)
-        self._work.services.hub.publish(self._lease.run_pk, event)
+        self._work.services.hub.publish(self._session_pk, event)
 
     def _is_new(self, note: Note) -> bool:
         mark, told = (note.type, note.key, (note.data or {}).get("call_id")), self._work.record.told

@@ -99,7 +99,7 @@ class ToolRun:
                     said = "It was interrupted, and may or may not have taken effect. The user chose not to repeat it."
                     await self.turn_down("skipped", f"{said} {ruling.reason}")
                     break
-            elif not (wish := wish or await self._try(tool, attempt)):
+            elif not (wish := wish or await self._try_in_traffic(tool, attempt)):
                 break
             elif asked := self._take_answers(wish):
                 return asked
@@ -130,6 +130,10 @@ class ToolRun:
         data = clean_json(about | {name: value for name, value in more.items() if value})
         entry = Entry(call.key, entries.RESULT, clean_text(text), data)
         await self._scribe.write(entry, Note("tool.completed", self._agent_id, call.key))
+
+    async def _try_in_traffic(self, tool: Tool, attempt: int) -> Entry | None:
+        async with self._work.services.traffic:
+            return await self._try(tool, attempt)
 
     async def _try(self, tool: Tool, attempt: int) -> Entry | None:
         """Run the tool once. Records its result, or else records and returns its wish for input."""

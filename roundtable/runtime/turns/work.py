@@ -49,9 +49,8 @@ class Work:
         work = cls(services, claim, record, options, sources, library, budget, claim.row.head.notes)
         for result in work.tool_results():
             work.add_sources(result)
-        if fork := options.fork:
-            for parent in await store.runs.with_prefix(fork.run):
-                work.heritage = Heritage(await store.journal.load(parent.head.pk, before_seq=fork.before))
+        if (fork := options.fork) and (parent := await store.runs.by_id(fork.run)):
+            work.heritage = Heritage(await store.journal.load(parent.head.pk, before_seq=fork.before))
         return work
 
     @property

@@ -7,6 +7,7 @@ revision = "0001"
 down_revision = None
 
 PK = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
@@ -31,7 +32,7 @@ def upgrade() -> None:
     op.create_table(
         "rt_sessions",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("id", ID, nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("tenant_id", sa.Text(), nullable=False),
         sa.Column("mode", sa.Text(), nullable=False),
@@ -47,6 +48,14 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_rt_snapshots")),
+    )
+    op.create_table(
+        "rt_writers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("commits", sa.BigInteger(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_writers")),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "rt_events",
@@ -78,13 +87,16 @@ def upgrade() -> None:
     op.create_table(
         "rt_runs",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("id", ID, nullable=False),
         sa.Column("session_pk", PK, nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("round", sa.Integer(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("setbacks", sa.Integer(), nullable=False),
+        sa.Column("retry_at", sa.Double(), nullable=True),
+        sa.Column("signal_at", sa.Double(), nullable=True),
         sa.Column("token", sa.Integer(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("heartbeat_at", sa.Double(), nullable=True),
@@ -103,6 +115,8 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON(), nullable=True),
         sa.Column("answer_key", sa.Text(), nullable=True),
         sa.Column("result", sa.JSON(), nullable=True),
+        sa.Column("lane", sa.BigInteger(), nullable=False),
+        sa.Column("setup", sa.BigInteger(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("tenant_id", sa.Text(), nullable=False),
@@ -124,7 +138,23 @@ def upgrade() -> None:
         sa.UniqueConstraint("request_id", "user_id", "tenant_id", name=op.f("uq_rt_runs_request_id_user_id_tenant_id")),
     )
     op.create_index("ix_rt_runs_batch", "rt_runs", ["batch", "pk"], unique=False)
+    op.create_index(
+        "ix_rt_runs_queue",
+        "rt_runs",
+        ["lane", "pk"],
+        unique=False,
+        sqlite_where=sa.text("status = 'queued'"),
+        postgresql_where=sa.text("status = 'queued'"),
+    )
     op.create_index("ix_rt_runs_session", "rt_runs", ["session_pk"], unique=False)
+    op.create_index(
+        "ix_rt_runs_signal",
+        "rt_runs",
+        ["signal_at"],
+        unique=False,
+        sqlite_where=sa.text("signal_at IS NOT NULL"),
+        postgresql_where=sa.text("signal_at IS NOT NULL"),
+    )
     op.create_index("ix_rt_runs_status", "rt_runs", ["status", "pk"], unique=False)
     op.create_index("ix_rt_runs_user", "rt_runs", ["user_id", "pk"], unique=False)
     op.create_index(
@@ -149,7 +179,7 @@ def upgrade() -> None:
     op.create_table(
         "rt_pauses",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("id", ID, nullable=False),
         sa.Column("run_pk", PK, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -167,6 +197,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_rt_pauses")),
         sa.UniqueConstraint("id", name=op.f("uq_rt_pauses_id")),
     )
+    op.create_index("ix_rt_pauses_deadline", "rt_pauses", ["status", "expires_at"], unique=False)
     op.create_index("ix_rt_pauses_run", "rt_pauses", ["run_pk"], unique=False)
     op.create_index("ix_rt_pauses_status", "rt_pauses", ["status", "pk"], unique=False)
     op.create_table(
@@ -178,3 +209,12 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_rt_run_tags_run", "rt_run_tags", ["run_pk"], unique=False)
+    op.create_table(
+        "rt_tallies",
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("shard", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant_id", "status", "shard", name=op.f("pk_rt_tallies")),
+        sqlite_with_rowid=False,
+    )

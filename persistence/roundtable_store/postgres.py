@@ -1,0 +1,81 @@
+"""Opening a PostgreSQL database."""
+
+import socket
+from functools import partial
+
+import asyncpg
+from sqlalchemy import URL, func, select
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from roundtable_store import commit_log
+from roundtable_store.dialects import ENGINE_OPTIONS
+from roundtable_store.errors import StoreError, name_of
+from roundtable_store.feed import Feed
+from roundtable_store.ids import short_hash
+from roundtable_store.notify import NotifyFeed
+from roundtable_store.store import Store
+
+# A process that freezes inside a transaction must lose its locks well before its lease ends.
+IDLE_IN_TRANSACTION_SECONDS = 10
+_CONNECT_SECONDS = 10
+_SETTINGS = """
+    SET lock_timeout = '60s';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+"""
+# Without these, a server that vanishes without a word would be waited for without end.
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 25_000}
+
+
+def checked(url: URL) -> URL:
+    # SQLAlchemy's own URLs for asyncpg say `ssl` where libpq's say `sslmode`.
+    query = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}
+    return url.set(drivername="postgresql+asyncpg", query=query)
+
+
+def engine(url: URL, *, create: bool) -> AsyncEngine:
+    return create_async_engine(url.set(query={}), async_creator=partial(_connect, url), **ENGINE_OPTIONS)
+
+
+async def is_tuned(db: AsyncConnection) -> bool:
+    if (encoding := await db.scalar(select(func.current_setting("server_encoding")))) != "UTF8":
+        name = name_of(db.engine.url)
+        raise StoreError(f"The database {name} has the encoding {encoding}, which cannot hold all text. Use UTF8.")
+    return True
+
+
+async def begin_set_up(db: AsyncConnection) -> None:
+    await db.exec_driver_sql("SET LOCAL lock_timeout = 0")
+    await db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    await db.execute(select(func.pg_advisory_xact_lock(short_hash("roundtable migration"))))
+
+
+async def greet(store: Store) -> None:
+    async with store.engine.begin() as db:
+        store.clock.set((await db.execute(select(commit_log.SERVER_TIME))).scalar_one())
+
+
+def feed(store: Store) -> Feed:
+    return NotifyFeed(store.engine)
+
+
+async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
+    """asyncpg reads the URL itself, and so takes what psql takes: sslmode, a socket's folder, PGPASSWORD."""
+    dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    try:
+        connection = await asyncpg.connect(dsn, timeout=_CONNECT_SECONDS)
+    except ValueError as error:
+        raise StoreError(f"Cannot use the URL of {name_of(url)}: {error}", "invalid_input") from None
+    _keep_alive(connection)
+    await connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'; {_SETTINGS}")
+    return connection
+
+
+def _keep_alive(connection: object) -> None:
+    transport = getattr(connection, "_transport", None)  # asyncpg has no option for this.
+    link = transport and transport.get_extra_info("socket")
+    if link and link.family in (socket.AF_INET, socket.AF_INET6):
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE.items():
+            if hasattr(socket, name):
+                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

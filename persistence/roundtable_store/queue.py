@@ -1,0 +1,114 @@
+"""The runs that are queued or at work, as workers and operators look for them. No query here reads an ended run."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, bindparam, func, or_, select, text
+
+from roundtable_store.dialects import locking
+from roundtable_store.repository import Repository
+from roundtable_store.runs import Launch, RunRow
+from roundtable_store.schema import ACTIVE, IS_QUEUED, runs, tallies
+from roundtable_store.transaction import HEAD, RunHead, Transaction
+
+_QUEUED = text(IS_QUEUED)
+_ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields])
+# A run that this worker is `unable` to take is still offered once, so that it can say why.
+_ON_OFFER = (
+    _QUEUED,
+    or_(runs.c.retry_at.is_(None), runs.c.retry_at <= bindparam("now")),
+    or_(runs.c.setup.not_in(bindparam("unable", expanding=True)), runs.c.blocked_reason.is_(None)),
+)
+_FRONT_OF_LANE = locking(
+    _ROWS.where(*_ON_OFFER, runs.c.lane == bindparam("lane")).order_by(runs.c.pk).limit(bindparam("most")),
+    skip_locked=True,
+)
+
+
+def _lanes() -> Select[Any]:
+    """Hops through the index from lane to lane, so a long queue costs no more than a short one."""
+
+    def first(column: Any, *where: Any) -> Any:
+        return select(column).where(*where).order_by(column).limit(1).scalar_subquery()
+
+    lanes = select(first(runs.c.lane, _QUEUED).label("name")).cte("lanes", recursive=True)
+    lanes = lanes.union_all(
+        select(first(runs.c.lane, _QUEUED, runs.c.lane > lanes.c.name)).where(lanes.c.name.is_not(None))
+    )
+    return select(lanes.c.name, first(runs.c.pk, *_ON_OFFER, runs.c.lane == lanes.c.name)).where(
+        lanes.c.name.is_not(None)
+    )
+
+
+_LANES = _lanes()
+_RUNNING = select(runs.c.pk, runs.c.owner, runs.c.heartbeat_at).where(runs.c.status == "running")
+
+
+class Holding(NamedTuple):
+    run_pk: int
+    owner: str | None
+    heartbeat_at: float | None
+
+
+class Standing(NamedTuple):
+    """Of the runs with one status."""
+
+    runs: int
+    first_pk: int
+    blocked: int
+    retrying: int
+
+
+class Queue(Repository):
+    async def lanes(self, now: float, unable: Collection[int]) -> dict[int, int]:
+        """Each lane that has a run on offer, with the `pk` of its oldest."""
+        rows = await self._read(_LANES, {"now": now, "unable": list(unable)})
+        return {lane: pk for lane, pk in rows if pk is not None}
+
+    async def front(self, tx: Transaction, lane: int, most: int, unable: Collection[int]) -> list[RunRow]:
+        """Lock a lane's oldest runs, passing over those that another worker is taking."""
+        given = {"lane": lane, "most": most, "now": tx.now, "unable": list(unable)}
+        return _tracked(tx, await tx.fetch(_FRONT_OF_LANE, given))
+
+    async def holdings(self, tenant_id: str | None = None) -> list[Holding]:
+        return [Holding(*row) for row in await self._read(_RUNNING.where(*_of(tenant_id)))]
+
+    async def lock_if_free(self, tx: Transaction, run_pk: int) -> RunRow | None:
+        """None if another transaction holds the run, as one of a frozen process may."""
+        query = locking(_ROWS.where(runs.c.pk == run_pk), skip_locked=True)
+        return next(iter(_tracked(tx, await tx.fetch(query))), None)
+
+    async def has_signals_due(self, now: float) -> bool:
+        return any([await self._read(select(runs.c.pk).where(*due).limit(1)) for due in _signals_due(now)])
+
+    async def signals_due(self, tx: Transaction, most: int) -> list[RunRow]:
+        """Lock runs that Temporal should hear of: those that have changed, and queued ones that it has never seen."""
+        found: list[RunRow] = []
+        for due in _signals_due(tx.now):
+            query = locking(_ROWS.where(*due).limit(most - len(found)), skip_locked=True)
+            found += _tracked(tx, await tx.fetch(query))
+        return found
+
+    async def standings(self, tenant_id: str | None) -> dict[str, Standing]:
+        """By status, for those that have not ended."""
+        counts = func.count(runs.c.blocked_reason), func.count(runs.c.retry_at)
+        query = select(runs.c.status, func.count(), func.min(runs.c.pk), *counts)
+        query = query.where(runs.c.status.in_(ACTIVE), *_of(tenant_id)).group_by(runs.c.status)
+        return {status: Standing(*rest) for status, *rest in await self._read(query)}
+
+    async def ended(self, tenant_id: str | None) -> dict[str, int]:
+        query = select(tallies.c.status, func.sum(tallies.c.runs)).group_by(tallies.c.status)
+        rows = await self._read(query if tenant_id is None else query.where(tallies.c.tenant_id == tenant_id))
+        return {status: int(count) for status, count in rows}
+
+
+def _of(tenant_id: str | None) -> list[ColumnElement[bool]]:
+    return [] if tenant_id is None else [runs.c.tenant_id == tenant_id]
+
+
+def _signals_due(now: float) -> list[tuple[Any, ...]]:
+    return [(runs.c.signal_at <= now,), (runs.c.status == "queued", runs.c.signal_at.is_(None))]
+
+
+def _tracked(tx: Transaction, rows: Any) -> list[RunRow]:
+    return [RunRow(tx.track(RunHead(*row[: len(HEAD)])), Launch(*row[len(HEAD) :])) for row in rows]

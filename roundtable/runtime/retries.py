@@ -1,0 +1,51 @@
+"""What an unattended process does when an attempt at a run comes to nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from roundtable.domain.errors import InvalidInputError
+from roundtable.runtime import inputs
+from roundtable.runtime.transitions import fail, move
+from roundtable_store import Store
+from roundtable_store.transaction import RunHead, Transaction
+
+DELAYS = (5.0, 30.0, 120.0)
+MAX_ATTEMPTS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Retries:
+    """`max_attempts` counts attempts in a row that finished no step. The last of the `delays` repeats."""
+
+    delays: Sequence[float] = DELAYS
+    max_attempts: int = MAX_ATTEMPTS
+
+    def __post_init__(self) -> None:
+        inputs.whole_number("max_attempts", self.max_attempts, 1, 1_000_000)
+        if not isinstance(self.delays, list | tuple) or not self.delays:
+            raise InvalidInputError("retry_delays must be a list of seconds. For no retries, set max_attempts to 1.")
+        for delay in self.delays:
+            inputs.seconds("Each of retry_delays", delay)
+
+    def after_failure(self, store: Store, tx: Transaction, run: RunHead, code: str, message: str) -> None:
+        if self._try_again(store, tx, run, code, message):
+            delay = self.delays[min(run.setbacks, len(self.delays)) - 1]
+            run.retry_at = tx.now + delay
+            data = {"attempt": run.attempts, "delay_seconds": delay, "code": code, "message": message}
+            store.events.add(tx, run, "run.retrying", data)
+
+    def after_loss(self, store: Store, tx: Transaction, run: RunHead) -> None:
+        """Its owner is dead or silent. Raising the token shuts that one out, should it wake."""
+        run.token += 1
+        message = "Its worker died or went silent, and it is out of attempts. Resume to try again."
+        if self._try_again(store, tx, run, "worker_lost", message):
+            store.events.add(tx, run, "run.recovered")
+
+    def _try_again(self, store: Store, tx: Transaction, run: RunHead, code: str, message: str) -> bool:
+        run.setbacks += 1
+        if run.setbacks >= self.max_attempts:
+            fail(store, tx, run, code, message)
+            return False
+        move(tx, run, "queued")
+        run.attempts += 1
+        return True
