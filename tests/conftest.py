@@ -1,10 +1,50 @@
-import sqlite3
-from contextlib import AsyncExitStack, closing
+"""Tests under tests/runtime and tests/store run on both databases, and the others on SQLite.
+
+To choose, mark a test or a module: `pytest.mark.databases("sqlite")`, or `("postgres")`, or both names.
+"""
+
+import os
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 from roundtable import Roundtable
 from roundtable.models import calling
+from scripts.servers import NotInstalledError, Postgres, Temporal
+from tests.support.databases import Databases, execute
+
+_ON_BOTH = [Path(__file__).with_name(folder) for folder in ("runtime", "store")]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "databases(*names): runs on these only, of 'sqlite' and 'postgres'")
+
+
+def pytest_generate_tests(metafunc):
+    if "database" not in metafunc.fixturenames:
+        return
+    if marker := metafunc.definition.get_closest_marker("databases"):
+        metafunc.parametrize("database", marker.args)
+    elif any(map(metafunc.definition.path.is_relative_to, _ON_BOTH)):
+        metafunc.parametrize("database", ["sqlite", "postgres"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_in_ci((yield))
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(autouse=True)
@@ -14,20 +54,54 @@ def _no_outside_settings(monkeypatch):
     monkeypatch.setattr(calling, "FIRST_BACKOFF_SECONDS", 0.001)
 
 
+def _serve(kind):
+    try:
+        server = kind()
+    except NotInstalledError as error:
+        pytest.skip(str(error))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _serve(Postgres)
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    yield from _serve(Temporal)
+
+
+@pytest.fixture(scope="session")
+def postgres_databases(postgres_server):
+    return Databases(postgres_server)
+
+
 @pytest.fixture
-def db(tmp_path):
-    return tmp_path / "runs.db"
+def postgres_url(postgres_databases):
+    """A new database with no tables."""
+    url = postgres_databases.new()
+    yield url
+    postgres_databases.drop(url)
+
+
+@pytest.fixture
+def database():
+    """The kind of database that the test is on."""
+    return "sqlite"
+
+
+@pytest.fixture
+def db(request, database, tmp_path):
+    """The path of a file that is not there yet, or the URL of a database with empty tables."""
+    return tmp_path / "runs.db" if database == "sqlite" else request.getfixturevalue("postgres_databases").emptied()
 
 
 @pytest.fixture
 def sql(db):
-    """Runs one statement on the database file, behind Roundtable's back."""
-
-    def run(statement, *parameters):
-        with closing(sqlite3.connect(db, timeout=60)) as connection, connection:
-            return connection.execute(statement, parameters).fetchall()
-
-    return run
+    """Runs one statement on the database, behind Roundtable's back."""
+    return partial(execute, db)
 
 
 @pytest.fixture

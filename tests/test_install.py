@@ -30,9 +30,15 @@ def wheel(folder):
 
 
 def git_url(folder):
-    if not (ROOT / ".git").exists():
-        pytest.skip("This copy is not a git clone.")
-    return f"git+{ROOT.as_uri()}"
+    if (ROOT / ".git").exists():
+        return f"git+{ROOT.as_uri()}"
+    # This copy is not a clone, so commit it to a repository elsewhere.
+    repository = folder / "copy.git"
+    subprocess.run(["git", "init", "--quiet", "--bare", repository], check=True)
+    git = ["git", "--git-dir", repository, "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email=test@test"]
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*git, "commit", "--quiet", "--message", "Copy"], cwd=ROOT, check=True)
+    return f"git+{repository.as_uri()}"
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
