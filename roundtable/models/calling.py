@@ -12,6 +12,7 @@ from typing import Protocol
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Usage
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.models.observing import chat_span
 from roundtable.models.prose import without_thinking
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
 from roundtable.models.roster import Endpoint
@@ -118,7 +119,8 @@ class Caller:
                 self._audience.discard(error.message)
                 if not error.retryable or retries == endpoint.config.max_retries or _too_long_a_wait(error):
                     raise
-                logger.info("Retrying %s: %s", endpoint.name, error.message)
+                logger.info("Retrying %s for %s (%s).", endpoint.name, request.agent_id, error.code)
+                logger.debug("%s said: %s", endpoint.name, error.message)
                 if error.retry_after is None:
                     backoff = min(MAX_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2**retries)
                     await asyncio.sleep(backoff * random.uniform(0.5, 1))
@@ -138,9 +140,9 @@ class Caller:
             if self._purse:
                 request = await self._purse.reserve(endpoint, request)
             try:
-                with _model_errors(endpoint):
+                with chat_span(endpoint, request) as report, _model_errors(endpoint):
                     reply = await self._timed(endpoint, request)
-                    return replace(reply, text=without_thinking(clean_text(reply.text)))
+                    return report(replace(reply, text=without_thinking(clean_text(reply.text))))
             except ModelError as error:
                 if self._purse:
                     self._purse.release(may_be_billed=error.code == "timeout")

@@ -14,6 +14,7 @@ from roundtable.domain.text import clean_text
 from roundtable.runtime.casting import Cast
 from roundtable.runtime.checkpoints import checkpoint_of, first_state, restore
 from roundtable.runtime.notes import take_notes
+from roundtable.runtime.observing import Stretch, stretch_of
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import park
 from roundtable.runtime.services import Services
@@ -37,6 +38,11 @@ Ending = Callable[[Transaction, RunHead], None]
 
 async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
     """Work until the run waits or ends, and return it as it then is."""
+    with stretch_of(claim) as stretch:
+        return stretch.ended(await _advance(services, claim, cast, stretch))
+
+
+async def _advance(services: Services, claim: Claim, cast: Cast, stretch: Stretch) -> RunRow:
     store, limit = services.store, cast.place.table.run_timeout_seconds
     work = await Work.load(services, claim, cast.place.table)
     state, voice = _state(work, cast), Voice()
@@ -55,7 +61,7 @@ async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
     except (StoreError, RoundtableError):
         raise
     except Exception as error:
-        failure = _as_failure(error, claim, limit)
+        failure = stretch.failure = _as_failure(error, claim, limit)
         # The step may have stopped halfway, so a resume starts from the state before it.
         state = _state(work, cast)
         state.try_again(failure.keys)

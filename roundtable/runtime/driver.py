@@ -11,11 +11,13 @@ from roundtable.runtime import ownership
 from roundtable.runtime.admission import readmit
 from roundtable.runtime.advance import advance
 from roundtable.runtime.keeper import Keeper
+from roundtable.runtime.observing import about
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.preparing import prepare
 from roundtable.runtime.queries import view
 from roundtable.runtime.services import Services
 from roundtable.runtime.shift import Shift, Terms
+from roundtable.telemetry.tracing import code_of
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.runs import RunRow
@@ -131,7 +133,7 @@ class Driver:
         def forget(task: asyncio.Task[RunRow | None]) -> None:
             del self._active[row.head.pk]
             if not task.cancelled() and (error := task.exception()):
-                logger.info("Stopped driving run %s: %s", row.head.id, error)
+                logger.info("Stopped driving run %s (%s).", row.head.id, code_of(error), extra=about(row))
 
         self._active[row.head.pk] = task = asyncio.create_task(self._drive(row), name=f"roundtable-run-{row.head.id}")
         task.add_done_callback(forget)

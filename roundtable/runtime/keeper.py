@@ -59,4 +59,5 @@ class Keeper:
         for run in runs:
             for claim, task in self._held.get(run.pk, ()):
                 if run.token > claim.lease.token and not task.cancelling():
+                    claim.ousted = "cancelled" if run.status == "cancelled" else "lost"
                     task.cancel()

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import move
@@ -22,6 +23,8 @@ class Claim:
     lease: Lease
     batch: BatchRow | None = None
     began: float = field(default_factory=time.monotonic)
+    # Why the run is no longer this process's, once that is known.
+    ousted: Literal["cancelled", "lost"] | None = None
 
     @property
     def is_first(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from roundtable.runtime import ownership
+from roundtable.runtime.observing import about
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.services import Services
 from roundtable_store.queue import Holding
@@ -36,7 +37,7 @@ async def recover(services: Services, run_pks: Iterable[int], retries: Retries) 
 
     rows = [row for row in await asyncio.gather(*(store.writer.write(partial(change, pk)) for pk in run_pks)) if row]
     for row in rows:
-        logger.warning("Run %s lost its worker, and is now %s.", row.head.id, row.head.status)
+        logger.warning("Run %s lost its worker, and is now %s.", row.head.id, row.head.status, extra=about(row))
     return rows
 
 

@@ -12,6 +12,7 @@ from roundtable.models.traffic import Traffic
 from roundtable.runtime import inputs, ownership
 from roundtable.runtime.advance import advance
 from roundtable.runtime.keeper import Keeper
+from roundtable.runtime.observing import about
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.preparing import cast_for
 from roundtable.runtime.retries import Retries
@@ -90,7 +91,9 @@ class Shift:
             raise
         except Exception as error:
             expected = isinstance(error, RoundtableError | StoreError)
-            logger.error("Could not go on with run %s: %s", run.id, error, exc_info=not expected)
+            logger.error(
+                "Could not go on with run %s: %s", run.id, error, exc_info=not expected, extra=about(claim.row)
+            )
             await _if_possible(self._set_back(claim, getattr(error, "code", "") if expected else "", str(error)))
 
     async def _set_back(self, claim: Claim, code: str, message: str) -> None:

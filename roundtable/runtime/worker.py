@@ -9,6 +9,7 @@ from functools import partial
 from roundtable.domain.errors import RoundtableError
 from roundtable.runtime import ownership
 from roundtable.runtime.fairness import Rota
+from roundtable.runtime.observing import about
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.preparing import cast_for
@@ -104,7 +105,9 @@ class Worker:
     def _give_up(self, row: RunRow, error: BaseException) -> None:
         reason = error.message if isinstance(error, RoundtableError) else f"{type(error).__name__}: {error}"
         if row.head.blocked_reason != reason:
-            logger.warning("Leaving run %s, and any like it, to another worker. %s", row.head.id, reason)
+            logger.warning(
+                "Leaving run %s, and any like it, to another worker. %s", row.head.id, reason, extra=about(row)
+            )
         self._able.discard(setup := setup_of(row.launch))
         self._unable[setup] = reason, time.monotonic() + UNABLE_SECONDS
 

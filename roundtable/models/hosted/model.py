@@ -26,6 +26,7 @@ class HostedModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._model = endpoint.model
+        self.served_by = (endpoint.model.system, endpoint.model.model_name, endpoint.address)
         # By schema, since a server that cannot take one may well take a simpler one.
         self._refused_schemas: set[str] = set()
 

@@ -7,6 +7,7 @@ from typing import Any
 from roundtable.domain.runs import Artifact, Citation, Usage
 from roundtable.runtime import entries
 from roundtable.runtime.casting import Cast
+from roundtable.runtime.observing import turn_span
 from roundtable.runtime.turns.broadcast import Broadcast
 from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.code_task import hand_to_program
@@ -98,8 +99,8 @@ class JournalledAdapter:
         await scribe.announce(Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round}))
         broadcast, purse = Broadcast(scribe, turn), Purse(self._work.budget, turn.agent_id)
         try:
-            with scribe.speaking(broadcast.repeat):
-                entry = await self._outcome(await self._with_material(turn), broadcast, purse)
+            with scribe.speaking(broadcast.repeat), turn_span(turn, is_replay=self._work.is_replay) as report:
+                entry = report(await self._outcome(await self._with_material(turn), broadcast, purse))
             return await scribe.write(entry, self._ending(turn, entry, broadcast), purse)
         finally:
             broadcast.stop()

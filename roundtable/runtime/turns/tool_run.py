@@ -12,6 +12,7 @@ from typing import Any
 from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 from roundtable.runtime import entries, questions
 from roundtable.runtime.entries import Call
+from roundtable.runtime.observing import tool_span
 from roundtable.runtime.turns.scribe import Note
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.tools.protocol import (
@@ -146,7 +147,8 @@ class ToolRun:
             scribe.check_lease()
             scribe.tell(started)
         try:
-            status, text = "ok", await self._within_time(tool)
+            with tool_span(call, self._agent_id) as report:
+                status, text = "ok", report(await self._within_time(tool))
         except InputNeededError as needed:
             if attempt <= MAX_INPUT_ROUNDS:
                 data = clean_json({"requests": [asdict(request) for request in needed.requests], "state": needed.state})

@@ -1,0 +1,137 @@
+"""What an operator sees of a run: a span and two log lines for each stretch, and spans for its turns and tools."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from roundtable.models.observing import as_convention
+from roundtable.models.protocol import Message
+from roundtable.runtime import entries
+from roundtable.runtime.ownership import Claim
+from roundtable.telemetry import logs
+from roundtable.telemetry.logs import logger
+from roundtable.telemetry.tracing import code_of, current_trace, tracing, unreported
+from roundtable.tools.protocol import InputNeededError
+from roundtable.workflow.turns import PausedError, StepFailedError, Turn
+from roundtable_store.errors import LeaseLostError
+from roundtable_store.journal import Entry
+from roundtable_store.runs import RunRow
+
+if TYPE_CHECKING:
+    from roundtable.telemetry.spans import Span
+
+_HARMLESS = (PausedError, InputNeededError, LeaseLostError)
+_OUTCOMES = {"waiting_input": "waiting", "queued": "retrying"}
+_WORDS = {
+    "waiting": "is waiting for a person",
+    "retrying": "will be retried",
+    "handed_back": "was handed back",
+    "cancelled": "was cancelled",
+    "lost": "was lost to another owner",
+    "interrupted": "was interrupted",
+}
+
+
+class Stretch:
+    """The work on a run from a claim until it waits, ends or is given up."""
+
+    def __init__(self, claim: Claim, span: "Span | None") -> None:
+        self.failure: StepFailedError | None = None
+        self._claim, self._span, self._began = claim, span, time.monotonic()
+
+    def ended(self, row: RunRow) -> RunRow:
+        if self._span and self.failure:
+            self._span.fail(self.failure.code, self.failure.message)
+        if self._span and row.answer:
+            answer = Message("assistant", entries.shown(row.answer).text)
+            self._span.reveal("gen_ai.output.messages", [as_convention(answer, finish_reason="stop")])
+        self._report(_OUTCOMES.get(row.head.status, row.head.status), self.failure.code if self.failure else None)
+        return row
+
+    def broke_off(self, error: BaseException) -> None:
+        if isinstance(error, asyncio.CancelledError):
+            self._report(self._claim.ousted or "handed_back")
+        elif isinstance(error, LeaseLostError):
+            self._report(self._claim.ousted or "lost")
+        else:
+            self._report("interrupted", code_of(error))
+
+    def _report(self, outcome: str, code: str | None = None) -> None:
+        if self._span:
+            self._span.set({"roundtable.run.outcome": outcome})
+        words = _WORDS.get(outcome, outcome) + (f" ({code})" if code else "")
+        logger.info("Run %s %s, after %.2f s of work.", self._claim.row.head.id, words, time.monotonic() - self._began)
+
+
+def about(row: RunRow) -> dict[str, str]:
+    """The `extra` of a log record about a run, made outside its stretch."""
+    return {"run_id": row.head.id, "session_id": row.launch.session_id}
+
+
+@contextmanager
+def stretch_of(claim: Claim) -> Iterator[Stretch]:
+    (run, launch, _), first, span = claim.row, claim.lease.token == 1, None
+    with ExitStack() as stack:
+        stack.enter_context(logs.working_on(run.id, launch.session_id))
+        if trace := stack.enter_context(tracing(run.id, launch.session_id, _HARMLESS)):
+            attributes = {
+                # The conventions are moving from the first name to the second.
+                "gen_ai.workflow.name": launch.table_name,
+                "gen_ai.agent.name": launch.table_name,
+                "roundtable.run.attempt": run.attempts,
+                "roundtable.batch": launch.batch,
+            }
+            span = stack.enter_context(trace.stretch(launch.table_name, attributes, first=first))
+            span.reveal("gen_ai.input.messages", [as_convention(Message("user", launch.task))])
+        logger.info("Run %s %s (attempt %d).", run.id, "started" if first else "resumed", run.attempts)
+        stretch = Stretch(claim, span)
+        try:
+            yield stretch
+        except BaseException as error:
+            stretch.broke_off(error)
+            raise
+
+
+@contextmanager
+def turn_span(turn: Turn, *, is_replay: bool) -> Iterator[Callable[[Entry], Entry]]:
+    """Yields a function to pass the turn's outcome through."""
+    if is_replay or not (trace := current_trace()):
+        yield unreported
+        return
+
+    def report(outcome: Entry) -> Entry:
+        if outcome.kind == entries.FAILURE:
+            span.fail(outcome.data["code"], outcome.text)
+        return outcome
+
+    attributes = {
+        "gen_ai.agent.name": turn.agent_id,
+        "roundtable.turn.stage": turn.stage,
+        "roundtable.turn.round": turn.round,
+    }
+    with trace.span("invoke_agent", turn.agent_id, attributes) as span:
+        yield report
+
+
+@contextmanager
+def tool_span(call: entries.Call, agent_id: str) -> Iterator[Callable[[str], str]]:
+    """Yields a function to pass the tool's result through."""
+    if not (trace := current_trace()):
+        yield unreported
+        return
+
+    def report(result: str) -> str:
+        span.reveal("gen_ai.tool.call.result", result)
+        return result
+
+    attributes = {
+        "gen_ai.tool.name": call.name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": call.id,
+        "gen_ai.agent.name": agent_id,
+    }
+    with trace.span("execute_tool", call.name, attributes) as span:
+        span.reveal("gen_ai.tool.call.arguments", call.arguments)
+        yield report
