@@ -358,6 +358,12 @@ class Roundtable:
             store = driver.services.store
             return await queries.view(store, await driver.requeue(await find_run(store, run_id)))
 
+    def _leave_to_workers(self) -> None:
+        """Like `drive=False`, for a Roundtable that the user's factory made."""
+        self._drive = False
+        if self._driver:
+            self._driver.drives = False
+
     async def _try_models(self, table: Table, model: str | None, on_loading: Loading | None = None) -> list[ModelCheck]:
         return await try_table(self._roster, self._toolbox, table, model, _LOCAL_LOGIN, on_loading)
 

@@ -19,14 +19,17 @@ from roundtable.cli.commands import (
     driving,
     inbox,
     keeping,
+    operating,
     reading,
     reporting,
     revisiting,
     tables,
 )
 from roundtable.cli.output import Output
+from roundtable.cli.passwords import without_password
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.telemetry.export import exporting
 
 COMMANDS: list[Callable[..., Any]] = [
     driving.run,
@@ -42,6 +45,8 @@ COMMANDS: list[Callable[..., Any]] = [
     batches.batches,
     reading.events,
     reporting.report,
+    operating.worker,
+    operating.queue,
     revisiting.interject,
     revisiting.fork,
     revisiting.replay,
@@ -62,6 +67,7 @@ app = App(
 )
 for place, function in enumerate(COMMANDS):
     app.command(function, sort_key=place)
+app["queue"].command(operating.recover)
 
 
 def execute(words: list[str]) -> int:
@@ -95,7 +101,7 @@ def _dispatch(words: list[str], flags: list[str], out: Output) -> int:
         raise _misuse(f"Unknown option: {option}. If it is text, put -- before it.", words)
     out.as_json = "options" in bound.kwargs and bound.kwargs["options"].json
     # What an --app prints must not get into the results.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), exporting():
         return run_until_stopped(command(*bound.args, **bound.kwargs, out=out), out.abandon)
 
 
@@ -110,4 +116,4 @@ def _mistyped_option(arguments: Iterable[object], flags: list[str]) -> str | Non
 def _misuse(problem: str, words: list[str]) -> InvalidInputError:
     command = f"{words[0]} " if words and words[0] in app else ""
     problem = re.sub(r"^Unused Tokens: (.*)", r"Too many arguments: \1 Put a text in quotes.", problem)
-    return InvalidInputError(f"{problem} See `roundtable {command}--help`.")
+    return InvalidInputError(f"{without_password(problem)} See `roundtable {command}--help`.")

@@ -35,6 +35,9 @@ class BatchFlags:
     expected_column: Annotated[str | None, _COLUMN] = None
     """The column with the right answers. A report that scores the panel is written beside the output."""
 
+    workers: bool = False
+    """Leave the rows to workers. This command queues them, waits, and writes the output."""
+
     sheet: Annotated[str | None, Parameter(metavar="NAME"), _ROWS] = None
     """The worksheet of an xlsx file."""
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import roundtable
+from roundtable.cli.passwords import without_password
 from roundtable.cli.stopping import interruptible
 from roundtable.domain.errors import InvalidInputError, RoundtableError, nearest
 
@@ -64,4 +65,4 @@ def _blaming(what: str) -> Iterator[None]:
         last = traceback.extract_tb(error.__traceback__)[-1]
         is_theirs = last.filename != __file__ and not last.filename.startswith("<")
         place = f" ({last.filename}, line {last.lineno})" if is_theirs else ""
-        raise InvalidInputError(f"{what}: {type(error).__name__}: {error}{place}.") from None
+        raise InvalidInputError(f"{what}: {type(error).__name__}: {without_password(str(error))}{place}.") from None

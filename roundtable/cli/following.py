@@ -11,7 +11,7 @@ from roundtable.cli.asking import ask
 from roundtable.cli.hints import Hints
 from roundtable.cli.output import Output
 from roundtable.cli.stopping import to_the_end
-from roundtable.cli.views.outcome import report, same_table
+from roundtable.cli.views.outcome import report, report_detached, same_table
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import SetupError
 from roundtable.domain.events import Event
@@ -31,11 +31,12 @@ async def drive(
     *,
     kept: str,
     slow: bool = False,
+    detach: bool = False,
 ) -> int:
     """Store something, work on its run, print the outcome, and return the exit status.
 
     `kept` tells the user what is safe, should the work stop early. A signal waits for the storing,
-    unless that is `slow`.
+    unless that is `slow`. With `detach` it only stores.
     """
 
     async def store() -> Run:
@@ -44,6 +45,10 @@ async def drive(
         return run
 
     run = await (store() if slow else to_the_end(store()))
+    if detach:
+        out.way_on = None
+        report_detached(run, out, hints)
+        return status.DONE
     try:
         run = await _work(rt, run, out)
     except SetupError as error:

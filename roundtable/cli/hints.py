@@ -1,5 +1,6 @@
 """Commands for the user to paste. They work as printed: quoted, and with this command's --db and --app."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from rich.console import Group
 
+from roundtable.cli.passwords import without_password
 from roundtable.cli.text import styled, unbroken
 
 
@@ -31,8 +33,12 @@ class Hints:
     also: tuple[str, ...] = ()
 
     def to(self, purpose: str, *words: str) -> Hint:
-        shared = [*option("--db", self.db), *option("--app", self.app)]
-        return Hint(purpose, shlex.join([*_program(), *words, *self.also, *shared]))
+        parts = (
+            shlex.join([*_program(), *words, *self.also]),
+            _db_option(self.db),
+            shlex.join(option("--app", self.app)),
+        )
+        return Hint(purpose, " ".join(filter(None, parts)))
 
 
 def option(name: str, *values: str | None) -> list[str]:
@@ -43,6 +49,14 @@ def option(name: str, *values: str | None) -> list[str]:
         if value is not None
         for word in ([f"{name}={value}"] if value.startswith("-") else [name, value])
     ]
+
+
+def _db_option(db: str | None) -> str:
+    """A password is never printed. The shell can fill it in from the variable; otherwise it takes PGPASSWORD."""
+    shown = db and without_password(db)
+    if shown != db and db == os.environ.get("ROUNDTABLE_DB"):
+        return '--db "$ROUNDTABLE_DB"'
+    return shlex.join(option("--db", shown))
 
 
 def _program() -> list[str]:

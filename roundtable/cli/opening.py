@@ -11,6 +11,7 @@ from roundtable.cli.factory import load_app
 from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
+from roundtable.cli.passwords import without_password
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 
 
@@ -19,8 +20,10 @@ class NoDatabaseError(NotFoundError):
 
 
 @asynccontextmanager
-async def opened(options: Options, out: Output, *, create: bool = False) -> AsyncIterator["roundtable.Roundtable"]:
-    async with unopened(options) as rt:
+async def opened(
+    options: Options, out: Output, *, create: bool = False, detach: bool = False
+) -> AsyncIterator["roundtable.Roundtable"]:
+    async with unopened(options, detach=detach) as rt:
         if not create and (file := _missing(rt)):
             raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
         try:
@@ -32,10 +35,10 @@ async def opened(options: Options, out: Output, *, create: bool = False) -> Asyn
 
 
 @asynccontextmanager
-async def rehearsing(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
+async def rehearsing(options: Options, *, detach: bool) -> AsyncIterator["roundtable.Roundtable"]:
     """For a dry run. Where there is no database, an empty one stands in, and is removed."""
     with TemporaryDirectory() as folder:
-        async with unopened(options) as rt:
+        async with unopened(options, detach=detach) as rt:
             if _missing(rt):
                 rt._db = Path(folder, "empty.db")
             async with rt:
@@ -43,8 +46,8 @@ async def rehearsing(options: Options) -> AsyncIterator["roundtable.Roundtable"]
 
 
 @asynccontextmanager
-async def unopened(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
-    """A Roundtable that has not touched its database."""
+async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["roundtable.Roundtable"]:
+    """A Roundtable that has not touched its database. With `detach` it leaves the runs to workers."""
     from roundtable.api import DEFAULT_DB, Roundtable  # Slow to import, and --help has no need of it.
 
     chosen = options.chosen_db
@@ -54,9 +57,12 @@ async def unopened(options: Options) -> AsyncIterator["roundtable.Roundtable"]:
         if chosen is not None and (_file(rt._db) or rt._db) != (_file(chosen) or chosen):
             source = "ROUNDTABLE_DB" if options.db is None else "--db"
             raise InvalidInputError(
-                f"{source} names {chosen}, but --app {options.app} uses {rt._db}. Leave out {source}, "
+                f"{source} names {without_password(chosen)}, but --app {options.app} uses "
+                f"{without_password(os.fspath(rt._db))}. Leave out {source}, "
                 "or give the factory a parameter for the database and pass it to Roundtable."
             )
+        if detach:
+            rt._leave_to_workers()
         yield rt
     finally:
         await rt.close()

@@ -20,6 +20,7 @@ Model = Annotated[
     str | None,
     Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-6-luna."),
 ]
+Detach = Annotated[bool, Parameter(help="Only store it, and leave the work to a worker.")]
 
 
 def repeatable(metavar: str) -> Parameter:
@@ -30,8 +31,8 @@ def repeatable(metavar: str) -> Parameter:
 @Parameter(name="*", group=_COMMON)
 @dataclass(frozen=True, kw_only=True)
 class BasicOptions:
-    db: Annotated[str | None, Parameter(metavar="FILE")] = None
-    """The database. By default ROUNDTABLE_DB, or else .roundtable/roundtable.db."""
+    db: Annotated[str | None, Parameter(metavar="FILE|URL")] = None
+    """A SQLite file or a PostgreSQL URL. By default ROUNDTABLE_DB, or else .roundtable/roundtable.db."""
 
     json: bool = False
     """Print one JSON document, and ask no questions."""

@@ -28,6 +28,7 @@ class Output:
         self.stdout, self.stderr = Channel(sys.stdout), Channel(sys.stderr)
         # What to tell the user if the command ends early, by a refusal or a signal.
         self.way_on: Hint | None = None
+        self.notes = _Warnings(self)
         self._has_document = False
 
     @property
@@ -61,13 +62,13 @@ class Output:
     @contextmanager
     def in_charge(self) -> Iterator[None]:
         """Print the library's warnings as notes, so that they do not tear the live view."""
-        logger, handler = logging.getLogger("roundtable"), _Warnings(self)
+        logger = logging.getLogger("roundtable")
         propagated, logger.propagate = logger.propagate, False
-        logger.addHandler(handler)
+        logger.addHandler(self.notes)
         try:
             yield
         finally:
-            logger.removeHandler(handler)
+            logger.removeHandler(self.notes)
             logger.propagate = propagated
 
     def _end_early(self, code: str, message: str, headline: RenderableType) -> None:

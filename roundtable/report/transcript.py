@@ -145,6 +145,8 @@ _TELLERS: dict[str, Callable[[str, Data], Entry]] = {
     "validation.failed": lambda who, data: Entry("trouble", "", "The result failed its checks", data["reason"]),
     "run.interjected": lambda who, data: Entry("person", "The user", "adds a note", data["text"]),
     "run.recovered": lambda who, data: Entry("note", deed="The run went on after an interruption"),
+    "run.retrying": lambda who, data: Entry("trouble", "", f"An attempt failed ({data['code']})", data["message"]),
+    "session.escalated": lambda who, data: Entry("note", deed="After a direct answer, the session goes to the panel"),
     "run.failed": lambda who, data: Entry("trouble", "", f"The run failed ({data['code']})", data["message"]),
     "run.cancelled": lambda who, data: Entry("trouble", deed="The run was cancelled"),
 }

@@ -18,9 +18,11 @@ PROVIDERS = {"pydantic_ai", "openai", "xllamacpp"}
 
 def reference():
     sections = []
-    for name in (command.__name__.removesuffix("_") for command in COMMANDS):
+    names = [command.__name__.removesuffix("_") for command in COMMANDS]
+    names.insert(names.index("queue") + 1, "queue recover")
+    for name in names:
         console = Console(file=io.StringIO(), width=100, force_terminal=False)
-        app.help_print([name], console=console)
+        app.help_print(name.split(), console=console)
         text = re.sub(r" +\n", "\n", console.file.getvalue()).strip()
         sections.append(f"\n### {name}\n\n```text\n{text}\n```\n")
     return "".join(sections)

@@ -13,7 +13,7 @@ from roundtable.cli.bulk import Answers, group_of
 from roundtable.cli.dialogues.prompting import Reply
 from roundtable.cli.following import drive
 from roundtable.cli.opening import hints_for, opened
-from roundtable.cli.options import DEFAULTS, BatchName, Options, Out, Prose, repeatable
+from roundtable.cli.options import DEFAULTS, BatchName, Detach, Options, Out, Prose, repeatable
 from roundtable.cli.output import Output
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError
 from roundtable.domain.runs import ProposedCall, Receipt, Run
@@ -30,6 +30,7 @@ async def answer(
     decline: bool = False,
     whole_group: Annotated[bool, Parameter(name="--all")] = False,
     batch: BatchName = None,
+    detach: Detach = False,
     options: Options = DEFAULTS,
     out: Out,
 ) -> int:
@@ -54,7 +55,9 @@ async def answer(
     }
     if whole_group:
         return await _answer_group(pause, reply, batch, options, out)
-    return await _go_on(pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored.")
+    return await _go_on(
+        pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored.", detach=detach
+    )
 
 
 async def approve(
@@ -63,6 +66,7 @@ async def approve(
     *,
     only: Annotated[list[str] | None, repeatable("CALL_ID")] = None,
     reason: Reason = "",
+    detach: Detach = False,
     options: Options = DEFAULTS,
     out: Out,
 ) -> int:
@@ -77,17 +81,19 @@ async def approve(
     def approved(calls: Sequence[ProposedCall]) -> list[str]:
         return [_call_id(prefix, calls) for prefix in only] if only else [call.call_id for call in calls]
 
-    return await _decide(pause, approved, reason, options, out)
+    return await _decide(pause, approved, reason, options, out, detach=detach)
 
 
-async def reject(pause: str, /, *, reason: Reason = "", options: Options = DEFAULTS, out: Out) -> int:
+async def reject(
+    pause: str, /, *, reason: Reason = "", detach: Detach = False, options: Options = DEFAULTS, out: Out
+) -> int:
     """Refuse a run's tool calls, or skip an interrupted one, and go on with the run.
 
     Args:
         pause: The question's id, as inbox shows it.
         reason: Why, for the model to read.
     """
-    return await _decide(pause, lambda calls: [], reason, options, out)
+    return await _decide(pause, lambda calls: [], reason, options, out, detach=detach)
 
 
 async def _answer_group(pause_id: str, reply: Reply, batch: str | None, options: Options, out: Output) -> int:
@@ -108,6 +114,8 @@ async def _decide(
     reason: str,
     options: Options,
     out: Output,
+    *,
+    detach: bool,
 ) -> int:
     async def reply(rt: "roundtable.Roundtable") -> Receipt:
         calls = (await rt.pause(pause_id)).calls
@@ -120,7 +128,7 @@ async def _decide(
             ],
         )
 
-    return await _go_on(pause_id, reply, options, out, kept="Your decision is stored.")
+    return await _go_on(pause_id, reply, options, out, kept="Your decision is stored.", detach=detach)
 
 
 async def _go_on(
@@ -130,6 +138,7 @@ async def _go_on(
     out: Output,
     *,
     kept: str,
+    detach: bool,
 ) -> int:
     hints = hints_for(options)
 
@@ -149,7 +158,7 @@ async def _go_on(
             raise
 
     async with opened(options, out) as rt:
-        return await drive(rt, store(), out, hints, kept=kept)
+        return await drive(rt, store(), out, hints, kept=kept, detach=detach)
 
 
 def _call_id(prefix: str, calls: Sequence[ProposedCall]) -> str:

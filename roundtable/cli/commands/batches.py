@@ -16,6 +16,7 @@ from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
 from roundtable.cli.text import styled
 from roundtable.cli.views.batches import batch_table, standing
+from roundtable.cli.views.queue import start_a_worker
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import RoundtableError
 
@@ -31,7 +32,12 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     hints = hints_for(options)
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
-    async with rehearsing(options) if flags.dry_run else opened(options, out, create=True) as rt:
+    detach = flags.workers
+    if detach and not (flags.dry_run or out.as_json):
+        out.note(start_a_worker(hints))
+    async with (
+        rehearsing(options, detach=detach) if flags.dry_run else opened(options, out, create=True, detach=detach) as rt
+    ):
         summary = await _run(rt, file, flags, hints, out)
         report = None if flags.dry_run else await _write_report(rt, summary, flags)
         stored = next((one for one in await rt.batches() if one.name == summary.name), None)

@@ -10,7 +10,7 @@ from roundtable.cli import keyboard, status
 from roundtable.cli.arguments import expected_file, json_value
 from roundtable.cli.following import KEPT, drive
 from roundtable.cli.opening import NoDatabaseError, hints_for, opened
-from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, repeatable
+from roundtable.cli.options import DEFAULTS, Detach, Model, Options, Out, Prose, TableName, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.watchers import watcher_for
@@ -36,6 +36,7 @@ async def run(
     request_id: Annotated[str | None, Parameter(metavar="ID")] = None,
     session: Annotated[str | None, Parameter(metavar="ID")] = None,
     force_panel: bool = False,
+    detach: Detach = False,
     max_cost: Annotated[float | None, Parameter(metavar="USD")] = None,
     max_tokens: Annotated[int | None, Parameter(metavar="N")] = None,
     source: Annotated[list[str] | None, repeatable("PATH"), _WORK] = None,
@@ -90,9 +91,9 @@ async def run(
         out.note(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
         return started
 
-    async with opened(options, out, create=session is None) as rt:
+    async with opened(options, out, create=session is None, detach=detach) as rt:
         try:
-            return await drive(rt, start(), out, hints_for(options), kept=KEPT, slow=bool(source))
+            return await drive(rt, start(), out, hints_for(options), kept=KEPT, slow=bool(source), detach=detach)
         except ConflictError as error:
             if error.code in ("session_busy", "pause_pending"):
                 for active in await rt.runs(session_id=session, status=[*WORKING, "waiting_input"], limit=1):
@@ -100,16 +101,16 @@ async def run(
             raise
 
 
-async def resume(run: str | None = None, /, *, options: Options = DEFAULTS, out: Out) -> int:
+async def resume(run: str | None = None, /, *, detach: Detach = False, options: Options = DEFAULTS, out: Out) -> int:
     """Go on with a run that was interrupted, has failed or is waiting.
 
     Args:
         run: The run's id. By default the latest such run.
     """
     try:
-        async with opened(options, out) as rt:
+        async with opened(options, out, detach=detach) as rt:
             run_id = await _latest_unfinished(rt, out) if run is None else run
-            return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=KEPT)
+            return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=KEPT, detach=detach)
     except NoDatabaseError as error:
         raise NotFoundError(f"There is nothing to resume. {error.message}") from None
 

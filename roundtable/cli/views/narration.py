@@ -59,6 +59,10 @@ def _not_direct(data: Data) -> str:
     return f"{cause}, so every seat is asked."
 
 
+def _retrying(data: Data) -> str:
+    return f"Attempt {data['attempt']} follows in {data['delay_seconds']:g}s, after {data['code']}: {data['message']}"
+
+
 def _approval(data: Data) -> str:
     need = "was interrupted in" if data["kind"] == "unknown_outcome" else "needs approval for"
     return f"{need} {', '.join(map(glimpse, data['calls']))}"
@@ -81,6 +85,8 @@ def _answered(data: Data) -> str:
 _LINES: dict[str, Callable[[Data], str]] = {
     "run.queued": lambda data: f"Queued for the table {data['table']}.",
     "run.recovered": lambda data: "Going on from where the run stopped.",
+    "run.retrying": _retrying,
+    "session.escalated": lambda data: "The last answer was the manager's alone. This one goes to the panel.",
     "run.interjected": lambda data: f"A note for the manager: {data['text']}",
     "run.failed": lambda data: f"{data['code']}: {data['message']}",
     "intent.routed": _routed,
@@ -98,7 +104,7 @@ _LINES: dict[str, Callable[[Data], str]] = {
     "validation.passed": lambda data: "The result passed its checks.",
     "validation.failed": lambda data: f"The result failed its checks: {data['reason']}",
 }
-_WORRYING = {"turn.failed", "turn.discarded", "validation.failed"}
+_WORRYING = {"run.retrying", "turn.failed", "turn.discarded", "validation.failed"}
 
 
 def narrate(event: Event) -> Text | None:

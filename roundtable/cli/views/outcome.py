@@ -13,7 +13,8 @@ from roundtable.cli.text import styled
 from roundtable.cli.views.facts import Facts
 from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.prose import prose
-from roundtable.cli.views.wording import full_usage, local_time
+from roundtable.cli.views.queue import start_a_worker
+from roundtable.cli.views.wording import deadline, full_usage, local_time
 from roundtable.domain.runs import Citation, Result, Run
 
 _STOPS = {
@@ -23,6 +24,14 @@ _STOPS = {
     "stalled": "no seat changed its position",
     "max_rounds": "the last round was reached",
     "budget": "the cap was reached, so it answered with what had been paid for",
+}
+_STANDINGS = {
+    "queued": "is queued",
+    "running": "is running",
+    "waiting_input": "is waiting for an answer",
+    "succeeded": "has succeeded",
+    "failed": "has failed",
+    "cancelled": "was cancelled",
 }
 # Failures that a user is likely to fix by editing the table.
 _OF_THE_TABLE = ("unknown_model", "model_unreachable", "context_overflow", "invalid_table")
@@ -40,6 +49,13 @@ def report(run: Run, out: Output, hints: Hints) -> None:
         out.note(*blocks)
     if run.result and not out.as_json:
         out.note("", follow_up(run, hints))
+
+
+def report_detached(run: Run, out: Output, hints: Hints) -> None:
+    """The end of a command that only stored. A repeated request may find its run in any state."""
+    out.result(run, styled(f"Run {run.id} {_STANDINGS[run.status]}."))
+    if not out.as_json:
+        out.note(*([start_a_worker(hints)] if run.status == "queued" else []), hints.to("To see it", "show", run.id))
 
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
@@ -68,6 +84,8 @@ def heading(run: Run, *, task: str) -> Facts:
             ("Task", task),
             ("Status", run.status),
             ("Blocked", run.blocked_reason),
+            ("Retry at", deadline(run.retry_at) if run.retry_at else None),
+            ("Attempts", str(run.attempts) if run.attempts > 1 else None),
             ("Table", run.table),
             ("Model", run.model),
             ("Started", local_time(run.created_at)),

@@ -1,0 +1,86 @@
+"""Commands for unattended work: being a worker, and looking after the queue."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from roundtable.cli import status
+from roundtable.cli.logs import logging_to
+from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.options import DEFAULTS, Id, Options, Out
+from roundtable.cli.passwords import without_password
+from roundtable.cli.views.queue import next_steps, recovered, standing
+
+Count = Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1))]
+_SECONDS = Parameter(metavar="SECONDS", validator=validators.Number(gte=0))
+
+logger = logging.getLogger("roundtable")
+
+
+async def worker(
+    *,
+    concurrency: Count = None,
+    temporal: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
+    retry_delay: Annotated[list[float] | None, _SECONDS] = None,
+    max_attempts: Count = None,
+    drain: Annotated[float | None, _SECONDS] = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Work on queued runs, until Ctrl-C or SIGTERM.
+
+    Args:
+        concurrency: How many runs to work on at once, by default 16.
+        temporal: Take the runs from the Temporal server at this host:port.
+        retry_delay: The wait after a passing failure. Repeat it for later ones. By default 5, 30, then 120.
+        max_attempts: Fail a run after so many attempts in a row that got nowhere, by default 4.
+        drain: How long the calls in flight may go on after a signal, by default 25.
+    """
+    terms = _given(
+        concurrency=concurrency,
+        temporal=temporal,
+        retry_delays=retry_delay,
+        max_attempts=max_attempts,
+        drain_seconds=drain,
+    )
+    async with opened(options, out, create=True) as rt:
+        with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a worker ends.
+            logger.info("Taking runs from %s.", without_password(str(rt._db)))
+            await rt.work(**terms)
+    out.result({"stopped": True})
+    return status.DONE
+
+
+async def queue(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> int:
+    """Show how many runs are queued and at work, and whether their workers are alive.
+
+    Args:
+        tenant: Only this tenant's runs.
+    """
+    async with opened(options, out) as rt:
+        found = await rt.queue(tenant_id=tenant)
+    out.result(found, standing(found))
+    if (steps := list(next_steps(found, hints_for(options)))) and not out.as_json:
+        out.note("", *steps)
+    return status.DONE
+
+
+async def recover(*, dry_run: bool = False, max_attempts: Count = None, options: Options = DEFAULTS, out: Out) -> int:
+    """Queue the runs whose workers are dead or silent. A running worker does this by itself.
+
+    Args:
+        dry_run: List them, and change nothing.
+        max_attempts: Fail a run after so many attempts in a row that got nowhere, by default 4.
+    """
+    async with opened(options, out) as rt:
+        runs = await rt.recover(dry_run=dry_run, **_given(max_attempts=max_attempts))
+    out.result(runs, *recovered(runs, dry_run=dry_run))
+    return status.DONE
+
+
+def _given(**keywords: object) -> dict[str, Any]:
+    """The library has the defaults."""
+    return {name: value for name, value in keywords.items() if value is not None}
