@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,9 @@ INSTALLED = Path(__file__).resolve().parents[1] / ".servers"
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
 _START_SECONDS = 90
+_ASK_NOTHING = {"DEBIAN_FRONTEND": "noninteractive"}
+# Roles that a test creates need their password.
+_WHO_MAY_CONNECT = "host all roundtable 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
 
 
 class NotInstalledError(Exception):
@@ -113,9 +117,20 @@ class Postgres(Server):
     def _set_up(self) -> None:
         if IS_ROOT:
             shutil.chown(self.folder, "nobody")
+            self._bring_within_reach()
         options = ["--username=roundtable", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
         command = [self.path.with_name("initdb"), *options, self.folder / "data"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_its_user())
+        (self.folder / "data" / "pg_hba.conf").write_text(_WHO_MAY_CONNECT)
+
+    def _bring_within_reach(self) -> None:
+        """A checkout in root's home is closed to other users, and so is what was installed in it."""
+        installed = INSTALLED / self.package
+        if self.path.is_relative_to(installed) and not all(
+            up.stat().st_mode & stat.S_IXOTH for up in installed.parents
+        ):
+            copy = shutil.copytree(installed, self.folder / self.package, symlinks=True)
+            self.path = copy / self.path.relative_to(installed)
 
     def _command(self) -> list[Any]:
         where = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
@@ -152,12 +167,14 @@ def install(server: type[Server]) -> None:
         if not server.find() and shutil.which(command[0]):
             print(f"Installing {server.package} with {command[0]}.", file=sys.stderr)
             with suppress(OSError):
-                subprocess.run(command, stdout=subprocess.DEVNULL)
+                subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | _ASK_NOTHING)
 
 
 def _installers(server: type[Server]) -> list[list[str]]:
     where = ["--prefix", str(INSTALLED / server.package), "--override-channels", "--channel", "conda-forge"]
-    return [[tool, "create", "--yes", "--quiet", *where, server.package] for tool in ("micromamba", "mamba", "conda")]
+    conda = [[tool, "create", "--yes", "--quiet", *where, server.package] for tool in ("micromamba", "mamba", "conda")]
+    apt = [["apt-get", "update"], ["apt-get", "install", "--yes", "--no-install-recommends", server.package]]
+    return conda + apt if server is Postgres and IS_ROOT else conda
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Tests under tests/runtime and tests/store run on both databases, and the others on SQLite.
 
 To choose, mark a test or a module: `pytest.mark.databases("sqlite")`, or `("postgres")`, or both names.
+With no names, the test parametrizes `database` itself.
 """
 
 import os
@@ -26,7 +27,8 @@ def pytest_generate_tests(metafunc):
     if "database" not in metafunc.fixturenames:
         return
     if marker := metafunc.definition.get_closest_marker("databases"):
-        metafunc.parametrize("database", marker.args)
+        if marker.args:
+            metafunc.parametrize("database", marker.args)
     elif any(map(metafunc.definition.path.is_relative_to, _ON_BOTH)):
         metafunc.parametrize("database", ["sqlite", "postgres"])
 
@@ -96,6 +98,12 @@ def database():
 def db(request, database, tmp_path):
     """The path of a file that is not there yet, or the URL of a database with empty tables."""
     return tmp_path / "runs.db" if database == "sqlite" else request.getfixturevalue("postgres_databases").emptied()
+
+
+@pytest.fixture
+def blank_db(request, database, tmp_path):
+    """Like `db`, but Roundtable has never opened it."""
+    return tmp_path / "runs.db" if database == "sqlite" else request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from roundtable.models import ModelError
 from roundtable.models.limiter import Limiter
 from roundtable.testing import Reply, ScriptedModel
+from tests.support.databases import dump
 from tests.support.openai_server import Failure, Hangup, OpenAIServer, Text
 from tests.support.panel import Gate, Panel, events_of, prompt, says, table
 
@@ -61,7 +62,7 @@ async def test_a_bad_key_or_an_empty_quota_fails_at_once_and_stores_no_key(open_
         run = await rt.run(solo(**served(server, api_key_env="MY_KEY")), "Go")
     await rt.close()
     assert (run.error.code, len(server.requests)) == (code, 1)
-    assert b"sk-test-12345678" not in db.read_bytes()
+    assert "sk-test-12345678" not in (dump(db) if isinstance(db, str) else db.read_text("latin-1"))
 
 
 async def test_a_given_model_wins_over_the_address_that_a_run_began_with(open_rt):

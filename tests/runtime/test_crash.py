@@ -33,11 +33,19 @@ WORK = using(
 )
 
 
-def tools(db):
-    """Each change is a line in a file beside the database."""
+@pytest.fixture
+def new_db(request, database, tmp_path):
+    if database == "postgres":
+        return request.getfixturevalue("postgres_databases").emptied
+    numbers = itertools.count()
+    return lambda: tmp_path / f"{next(numbers)}.db"
+
+
+def tools(log):
+    """Each change is a line in a file beside the log."""
 
     def change(ctx: ToolContext, amount: int = 0):
-        with db.with_suffix(".changes").open("a") as file:
+        with log.with_suffix(".changes").open("a") as file:
             print(ctx.call_id, amount, file=file)
         return "changed"
 
@@ -48,8 +56,8 @@ def tools(db):
     ]
 
 
-def changes(db):
-    path = db.with_suffix(".changes")
+def changes(log):
+    path = log.with_suffix(".changes")
     return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
 
 
@@ -88,14 +96,14 @@ def model(log):
 
 async def user(db, log, name):
     """What a careful script does. It is safe to run again from the top."""
-    async with Roundtable(db, models={"main": model(log)}, tools=tools(db)) as rt:
+    async with Roundtable(db, models={"main": model(log)}, tools=tools(log)) as rt:
         run = await rt.run(TABLES[name], "How many?", request_id="q-1")
         while run.pauses:
             pause = run.pauses[0]
             if pause.kind == "approval":
                 await rt.decide(pause.id, decisions(pause, "approve", "reject"))
             elif pause.kind == "unknown_outcome":
-                happened = pause.calls[0].call_id in dict(changes(db))
+                happened = pause.calls[0].call_id in dict(changes(log))
                 await rt.answer(pause.id, "skip" if happened else "run again")
             else:
                 await rt.answer(pause.id, "2025")
@@ -129,11 +137,11 @@ def story(events):
     return [sorted(group, key=str) if together else list(group) for together, group in groups]
 
 
-async def crashes(tmp_path, name, committed):
-    """For each write in turn: the database of a run killed there, what it had recorded, and how it ended."""
+async def crashes(new_db, tmp_path, name, committed):
+    """For each write in turn: the log of a run killed there, what it had recorded, and how it ended."""
     for number in itertools.count(1):
-        db, log = tmp_path / f"{number}.db", tmp_path / f"{number}.log"
-        code = await exit_code(spawn(die_at_write, number, committed, db, tmp_path / "lost.log", name))
+        db, log = new_db(), tmp_path / f"{number}.log"
+        code = await exit_code(spawn(die_at_write, number, committed, db, log.with_suffix(".lost"), name))
         if code != KILLED:
             break
         async with Roundtable(db, drive=False) as rt:
@@ -144,44 +152,46 @@ async def crashes(tmp_path, name, committed):
         run, events = await user(db, log, name)
         assert [event.seq for event in events] == list(range(1, len(events) + 1)), number
         assert events[: len(before)] == before, number
-        yield db, run, events, recorded + len(log.read_text().splitlines())
+        yield log, run, events, recorded + len(log.read_text().splitlines())
     assert code == 0
     assert number > 30
 
 
-async def whole(tmp_path, name):
-    run, events = await user(tmp_path / "whole.db", tmp_path / "whole.log", name)
+async def whole(new_db, tmp_path, name):
+    run, events = await user(new_db(), tmp_path / "whole.log", name)
     calls = Counter((tmp_path / "whole.log").read_text().splitlines())
     assert (run.status, set(calls.values())) == ("succeeded", {1})
     return run, events, len(calls)
 
 
+@pytest.mark.databases("sqlite")
 @pytest.mark.parametrize(
     ("name", "committed"), [("structured", False), ("structured", True), ("council with data", True)]
 )
-async def test_a_run_killed_at_any_write_ends_the_same(tmp_path, name, committed):
-    expected, expected_events, expected_calls = await whole(tmp_path, name)
-    async for db, run, events, calls in crashes(tmp_path, name, committed):
-        assert (run.result, run.usage, calls) == (expected.result, expected.usage, expected_calls), db
-        assert story(events) == story(expected_events), db
+async def test_a_run_killed_at_any_write_ends_the_same(new_db, tmp_path, name, committed):
+    expected, expected_events, expected_calls = await whole(new_db, tmp_path, name)
+    async for log, run, events, calls in crashes(new_db, tmp_path, name, committed):
+        assert (run.result, run.usage, calls) == (expected.result, expected.usage, expected_calls), log
+        assert story(events) == story(expected_events), log
 
 
-@pytest.mark.parametrize("committed", [False, True])
-async def test_a_run_with_tools_killed_at_any_write_changes_each_thing_once(tmp_path, committed):
-    expected, expected_events, expected_calls = await whole(tmp_path, "tools")
+@pytest.mark.databases
+@pytest.mark.parametrize(("database", "committed"), [("sqlite", False), ("sqlite", True), ("postgres", True)])
+async def test_a_run_with_tools_killed_at_any_write_changes_each_thing_once(new_db, tmp_path, committed):
+    expected, expected_events, expected_calls = await whole(new_db, tmp_path, "tools")
     doubts = 0
-    async for db, run, events, calls in crashes(tmp_path, "tools", committed):
-        assert [amount for _, amount in changes(db)] == ["0", "1"], db
+    async for log, run, events, calls in crashes(new_db, tmp_path, "tools", committed):
+        assert [amount for _, amount in changes(log)] == ["0", "1"], log
         assert (run.result.answer, run.result.positions, calls) == (
             "Done.",
             expected.result.positions,
             expected_calls,
-        ), db
+        ), log
         if any(event.data.get("kind") == "unknown_outcome" for event in events):
             doubts += 1
         else:
-            assert (run.result, run.usage) == (expected.result, expected.usage), db
-            assert tally(events) == tally(expected_events), db
+            assert (run.result, run.usage) == (expected.result, expected.usage), log
+            assert tally(events) == tally(expected_events), log
     assert doubts >= 2
 
 

@@ -55,7 +55,7 @@ async def test_a_replay_needs_no_model_and_changes_nothing(done, open_rt):
     [
         ("UPDATE rt_journal SET text = 'Other.' || text WHERE key = 'r1/bob'", "r1/manager/1"),
         ("DELETE FROM rt_journal WHERE key = 'r2/bob'", "r2/bob"),
-        ("UPDATE rt_runs SET result = json_set(result, '$.verdict', '9')", None),
+        ("""UPDATE rt_runs SET result = json(replace(CAST(result AS text), '"verdict":"', '"verdict":"9'))""", None),
     ],
 )
 async def test_a_replay_names_the_first_call_that_differs(done, open_rt, sql, damage, call_key):

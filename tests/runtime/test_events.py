@@ -3,6 +3,7 @@ from collections import defaultdict
 
 from roundtable.models import ModelError
 from roundtable.runtime import live
+from tests.support.databases import dump
 from tests.support.panel import ASK, DISPATCH, Panel, events_of, says, table
 
 SOLO = table(seats=["ann"], routing=False, vote="number")
@@ -46,6 +47,7 @@ async def test_a_run_tells_its_story_in_order(open_rt):
     assert (events[5].data["question"], events[7].data["answer"]) == ("Which year?", "2025")
     assert events[-1].data["answer"] == run.result.answer == "All in all."
     assert [event async for event in rt.events(run.id, after=16)] == events[16:]
+    assert [event async for event in rt.events(run.id, after=2**62)] == []
 
 
 async def test_deltas_add_up_to_the_shown_text_and_are_never_stored(open_rt):
@@ -109,11 +111,6 @@ async def test_each_text_is_stored_once_and_the_checkpoint_does_not_grow(open_rt
     short, long = (size for (size,) in sql("SELECT length(checkpoint) FROM rt_runs ORDER BY pk"))
     assert long - short < 20
     assert len(panel.of("ann")[-1].messages[-1].content) - len(panel.of("ann")[1].messages[-1].content) < 20
-    dump = "".join(
-        str(sql(f"SELECT * FROM {name}")) for (name,) in sql("SELECT name FROM sqlite_master WHERE type = 'table'")
-    )
-    assert (dump.count("<ann 60 "), dump.count("<chair 60 "), sql("SELECT count(*) FROM rt_snapshots")) == (
-        1,
-        1,
-        [(2,)],
-    )
+    stored = dump(db)
+    assert (stored.count("<ann 60 "), stored.count("<chair 60 ")) == (1, 1)
+    assert sql("SELECT count(*) FROM rt_snapshots") == [(2,)]

@@ -155,6 +155,7 @@ async def test_a_read_after_a_write_sees_it(run_with, workspace):
     assert "Total: 42" in run.result.answer
 
 
+@pytest.mark.databases("sqlite")
 async def test_a_seat_cannot_overwrite_the_database(run_with, db, sql):
     panel = Panel(ann=using(call("write_file", path=db.name, content="gone")))
     run = await run_with(panel, equipped("write_file"), workspace=db.parent)

@@ -5,6 +5,7 @@ import resource
 import signal
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 import sqlalchemy
@@ -15,8 +16,11 @@ from roundtable import Roundtable
 from roundtable_store import Base, migrations
 from roundtable_store.database import close_store, database_url, open_store
 from roundtable_store.schema import REVISION
+from tests.support.databases import execute
 from tests.support.panel import Panel, refused, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
+
+pytestmark = pytest.mark.databases("sqlite")
 
 
 def definitions(path):
@@ -55,9 +59,11 @@ async def start_together(db, barrier):
     assert {run.status for run in runs} == {"succeeded"}
 
 
-async def test_processes_can_create_and_use_one_database_at_once(db, sql):
+@pytest.mark.databases("sqlite", "postgres")
+async def test_processes_can_create_and_use_one_database_at_once(blank_db):
+    sql = partial(execute, blank_db)
     barrier = CONTEXT.Barrier(6)
-    processes = [spawn(start_together, db, barrier) for _ in range(6)]
+    processes = [spawn(start_together, blank_db, barrier) for _ in range(6)]
     assert [await exit_code(process) for process in processes] == [0] * 6
     assert sql("SELECT count(*) FROM rt_runs") == [(60,)]
     assert sql("SELECT * FROM rt_version") == [(REVISION,)]

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
-from roundtable_store import StoreError, make_store
+from roundtable import Roundtable
+from roundtable_store import Base, StoreError, make_store
+from tests.support.databases import async_url
 from tests.support.panel import Panel, prompt, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
 
@@ -34,7 +36,7 @@ async def test_tasks_that_register_at_once_all_succeed(store, session):
 
 
 async def register(db, session, barrier):
-    engine = create_async_engine(f"sqlite+aiosqlite:///{db}")
+    engine = create_async_engine(async_url(db))
     store = make_store(async_sessionmaker(engine))
     barrier.wait()
     for _ in range(10):
@@ -115,3 +117,13 @@ async def test_roundtable_runs_in_an_embedders_session(store, session, open_rt):
     run = await (await open_rt(Panel())).run(table(), "Go", session_id=session)
     assert (run.status, run.user_id) == ("succeeded", "u")
     assert (await threads(store, session))["ann"] == "t-1"
+
+
+async def test_tables_that_an_embedder_creates_need_no_migration(blank_db):
+    engine = create_async_engine(async_url(blank_db))
+    async with engine.begin() as connection:
+        await connection.run_sync(Base.metadata.create_all)
+    session = await make_store(async_sessionmaker(engine)).sessions.create_session(SESSION)
+    await engine.dispose()
+    async with Roundtable(async_url(blank_db), models={"main": Panel()}, migrate=False) as rt:
+        assert (await rt.run(table(), "Go", session_id=session["id"])).status == "succeeded"

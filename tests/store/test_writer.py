@@ -78,7 +78,7 @@ async def test_after_one_failed_write_a_runs_later_ones_fail_too(store, leases, 
     await store.writer.write_owned(leases[0], noting(store, "taken"))
     store.writer.post(leases[0], noting(store, "taken"))
     for key in ("in the same commit", "in a later one"):
-        with pytest.raises(StoreError, match="UNIQUE"):
+        with pytest.raises(StoreError, match="(?i)unique"):
             await store.writer.write_owned(leases[0], noting(store, key))
     assert keys(sql) == ["taken"]
 
@@ -101,6 +101,7 @@ async def test_a_cancelled_caller_does_not_withdraw_its_write(store, leases, sql
     assert keys(sql) == ["paid"]
 
 
+@pytest.mark.databases("sqlite")
 async def test_a_writer_waits_its_turn_for_longer_than_the_driver_would(store, leases, db, sql):
     refusals = asyncio.Event()
     event.listen(store.engine.sync_engine, "handle_error", lambda _: refusals.set())

@@ -32,7 +32,7 @@ def async_url(db):
 
 
 def dump(db):
-    """All that Roundtable has stored, as text."""
+    """All the rows that Roundtable has stored, as text."""
     return "".join(str(execute(db, f"SELECT * FROM {table}")) for table in Base.metadata.tables)
 
 
