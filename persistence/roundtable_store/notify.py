@@ -14,6 +14,7 @@ from typing import Any
 
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from roundtable_store.dialects import ENGINE_OPTIONS
 from roundtable_store.feed import Hear
 from roundtable_store.ids import new_id
 
@@ -24,6 +25,8 @@ _PART_CHARS = 7900
 _MAX_UNSENT = 10_000
 _RECONNECT_SECONDS = 0.2
 _CLOSE_SECONDS = 2
+# After a restart of the server, each connection in the pool fails once.
+_TRIES = ENGINE_OPTIONS["pool_size"] + 1
 
 logger = logging.getLogger("roundtable")
 
@@ -61,12 +64,17 @@ class NotifyFeed:
             text = json.dumps(list(self._unsent), separators=(",", ":"))
             self._unsent.clear()
             starts = range(0, len(text), _PART_CHARS)
-            parts = [f"{self._id} {at} {len(text)} {text[at : at + _PART_CHARS]}" for at in starts]
+            await self._notify([f"{self._id} {at} {len(text)} {text[at : at + _PART_CHARS]}" for at in starts])
+
+    async def _notify(self, parts: list[str]) -> None:
+        for _ in range(_TRIES):
             try:
                 async with self._connection() as db:
                     await db.execute("SELECT pg_notify($1, part) FROM unnest($2::text[]) AS part", CHANNEL, parts)
+                return
             except Exception as error:
                 logger.debug("Could not tell the other processes: %s", error)
+        await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _listen(self, hear: Hear) -> None:
         while True:
@@ -87,11 +95,12 @@ class NotifyFeed:
             if sender == self._id:
                 return
             self._parts = [*self._parts, part] if int(at) else [part]
-            messages = json.loads("".join(self._parts)) if int(at) + len(part) == int(length) else ()
-        except ValueError:
-            return  # Anyone may notify on a channel.
-        for message in messages:
-            hear(message)
+            if int(at) + len(part) == int(length):
+                text, self._parts = "".join(self._parts), []
+                for message in json.loads(text):
+                    hear(message)
+        except (ValueError, TypeError):
+            logger.debug("Ignored a notice that is not Roundtable's.")  # Anyone may notify on a channel.
 
     @asynccontextmanager
     async def _connection(self, *, for_good: bool = False) -> AsyncIterator[Any]:

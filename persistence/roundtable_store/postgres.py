@@ -1,6 +1,9 @@
 """Opening a PostgreSQL database."""
 
+import os
+import re
 import socket
+import ssl
 from functools import partial
 
 import asyncpg
@@ -30,6 +33,13 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USE
 def checked(url: URL) -> URL:
     # SQLAlchemy's own URLs for asyncpg say `ssl` where libpq's say `sslmode`.
     query = {"sslmode" if name == "ssl" else name: value for name, value in url.query.items()}
+    # These say nothing of the URL, since part of a password may have been taken for the host or the port.
+    if "@" in f"{url.host}{url.database}":
+        raise StoreError('The database\'s URL has an "@" too many. In a password, write it as %40.', "invalid_input")
+    if url.port is not None and not 0 < url.port < 65536:
+        raise StoreError("The port in the database's URL must be from 1 to 65535.", "invalid_input")
+    if not re.fullmatch("[0-9]{1,6}", str(query.get("connect_timeout", 0))):
+        raise StoreError("connect_timeout in the database's URL must be a whole number of seconds.", "invalid_input")
     return url.set(drivername="postgresql+asyncpg", query=query)
 
 
@@ -61,14 +71,30 @@ def feed(store: Store) -> Feed:
 
 async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
     """asyncpg reads the URL itself, and so takes what psql takes: sslmode, a socket's folder, PGPASSWORD."""
-    dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or None
+    rest = url.set(drivername="postgresql").difference_update_query(["connect_timeout"])
     try:
-        connection = await asyncpg.connect(dsn, timeout=_CONNECT_SECONDS)
+        connection = await asyncpg.connect(rest.render_as_string(hide_password=False), timeout=seconds)
     except ValueError as error:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause = f"the server's certificate is not trusted ({error.verify_message.rstrip('.')}). Check sslrootcert"
+            raise StoreError(f"Cannot use the database {name_of(url)}: {cause}.") from None
         raise StoreError(f"Cannot use the URL of {name_of(url)}: {error}", "invalid_input") from None
+    except OSError as error:
+        raise _lasting(error, url) or error from None
     _keep_alive(connection)
     await connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'; {_SETTINGS}")
     return connection
+
+
+def _lasting(error: OSError, url: URL) -> StoreError | None:
+    """A failure of TLS looks like an outage, but waiting would not mend it."""
+    if "rejected SSL upgrade" in str(error):
+        return StoreError(f"Cannot use the database {name_of(url)}: the server does not offer TLS. See sslmode.")
+    files = [str(url.query[name]) for name in ("sslrootcert", "sslcert", "sslkey") if name in url.query]
+    if unreadable := [file for file in files if not os.access(file, os.R_OK)]:
+        return StoreError(f"Cannot read the certificate file {unreadable[0]} for {name_of(url)}.", "invalid_input")
+    return None
 
 
 def _keep_alive(connection: object) -> None:

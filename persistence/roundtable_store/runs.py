@@ -69,7 +69,8 @@ RUN_ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerj
     journal, (journal.c.run_pk == runs.c.pk) & (journal.c.key == runs.c.answer_key)
 )
 _BY_PK = RUN_ROWS.where(runs.c.pk == bindparam("pk"))
-_BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in ("request_id", "user_id", "tenant_id")))
+_REQUEST = ("request_id", "lane", "user_id", "tenant_id")
+_BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
 
 
 class Runs(Repository):
@@ -83,7 +84,8 @@ class Runs(Repository):
     async def by_request(self, tx: Transaction, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
         if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
             await tx.flush()
-        rows = await tx.peek(_BY_REQUEST, {"request_id": request_id, "user_id": user_id, "tenant_id": tenant_id})
+        given = request_id, _lane(tenant_id, user_id), user_id, tenant_id
+        rows = await tx.peek(_BY_REQUEST, dict(zip(_REQUEST, given, strict=True)))
         return run_row(rows[0]) if rows else None
 
     async def activity(self, tx: Transaction, session_pk: int) -> SessionActivity:
@@ -139,7 +141,11 @@ class Runs(Repository):
 
 
 def lane_of(launch: Launch) -> int:
-    return short_hash([launch.tenant_id, launch.user_id])
+    return _lane(launch.tenant_id, launch.user_id)
+
+
+def _lane(tenant_id: str, user_id: str) -> int:
+    return short_hash([tenant_id, user_id])
 
 
 def setup_of(launch: Launch) -> int:

@@ -170,7 +170,8 @@ runs = Table(
     Column("checkpoint", Text),
     _required("metadata", Json),
     _required("task", Text),
-    UniqueConstraint("request_id", "user_id", "tenant_id"),
+    # The lane stands for the user and the tenant. All three names may not fit in an entry of a PostgreSQL index.
+    UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),
     Index("ix_rt_runs_status", "status", "pk"),
     Index("ix_rt_runs_batch", "batch", "pk"),

@@ -143,6 +143,10 @@ class Hub:
         self.repeat_text(session_pk)
         self._beyond.ask_for_text(session_pk)
 
+    def repeat_all_text(self) -> None:
+        for session_pk in self._watched_elsewhere:
+            self.repeat_text(session_pk)
+
     def repeat_text(self, session_pk: int) -> None:
         for repeat in self._speakers.get(session_pk, ()):
             repeat()

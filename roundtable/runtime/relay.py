@@ -65,6 +65,9 @@ class Relay:
             case None:
                 self._look_at_all()
                 hub.ring(None)
+                self._make_up_for_lost_text()
+            case ["listening"]:
+                self._say_what_is_watched()
             case ["stored", changes]:
                 self._changed(changes)
             case ["watching", session_pks]:
@@ -78,8 +81,22 @@ class Relay:
     def _look_at_all(self) -> None:
         self._to_look_at.update(self.hub.watches)
         self._stirred.set()
-        if self._feed.carries_messages and (live := [pk for pk in self.hub.watches if self.hub.is_watched_here(pk)]):
+        self._say_what_is_watched()
+
+    def _say_what_is_watched(self) -> None:
+        if self._feed.carries_messages and (live := self._watched_live()):
             self._feed.send(["watching", live])
+
+    def _make_up_for_lost_text(self) -> None:
+        """Until now this process was deaf: to text, to requests for it, and to who is watching."""
+        if self._feed.carries_messages:
+            self._feed.send(["listening"])
+            self.hub.repeat_all_text()
+            for session_pk in self._watched_live():
+                self.ask_for_text(session_pk)
+
+    def _watched_live(self) -> list[int]:
+        return [pk for pk in self.hub.watches if self.hub.is_watched_here(pk)]
 
     async def _keep_looking(self) -> None:
         due = time.monotonic() + LOOK_SECONDS

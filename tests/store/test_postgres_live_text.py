@@ -115,7 +115,7 @@ async def test_text_written_while_the_connections_were_down_arrives_after_all(sp
 async def test_other_notices_on_the_channel_do_no_harm(speaker, reader, sql, caplog):
     await speaker.say("Before.")
     await reader.reach(speaker.text)
-    for payload in ("", "hello", "x 0 1 7", "x 0 9 [[", "x 0 3 [7]"):
+    for payload in ("", "hello", "x 0 1 7", "x 0 9 [[", "x 0 3 [7]", 'x 0 14 [["stored",7]]'):
         sql("SELECT pg_notify('roundtable', ?)", payload)
     await speaker.say(" After.")
     await reader.reach(speaker.text)

@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -126,8 +127,7 @@ async def test_a_process_frozen_in_a_transaction_loses_its_locks_and_its_change(
 
 
 def is_stopped(pid):
-    with open(f"/proc/{pid}/stat") as status:
-        return status.read().rpartition(")")[2].split()[0] == "T"
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 
 
 async def work_with_a_wrong_clock(db, hours, pause_id, answers):

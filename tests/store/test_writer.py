@@ -78,7 +78,7 @@ async def test_after_one_failed_write_a_runs_later_ones_fail_too(store, leases, 
     await store.writer.write_owned(leases[0], noting(store, "taken"))
     store.writer.post(leases[0], noting(store, "taken"))
     for key in ("in the same commit", "in a later one"):
-        with pytest.raises(StoreError, match="(?i)unique"):
+        with pytest.raises(StoreError, match=r"(?i)unique"):
             await store.writer.write_owned(leases[0], noting(store, key))
     assert keys(sql) == ["taken"]
 

@@ -135,7 +135,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["snapshot"], ["rt_snapshots.hash"], name=op.f("fk_rt_runs_snapshot")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_rt_runs")),
         sa.UniqueConstraint("id", name=op.f("uq_rt_runs_id")),
-        sa.UniqueConstraint("request_id", "user_id", "tenant_id", name=op.f("uq_rt_runs_request_id_user_id_tenant_id")),
+        sa.UniqueConstraint("request_id", "lane", name=op.f("uq_rt_runs_request_id_lane")),
     )
     op.create_index("ix_rt_runs_batch", "rt_runs", ["batch", "pk"], unique=False)
     op.create_index(
