@@ -34,8 +34,8 @@ _ADVICE = {
 
 # PostgreSQL's codes for a server that is stopping, starting, full, no longer the primary, or that hung up on us.
 _AWAY = ("08", "57P01", "57P02", "57P03", "57P05", "53300", "25006", "25P03")
-# A duplicate key, a serialization failure and a deadlock.
-_RACES = ("23505", "40001", "40P01")
+# A row that came or went under a foreign key, a duplicate key, a serialization failure and a deadlock.
+_RACES = ("23503", "23505", "40001", "40P01")
 
 
 def sqlite_code(error: BaseException) -> str:

@@ -56,8 +56,8 @@ class Sessions(Repository):
 
     async def lock(self, tx: Transaction, pk: int) -> None:
         """Make other transactions that would admit a run to the session wait until this one ends."""
-        if tx.dialect != "sqlite":  # There, one transaction writes at a time.
-            await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.pk == pk)))
+        if not await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.pk == pk))):
+            raise StoreError("The session no longer exists.", "not_found")
 
     async def by_id(self, session_id: str) -> SessionRow | None:
         rows = await self._read(select(sessions).where(sessions.c.id == session_id))

@@ -84,6 +84,8 @@ async def readmit(store: Store, run_pk: int) -> None:
 async def store_run(
     store: Store, tx: Transaction, launch: Launch, snapshot: Snapshot, session: SessionRow | None, needs: Needs
 ) -> RunRow:
+    if session and launch.request_id:
+        await store.sessions.lock(tx, session["pk"])  # The same request may be getting in just now.
     if earlier := await _same_request(store, tx, launch):
         return earlier
     table = snapshot.table

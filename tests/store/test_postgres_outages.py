@@ -81,7 +81,7 @@ async def test_a_launch_and_an_answer_whose_commits_are_cut_take_effect_once(db,
         (pause,) = (await rt.wait(started.id)).pauses
         proxy.cut(when)
         receipt = await rt.answer(pause.id, "2025")
-        assert (receipt.pause_id, proxy.cuts) == (pause.id, 2)
+        assert (receipt.run.id, receipt.run.pauses, proxy.cuts) == (started.id, [], 2)
         await assert_whole(rt, await rt.wait(started.id))
         assert len(await events_of(rt, started.id, "pause.answered")) == 1
 
@@ -135,13 +135,13 @@ async def work_with_a_wrong_clock(db, hours, pause_id, answers):
     time.time = lambda: true_time() + hours * 3600
     async with Roundtable(db, models={"main": Panel(manager=ASK)}) as rt:
         recovered, pause = await rt.recover(), await rt.pause(pause_id)
-        answers.put((recovered, pause.status, (await rt.run(table(clarification_timeout_seconds=600), "Go")).id))
+        answers.put((recovered, pause.status, (await rt.run(table(pause_timeout_seconds=600), "Go")).id))
 
 
 @pytest.mark.parametrize("hours", [-5, 5])
 async def test_leases_deadlines_and_order_go_by_the_databases_clock(open_rt, db, sql, hours):
     rt = await open_rt(Panel(manager=[ASK, DISPATCH], cy=(gate := Gate())))
-    waiting = await rt.run(table(clarification_timeout_seconds=600), "Go")
+    waiting = await rt.run(table(pause_timeout_seconds=600), "Go")
     alive, lapsed = await rt.start(table(), "Go"), await rt.start(table(), "Go")
     sql("UPDATE rt_runs SET status = 'running', heartbeat_at = created_at - 60 WHERE id = ?", lapsed.id)
     await rt.wait(alive.id, timeout=0.01)
