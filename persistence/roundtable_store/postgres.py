@@ -70,7 +70,7 @@ def feed(store: Store) -> Feed:
 
 
 async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
-    """asyncpg reads the URL itself, and so takes what psql takes: sslmode, a socket's folder, PGPASSWORD."""
+    """asyncpg reads the URL itself, and so takes sslmode, a socket's folder and PGPASSWORD, as psql does."""
     seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or None
     rest = url.set(drivername="postgresql").difference_update_query(["connect_timeout"])
     try:
@@ -92,7 +92,8 @@ def _lasting(error: OSError, url: URL) -> StoreError | None:
     if "rejected SSL upgrade" in str(error):
         return StoreError(f"Cannot use the database {name_of(url)}: the server does not offer TLS. See sslmode.")
     files = [str(url.query[name]) for name in ("sslrootcert", "sslcert", "sslkey") if name in url.query]
-    if unreadable := [file for file in files if not os.access(file, os.R_OK)]:
+    unreadable = [file for file in files if not os.access(file, os.R_OK)]
+    if unreadable and isinstance(error, FileNotFoundError | PermissionError):
         return StoreError(f"Cannot read the certificate file {unreadable[0]} for {name_of(url)}.", "invalid_input")
     return None
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "bedrock": "aws.bedrock",
+    "compatible": "openai",  # Some server that speaks OpenAI's protocol. Its address says which.
     "google": "gcp.gemini",
     "google-cloud": "gcp.vertex_ai",
     "mistral": "mistral_ai",
