@@ -1,6 +1,7 @@
 """Opening a database: finding it, checking that it is ours, and bringing it up to date."""
 
 import asyncio
+import re
 import threading
 from os import PathLike, fspath
 from typing import Protocol
@@ -42,6 +43,8 @@ class Backend(Protocol):
 def database_url(target: str | PathLike[str]) -> URL:
     """The URL for a path or an SQLAlchemy URL."""
     name = fspath(target)
+    if re.match(r"postgres[\w+]*:(?!//)|(\w+=\S* +)*password=", name):  # As a file's name, it would show a password.
+        raise StoreError("Give PostgreSQL as a URL, such as postgresql://user@host/database.", "invalid_input")
     try:
         url = make_url(name) if "://" in name else URL.create("sqlite", database=name)
     except (ArgumentError, ValueError):

@@ -11,6 +11,7 @@ from roundtable_store.transaction import RunHead, Transaction
 
 DELAYS = (5.0, 30.0, 120.0)
 MAX_ATTEMPTS = 4
+_NEWER_WORKER_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +50,9 @@ class Retries:
         move(tx, run, "queued")
         run.attempts += 1
         return True
+
+
+def leave_to_newer(tx: Transaction, run: RunHead, reason: str) -> None:
+    """A newer release has worked on it. That is no fault of the run, so it costs no attempt."""
+    move(tx, run, "queued")
+    run.blocked_reason, run.retry_at = reason, tx.now + _NEWER_WORKER_SECONDS

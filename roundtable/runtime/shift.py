@@ -15,7 +15,7 @@ from roundtable.runtime.keeper import Keeper
 from roundtable.runtime.observing import about
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.preparing import cast_for
-from roundtable.runtime.retries import Retries
+from roundtable.runtime.retries import Retries, leave_to_newer
 from roundtable.runtime.services import Services
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
@@ -58,9 +58,12 @@ class Shift:
 
     async def end(self) -> None:
         """Let the calls in flight finish, within the time allowed, then hand every run back. Claim none meanwhile."""
+        if self.tasks:
+            held, seconds = counted(len(self.tasks), "run"), self.terms.drain_seconds
+            logger.info("Stopping, with %s at work. The calls in flight may finish within %g s.", held, seconds)
         try:
             if cut := await self.services.traffic.halt(self.terms.drain_seconds):
-                logger.warning("Stopping with %s still in flight.", counted(cut, "call"))
+                logger.warning("Gave up on %s still in flight.", counted(cut, "call"))
         finally:
             await asyncio.shield(self._hand_all_back())
 
@@ -101,7 +104,11 @@ class Shift:
         store = self.services.store
 
         async def change(tx: Transaction, run: RunHead) -> None:
-            if (run.status, run.token) == ("running", claim.lease.token):
+            if (run.status, run.token) != ("running", claim.lease.token):
+                return
+            if code == "unsupported_version":
+                leave_to_newer(tx, run, message)
+            else:
                 self.terms.retries.after_failure(store, tx, run, code or "internal_error", clean_text(message))
 
         await store.writer.write_run(claim.lease.run_pk, change)
