@@ -46,6 +46,7 @@ from roundtable.runtime.follow import follow as follow_run
 from roundtable.runtime.lookup import find_pause, find_run
 from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services, store_errors
+from roundtable.runtime.temporal import serve as serve_temporal
 from roundtable.runtime.trial import Loading, try_table
 from roundtable.runtime.worker import Worker
 from roundtable.tools.toolbox import GivenTools, Toolbox
@@ -316,14 +317,17 @@ class Roundtable:
         retry_delays: Sequence[float] = retries.DELAYS,
         max_attempts: int = retries.MAX_ATTEMPTS,
         drain_seconds: float = shift.DRAIN_SECONDS,
+        temporal: str | None = None,
     ) -> None:
         """Be a worker: take any queued run whose models and tools this process has, until cancelled or closed.
 
         Then the calls in flight get `drain_seconds` to finish, and the runs are handed back.
+        With `temporal`, a host:port, that Temporal server schedules the runs.
         """
         terms = shift.Terms(concurrency, drain_seconds, retries.Retries(retry_delays, max_attempts))
+        address = inputs.name("address of Temporal", temporal)
         async with self._open() as driver:
-            await driver.work(terms, lambda at_work: Worker(at_work).serve())
+            await driver.work(terms, lambda on: serve_temporal(address, on) if address else Worker(on).serve())
 
     async def queue(self, *, tenant_id: str | None = None) -> QueueStatus:
         async with self._open() as driver:

@@ -7,8 +7,8 @@ from roundtable_store.transaction import RunHead, Transaction
 
 
 def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
-    # An owner's moves reach a run's Temporal workflow as its activity's result. The others must be signalled.
-    if run.signal_at is not None and "running" not in (run.status, status):
+    # A run's Temporal workflow learns from its activity that the run waits or ends. The rest must be signalled.
+    if run.signal_at is not None and (status == "queued" or "running" not in (run.status, status)):
         run.signal_at = 0.0
     elif run.signal_at is not None and status in ENDED:
         run.signal_at = None

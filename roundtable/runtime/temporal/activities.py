@@ -1,0 +1,96 @@
+"""The one activity: work on a run if it is ready, and say when to look at it again."""
+
+import asyncio
+import logging
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from roundtable.domain.runs import ENDED
+from roundtable.runtime import ownership
+from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.setups import UNABLE_SECONDS, Setups
+from roundtable.runtime.shift import Shift
+from roundtable.runtime.temporal import workflow
+from roundtable.runtime.temporal.workflow import Next
+from roundtable_store import StoreError
+from roundtable_store.runs import RunRow
+
+_SOON_SECONDS = 0.25
+
+logger = logging.getLogger("roundtable")
+
+
+class Activities:
+    """A visit outlives an activity that Temporal gives up on, so an outage there loses no call in flight."""
+
+    def __init__(self, shift: Shift, setups: Setups) -> None:
+        self._shift, self._setups, self._store = shift, setups, shift.services.store
+        self._slots = asyncio.Semaphore(shift.terms.concurrency)
+        self._visits: set[asyncio.Task[Next | None]] = set()
+        self._stopped = False
+
+    @activity.defn(name=workflow.ADVANCE)
+    async def advance(self, run_id: str) -> Next:
+        if self._stopped:
+            return Next(_SOON_SECONDS)
+        visit = asyncio.create_task(self._visit(run_id))
+        self._visits.add(visit)
+        visit.add_done_callback(self._visits.discard)
+        while not visit.done():
+            await asyncio.wait([visit], timeout=workflow.SILENCE_SECONDS / 4)
+            activity.heartbeat()
+        if visit.cancelled():
+            return Next(_SOON_SECONDS)
+        if then := visit.result():
+            return then
+        raise ApplicationError("The worker's log has the cause.", type="WorkerError")
+
+    def stop(self) -> None:
+        """Claim no more. The runs at work are the shift's, which drains them and hands them back."""
+        self._stopped = True
+        for visit in self._visits:
+            visit.cancel()
+
+    async def _visit(self, run_id: str) -> Next | None:
+        """None after an error, whose text must stay out of Temporal's history."""
+        try:
+            async with self._slots:
+                if row := await self._store.runs.by_id(run_id):
+                    await self._work_if_ready(row)
+                    return await self._next(await self._store.runs.get(row.head.pk))
+        except Exception as error:
+            logger.error("Could not look at run %s: %s", run_id, error, exc_info=not isinstance(error, StoreError))
+            return None
+        logger.warning("Run %s is not in this database. Give each database its own TEMPORAL_TASK_QUEUE.", run_id)
+        return Next(ended=True)
+
+    async def _work_if_ready(self, row: RunRow) -> None:
+        services, run = self._shift.services, row.head
+        if run.status == "waiting_input":
+            await expire_overdue(self._store)
+        if run.status != "queued" or not ownership.is_free(services, run, self._store.clock.now()):
+            return
+        await self._setups.try_out(row)
+        if self._setups.can_take(row) and (claim := await ownership.claim(services, row)):
+            await asyncio.wait([task := self._shift.work_on(claim)])
+            if not task.cancelled() and (error := task.exception()):
+                self._setups.give_up(row, error)
+        if (reason := self._setups.obstacle(row)) and reason != run.blocked_reason:
+            await ownership.note_blocked(self._store, run.pk, reason)
+
+    async def _next(self, row: RunRow) -> Next:
+        run, now = row.head, self._store.clock.now()
+        if run.status in ENDED:
+            return Next(ended=True)
+        if run.status == "running":
+            # Elsewhere, and perhaps outside Temporal. Should it be queued again, a signal says so.
+            return Next(ownership.LEASE_SECONDS)
+        if run.status == "waiting_input":
+            pauses = await self._store.pauses.of_runs([run.pk])
+            deadlines = [pause.expires_at for pause in pauses if pause.status == "open" and pause.expires_at]
+            return Next(max(0, min(deadlines) - now) if deadlines else None)
+        if self._setups.obstacle(row):
+            # Another worker may get it next time. The longer that none could take it, the less often it is offered.
+            return Next(min(max(_SOON_SECONDS, (now - run.updated_at) / 10), UNABLE_SECONDS))
+        return Next(max(0, (run.retry_at or 0) - now))

@@ -1,0 +1,50 @@
+"""Reaching Temporal, with the settings that its own tools read: TEMPORAL_* variables and temporal.toml."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
+
+from roundtable.domain.errors import InvalidInputError, RoundtableError
+
+TASK_QUEUE = "roundtable"
+CONNECT_SECONDS = 20.0
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    address: str
+    task_queue: str
+    config: ClientConnectConfig = field(repr=False)
+
+    @classmethod
+    def load(cls, address: str) -> "Settings":
+        if "@" in address or "/" in address:  # Not repeated, since it may hold a password.
+            raise InvalidInputError("Give Temporal's address as host:port, such as localhost:7233.")
+        try:
+            config = ClientConfig.load_client_connect_config()
+        except (OSError, RuntimeError, ValueError) as error:
+            # The further lines quote the file, which may hold the key.
+            cause = str(error).partition("\n")[0]
+        else:
+            config["target_host"] = address
+            return cls(address, os.environ.get("TEMPORAL_TASK_QUEUE") or TASK_QUEUE, config)
+        raise InvalidInputError(f"Cannot read Temporal's settings: {cause}")
+
+    async def connect(self) -> Client:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await Client.connect(**self.config)
+        except (RuntimeError, ValueError, TimeoutError) as error:
+            failure = self.failure(error)
+        raise failure  # Out here, it does not carry the original along.
+
+    def failure(self, error: BaseException) -> RoundtableError:
+        """What went wrong, without the secrets that a server or a proxy may have echoed."""
+        cause = str(error) or "it did not answer"
+        for secret in (self.config.get("api_key"), *self.config.get("rpc_metadata", {}).values()):
+            if secret and secret.strip():
+                cause = cause.replace(secret.strip(), "***")
+        return RoundtableError(f"Cannot use Temporal at {self.address}: {cause.rstrip('.')}.", code="temporal_error")

@@ -1,0 +1,75 @@
+"""The worker that gets its runs from Temporal."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+
+from roundtable.runtime.setups import Setups
+from roundtable.runtime.shift import Shift
+from roundtable.runtime.temporal import workflow
+from roundtable.runtime.temporal.activities import Activities
+from roundtable.runtime.temporal.connection import Settings
+from roundtable.runtime.temporal.dispatcher import Dispatcher
+from roundtable.runtime.worker import keep_watch
+
+# A server that is away must not keep the runs from being handed back.
+GOODBYE_SECONDS = 5.0
+
+logger = logging.getLogger("roundtable")
+
+
+async def serve(address: str, shift: Shift) -> None:
+    settings, setups, services = Settings.load(address), Setups(shift.services), shift.services
+    client, activities = await settings.connect(), Activities(shift, setups)
+    worker = _worker(client, settings.task_queue, activities, shift.terms.concurrency)
+    dispatcher = Dispatcher(services.store, client, settings)
+    logger.info("Using Temporal at %s: namespace %s, task queue %s.", address, client.namespace, settings.task_queue)
+    with services.hub.bell("queued", "cancelled", "failed") as bell:
+        polling = asyncio.create_task(_poll(worker), name="roundtable-temporal")
+        watching = asyncio.create_task(keep_watch(shift, setups, bell, dispatcher.dispatch), name="roundtable-signals")
+        try:
+            await asyncio.wait([polling, watching], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            watching.cancel()
+            activities.stop()
+            await services.traffic.halt(0)
+            await _leave(worker, polling)
+    if polling.done() and not polling.cancelled() and (error := polling.result()):
+        raise settings.failure(error)
+    watching.result()
+
+
+def _worker(client: Client, task_queue: str, activities: Activities, concurrency: int) -> Worker:
+    return Worker(
+        client,
+        task_queue=task_queue,
+        workflows=[workflow.RunWorkflow],
+        activities=[activities.advance],
+        max_concurrent_activities=concurrency,
+        # Activities go to pollers in turn. With these two, a run soon gets past a worker that is unable to take it.
+        disable_eager_activity_execution=True,
+        activity_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
+        # The default holds a dead worker's workflows back for ten seconds.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        max_heartbeat_throttle_interval=timedelta(seconds=workflow.SILENCE_SECONDS / 4),
+        graceful_shutdown_timeout=timedelta(seconds=1),
+    )
+
+
+async def _poll(worker: Worker) -> Exception | None:
+    """Returns the error that ended it, such as a namespace that does not exist."""
+    try:
+        await worker.run()
+    except Exception as error:
+        return error
+    return None
+
+
+async def _leave(worker: Worker, polling: asyncio.Task[Exception | None]) -> None:
+    leaving = asyncio.create_task(worker.shutdown())
+    await asyncio.wait([polling], timeout=GOODBYE_SECONDS)
+    leaving.cancel()
+    polling.cancel()
