@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -37,10 +38,10 @@ class Activities:
         visit = asyncio.create_task(self._visit(run_id))
         self._visits.add(visit)
         visit.add_done_callback(self._visits.discard)
-        while not visit.done():
-            await asyncio.wait([visit], timeout=workflow.SILENCE_SECONDS / 4)
-            activity.heartbeat()
-        if visit.cancelled():
+        with suppress(asyncio.CancelledError):  # Temporal has given up on it, which is no failure of the run.
+            while not (await asyncio.wait([visit], timeout=workflow.SILENCE_SECONDS / 4))[0]:
+                activity.heartbeat()
+        if not visit.done() or visit.cancelled():
             return Next(_SOON_SECONDS)
         if then := visit.result():
             return then
