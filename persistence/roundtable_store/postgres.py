@@ -1,5 +1,6 @@
 """Opening a PostgreSQL database."""
 
+import math
 import os
 import re
 import socket
@@ -71,31 +72,36 @@ def feed(store: Store) -> Feed:
 
 async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
     """asyncpg reads the URL itself, and so takes sslmode, a socket's folder and PGPASSWORD, as psql does."""
-    seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or None
+    seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or math.inf
     rest = url.set(drivername="postgresql").difference_update_query(["connect_timeout"])
     try:
         connection = await asyncpg.connect(rest.render_as_string(hide_password=False), timeout=seconds)
-    except ValueError as error:
-        if isinstance(error, ssl.SSLCertVerificationError):
-            cause = f"the server's certificate is not trusted ({error.verify_message.rstrip('.')}). Check sslrootcert"
-            raise StoreError(f"Cannot use the database {name_of(url)}: {cause}.") from None
-        raise StoreError(f"Cannot use the URL of {name_of(url)}: {error}", "invalid_input") from None
-    except OSError as error:
+    except (ValueError, OSError) as error:
         raise _lasting(error, url) or error from None
     _keep_alive(connection)
     await connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'; {_SETTINGS}")
     return connection
 
 
-def _lasting(error: OSError, url: URL) -> StoreError | None:
-    """A failure of TLS looks like an outage, but waiting would not mend it."""
-    if "rejected SSL upgrade" in str(error):
-        return StoreError(f"Cannot use the database {name_of(url)}: the server does not offer TLS. See sslmode.")
+def _lasting(error: Exception, url: URL) -> StoreError | None:
+    """A fault in the URL or in TLS may look like an outage, but waiting would not mend it."""
     files = [str(url.query[name]) for name in ("sslrootcert", "sslcert", "sslkey") if name in url.query]
     unreadable = [file for file in files if not os.access(file, os.R_OK)]
-    if unreadable and isinstance(error, FileNotFoundError | PermissionError):
-        return StoreError(f"Cannot read the certificate file {unreadable[0]} for {name_of(url)}.", "invalid_input")
-    return None
+    match error:
+        case ssl.SSLCertVerificationError():
+            why = error.verify_message.rstrip(".")
+            cause, code = f"the server's certificate is not trusted ({why})", "storage_error"
+        case ConnectionError() if "rejected SSL upgrade" in str(error):
+            cause, code = "the server does not offer TLS, which sslmode asks for", "storage_error"
+        case FileNotFoundError() | PermissionError() if unreadable:
+            cause, code = f"the certificate file {unreadable[0]} cannot be read", "invalid_input"
+        case ssl.SSLError() if "NO_CERTIFICATE_OR_CRL" in str(error) or "PEM lib" in str(error):
+            cause, code = "a certificate file is not in PEM format", "invalid_input"
+        case ValueError():
+            cause, code = str(error).partition("\n")[0].rstrip("."), "invalid_input"
+        case _:
+            return None
+    return StoreError(f"Cannot use the database {name_of(url)}: {cause}.", code)
 
 
 def _keep_alive(connection: object) -> None:

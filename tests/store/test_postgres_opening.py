@@ -82,6 +82,7 @@ async def test_each_form_of_url_names_the_same_database(db, open_rt, postgres_se
         ("guest:{password}@{server}/postgres?sslmode=maybe", "invalid_input", "sslmode"),
         ("guest:{password}@{server}/postgres?sslmode=require", "storage_error", "does not offer TLS"),
         ("guest:{password}@{server}/postgres?sslmode=verify-ca&sslrootcert=no.crt", "invalid_input", "certificate"),
+        ("guest:{password}@{server}/postgres?sslmode=verify-ca&sslrootcert={text}", "invalid_input", "PEM"),
         ("guest:{password}@{server}/postgres?connect_timeout=soon", "invalid_input", "connect_timeout"),
         ("guest:{password}@{server}/postgres?colour=red", "storage_error", "colour"),
     ],
@@ -90,7 +91,7 @@ async def test_a_url_that_does_not_work_is_explained_at_once_without_its_passwor
     postgres_server, guest, monkeypatch, url, code, cause
 ):
     monkeypatch.delattr("roundtable_store.dialects.Patience.outlasts")  # Nothing may wait and try again.
-    url = url.format(password=PASSWORD, server=f"127.0.0.1:{postgres_server.port}", unused=free_port())
+    url = url.format(password=PASSWORD, server=f"127.0.0.1:{postgres_server.port}", unused=free_port(), text=__file__)
     with pytest.raises(RoundtableError, match=cause) as caught:
         await Roundtable(f"postgresql://{url}").runs()
     assert caught.value.code == code

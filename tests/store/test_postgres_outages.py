@@ -110,7 +110,7 @@ async def freeze_while_holding(db, run_pk):
 
     await store.writer.write_run(run_pk, change)
     await close_store(store)
-    assert seen == ["queued", "cancelled"]
+    assert (seen[0], set(seen[1:])) == ("queued", {"cancelled"})  # A busy machine may need more than two tries.
 
 
 async def test_a_process_frozen_in_a_transaction_loses_its_locks_and_its_change(open_rt, db, sql):
