@@ -1,5 +1,7 @@
 """`Roundtable`: launch runs, wait for them, and answer their questions. The rules live in the runtime."""
 
+from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, NewKey, Role
+from roundtable.runtime import keys
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -52,7 +54,7 @@ from roundtable.runtime.worker import Worker
 from roundtable.tools.toolbox import GivenTools, Toolbox
 
 DEFAULT_DB = ".roundtable/roundtable.db"
-_LOCAL_LOGIN = mcp_prompts.login_name(admission.DEFAULT_TENANT, admission.LOCAL_USER)
+_LOCAL_LOGIN = mcp_prompts.login_name(DEFAULT_TENANT, LOCAL_USER)
 
 
 class Roundtable:
@@ -338,6 +340,29 @@ class Roundtable:
         async with self._open() as driver:
             policy = retries.Retries(max_attempts=max_attempts)
             return await operating.recover_stale(driver.services, policy, dry_run=dry_run)
+
+    async def create_key(
+        self,
+        user_id: str,
+        *,
+        tenant_id: str | None = None,
+        role: Role = "user",
+        grants: Sequence[Grant] = (),
+        name: str | None = None,
+    ) -> NewKey:
+        """An API key for a server on this database. Its secret, `key`, is shown this once."""
+        who = keys.principal(user_id, DEFAULT_TENANT if tenant_id is None else tenant_id, role, grants)
+        async with self._open() as driver:
+            return await keys.create_key(driver.services.store, who, name)
+
+    async def keys(self, *, tenant_id: str | None = None) -> list[Key]:
+        async with self._open() as driver:
+            return await keys.list_keys(driver.services.store, tenant_id)
+
+    async def revoke_key(self, key_id: str) -> Key:
+        """With it go the tokens and browser logins that came from it."""
+        async with self._open() as driver:
+            return await keys.revoke(driver.services.store, key_id, None)
 
     async def prompts(self, table: TableSource) -> list[McpPrompt]:
         """The prompts that the table's MCP servers offer."""

@@ -35,6 +35,7 @@ class Filters(TypedDict, total=False):
     request_id: str | None
     batch: str | None
     metadata: Mapping[str, Any] | None
+    search: str | None
 
 
 class BatchOptions(TypedDict, total=False):

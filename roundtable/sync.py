@@ -66,6 +66,9 @@ class SyncRoundtable:
     work = _blocking(Roundtable.work)
     queue = _blocking(Roundtable.queue)
     recover = _blocking(Roundtable.recover)
+    create_key = _blocking(Roundtable.create_key)
+    keys = _blocking(Roundtable.keys)
+    revoke_key = _blocking(Roundtable.revoke_key)
     prompts = _blocking(Roundtable.prompts)
     render_prompt = _blocking(Roundtable.render_prompt)
 

@@ -1,5 +1,7 @@
 """Events, numbered without gaps in each session. They point at journal text and do not copy it."""
 
+from sqlalchemy import bindparam
+from roundtable_store.schema import runs
 from typing import Any, NamedTuple
 
 from sqlalchemy import select
@@ -20,10 +22,22 @@ class EventRow(NamedTuple):
     key: str | None
     at: float
     data: dict[str, Any] | None
+    run_pk: int
+    run_id: str
     entry: Entry | None
 
 
-_COLUMNS = tuple(events.c[EventRow._fields[:-1]])
+_COLUMNS = (*events.c[EventRow._fields[:-2]], runs.c.id)
+_OF_SESSION = (
+    select(*_COLUMNS, *ENTRY_COLUMNS)
+    .join_from(events, runs, runs.c.pk == events.c.run_pk)
+    .outerjoin(journal, (journal.c.run_pk == events.c.run_pk) & (journal.c.key == events.c.key))
+    .where(events.c.session_pk == bindparam("session"))
+    .where(events.c.seq > bindparam("after"), events.c.seq <= bindparam("until"))
+    .order_by(events.c.seq)
+    .limit(bindparam("most"))
+)
+_OF_RUN = _OF_SESSION.where(events.c.run_pk == bindparam("run"))
 
 
 class Events(Repository):
@@ -54,16 +68,10 @@ class Events(Repository):
         }
         tx.queue(_INSERT, row)
 
-    async def of_run(self, run: RunHead, *, after: int, until: int, limit: int) -> list[EventRow]:
-        query = (
-            select(*_COLUMNS, *ENTRY_COLUMNS)
-            .outerjoin(journal, (journal.c.run_pk == events.c.run_pk) & (journal.c.key == events.c.key))
-            .where(*_of(run), events.c.seq > after, events.c.seq <= until)
-            .order_by(events.c.seq)
-            .limit(limit)
-        )
-        split = len(_COLUMNS)
-        return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in await self._read(query)]
+    async def page(self, session_pk: int, run_pk: int | None, *, after: int, until: int, limit: int) -> list[EventRow]:
+        given = {"session": session_pk, "run": run_pk, "after": after, "until": until, "most": limit}
+        rows, split = await self._read(_OF_SESSION if run_pk is None else _OF_RUN, given), len(_COLUMNS)
+        return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in rows]
 
     async def keyed(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:
         """The type, key and data of each event that has a place in the run."""

@@ -41,6 +41,15 @@ class Journal(Repository):
             query = query.where(journal.c.seq < before_seq)
         return {row.key: Entry(*row) for row in await self._read(query)}
 
+    async def within(self, tx: Transaction, run: RunHead, key: str) -> Entry | None:
+        """An entry as this transaction sees it."""
+        query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run.pk, journal.c.key == key)
+        return next((Entry(*row) for row in await tx.fetch(query)), None)
+
+    async def of_kind(self, run_pk: int, kind: str) -> list[Entry]:
+        query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run_pk, journal.c.kind == kind)
+        return [Entry(*row) for row in await self._read(query.order_by(journal.c.key))]
+
     async def outlines(self, batch: str, key_prefix: str) -> list[tuple[str, Entry]]:
         """Some entries of each run in a batch, without their text, each with its run's id."""
         query = select(runs.c.id, journal.c.key, journal.c.kind, journal.c.data).join(runs)

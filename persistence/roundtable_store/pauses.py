@@ -1,5 +1,6 @@
 """Pauses: questions to a person, each a row that outlives any process."""
 
+from roundtable_store.repository import in_parts
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ class PauseRow:
     on_timeout: str
     answer: dict[str, Any] | None = None
     answered_by: str | None = None
+    answered_via: str | None = None
     idempotency_key: str | None = None
     receipt: dict[str, Any] | None = None
 
@@ -37,6 +39,7 @@ class Asker(NamedTuple):
 
     id: str
     user_id: str
+    tenant_id: str
     metadata: dict[str, Any]
     task: str
 
@@ -45,15 +48,15 @@ _COLUMNS = tuple(pauses.c[tuple(field.name for field in fields(PauseRow))])
 _WITH_ASKER = select(*_COLUMNS, *runs.c[Asker._fields]).join(runs)
 _INSERT = pauses.insert()
 _CLOSE = pauses.update().where(pauses.c.pk == bindparam("pause_pk"))
-_OUTCOME = ("status", "answer", "answered_by", "idempotency_key", "receipt")
+_OUTCOME = ("status", "answer", "answered_by", "answered_via", "idempotency_key", "receipt")
 
 
 class Pauses(Repository):
     def add(self, tx: Transaction, pause: PauseRow) -> None:
-        tx.queue(_INSERT, asdict(pause))
+        tx.queue(_INSERT, asdict(pause) | {"changed_at": tx.now})
 
     def save_outcome(self, tx: Transaction, pause: PauseRow) -> None:
-        tx.queue(_CLOSE, {"pause_pk": pause.pk} | {name: getattr(pause, name) for name in _OUTCOME})
+        tx.queue(_CLOSE, {"pause_pk": pause.pk, "changed_at": tx.now} | {name: getattr(pause, name) for name in _OUTCOME})
 
     async def within(self, tx: Transaction, run: RunHead) -> list[PauseRow]:
         """A run's pauses, as this transaction sees them."""
@@ -62,9 +65,18 @@ class Pauses(Repository):
     async def of_runs(self, run_pks: Collection[int]) -> list[PauseRow]:
         return [PauseRow(*row) for row in await self._read(_of_runs(run_pks))] if run_pks else []
 
-    async def with_prefix(self, prefix: str) -> list[PauseRow]:
-        query = select(*_COLUMNS).where(starts_with(pauses.c.id, prefix)).order_by(pauses.c.id).limit(2)
-        return [PauseRow(*row) for row in await self._read(query)]
+    async def with_prefix(self, prefix: str, where: RunFilter) -> list[PauseRow]:
+        query = select(*_COLUMNS).join(runs).where(starts_with(pauses.c.id, prefix), *where.conditions())
+        return [PauseRow(*row) for row in await self._read(query.order_by(pauses.c.id).limit(2))]
+
+    async def changed_since(self, since: float) -> set[tuple[int, str]]:
+        """The `pk` and status of each pause that has opened or closed since then."""
+        query = select(pauses.c.pk, pauses.c.status).where(pauses.c.changed_at >= since)
+        return {(pk, status) for pk, status in await self._read(query)}
+
+    async def with_askers(self, pks: Collection[int]) -> list[tuple[PauseRow, Asker]]:
+        queries = [_WITH_ASKER.where(pauses.c.pk.in_(some)).order_by(pauses.c.pk) for some in in_parts(sorted(pks))]
+        return [_with_asker(row) for query in queries for row in await self._read(query)]
 
     async def overdue_runs(self, now: float) -> list[int]:
         query = select(pauses.c.run_pk).where(pauses.c.status == "open", pauses.c.expires_at <= now).distinct()
@@ -80,8 +92,11 @@ class Pauses(Repository):
             query = query.where(pauses.c.run_pk == run_pk)
         if after_pk is not None:
             query = query.where(pauses.c.pk > after_pk)
-        split = len(_COLUMNS)
-        return [(PauseRow(*row[:split]), Asker(*row[split:])) for row in await self._read(query)]
+        return [_with_asker(row) for row in await self._read(query)]
+
+
+def _with_asker(row: Any) -> tuple[PauseRow, Asker]:
+    return PauseRow(*row[: len(_COLUMNS)]), Asker(*row[len(_COLUMNS) :])
 
 
 def _of_runs(run_pks: Collection[int]) -> Select[Any]:

@@ -53,6 +53,7 @@ class RunFilter:
     request_id: str | None = None
     batch: str | None = None
     metadata: Mapping[str, Any] | None = None
+    search: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         equal = {name: getattr(self, name) for name in ("user_id", "tenant_id", "session_pk", "request_id", "batch")}
@@ -60,6 +61,7 @@ class RunFilter:
         return [
             *(runs.c[name] == value for name, value in equal.items() if value is not None),
             *(runs.c.pk.in_(query) for query in tagged),
+            *(runs.c.task.icontains(word, autoescape=True) for word in (self.search or "").split()),
         ]
 
 
@@ -97,6 +99,11 @@ class Runs(Repository):
         ).where(runs.c.session_pk == session_pk)
         return SessionActivity(*(await tx.fetch(query))[0])
 
+    async def lock_active(self, tx: Transaction, session_pk: int) -> RunHead | None:
+        query = select(runs.c.pk).where(runs.c.session_pk == session_pk, runs.c.status.in_(ACTIVE))
+        await tx.load(pks := [row.pk for row in await tx.fetch(query)])
+        return tx.heads[pks[0]] if pks else None
+
     async def get(self, pk: int) -> RunRow:
         (row,) = await self._read(_BY_PK, {"pk": pk})
         return run_row(row)
@@ -104,8 +111,8 @@ class Runs(Repository):
     async def by_id(self, run_id: str) -> RunRow | None:
         return next((run_row(row) for row in await self._read(RUN_ROWS.where(runs.c.id == run_id))), None)
 
-    async def with_prefix(self, prefix: str) -> list[RunRow]:
-        query = RUN_ROWS.where(starts_with(runs.c.id, prefix)).order_by(runs.c.id).limit(2)
+    async def with_prefix(self, prefix: str, where: RunFilter) -> list[RunRow]:
+        query = RUN_ROWS.where(starts_with(runs.c.id, prefix), *where.conditions()).order_by(runs.c.id).limit(2)
         return [run_row(row) for row in await self._read(query)]
 
     async def batches_of(self, ids: Sequence[str]) -> dict[str, str | None]:
@@ -128,6 +135,11 @@ class Runs(Repository):
     async def checkpoint(self, pk: int) -> str | None:
         (row,) = await self._read(select(runs.c.checkpoint).where(runs.c.pk == pk))
         return None if row.checkpoint is None else str(row.checkpoint)
+
+    async def last_active(self, session_pk: int, *, limit: int) -> list[RunRow]:
+        """A session's runs, the one with the latest event first."""
+        query = RUN_ROWS.where(runs.c.session_pk == session_pk).order_by(runs.c.last_seq.desc()).limit(limit)
+        return [run_row(row) for row in await self._read(query)]
 
     async def newest(
         self, where: RunFilter, *, statuses: Sequence[str] | None = None, before_pk: int | None = None, limit: int

@@ -84,7 +84,45 @@ sessions = Table(
     _required("manager_agent_id", Text),
     _required("max_rounds", Integer),
     _required("created_at", Double),
+    # Raised by each takeover, with who made the last one and under which idempotency key.
+    _required("control_version", Integer),
+    Column("taken_over_by", Text),
+    Column("takeover_key", Text),
     _required("task_text", Text),
+)
+
+# API keys, and the short-lived tokens, cookies and login links that stand in for them. Never the secret itself.
+keys = Table(
+    "rt_keys",
+    Base.metadata,
+    Column("id", Id, primary_key=True),
+    _required("hash", Text, unique=True),
+    _required("kind", Text),
+    # The API key that this came from, and with which it is revoked. An API key names itself.
+    _required("root_id", Id),
+    _required("user_id", Text),
+    _required("tenant_id", Text),
+    _required("role", Text),
+    _required("grants", Json),
+    Column("via", Text),
+    Column("name", Text),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
+    Index("ix_rt_keys_expiry", "expires_at"),
+)
+
+uploads = Table(
+    "rt_uploads",
+    Base.metadata,
+    Column("id", Text, primary_key=True),
+    _required("user_id", Text),
+    _required("tenant_id", Text),
+    _required("name", Text),
+    # None if the file could not be read.
+    Column("digest", Text),
+    _required("warnings", Json),
+    _required("created_at", Double),
 )
 
 participants = Table(
@@ -241,8 +279,11 @@ pauses = Table(
     _required("on_timeout", Text),
     Column("answer", Json),
     Column("answered_by", Text),
+    Column("answered_via", Text),
     Column("idempotency_key", Text),
     Column("receipt", Json),
+    _required("changed_at", Double),
+    Index("ix_rt_pauses_changed", "changed_at"),
     Index("ix_rt_pauses_run", "run_pk"),
     Index("ix_rt_pauses_status", "status", "pk"),
     Index("ix_rt_pauses_deadline", "status", "expires_at"),

@@ -34,6 +34,9 @@ class SessionRow(TypedDict):
     manager_agent_id: str
     max_rounds: int
     created_at: float
+    control_version: int
+    taken_over_by: str | None
+    takeover_key: str | None
 
 
 class Sessions(Repository):
@@ -51,6 +54,7 @@ class Sessions(Repository):
 
     def add(self, tx: Transaction, fields: Mapping[str, Any]) -> SessionRow:
         row = {**_DEFAULTS, "id": new_id(), **fields, "pk": new_pk(tx.now), "created_at": tx.now}
+        row |= {"control_version": 0, "taken_over_by": None, "takeover_key": None}
         tx.queue(_INSERT, row)
         return cast(SessionRow, row)
 
@@ -59,13 +63,26 @@ class Sessions(Repository):
         if not await tx.fetch(locking(select(sessions.c.pk).where(sessions.c.pk == pk))):
             raise StoreError("The session no longer exists.", "not_found")
 
+    async def exists(self, tx: Transaction, session_id: str) -> bool:
+        return bool(await tx.fetch(select(sessions.c.pk).where(sessions.c.id == session_id)))
+
     async def by_id(self, session_id: str) -> SessionRow | None:
         rows = await self._read(select(sessions).where(sessions.c.id == session_id))
         return cast(SessionRow, rows[0]._asdict()) if rows else None
 
-    async def with_prefix(self, prefix: str) -> list[SessionRow]:
-        query = select(sessions).where(starts_with(sessions.c.id, prefix)).order_by(sessions.c.id).limit(2)
-        return [cast(SessionRow, row._asdict()) for row in await self._read(query)]
+    async def with_prefix(self, prefix: str, **equal: str) -> list[SessionRow]:
+        query = select(sessions).filter_by(**equal).where(starts_with(sessions.c.id, prefix))
+        return [cast(SessionRow, row._asdict()) for row in await self._read(query.order_by(sessions.c.id).limit(2))]
+
+    async def control(self, tx: Transaction, pk: int) -> tuple[int, str | None]:
+        """Lock the session, and read its control version and the key of its last takeover."""
+        query = select(sessions.c.control_version, sessions.c.takeover_key).where(sessions.c.pk == pk)
+        ((control_version, key),) = await tx.fetch(locking(query))
+        return control_version, key
+
+    async def take_over(self, tx: Transaction, pk: int, by: str, key: str | None) -> None:
+        values = {"control_version": sessions.c.control_version + 1, "taken_over_by": by, "takeover_key": key}
+        await tx.execute(sessions.update().where(sessions.c.pk == pk).values(values))
 
 
 async def lock_session(tx: Transaction, session_id: str) -> int:

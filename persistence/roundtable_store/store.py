@@ -1,5 +1,7 @@
 """The store: its repositories around one writer."""
 
+from roundtable_store.keys import Keys
+from roundtable_store.uploads import Uploads
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
 from roundtable_store.archive import Archive
@@ -35,6 +37,8 @@ class Store:
         self.archive = Archive(self.reader, self.writer)
         self.runs = Runs(self.reader, self.writer)
         self.queue = Queue(self.reader, self.writer)
+        self.keys = Keys(self.reader, self.writer)
+        self.uploads = Uploads(self.reader, self.writer)
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)
         self.events = Events(self.reader, self.writer)

@@ -8,6 +8,8 @@ class RoundtableError(Exception):
     """Anything that Roundtable refuses or cannot do. The message names the cause and what to do."""
 
     code = "error"
+    # Over HTTP. What has no class of its own is a failure of something that Roundtable depends on.
+    status = 424
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
         super().__init__(message)
@@ -20,12 +22,14 @@ class NotFoundError(RoundtableError):
     """No such thing, or it is someone else's."""
 
     code = "not_found"
+    status = 404
 
 
 class InvalidInputError(RoundtableError):
     """What the caller gave cannot be used. Nothing was changed."""
 
     code = "invalid_input"
+    status = 422
 
 
 class InvalidTableError(InvalidInputError):
@@ -34,6 +38,7 @@ class InvalidTableError(InvalidInputError):
 
 class TooLargeError(InvalidInputError):
     code = "too_large"
+    status = 413
 
 
 class SetupError(InvalidInputError):
@@ -44,12 +49,35 @@ class ConflictError(RoundtableError):
     """The request is well formed, but does not fit what is stored."""
 
     code = "conflict"
+    status = 409
+
+
+class UnauthorizedError(RoundtableError):
+    code = "unauthorized"
+    status = 401
+
+
+class ForbiddenError(RoundtableError):
+    """The caller may see it, but not do this."""
+
+    code = "forbidden"
+    status = 403
+
+
+class RateLimitedError(RoundtableError):
+    code = "rate_limited"
+    status = 429
+
+    def __init__(self, message: str, *, code: str | None = None, retry_after: float = 1) -> None:
+        super().__init__(message, code=code)
+        self.retry_after = retry_after
 
 
 class StorageError(RoundtableError):
     """The database cannot be opened, read or written."""
 
     code = "storage_error"
+    status = 503
 
 
 def missing_extra(extra: str, needed_for: str) -> SetupError:

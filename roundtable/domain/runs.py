@@ -143,6 +143,8 @@ class Pause(BaseModel):
     data: Any = None
     decisions: list[Decision] = []
     answered_by: str | None = None
+    # The service that sent the answer for that user, if one did.
+    answered_via: str | None = None
     created_at: datetime
 
 

@@ -38,6 +38,10 @@ class Roster:
         self._limiters: dict[int, Limiter] = {}
         self._closing = AsyncExitStack()
 
+    @property
+    def given(self) -> list[str]:
+        return list(self._given)
+
     def chain(self, name: str, configs: Mapping[str, ModelConfig]) -> list[Endpoint]:
         """The named model, then its fallbacks. Raises `SetupError` if this process cannot use one of them."""
         return [self.endpoint(current, configs) for current in self.names(name, configs)]

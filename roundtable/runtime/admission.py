@@ -1,5 +1,8 @@
 """Letting a run in: a new one, or a failed one that is resumed."""
 
+from roundtable.runtime.once import remember
+from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
+from roundtable.runtime.once import is_repeat
 from dataclasses import replace
 from typing import Any
 
@@ -20,10 +23,8 @@ from roundtable.workflow.state import MANAGER_DISPATCH
 from roundtable_store import ParticipantRow, SessionRow, Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.runs import Launch, RunFilter, RunRow
-from roundtable_store.sessions import DEFAULT_TENANT as DEFAULT_TENANT
 from roundtable_store.transaction import RunHead, Transaction
 
-LOCAL_USER = "local"
 
 
 async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRow:
@@ -32,8 +33,8 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
     request_id = inputs.name("request_id", order.request_id)
     session = await _session(store, order)
     last = session and await _last_run(store, session)
-    table, model = await _table_and_model(services, order, last or None)
     options, sources = options_of(order, Options(**last.launch.options) if last else None), sources_of(order)
+    table, model = await _table_and_model(services, order, options.model, last or None)
     snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
     launch = Launch(
         session_id="",
@@ -54,14 +55,14 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
         cast(services, snapshot, model, options)
     if sources:
         # A repeated request must not need its files again.
-        if earlier := await store.writer.write(lambda tx: _same_request(store, tx, launch)):
+        if earlier := await store.writer.write(lambda tx: same_request(store, tx, launch)):
             return earlier
         options.sources = await services.shelf.keep(await services.shelf.read(sources, table.web))
     launch = launch._replace(options=options.model_dump(exclude_defaults=True))
     return await store.writer.write(lambda tx: store_run(store, tx, launch, snapshot, session, options.needs))
 
 
-async def readmit(store: Store, run_pk: int) -> None:
+async def readmit(store: Store, run_pk: int, key: str | None = None) -> None:
     """Queue a failed run again. Its session may have moved on, so it passes the same check as a new one.
 
     A run that is waiting for its next attempt waits no longer.
@@ -70,6 +71,8 @@ async def readmit(store: Store, run_pk: int) -> None:
     async def change(tx: Transaction, run: RunHead) -> None:
         if run.status == "cancelled":
             raise ConflictError("This run was cancelled. Start a new one.", code="run_not_resumable")
+        if await is_repeat(store, tx, run, key, "resume"):
+            return
         if run.retry_at is not None:
             move(tx, run, "queued")
         if run.status == "failed":
@@ -77,6 +80,7 @@ async def readmit(store: Store, run_pk: int) -> None:
             run.error, run.worked_seconds = None, 0.0
             run.attempts += 1
             requeue(store, tx, run, "retry")
+            remember(store, tx, run, key, "resume")
 
     await store.writer.write_run(run_pk, change)
 
@@ -86,7 +90,7 @@ async def store_run(
 ) -> RunRow:
     if session and launch.request_id:
         await store.sessions.lock(tx, session["pk"])  # The same request may be getting in just now.
-    if earlier := await _same_request(store, tx, launch):
+    if earlier := await same_request(store, tx, launch):
         return earlier
     table = snapshot.table
     if session:
@@ -102,7 +106,7 @@ async def store_run(
     return RunRow(replace(run), launch)
 
 
-async def _same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow | None:
+async def same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow | None:
     if launch.request_id is None:
         return None
     earlier = await store.runs.by_request(tx, launch.request_id, launch.user_id, launch.tenant_id)
@@ -131,9 +135,8 @@ async def enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
 async def _session(store: Store, order: Order) -> SessionRow | None:
     if order.session_id is None:
         return None
-    session = await find_session(store, order.session_id)
-    if order.user_id not in (None, session["user_id"]) or order.tenant_id not in (None, session["tenant_id"]):
-        raise NotFoundError(f"There is no session '{order.session_id}' in this database.")
+    owner = RunFilter(user_id=inputs.name("user_id", order.user_id), tenant_id=inputs.name("tenant_id", order.tenant_id))
+    session = await find_session(store, order.session_id, owner)
     await expire_overdue(store)
     return session
 
@@ -142,12 +145,11 @@ async def _last_run(store: Store, session: SessionRow) -> RunRow | None:
     return next(iter(await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1)), None)
 
 
-async def _table_and_model(services: Services, order: Order, last: RunRow | None) -> tuple[Table, str]:
-    model = inputs.name("model", order.model)
+async def _table_and_model(services: Services, order: Order, model: str | None, last: RunRow | None) -> tuple[Table, str]:
     if order.table is None and last:
         return (await services.snapshots.load(last.launch.snapshot)).table_as_given(), model or last.launch.model
     table = table_of(order.table)
-    return table, default_model(table, model)
+    return table, default_model(table, model, order.usual_model)
 
 
 def session_fields(launch: Launch, table: Table) -> dict[str, Any]:

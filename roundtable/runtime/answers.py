@@ -1,5 +1,6 @@
 """Accepting a person's answer, exactly once."""
 
+from roundtable.runtime.pauses import as_open
 from dataclasses import asdict, replace
 
 from roundtable.domain.errors import ConflictError
@@ -18,7 +19,7 @@ from roundtable_store.transaction import BatchRow, RunHead, Transaction
 
 
 async def answer(
-    services: Services, asked: PauseRow, content: Content, key: str | None, expected_version: int | None
+    services: Services, asked: PauseRow, content: Content, key: str | None, expected_version: int | None, via: str | None = None
 ) -> Receipt:
     store = services.store
     launch = (await store.runs.get(asked.run_pk)).launch
@@ -40,7 +41,8 @@ async def answer(
                 raise ConflictError("Approvals are switched off. Reject the calls.", code="approvals_disabled")
             if launch.batch and pause.request.get("cap") == "batch" and content["data"]:
                 _raise_cap(await tx.batch(launch.batch), content["data"])
-            pause.answer, pause.answered_by, pause.idempotency_key = content, launch.user_id, key
+            pause.answer, pause.idempotency_key = content, key
+            pause.answered_by, pause.answered_via = launch.user_id, via
             _accept(store, tx, run, pause, pauses)
         return pause, pauses
 
@@ -48,8 +50,18 @@ async def answer(
     if pause.receipt is None:
         raise ConflictError("The question's deadline has passed. Resume its run.", code="pause_expired")
     then = RunRow(RunHead(**pause.receipt["run"]), launch)
-    open_then = [_as_open(other) for other in pauses if other.id in pause.receipt["open"]]
+    open_then = [as_open(other) for other in pauses if other.id in pause.receipt["open"]]
     return Receipt(input_id=pause.receipt["input_id"], run=run_view(then, open_then))
+
+
+async def wake(services: Services, row: RunRow, input_id: str) -> None:
+    """Call the workers to a run whose answer has this receipt. It changes nothing, so it is safe to repeat."""
+    if row.head.status == "cancelled":
+        raise ConflictError("This run was cancelled.", code="run_not_resumable")
+    pauses = await services.store.pauses.of_runs([row.head.pk])
+    if not any(pause.receipt and pause.receipt["input_id"] == input_id for pause in pauses):
+        raise ConflictError("No answer to this run has that receipt.", code="receipt_mismatch")
+    services.relay.announce([row.head])
 
 
 def _check(pause: PauseRow, run: RunHead, expected_version: int | None) -> None:
@@ -75,7 +87,3 @@ def _raise_cap(batch: BatchRow, caps: dict[str, float]) -> None:
     for name, cap in caps.items():
         if (current := getattr(batch, name)) is not None:
             setattr(batch, name, max(current, cap))
-
-
-def _as_open(pause: PauseRow) -> PauseRow:
-    return replace(pause, status="open", answer=None, answered_by=None)

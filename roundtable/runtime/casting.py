@@ -75,9 +75,9 @@ class Cast:
         return risks
 
 
-def default_model(table: Table, override: str | None) -> str:
+def default_model(table: Table, override: str | None, usual: str | None = None) -> str:
     """Never a provider just because its key is at hand: money is spent only where the user said."""
-    return override or table.model or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
+    return override or table.model or usual or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
 
 
 def cast(services: Services, snapshot: Snapshot, model: str, options: Options, batch: str | None = None) -> Cast:

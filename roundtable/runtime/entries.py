@@ -24,6 +24,8 @@ REPLY, FAILURE = "reply", "failure"
 CALLS, START, INPUT, RESULT = "calls", "start", "input", "result"
 # From a person to a run at work.
 NOTE = "note"
+# What a turn had written when its run was cancelled; a request that is not to be carried out twice.
+CUT, ONCE = "cut", "once"
 
 # Room for the levels that entries and pauses put around a call's arguments.
 _NESTING = 8

@@ -1,5 +1,8 @@
 """A new run that starts from a point in another, and draws on that one's journal up to there."""
 
+from roundtable.domain.text import fingerprint
+from roundtable.runtime.admission import same_request
+from roundtable_store.runs import RunFilter
 from dataclasses import replace
 
 from roundtable.domain.errors import InvalidInputError, NotFoundError
@@ -29,8 +32,10 @@ async def fork(
     answer: str | None,
     table: TableSource,
     model: str | None,
+    request_id: str | None = None,
 ) -> RunRow:
-    store, model = services.store, inputs.name("model", model)
+    store = services.store
+    model = chosen = inputs.name("model", model)
     pauses = await store.pauses.of_runs([parent.head.pk])
     before, pauses = await _point(store, parent, pauses, round_number, pause_id, answer)
     notes = [
@@ -43,6 +48,7 @@ async def fork(
         model = model or given.model or parent.launch.model
         snapshot = services.snapshots.take(given, small_model=all_small(services.roster, given, model))
     options = Options(**parent.launch.options)
+    options.model = chosen or options.model
     options.history_of = options.history_of or (parent.head.id if options.joins_session else None)
     attempts = attempts_of(parent, await store.runs.checkpoint(parent.head.pk))
     options.fork, options.joins_session, options.row = (
@@ -51,8 +57,8 @@ async def fork(
         None,
     )
     launch = parent.launch._replace(
-        request_id=None,
-        request_hash=None,
+        request_id=request_id,
+        request_hash=request_id and fingerprint([parent.head.id, round_number, pause_id, answer, snapshot.digest, model]),
         batch=None,
         table_name=snapshot.table.name,
         snapshot=snapshot.digest,
@@ -61,6 +67,8 @@ async def fork(
     )
 
     async def change(tx: Transaction) -> RunRow:
+        if earlier := await same_request(store, tx, launch):
+            return earlier
         row = await store_run(store, tx, launch, snapshot, None, options.needs)
         run = tx.heads[row.head.pk]
         for pause in pauses:
@@ -99,7 +107,7 @@ async def _point(
     if pause_id is None:
         before = await _start_of_round(store, parent, 1 if round_number is None else round_number)
         return before, [pause for pause in kept if pause.request["seq"] < before]
-    chosen = await find_pause(store, pause_id)
+    chosen = await find_pause(store, pause_id, RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id))
     if chosen.run_pk != parent.head.pk:
         raise NotFoundError(f"The pause {chosen.id} belongs to another run.")
     before = chosen.request["seq"] + 1

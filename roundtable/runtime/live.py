@@ -84,7 +84,7 @@ class Hub:
     def watch(self, session_pk: int, seq: int, *, live: bool) -> Iterator[Watch]:
         """`seq` is the last event that the reader knows of."""
         watch = Watch(session_pk, seq, live=live)
-        with _listed(self.watches, session_pk, watch):
+        with listed(self.watches, session_pk, watch):
             self._beyond.catch_up(session_pk)
             if live:
                 self.ask_for_text(session_pk)
@@ -137,7 +137,7 @@ class Hub:
 
     def speaking(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
         """While a turn is being written. `repeat` publishes its text so far, for a watcher that came late."""
-        return _listed(self._speakers, session_pk, repeat)
+        return listed(self._speakers, session_pk, repeat)
 
     def ask_for_text(self, session_pk: int) -> None:
         self.repeat_text(session_pk)
@@ -153,7 +153,7 @@ class Hub:
 
 
 @contextmanager
-def _listed(lists: dict[int, list[Any]], key: int, item: object) -> Iterator[None]:
+def listed(lists: dict[Any, list[Any]], key: object, item: object) -> Iterator[None]:
     lists.setdefault(key, []).append(item)
     try:
         yield

@@ -1,5 +1,6 @@
 """Finding a run, a pause or a session by its id, or by a prefix that only it has."""
 
+from roundtable_store.runs import RunFilter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -12,19 +13,24 @@ from roundtable_store.runs import RunRow
 T = TypeVar("T")
 
 
-async def find_run(store: Store, prefix: str) -> RunRow:
-    return await _only("run", prefix, store.runs.with_prefix, lambda row: row.head.id)
+# Given `among`, what is outside it does not exist, and cannot make a prefix ambiguous.
+ALL = RunFilter()
 
 
-async def find_pause(store: Store, prefix: str) -> PauseRow:
-    return await _only("pause", prefix, store.pauses.with_prefix, lambda row: row.id)
+async def find_run(store: Store, prefix: str, among: RunFilter = ALL) -> RunRow:
+    return await only("run", prefix, lambda start: store.runs.with_prefix(start, among), lambda row: row.head.id)
 
 
-async def find_session(store: Store, prefix: str) -> SessionRow:
-    return await _only("session", prefix, store.sessions.with_prefix, lambda row: row["id"])
+async def find_pause(store: Store, prefix: str, among: RunFilter = ALL) -> PauseRow:
+    return await only("pause", prefix, lambda start: store.pauses.with_prefix(start, among), lambda row: row.id)
 
 
-async def _only(
+async def find_session(store: Store, prefix: str, among: RunFilter = ALL) -> SessionRow:
+    owner = {name: value for name in ("user_id", "tenant_id") if (value := getattr(among, name)) is not None}
+    return await only("session", prefix, lambda start: store.sessions.with_prefix(start, **owner), lambda row: row["id"])
+
+
+async def only(
     kind: str, prefix: str, search: Callable[[str], Awaitable[Sequence[T]]], id_of: Callable[[T], str]
 ) -> T:
     if not isinstance(prefix, str) or not prefix.strip():

@@ -1,5 +1,6 @@
 """Notes from a person to a run at work. They need no token, and are taken in between two steps."""
 
+from roundtable.runtime.once import is_repeat, remember
 from roundtable.domain import limits
 from roundtable.domain.errors import ConflictError, TooLargeError
 from roundtable.domain.runs import ENDED
@@ -13,14 +14,17 @@ from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
 
 
-async def interject(store: Store, run_pk: int, text: str) -> None:
+async def interject(store: Store, run_pk: int, text: str, key: str | None = None) -> None:
     text = inputs.text("note", text, limits.ANSWER_CHARS)
 
     async def change(tx: Transaction, run: RunHead) -> None:
+        if await is_repeat(store, tx, run, key, "note", text):
+            return
         if run.status in ENDED:
             raise ConflictError(f"This run has {run.status}. Send a follow-up in its session.", code="run_ended")
         if run.notes >= limits.NOTES:
             raise TooLargeError(f"A run takes at most {limits.NOTES} notes.")
+        remember(store, tx, run, key, "note", text)
         run.notes += 1
         store.journal.add(tx, run, Entry(f"note/{run.notes}", entries.NOTE, text, {}))
         store.events.add(tx, run, "run.interjected", key=f"note/{run.notes}")

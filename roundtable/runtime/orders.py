@@ -1,5 +1,6 @@
 """What a caller asks for, checked and turned into what is stored with the run."""
 
+from functools import cache
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -59,7 +60,9 @@ class Order:
     task_type: str | None = None
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
-    # The batch runner's, which has read the sources already.
+    # A server's model for tables that name none.
+    usual_model: str | None = None
+    # The batch runner's. It, and a server, have read the sources already.
     batch: str | None = None
     row: RowMark | None = None
     source_list: str | None = None
@@ -70,6 +73,8 @@ class Options(BaseModel):
 
     force_panel: bool = False
     joins_session: bool = False
+    # The model that a caller chose, for this run or for an earlier one of its session.
+    model: str | None = None
     sources: str | None = None
     workspace: str | None = None
     expected_files: list[ExpectedFile] = []
@@ -98,13 +103,14 @@ def table_of(source: TableSource) -> Table:
 
 
 def options_of(order: Order, earlier: Options | None) -> Options:
-    """All but new sources, which are slow to read. A follow-up keeps the `earlier` sources and workspace."""
+    """All but new sources, which are slow to read. A follow-up keeps the `earlier` model, sources and workspace."""
     if order.kind not in ("general", "code"):
         raise InvalidInputError("The kind must be 'general' or 'code'.")
     options = Options(
         force_panel=bool(order.force_panel),
         joins_session=order.session_id is not None,
-        sources=earlier.sources if earlier and order.sources is None else order.source_list,
+        model=inputs.name("model", order.model) or (earlier.model if earlier else None),
+        sources=order.source_list or (earlier.sources if earlier and order.sources is None else None),
         workspace=(earlier.workspace if earlier else None) if order.workspace is None else _folder(order.workspace),
         expected_files=[_expected_file(item) for item in _one_or_many("expected_files", order.expected_files)],
         context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
@@ -134,7 +140,7 @@ def content_hash(order: Order, table: Table, task: str, session_id: str | None, 
         return order.row.rules
     rules: Any = table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"})
     # A built-in table may be reworded by a later release, and is still the table that was asked for.
-    if table.name in built_in_tables() and table == Table.load(built_in_tables()[table.name]):
+    if table.name in built_in_tables() and table == _built_in(table.name):
         rules = table.name
     asked = options.model_dump(exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"})
     workspace = order.workspace and options.workspace
@@ -145,10 +151,15 @@ def content_hash(order: Order, table: Table, task: str, session_id: str | None, 
             order.model,
             session_id,
             asked,
-            sources_of(order),
+            order.source_list or sources_of(order),
             workspace,
         ]
     )
+
+
+@cache
+def _built_in(name: str) -> Table:
+    return Table.load(built_in_tables()[name])
 
 
 def _one_or_many(field: str, value: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """A pause's life: opened as its run parks, and closed by one answer or by its deadline."""
 
+from dataclasses import replace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,11 @@ def park(
 
 def is_overdue(pause: PauseRow, now: float) -> bool:
     return pause.status == "open" and pause.expires_at is not None and pause.expires_at <= now
+
+
+def as_open(pause: PauseRow) -> PauseRow:
+    """As it stood before it closed."""
+    return replace(pause, status="open", answer=None, answered_by=None, answered_via=None)
 
 
 def go_on(store: Store, tx: Transaction, run: RunHead, last: PauseRow, reason: str) -> None:

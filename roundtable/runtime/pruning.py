@@ -14,11 +14,12 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
         raise InvalidInputError("older_than_days must be a number of days, 0 or more.")
 
     async def change(tx: Transaction) -> Pruned:
-        old = await store.archive.idle_sessions(tx, tx.now - older_than_days * 86_400)
-        if old and not dry_run:
+        old = await store.archive.idle_sessions(tx, since := tx.now - older_than_days * 86_400)
+        if not dry_run:
             # By difference, so that the sources of a launch under way, which no run names yet, are left alone.
             snapshots, documents = await _texts_in_use(store, tx)
             await store.archive.remove_sessions(tx, old)
+            await store.uploads.remove_older(tx, since)
             kept_snapshots, kept_documents = await _texts_in_use(store, tx)
             await store.archive.remove_texts(tx, snapshots - kept_snapshots, documents - kept_documents)
         return Pruned(sessions=len(old), runs=sum(old.values()), dry_run=dry_run)
@@ -31,4 +32,4 @@ async def _texts_in_use(store: Store, tx: Transaction) -> tuple[set[str], set[st
     tables, lists, documents = await store.archive.in_use(tx)
     for body in await store.archive.bodies(tx, lists):
         documents.update(json.loads(body)["documents"].values())
-    return tables | lists, documents
+    return tables | lists, documents | await store.uploads.digests(tx)

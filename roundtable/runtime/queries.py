@@ -1,5 +1,6 @@
 """Reading runs, pauses and events."""
 
+from dataclasses import replace
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, get_args
 
@@ -14,7 +15,7 @@ from roundtable_store import Store
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 
-_EVENTS_PER_READ = 200
+EVENTS_PER_READ = 200
 
 
 async def view(store: Store, row: RunRow) -> Run:
@@ -39,11 +40,13 @@ async def run_filter(
     request_id: str | None = None,
     batch: str | None = None,
     metadata: Mapping[str, Any] | None = None,
+    search: str | None = None,
 ) -> RunFilter:
-    return RunFilter(
-        user_id=inputs.name("user_id", user_id),
-        tenant_id=inputs.name("tenant_id", tenant_id),
-        session_pk=None if session_id is None else (await find_session(store, session_id))["pk"],
+    owner = RunFilter(user_id=inputs.name("user_id", user_id), tenant_id=inputs.name("tenant_id", tenant_id))
+    return replace(
+        owner,
+        session_pk=None if session_id is None else (await find_session(store, session_id, owner))["pk"],
+        search=inputs.name("search", search),
         request_id=inputs.name("request_id", request_id),
         batch=inputs.name("batch", batch),
         metadata=inputs.metadata(metadata),
@@ -57,7 +60,7 @@ async def list_runs(
     rows = await store.runs.newest(
         where,
         statuses=inputs.statuses(status, get_args(RunStatus)),
-        before_pk=None if after is None else (await find_run(store, after)).head.pk,
+        before_pk=None if after is None else (await find_run(store, after, _owner(where))).head.pk,
         limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
     )
     return await views(store, rows)
@@ -83,8 +86,8 @@ async def list_pauses(
     rows = await store.pauses.oldest(
         where,
         statuses=inputs.statuses(status, get_args(PauseStatus)),
-        run_pk=None if run_id is None else (await find_run(store, run_id)).head.pk,
-        after_pk=None if after is None else (await find_pause(store, after)).pk,
+        run_pk=None if run_id is None else (await find_run(store, run_id, _owner(where))).head.pk,
+        after_pk=None if after is None else (await find_pause(store, after, _owner(where))).pk,
         limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
     )
     return [pause_view(pause, run) for pause, run in rows]
@@ -96,14 +99,24 @@ async def one_pause(store: Store, pause_id: str) -> Pause:
     return pause_view(pause, asker_of(await store.runs.get(pause.run_pk)))
 
 
-async def stored_events(store: Store, row: RunRow, after: int, until: int) -> AsyncGenerator[Event]:
+def stored_events(store: Store, row: RunRow, after: int, until: int) -> AsyncGenerator[Event]:
+    return session_events(store, row.head.session_pk, row.launch.session_id, after, until, row.head.pk)
+
+
+async def session_events(
+    store: Store, session_pk: int, session_id: str, after: int, until: int, run_pk: int | None = None
+) -> AsyncGenerator[Event]:
     while after < until:
-        page = await store.events.of_run(row.head, after=after, until=until, limit=_EVENTS_PER_READ)
-        about_pauses = any(event.data and "pause_id" in event.data for event in page)
-        pauses = {pause.id: pause for pause in await store.pauses.of_runs([row.head.pk] if about_pauses else [])}
+        page = await store.events.page(session_pk, run_pk, after=after, until=until, limit=EVENTS_PER_READ)
+        asking = {event.run_pk for event in page if event.data and "pause_id" in event.data}
+        pauses = {pause.id: pause for pause in await store.pauses.of_runs(asking)}
         for event in page:
-            yield event_view(event, row, pauses)
-        after = page[-1].seq if len(page) == _EVENTS_PER_READ else until
+            yield event_view(event, session_id, pauses)
+        after = page[-1].seq if len(page) == EVENTS_PER_READ else until
+
+
+def _owner(where: RunFilter) -> RunFilter:
+    return RunFilter(user_id=where.user_id, tenant_id=where.tenant_id)
 
 
 def _open(pauses: Sequence[PauseRow]) -> list[PauseRow]:

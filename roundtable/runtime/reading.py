@@ -77,6 +77,6 @@ class Reading:
             self._asked.discard(message_id)
 
 
-def gap(session_id: str, run_id: str, reason: str) -> Event:
-    at = datetime.now(UTC)
-    return Event(seq=None, type="stream.gap", session_id=session_id, run_id=run_id, at=at, data={"reason": reason})
+def gap(session_id: str, run_id: str, reason: str, **more: int) -> Event:
+    at, data = datetime.now(UTC), {"reason": reason, **more}
+    return Event(seq=None, type="stream.gap", session_id=session_id, run_id=run_id, at=at, data=data)

@@ -24,7 +24,7 @@ class Relay:
         self._stirred = asyncio.Event()
         self._looking: asyncio.Task[None] | None = None
         self._closed = False
-        store.writer.listeners.append(self._committed)
+        store.writer.listeners.append(self.announce)
 
     def listen(self) -> None:
         if not (self._looking or self._closed):
@@ -49,7 +49,7 @@ class Relay:
             await asyncio.gather(self._looking, return_exceptions=True)
         await self._feed.close()
 
-    def _committed(self, runs: Sequence[RunHead]) -> None:
+    def announce(self, runs: Sequence[RunHead]) -> None:
         changes = [(run.session_pk, run.last_seq, run.status) for run in runs]
         self._changed(changes)
         self._feed.send(["stored", changes])

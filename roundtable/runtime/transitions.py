@@ -1,5 +1,6 @@
 """How a run's status changes. Each of these is part of one transaction, with the event that reports it."""
 
+from functools import partial
 from roundtable.domain.runs import ENDED, RunStatus
 from roundtable_store import Store
 from roundtable_store.pauses import PauseRow
@@ -44,16 +45,16 @@ def report_pause(store: Store, tx: Transaction, run: RunHead, kind: str, pause: 
 
 
 async def cancel(store: Store, run_pk: int) -> None:
+    await store.writer.write_run(run_pk, partial(call_off, store))
+
+
+async def call_off(store: Store, tx: Transaction, run: RunHead, **data: str) -> None:
     """End the run from outside. Raising the token shuts out its owner, wherever that is."""
-
-    async def change(tx: Transaction, run: RunHead) -> None:
-        if run.status not in ENDED:
-            for pause in await store.pauses.within(tx, run):
-                if pause.status == "open":
-                    close_pause(store, tx, run, pause, "cancelled")
-            move(tx, run, "cancelled")
-            run.token += 1
-            run.blocked_reason = None
-            store.events.add(tx, run, "run.cancelled")
-
-    await store.writer.write_run(run_pk, change)
+    if run.status not in ENDED:
+        for pause in await store.pauses.within(tx, run):
+            if pause.status == "open":
+                close_pause(store, tx, run, pause, "cancelled")
+        move(tx, run, "cancelled")
+        run.token += 1
+        run.blocked_reason = None
+        store.events.add(tx, run, "run.cancelled", data)

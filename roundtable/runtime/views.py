@@ -13,7 +13,8 @@ from roundtable_store.pauses import Asker, PauseRow
 from roundtable_store.runs import RunRow
 
 _ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap")
-_ANSWERED = ("action", "answer", "data", "decisions", "answered_by")
+_ANSWERED = ("action", "answer", "data", "decisions", "answered_by", "answered_via")
+_NO_ASKER = Asker("", "", "", {}, "")
 _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
 
 
@@ -39,15 +40,15 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "round": head.round,
             "version": head.version,
             "attempts": head.attempts,
-            "retry_at": head.retry_at and _time(head.retry_at),
+            "retry_at": head.retry_at and moment(head.retry_at),
             "blocked_reason": head.blocked_reason,
             "pauses": [pause_view(pause, asker_of(row)) for pause in open_pauses],
             "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},
             "error": head.error,
             "usage": {name: getattr(head, name) for name in _USAGE},
             "last_seq": head.last_seq,
-            "created_at": _time(launch.created_at),
-            "updated_at": _time(head.updated_at),
+            "created_at": moment(launch.created_at),
+            "updated_at": moment(head.updated_at),
         }
     )
 
@@ -66,32 +67,33 @@ def pause_view(pause: PauseRow, run: Asker) -> Pause:
             "agent_id": pause.agent_id,
             "scope": pause.request.get("scope", []),
             **{name: pause.request[name] for name in _ASKED if name in pause.request},
-            "expires_at": pause.expires_at and _time(pause.expires_at),
+            "expires_at": pause.expires_at and moment(pause.expires_at),
             "action": answer.get("action"),
             # The address that a login ends at holds a code.
             "answer": None if pause.request.get("needs_text") else answer.get("text"),
             "data": answer.get("data"),
             "decisions": answer.get("decisions", []),
             "answered_by": pause.answered_by,
-            "created_at": _time(pause.created_at),
+            "answered_via": pause.answered_via,
+            "created_at": moment(pause.created_at),
         }
     )
 
 
-def event_view(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> Event:
+def event_view(event: EventRow, session_id: str, pauses: Mapping[str, PauseRow]) -> Event:
     return Event(
         seq=event.seq,
         type=event.type,
-        session_id=row.launch.session_id,
-        run_id=row.head.id,
+        session_id=session_id,
+        run_id=event.run_id,
         scope=event.scope or [],
         agent_id=event.agent_id,
-        at=_time(event.at),
-        data={**_pointed_at(event, row, pauses), **(event.data or {})},
+        at=moment(event.at),
+        data={**_pointed_at(event, pauses), **(event.data or {})},
     )
 
 
-def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) -> dict[str, Any]:
+def _pointed_at(event: EventRow, pauses: Mapping[str, PauseRow]) -> dict[str, Any]:
     """The text that an event does not copy, from the journal or from its pause."""
     data = event.data or {}
     if event.type == "turn.started":
@@ -100,7 +102,7 @@ def _pointed_at(event: EventRow, row: RunRow, pauses: Mapping[str, PauseRow]) ->
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
         fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
-        return pause_view(pauses[data["pause_id"]], asker_of(row)).model_dump(mode="json", include=set(fields))
+        return pause_view(pauses[data["pause_id"]], _NO_ASKER).model_dump(mode="json", include=set(fields))
     return {}
 
 
@@ -123,8 +125,8 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
 
 
 def asker_of(row: RunRow) -> Asker:
-    return Asker(row.head.id, row.launch.user_id, row.launch.metadata, row.launch.task)
+    return Asker(row.head.id, row.launch.user_id, row.launch.tenant_id, row.launch.metadata, row.launch.task)
 
 
-def _time(seconds: float) -> datetime:
+def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)

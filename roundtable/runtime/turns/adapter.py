@@ -1,5 +1,7 @@
 """The workflow's way to the world: look in the journal, make the turn if need be, and record its outcome."""
 
+import asyncio
+from roundtable_store.errors import LeaseLostError
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -102,6 +104,9 @@ class JournalledAdapter:
             with scribe.speaking(broadcast.repeat), turn_span(turn, is_replay=self._work.is_replay) as report:
                 entry = report(await self._outcome(await self._with_material(turn), broadcast, purse))
             return await scribe.write(entry, self._ending(turn, entry, broadcast), purse)
+        except (asyncio.CancelledError, LeaseLostError):
+            broadcast.cut_short()
+            raise
         finally:
             broadcast.stop()
             purse.release()

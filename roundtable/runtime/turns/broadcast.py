@@ -1,5 +1,7 @@
 """A turn's text, sent to its watchers as it is written. None of this is stored."""
 
+from roundtable.runtime import entries
+from roundtable_store.journal import Entry
 import asyncio
 from collections.abc import Callable
 from typing import Any
@@ -52,6 +54,13 @@ class Broadcast:
             self._publish("turn.delta", {"message_id": self.message_id, "offset": 0, "text": self._sent})
         self._receive("")
 
+    def cut_short(self) -> None:
+        """The turn was stopped halfway. What it had written is kept, if that was a person's doing."""
+        turn = self._turn
+        if text := self._settled():
+            about = {"agent_id": turn.agent_id, "stage": turn.stage, "round": turn.round, "id": self.message_id}
+            self._scribe.keep_if_cancelled(Entry(f"{turn.key}/cut", entries.CUT, text, about))
+
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -64,10 +73,12 @@ class Broadcast:
 
     def _flush(self) -> None:
         self._timer = None
-        # Half an emoji at the end waits for its other half.
-        text = settled_text(clean_text(self._raw)).rstrip("\ufffd")
-        if not self._sent.startswith(text):
+        if not self._sent.startswith(text := self._settled()):
             self._show(text)
+
+    def _settled(self) -> str:
+        # Half an emoji at the end waits for its other half.
+        return settled_text(clean_text(self._raw)).rstrip("\ufffd")
 
     def _show(self, text: str) -> None:
         if not text.startswith(self._sent):

@@ -88,6 +88,16 @@ class Scribe:
         elif self._is_new(note):
             await self._store.writer.write_owned(self._lease, self._change(None, note))
 
+    def keep_if_cancelled(self, entry: Entry) -> None:
+        """Not under the lease, which the cancel has ended. It adds no event, since the run has had its last."""
+
+        async def change(tx: Transaction, run: RunHead) -> None:
+            if run.status == "cancelled" and run.token == self._lease.token + 1:
+                self._store.journal.add(tx, run, entry._replace(data=entry.data | {"scope": self._scope}))
+
+        # Nobody is left to tell if this fails.
+        self._store.writer.write_run(self._lease.run_pk, change).add_done_callback(lambda write: write.exception())
+
     def publish(self, kind: str, agent_id: str, data: dict[str, Any]) -> None:
         """Send an event that is only live."""
         event = live_event(self._work.claim.row, kind, agent_id, data, self._scope)

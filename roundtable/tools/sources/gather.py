@@ -70,10 +70,9 @@ class _Intake:
             name = excerpt(_LOGIN.sub(r"\1", entry.name), 300)
             try:
                 self.digests[entry], faults = await self._take(entry)
-                self.warnings[entry] = [f"In the source '{name}', {fault}." for fault in faults]
+                self.warnings[entry] = partly_read(name, faults)
             except (UnreadableError, ToolError) as error:
-                reason = excerpt(str(error), 300).rstrip(".")
-                self.warnings[entry] = [f"The source '{name}' was left out: {reason}."]
+                self.warnings[entry] = [left_out(name, error)]
 
     async def _take(self, entry: Entry) -> tuple[str, list[str]]:
         if entry.problem:
@@ -83,11 +82,19 @@ class _Intake:
         else:
             _check_url(entry.name)
             content, media_type = await self._download(entry.name)
-        shelved = await _shelve(self._shelf, content, entry.name, media_type)
+        shelved = await shelve(self._shelf, content, entry.name, media_type)
         self._bytes += len(content)
         if self._bytes > limits.TOTAL_BYTES:
             raise TooLargeError(f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer.")
         return shelved
+
+
+def partly_read(name: str, faults: Sequence[str]) -> list[str]:
+    return [f"In the source '{name}', {fault}." for fault in faults]
+
+
+def left_out(name: str, error: Exception) -> str:
+    return f"The source '{name}' was left out: {excerpt(str(error), 300).rstrip('.')}."
 
 
 def _check_url(url: str) -> None:
@@ -99,7 +106,7 @@ def _check_url(url: str) -> None:
         raise UnreadableError("it is not a valid URL") from None
 
 
-async def _shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
+async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
     """The content's digest, and the warnings about it."""
     form, digest = await in_thread(lambda: (found := identify(content, name, media_type), found.digest(content)))
     async with _turns.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):

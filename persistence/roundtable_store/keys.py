@@ -1,0 +1,68 @@
+"""Keys, found by the hash of their secret."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import bindparam, or_, select
+
+from roundtable_store.ids import starts_with
+from roundtable_store.repository import Repository, in_parts
+from roundtable_store.schema import keys
+from roundtable_store.transaction import Transaction
+
+
+class KeyRow(NamedTuple):
+    id: str
+    hash: str
+    kind: str
+    root_id: str
+    user_id: str
+    tenant_id: str
+    role: str
+    grants: list[str]
+    via: str | None
+    name: str | None
+    created_at: float
+    expires_at: float | None
+    revoked_at: float | None = None
+
+
+_INSERT = keys.insert()
+_ALL = select(*keys.c[KeyRow._fields])
+_root = keys.alias("root")
+_VALID = _ALL.join_from(keys, _root, _root.c.id == keys.c.root_id).where(
+    keys.c.revoked_at.is_(None),
+    _root.c.revoked_at.is_(None),
+    or_(keys.c.expires_at.is_(None), keys.c.expires_at > bindparam("now")),
+)
+_BY_HASH = _VALID.where(keys.c.hash == bindparam("digest"))
+
+
+class Keys(Repository):
+    def add(self, tx: Transaction, key: KeyRow) -> None:
+        tx.queue(_INSERT, key._asdict())
+
+    async def revoke(self, tx: Transaction, key_id: str) -> bool:
+        """False if it was revoked already."""
+        unrevoked = keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None))
+        return bool(await tx.execute(unrevoked.values(revoked_at=tx.now)))
+
+    async def remove_expired(self, tx: Transaction) -> None:
+        await tx.execute(keys.delete().where(keys.c.expires_at < tx.now))
+
+    async def valid(self, digest: str, now: float) -> KeyRow | None:
+        return next((KeyRow(*row) for row in await self._read(_BY_HASH, {"digest": digest, "now": now})), None)
+
+    async def still_valid(self, ids: Collection[str], now: float) -> set[str]:
+        queries = [_VALID.where(keys.c.id.in_(some)) for some in in_parts(ids)]
+        return {row.id for query in queries for row in await self._read(query, {"now": now})}
+
+    async def any_valid(self, kinds: Collection[str], now: float) -> bool:
+        return bool(await self._read(_VALID.where(keys.c.kind.in_(kinds)).limit(1), {"now": now}))
+
+    async def of_kinds(self, kinds: Collection[str], tenant_id: str | None, prefix: str = "") -> list[KeyRow]:
+        """Oldest first."""
+        where: list[Any] = [keys.c.kind.in_(kinds), starts_with(keys.c.id, prefix)]
+        if tenant_id is not None:
+            where.append(keys.c.tenant_id == tenant_id)
+        return [KeyRow(*row) for row in await self._read(_ALL.where(*where).order_by(keys.c.created_at))]

@@ -1,0 +1,40 @@
+"""Uploads: a user's name for a document, so that a launch can refer to it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from roundtable_store.dialects import upsert
+from roundtable_store.repository import Repository, in_parts
+from roundtable_store.schema import uploads
+from roundtable_store.transaction import Transaction
+
+
+class UploadRow(NamedTuple):
+    id: str
+    user_id: str
+    tenant_id: str
+    name: str
+    digest: str | None
+    warnings: list[str]
+
+
+class Uploads(Repository):
+    async def put(self, upload: UploadRow) -> None:
+        async def add(tx: Transaction) -> None:
+            insert = upsert(tx.dialect, uploads).values(**upload._asdict(), created_at=tx.now)
+            await tx.execute(insert.on_conflict_do_update(index_elements=["id"], set_={"created_at": tx.now}))
+
+        await self._writer.write(add)
+
+    async def of_user(self, user_id: str, tenant_id: str, ids: Collection[str]) -> dict[str, UploadRow]:
+        theirs = select(*uploads.c[UploadRow._fields]).filter_by(user_id=user_id, tenant_id=tenant_id)
+        queries = [theirs.where(uploads.c.id.in_(some)) for some in in_parts(ids)]
+        return {row.id: UploadRow(*row) for query in queries for row in await self._read(query)}
+
+    async def digests(self, tx: Transaction) -> set[str]:
+        return {digest for (digest,) in await tx.fetch(select(uploads.c.digest).distinct()) if digest}
+
+    async def remove_older(self, tx: Transaction, since: float) -> None:
+        await tx.execute(uploads.delete().where(uploads.c.created_at < since))

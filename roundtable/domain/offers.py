@@ -1,0 +1,33 @@
+"""What a server offers to launch a run with."""
+
+from pydantic import BaseModel
+
+from roundtable.domain.table import Mode, Vote
+
+
+class SeatInfo(BaseModel):
+    id: str
+    description: str
+    tools: list[str]
+
+
+class TableInfo(BaseModel):
+    """A table without its instructions, addresses and programs. `models` are the names that a launch may give."""
+
+    name: str
+    description: str
+    mode: Mode
+    vote: Vote
+    max_rounds: int
+    seats: list[SeatInfo]
+    model: str
+    models: list[str]
+
+
+class Upload(BaseModel):
+    """A file to give to launches by its `id`. One that is not `readable` only adds its warning to their results."""
+
+    id: str
+    name: str
+    readable: bool
+    warnings: list[str]

@@ -1,0 +1,91 @@
+"""What a server lets its callers launch. They give names, and never a path, an address or a program."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from roundtable.domain.access import Principal
+from roundtable.domain.bundled import built_in_tables
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
+from roundtable.domain.offers import SeatInfo, TableInfo
+from roundtable.domain.table import Table
+from roundtable.domain.text import excerpt, fingerprint
+from roundtable.runtime import access, admission, uploads
+from roundtable.runtime.casting import Place, default_model
+from roundtable.runtime.orders import Order, TableSource, table_of
+from roundtable.runtime.services import Services
+from roundtable.tools.toolbox import WORKSPACE_TOOLS
+from roundtable_store.runs import RunFilter, RunRow
+
+
+class Catalog:
+    """With no `tables` it has the built-in ones. The first of `models` serves the tables that name none."""
+
+    def __init__(self, tables: Iterable[TableSource], models: Sequence[str], given: Iterable[str], files: Path) -> None:
+        self.files = files
+        self._tables: dict[str, Table] = {}
+        self._models, self._usual_model = [*models, *given], next(iter(models), None)
+        for table in map(table_of, list(tables) or sorted(built_in_tables(), key=lambda name: name != "default")):
+            if self._tables.setdefault(table.name, table) is not table:
+                raise InvalidTableError(f"Two tables have the name '{table.name}'. Give each its own `name`.")
+
+    def describe(self) -> list[TableInfo]:
+        return [
+            TableInfo(
+                **table.model_dump(include={"name", "description", "mode", "vote", "max_rounds"}),
+                seats=[SeatInfo(id=seat.id, description=seat.description, tools=seat.tools) for seat in table.seats],
+                model=self.model_for(table, None),
+                models=self._models_of(table),
+            )
+            for table in self._tables.values()
+        ]
+
+    def table(self, name: str | None) -> Table:
+        """By default the first."""
+        if name is None:
+            return next(iter(self._tables.values()))
+        if name not in self._tables:
+            raise InvalidTableError(f"This server has no table '{excerpt(name, 80)}'. {nearest(name, self._tables)}")
+        return self._tables[name]
+
+    def model_for(self, table: Table, name: str | None) -> str:
+        if name is not None and name not in (known := self._models_of(table)):
+            raise InvalidInputError(f"This server has no model '{excerpt(name, 80)}'. {nearest(name, known)}")
+        return default_model(table, name, self._usual_model)
+
+    def folder_of(self, who: Principal, purpose: str) -> Path:
+        """Named by a hash, so that no user's name is ever part of a path."""
+        folder = self.files / purpose / fingerprint([who.tenant_id, who.user_id])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"Cannot make {folder}: {error.strerror}.") from error
+        return folder
+
+    async def launch(self, services: Services, who: Principal, asked: Mapping[str, Any]) -> RunRow:
+        """`asked` has the keywords of `start`, with names for `table`, upload ids for `sources`, and no paths."""
+        fields, store = dict(asked), services.store
+        name, upload_ids, wants_workspace = fields.pop("table"), fields.pop("sources"), fields.pop("workspace")
+        last = []
+        if fields["session_id"] is not None:
+            session = await access.own_session(store, who, fields["session_id"])
+            last = await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1) if name is None else []
+        table = (await services.snapshots.load(last[0].launch.snapshot)).table if last else self.table(name)
+        self.model_for(table, fields["model"])
+        if wants_workspace or fields["expected_files"] or fields["kind"] == "code" or _uses_workspace(table):
+            fields["workspace"] = self.folder_of(who, "workspaces")
+        if upload_ids:
+            fields["source_list"] = await services.shelf.keep(await uploads.source_list(services, who, upload_ids))
+        elif upload_ids is not None:
+            fields["sources"] = []
+        owner = {"user_id": who.user_id, "tenant_id": who.tenant_id}
+        order = Order(None if last else table, usual_model=self._usual_model, **owner, **fields)
+        return await admission.admit(services, order, check_setup=False)
+
+    def _models_of(self, table: Table) -> list[str]:
+        return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
+
+
+def _uses_workspace(table: Table) -> bool:
+    seats = (seat for place in Place.outermost(table, "").all() for seat in place.table.seats)
+    return any(name in WORKSPACE_TOOLS for seat in seats for name in seat.tools)
