@@ -1,7 +1,5 @@
 """`Roundtable`: launch runs, wait for them, and answer their questions. The rules live in the runtime."""
 
-from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, NewKey, Role
-from roundtable.runtime import keys
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -11,11 +9,11 @@ from typing import Any, Literal, Self, Unpack
 from roundtable.batch import reading_back
 from roundtable.batch.request import BatchRequest, Rows
 from roundtable.batch.runner import run_batch
-from roundtable.domain import limits
+from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError, RoundtableError
 from roundtable.domain.events import Event
-from roundtable.domain.inbox import PauseGroup, grouped
+from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
@@ -45,6 +43,7 @@ from roundtable.runtime import (
 )
 from roundtable.runtime.driver import Driver
 from roundtable.runtime.follow import follow as follow_run
+from roundtable.runtime.keys import create_key, list_keys, principal, revoke
 from roundtable.runtime.lookup import find_pause, find_run
 from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services, store_errors
@@ -163,10 +162,9 @@ class Roundtable:
 
     async def inbox(self, **filters: Unpack[Filters]) -> list[PauseGroup]:
         """All open pauses, with equal questions grouped."""
-        found: list[Pause] = []
-        while page := await self.pauses(limit=limits.PAGE, after=found[-1].id if found else None, **filters):
-            found += page
-        return grouped(found)
+        async with self._open() as driver:
+            store = driver.services.store
+            return await queries.inbox(store, await queries.run_filter(store, **known(filters, Filters)))
 
     async def events(self, run_id: str, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
         """The run's events with a `seq` above `after`. With `follow` it is a `wait` that shows live text too."""
@@ -219,7 +217,7 @@ class Roundtable:
             store = driver.services.store
             row = await find_run(store, run_id)
             await transitions.cancel(store, row.head.pk)
-            return await queries.view(store, await store.runs.get(row.head.pk))
+            return await queries.current(store, row)
 
     async def resume(self, run_id: str) -> Run:
         """Queue a failed run again, then `wait`. Only the calls that failed are made anew."""
@@ -232,7 +230,7 @@ class Roundtable:
             store = driver.services.store
             row = await find_run(store, run_id)
             await notes.interject(store, row.head.pk, text)
-            return await queries.view(store, await store.runs.get(row.head.pk))
+            return await queries.current(store, row)
 
     async def fork(
         self,
@@ -351,18 +349,18 @@ class Roundtable:
         name: str | None = None,
     ) -> NewKey:
         """An API key for a server on this database. Its secret, `key`, is shown this once."""
-        who = keys.principal(user_id, DEFAULT_TENANT if tenant_id is None else tenant_id, role, grants)
+        who = principal(user_id, DEFAULT_TENANT if tenant_id is None else tenant_id, role, grants)
         async with self._open() as driver:
-            return await keys.create_key(driver.services.store, who, name)
+            return await create_key(driver.services.store, who, name)
 
     async def keys(self, *, tenant_id: str | None = None) -> list[Key]:
         async with self._open() as driver:
-            return await keys.list_keys(driver.services.store, tenant_id)
+            return await list_keys(driver.services.store, tenant_id)
 
     async def revoke_key(self, key_id: str) -> Key:
         """With it go the tokens and browser logins that came from it."""
         async with self._open() as driver:
-            return await keys.revoke(driver.services.store, key_id, None)
+            return await revoke(driver.services.store, key_id, None)
 
     async def prompts(self, table: TableSource) -> list[McpPrompt]:
         """The prompts that the table's MCP servers offer."""

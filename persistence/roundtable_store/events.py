@@ -1,14 +1,12 @@
 """Events, numbered without gaps in each session. They point at journal text and do not copy it."""
 
-from sqlalchemy import bindparam
-from roundtable_store.schema import runs
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
 from roundtable_store.repository import Repository
-from roundtable_store.schema import events, journal
+from roundtable_store.schema import events, journal, runs
 from roundtable_store.transaction import RunHead, Transaction
 
 _INSERT = events.insert()

@@ -48,7 +48,8 @@ class Keys(Repository):
         return bool(await tx.execute(unrevoked.values(revoked_at=tx.now)))
 
     async def remove_expired(self, tx: Transaction) -> None:
-        await tx.execute(keys.delete().where(keys.c.expires_at < tx.now))
+        """Links stay, since they tell a server that it has been started before."""
+        await tx.execute(keys.delete().where(keys.c.expires_at < tx.now, keys.c.kind != "link"))
 
     async def valid(self, digest: str, now: float) -> KeyRow | None:
         return next((KeyRow(*row) for row in await self._read(_BY_HASH, {"digest": digest, "now": now})), None)
@@ -56,9 +57,6 @@ class Keys(Repository):
     async def still_valid(self, ids: Collection[str], now: float) -> set[str]:
         queries = [_VALID.where(keys.c.id.in_(some)) for some in in_parts(ids)]
         return {row.id for query in queries for row in await self._read(query, {"now": now})}
-
-    async def any_valid(self, kinds: Collection[str], now: float) -> bool:
-        return bool(await self._read(_VALID.where(keys.c.kind.in_(kinds)).limit(1), {"now": now}))
 
     async def of_kinds(self, kinds: Collection[str], tenant_id: str | None, prefix: str = "") -> list[KeyRow]:
         """Oldest first."""

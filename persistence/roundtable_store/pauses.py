@@ -1,6 +1,5 @@
 """Pauses: questions to a person, each a row that outlives any process."""
 
-from roundtable_store.repository import in_parts
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, bindparam, select
 
 from roundtable_store.ids import starts_with
-from roundtable_store.repository import Repository
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.runs import RunFilter
 from roundtable_store.schema import pauses, runs
 from roundtable_store.transaction import RunHead, Transaction
@@ -56,7 +55,9 @@ class Pauses(Repository):
         tx.queue(_INSERT, asdict(pause) | {"changed_at": tx.now})
 
     def save_outcome(self, tx: Transaction, pause: PauseRow) -> None:
-        tx.queue(_CLOSE, {"pause_pk": pause.pk, "changed_at": tx.now} | {name: getattr(pause, name) for name in _OUTCOME})
+        tx.queue(
+            _CLOSE, {"pause_pk": pause.pk, "changed_at": tx.now} | {name: getattr(pause, name) for name in _OUTCOME}
+        )
 
     async def within(self, tx: Transaction, run: RunHead) -> list[PauseRow]:
         """A run's pauses, as this transaction sees them."""

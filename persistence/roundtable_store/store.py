@@ -1,7 +1,5 @@
 """The store: its repositories around one writer."""
 
-from roundtable_store.keys import Keys
-from roundtable_store.uploads import Uploads
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
 from roundtable_store.archive import Archive
@@ -11,6 +9,7 @@ from roundtable_store.documents import Documents
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
+from roundtable_store.keys import Keys
 from roundtable_store.participants import Participants
 from roundtable_store.pauses import Pauses
 from roundtable_store.queue import Queue
@@ -18,6 +17,7 @@ from roundtable_store.reader import Reader
 from roundtable_store.runs import Runs
 from roundtable_store.sessions import Sessions
 from roundtable_store.snapshots import Snapshots
+from roundtable_store.uploads import Uploads
 from roundtable_store.writer import Writer
 
 

@@ -1,18 +1,17 @@
 """Letting a run in: a new one, or a failed one that is resumed."""
 
-from roundtable.runtime.once import remember
-from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
-from roundtable.runtime.once import is_repeat
 from dataclasses import replace
 from typing import Any
 
 from roundtable.domain import limits
-from roundtable.domain.errors import ConflictError, NotFoundError
+from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
+from roundtable.domain.errors import ConflictError
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
 from roundtable.runtime import inputs
 from roundtable.runtime.casting import all_small, cast, default_model
 from roundtable.runtime.lookup import find_session
+from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.orders import Options, Order, content_hash, options_of, sources_of, table_of
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.services import Services
@@ -24,7 +23,6 @@ from roundtable_store import ParticipantRow, SessionRow, Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.runs import Launch, RunFilter, RunRow
 from roundtable_store.transaction import RunHead, Transaction
-
 
 
 async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRow:
@@ -135,7 +133,9 @@ async def enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
 async def _session(store: Store, order: Order) -> SessionRow | None:
     if order.session_id is None:
         return None
-    owner = RunFilter(user_id=inputs.name("user_id", order.user_id), tenant_id=inputs.name("tenant_id", order.tenant_id))
+    owner = RunFilter(
+        user_id=inputs.name("user_id", order.user_id), tenant_id=inputs.name("tenant_id", order.tenant_id)
+    )
     session = await find_session(store, order.session_id, owner)
     await expire_overdue(store)
     return session
@@ -145,7 +145,9 @@ async def _last_run(store: Store, session: SessionRow) -> RunRow | None:
     return next(iter(await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1)), None)
 
 
-async def _table_and_model(services: Services, order: Order, model: str | None, last: RunRow | None) -> tuple[Table, str]:
+async def _table_and_model(
+    services: Services, order: Order, model: str | None, last: RunRow | None
+) -> tuple[Table, str]:
     if order.table is None and last:
         return (await services.snapshots.load(last.launch.snapshot)).table_as_given(), model or last.launch.model
     table = table_of(order.table)

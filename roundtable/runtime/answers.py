@@ -1,13 +1,12 @@
 """Accepting a person's answer, exactly once."""
 
-from roundtable.runtime.pauses import as_open
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import Receipt
 from roundtable.runtime import inputs
 from roundtable.runtime.answer_forms import Content
-from roundtable.runtime.pauses import expire, go_on, is_overdue
+from roundtable.runtime.pauses import as_open, expire, go_on, is_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import report_pause
 from roundtable.runtime.views import run_view
@@ -19,7 +18,12 @@ from roundtable_store.transaction import BatchRow, RunHead, Transaction
 
 
 async def answer(
-    services: Services, asked: PauseRow, content: Content, key: str | None, expected_version: int | None, via: str | None = None
+    services: Services,
+    asked: PauseRow,
+    content: Content,
+    key: str | None,
+    expected_version: int | None,
+    via: str | None = None,
 ) -> Receipt:
     store = services.store
     launch = (await store.runs.get(asked.run_pk)).launch

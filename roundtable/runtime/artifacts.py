@@ -1,8 +1,8 @@
 """Handing out a file that a run made."""
 
-from contextlib import suppress
 import hashlib
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO

@@ -10,11 +10,11 @@ from roundtable.domain.errors import InvalidInputError, InvalidTableError, Stora
 from roundtable.domain.offers import SeatInfo, TableInfo
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt, fingerprint
-from roundtable.runtime import access, admission, uploads
+from roundtable.runtime import access, admission, forks, uploads
 from roundtable.runtime.casting import Place, default_model
 from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services
-from roundtable.tools.toolbox import WORKSPACE_TOOLS
+from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
 from roundtable_store.runs import RunFilter, RunRow
 
 
@@ -72,15 +72,22 @@ class Catalog:
             last = await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1) if name is None else []
         table = (await services.snapshots.load(last[0].launch.snapshot)).table if last else self.table(name)
         self.model_for(table, fields["model"])
-        if wants_workspace or fields["expected_files"] or fields["kind"] == "code" or _uses_workspace(table):
+        needs_one = wants_workspace or fields["expected_files"] or fields["kind"] == "code" or _uses_workspace(table)
+        if needs_one and not (last and last[0].launch.options.get("workspace")):
             fields["workspace"] = self.folder_of(who, "workspaces")
         if upload_ids:
             fields["source_list"] = await services.shelf.keep(await uploads.source_list(services, who, upload_ids))
         elif upload_ids is not None:
             fields["sources"] = []
-        owner = {"user_id": who.user_id, "tenant_id": who.tenant_id}
-        order = Order(None if last else table, usual_model=self._usual_model, **owner, **fields)
+        fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
+        order = Order(None if last else table, **fields)
         return await admission.admit(services, order, check_setup=False)
+
+    async def fork(self, services: Services, parent: RunRow, asked: Mapping[str, Any]) -> RunRow:
+        """`asked` has the keywords of `forks.fork`, with a name for `table`."""
+        table = None if asked["table"] is None else self.table(asked["table"])
+        self.model_for(table or (await services.snapshots.load(parent.launch.snapshot)).table, asked["model"])
+        return await forks.fork(services, parent, **{**asked, "table": table})
 
     def _models_of(self, table: Table) -> list[str]:
         return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
@@ -88,4 +95,4 @@ class Catalog:
 
 def _uses_workspace(table: Table) -> bool:
     seats = (seat for place in Place.outermost(table, "").all() for seat in place.table.seats)
-    return any(name in WORKSPACE_TOOLS for seat in seats for name in seat.tools)
+    return any(tool.spec.name in seat.tools for seat in seats for tool in WORKSPACE_TOOLS)

@@ -1,13 +1,11 @@
 """A new run that starts from a point in another, and draws on that one's journal up to there."""
 
-from roundtable.domain.text import fingerprint
-from roundtable.runtime.admission import same_request
-from roundtable_store.runs import RunFilter
 from dataclasses import replace
 
 from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries, inputs
-from roundtable.runtime.admission import store_run
+from roundtable.runtime.admission import same_request, store_run
 from roundtable.runtime.answer_forms import answer_content
 from roundtable.runtime.casting import all_small
 from roundtable.runtime.checkpoints import attempts_of
@@ -19,7 +17,7 @@ from roundtable.workflow.state import SYNTHESIS, VALIDATION
 from roundtable_store import Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.pauses import PauseRow
-from roundtable_store.runs import RunRow
+from roundtable_store.runs import RunFilter, RunRow
 from roundtable_store.transaction import Transaction
 
 
@@ -58,7 +56,8 @@ async def fork(
     )
     launch = parent.launch._replace(
         request_id=request_id,
-        request_hash=request_id and fingerprint([parent.head.id, round_number, pause_id, answer, snapshot.digest, model]),
+        request_hash=request_id
+        and fingerprint([parent.head.id, round_number, pause_id, answer, snapshot.digest, model]),
         batch=None,
         table_name=snapshot.table.name,
         snapshot=snapshot.digest,
@@ -107,7 +106,9 @@ async def _point(
     if pause_id is None:
         before = await _start_of_round(store, parent, 1 if round_number is None else round_number)
         return before, [pause for pause in kept if pause.request["seq"] < before]
-    chosen = await find_pause(store, pause_id, RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id))
+    chosen = await find_pause(
+        store, pause_id, RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id)
+    )
     if chosen.run_pk != parent.head.pk:
         raise NotFoundError(f"The pause {chosen.id} belongs to another run.")
     before = chosen.request["seq"] + 1

@@ -1,17 +1,15 @@
 """Each user's pauses as they open and close. One query serves all readers."""
 
-from roundtable.runtime.live import listed
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from roundtable.domain import limits
 from roundtable.domain.access import Principal
 from roundtable.domain.runs import Pause
 from roundtable.runtime import queries
-from roundtable.runtime.live import MAX_UNREAD
+from roundtable.runtime.live import MAX_UNREAD, listed
 from roundtable.runtime.pauses import as_open, expire_overdue
 from roundtable.runtime.relay import LOOK_SECONDS
 from roundtable.runtime.services import Services
@@ -44,7 +42,9 @@ class InboxFeed:
         with listed(self._readers, (who.tenant_id, who.user_id), reader := _Reader()):
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._keep_looking(since), name="roundtable-inbox")
-            async for pause in self._open(RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)):
+            async for pause in queries.open_pauses(
+                self._store, RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)
+            ):
                 told.add(pause.id)
                 yield pause
             while not reader.is_behind:
@@ -65,20 +65,16 @@ class InboxFeed:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)
 
-    async def _open(self, where: RunFilter) -> AsyncGenerator[Pause]:
-        after = None
-        while page := await queries.list_pauses(self._store, where, status="open", run_id=None, after=after, limit=100):
-            for pause in page:
-                yield pause
-            after = page[-1].id
-
     async def _keep_looking(self, looked_at: float) -> None:
         known: set[tuple[int, str]] = set()
         with self._services.hub.bell("waiting_input", "queued", "failed", "cancelled") as bell:
             while self._readers:
                 bell.clear()
                 with suppress(StoreError):  # The next look makes up for it.
-                    now, recent = self._store.clock.now(), await self._store.pauses.changed_since(looked_at - _OVERLAP_SECONDS)
+                    now, recent = (
+                        self._store.clock.now(),
+                        await self._store.pauses.changed_since(looked_at - _OVERLAP_SECONDS),
+                    )
                     await self._tell({pk for pk, _ in recent - known}, recent)
                     known, looked_at = recent, now
                 await asyncio.sleep(_BREATHER_SECONDS)

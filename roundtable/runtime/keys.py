@@ -12,7 +12,7 @@ from roundtable.runtime.lookup import only
 from roundtable.runtime.views import moment
 from roundtable_store import Store
 from roundtable_store.ids import new_id
-from roundtable_store.keys import KeyRow
+from roundtable_store.keys import KeyRow as KeyRow
 from roundtable_store.transaction import Transaction
 
 Kind = Literal["key", "token", "login", "link"]
@@ -52,9 +52,9 @@ async def create_token(store: Store, who: Principal, parent: KeyRow | None, user
     return await store.writer.write(lambda tx: _issue(store, tx, "token", user, seconds=seconds, parent=parent))
 
 
-async def log_in(store: Store, secret: str) -> NewKey:
+async def log_in(store: Store, secret: str, kinds: Collection[Kind]) -> NewKey:
     """A browser's secret, in exchange for a key, a token or a link. It is revoked with a key that it came from."""
-    given = await check(store, secret, (*BEARER, "link"))
+    given = await check(store, secret, kinds)
 
     async def change(tx: Transaction) -> NewKey | None:
         if given.kind == "link" and not await store.keys.revoke(tx, given.id):
@@ -78,9 +78,12 @@ async def still_valid(store: Store, ids: Collection[str]) -> set[str]:
     return await store.keys.still_valid(ids, store.clock.now())
 
 
-async def is_locked_out(store: Store) -> bool:
-    """Whether nobody has a way in, as at a first start."""
-    return not await store.keys.any_valid(_LASTING, store.clock.now())
+async def has_made_link(store: Store) -> bool:
+    return bool(await store.keys.of_kinds(["link"], None))
+
+
+async def log_out(store: Store, login_id: str) -> None:
+    await store.writer.write(lambda tx: store.keys.revoke(tx, login_id))
 
 
 async def list_keys(store: Store, tenant_id: str | None) -> list[Key]:

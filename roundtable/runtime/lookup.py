@@ -1,6 +1,5 @@
 """Finding a run, a pause or a session by its id, or by a prefix that only it has."""
 
-from roundtable_store.runs import RunFilter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -8,7 +7,7 @@ from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.text import clean_text, excerpt
 from roundtable_store import SessionRow, Store
 from roundtable_store.pauses import PauseRow
-from roundtable_store.runs import RunRow
+from roundtable_store.runs import RunFilter, RunRow
 
 T = TypeVar("T")
 
@@ -27,12 +26,12 @@ async def find_pause(store: Store, prefix: str, among: RunFilter = ALL) -> Pause
 
 async def find_session(store: Store, prefix: str, among: RunFilter = ALL) -> SessionRow:
     owner = {name: value for name in ("user_id", "tenant_id") if (value := getattr(among, name)) is not None}
-    return await only("session", prefix, lambda start: store.sessions.with_prefix(start, **owner), lambda row: row["id"])
+    return await only(
+        "session", prefix, lambda start: store.sessions.with_prefix(start, **owner), lambda row: row["id"]
+    )
 
 
-async def only(
-    kind: str, prefix: str, search: Callable[[str], Awaitable[Sequence[T]]], id_of: Callable[[T], str]
-) -> T:
+async def only(kind: str, prefix: str, search: Callable[[str], Awaitable[Sequence[T]]], id_of: Callable[[T], str]) -> T:
     if not isinstance(prefix, str) or not prefix.strip():
         raise InvalidInputError(f"Give the {kind}'s id, as text.")
     prefix = clean_text(prefix).strip()

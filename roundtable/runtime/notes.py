@@ -1,10 +1,10 @@
 """Notes from a person to a run at work. They need no token, and are taken in between two steps."""
 
-from roundtable.runtime.once import is_repeat, remember
 from roundtable.domain import limits
 from roundtable.domain.errors import ConflictError, TooLargeError
 from roundtable.domain.runs import ENDED
 from roundtable.runtime import entries, inputs
+from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.turns.scribe import Scribe
 from roundtable.runtime.turns.work import Work
 from roundtable.workflow.state import VALIDATION, RoundtableState

@@ -10,7 +10,7 @@ from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import run_view
-from roundtable_store import Store
+from roundtable_store import Store, StoreError
 
 
 async def queue_status(services: Services, tenant_id: str | None) -> QueueStatus:
@@ -32,6 +32,14 @@ async def queue_status(services: Services, tenant_id: str | None) -> QueueStatus
         running_without_heartbeat=len(holdings) - len(beats),
         stale=len(stale),
     )
+
+
+async def is_reachable(store: Store) -> bool:
+    try:
+        await store.runs.by_id("")
+    except StoreError:
+        return False
+    return True
 
 
 async def recover_stale(services: Services, retries: Retries, *, dry_run: bool) -> list[Run]:

@@ -1,8 +1,8 @@
 """What a caller asks for, checked and turned into what is stored with the run."""
 
-from functools import cache
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal

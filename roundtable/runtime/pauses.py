@@ -1,7 +1,7 @@
 """A pause's life: opened as its run parks, and closed by one answer or by its deadline."""
 
-from dataclasses import replace
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from roundtable.domain.table import Table

@@ -1,11 +1,12 @@
 """Reading runs, pauses and events."""
 
-from dataclasses import replace
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from roundtable.domain import limits
 from roundtable.domain.events import Event
+from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
 from roundtable.runtime import inputs
 from roundtable.runtime.lookup import find_pause, find_run, find_session
@@ -16,6 +17,7 @@ from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 
 EVENTS_PER_READ = 200
+_PAUSES_PER_READ = 500
 
 
 async def view(store: Store, row: RunRow) -> Run:
@@ -66,6 +68,11 @@ async def list_runs(
     return await views(store, rows)
 
 
+async def current(store: Store, row: RunRow) -> Run:
+    """The run as it stands after a change to it."""
+    return await view(store, await store.runs.get(row.head.pk))
+
+
 async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
     pauses: dict[int, list[PauseRow]] = {row.head.pk: [] for row in rows if row.head.status == "waiting_input"}
     for pause in _open(await store.pauses.of_runs(list(pauses))):
@@ -91,6 +98,18 @@ async def list_pauses(
         limit=inputs.whole_number("limit", limit, 1, limits.PAGE),
     )
     return [pause_view(pause, run) for pause, run in rows]
+
+
+async def inbox(store: Store, where: RunFilter) -> list[PauseGroup]:
+    return grouped([pause async for pause in open_pauses(store, where)])
+
+
+async def open_pauses(store: Store, where: RunFilter) -> AsyncGenerator[Pause]:
+    after = None
+    while page := await list_pauses(store, where, status="open", run_id=None, after=after, limit=_PAUSES_PER_READ):
+        for pause in page:
+            yield pause
+        after = page[-1].id
 
 
 async def one_pause(store: Store, pause_id: str) -> Pause:

@@ -1,21 +1,21 @@
 """A session as a whole: opening an empty one, a snapshot of it, and an operator's takeover."""
 
 from collections import Counter
-from roundtable_store.pauses import PauseRow
-from roundtable.runtime.pauses import as_open
+
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.events import Event
-from roundtable.domain.runs import WORKING, Pause
+from roundtable.domain.runs import WORKING
 from roundtable.domain.sessions import Message, Session, message_of
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries, queries
-from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.pauses import as_open, expire_overdue
 from roundtable.runtime.transitions import call_off
 from roundtable.runtime.views import run_view
 from roundtable_store import SessionRow, Store
 from roundtable_store.ids import new_id
-from roundtable_store.runs import RunFilter, RunRow
+from roundtable_store.pauses import PauseRow
+from roundtable_store.runs import RunRow
 from roundtable_store.transaction import Transaction
 
 RUNS_SHOWN = 20

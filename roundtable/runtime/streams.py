@@ -73,7 +73,9 @@ class Streams:
     async def _shared(self, session_pk: int, session_id: str, after: int, until: int) -> list[Event]:
         async def read() -> list[Event]:
             try:
-                return [event async for event in queries.session_events(self._store, session_pk, session_id, after, until)]
+                return [
+                    event async for event in queries.session_events(self._store, session_pk, session_id, after, until)
+                ]
             finally:
                 del self._reads[key]
 

@@ -1,6 +1,7 @@
 """How a run's status changes. Each of these is part of one transaction, with the event that reports it."""
 
 from functools import partial
+
 from roundtable.domain.runs import ENDED, RunStatus
 from roundtable_store import Store
 from roundtable_store.pauses import PauseRow

@@ -1,7 +1,6 @@
 """The workflow's way to the world: look in the journal, make the turn if need be, and record its outcome."""
 
 import asyncio
-from roundtable_store.errors import LeaseLostError
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -23,6 +22,7 @@ from roundtable.tools.workspace import outputs
 from roundtable.workflow.briefing import Briefing
 from roundtable.workflow.state import CODE_TASK, SEAT_ROUND, RoundtableState, place_of
 from roundtable.workflow.turns import Clarification, Spoken, Turn
+from roundtable_store.errors import LeaseLostError
 from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
 

@@ -1,16 +1,16 @@
 """A turn's text, sent to its watchers as it is written. None of this is stored."""
 
-from roundtable.runtime import entries
-from roundtable_store.journal import Entry
 import asyncio
 from collections.abc import Callable
 from typing import Any
 
 from roundtable.domain.text import clean_text
 from roundtable.models.prose import settled_text
+from roundtable.runtime import entries
 from roundtable.runtime.turns.scribe import Scribe
 from roundtable.workflow.turns import Turn
 from roundtable_store.ids import new_id
+from roundtable_store.journal import Entry
 
 # Finding the settled text reads the whole reply so far, so tokens go out in small batches.
 _BATCH_SECONDS = 0.03

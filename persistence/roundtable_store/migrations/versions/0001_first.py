@@ -30,6 +30,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_rt_documents")),
     )
     op.create_table(
+        "rt_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("root_id", ID, nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("grants", sa.JSON(), nullable=False),
+        sa.Column("via", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("revoked_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_keys")),
+        sa.UniqueConstraint("hash", name=op.f("uq_rt_keys_hash")),
+    )
+    op.create_index("ix_rt_keys_expiry", "rt_keys", ["expires_at"], unique=False)
+    op.create_table(
         "rt_sessions",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
         sa.Column("id", ID, nullable=False),
@@ -39,6 +58,9 @@ def upgrade() -> None:
         sa.Column("manager_agent_id", sa.Text(), nullable=False),
         sa.Column("max_rounds", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("control_version", sa.Integer(), nullable=False),
+        sa.Column("taken_over_by", sa.Text(), nullable=True),
+        sa.Column("takeover_key", sa.Text(), nullable=True),
         sa.Column("task_text", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_rt_sessions")),
         sa.UniqueConstraint("id", name=op.f("uq_rt_sessions_id")),
@@ -48,6 +70,17 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_rt_snapshots")),
+    )
+    op.create_table(
+        "rt_uploads",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=True),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_uploads")),
     )
     op.create_table(
         "rt_writers",
@@ -191,12 +224,15 @@ def upgrade() -> None:
         sa.Column("on_timeout", sa.Text(), nullable=False),
         sa.Column("answer", sa.JSON(), nullable=True),
         sa.Column("answered_by", sa.Text(), nullable=True),
+        sa.Column("answered_via", sa.Text(), nullable=True),
         sa.Column("idempotency_key", sa.Text(), nullable=True),
         sa.Column("receipt", sa.JSON(), nullable=True),
+        sa.Column("changed_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run_pk"], ["rt_runs.pk"], name=op.f("fk_rt_pauses_run_pk")),
         sa.PrimaryKeyConstraint("pk", name=op.f("pk_rt_pauses")),
         sa.UniqueConstraint("id", name=op.f("uq_rt_pauses_id")),
     )
+    op.create_index("ix_rt_pauses_changed", "rt_pauses", ["changed_at"], unique=False)
     op.create_index("ix_rt_pauses_deadline", "rt_pauses", ["status", "expires_at"], unique=False)
     op.create_index("ix_rt_pauses_run", "rt_pauses", ["run_pk"], unique=False)
     op.create_index("ix_rt_pauses_status", "rt_pauses", ["status", "pk"], unique=False)

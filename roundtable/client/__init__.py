@@ -1,0 +1,1 @@
+"""The calls of `Roundtable`, on a server."""

@@ -1,0 +1,93 @@
+"""Putting the application together."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+
+from roundtable.api import DEFAULT_DB, Roundtable
+from roundtable.domain.errors import InvalidInputError
+from roundtable.runtime import inputs, shift
+from roundtable.runtime.catalog import Catalog
+from roundtable.runtime.orders import TableSource
+from roundtable.server.hosts import HostCheck
+from roundtable.server.limits import Limits
+from roundtable.server.problems import Problem, answer_with_problems
+from roundtable.server.routes import ROUTERS
+from roundtable.server.service import Authenticate, Service, Settings
+
+_DESCRIPTION = "Launch runs, watch them, and answer their questions. Errors are RFC 9457 problems with a `code`."
+
+
+def create_app(
+    rt: Roundtable,
+    *,
+    tables: Iterable[TableSource] = (),
+    models: Sequence[str] = (),
+    authenticate: Authenticate | None = None,
+    worker: bool = True,
+    concurrency: int = shift.CONCURRENCY,
+    files: str | PathLike[str] | None = None,
+    hosts: Collection[str] = (),
+    origins: Collection[str] = (),
+    limits: Limits | None = None,
+) -> FastAPI:
+    """An ASGI application over `rt`. docs/server.md says what each argument does."""
+    for name, given in {"tables": tables, "models": models, "hosts": hosts, "origins": origins}.items():
+        if isinstance(given, str):
+            raise InvalidInputError(f"{name} takes a list, such as [{given!r}].")
+    settings = Settings(
+        catalog=Catalog(tables, models, rt._roster.given, _files_folder(rt, files)),
+        limits=limits or Limits(),
+        authenticate=authenticate,
+        origins=[_origin(origin) for origin in origins],
+        concurrency=inputs.whole_number("concurrency", concurrency, 1, 30_000) if worker else 0,
+    )
+    service = Service(rt, settings)
+    app = _Application(
+        title="Roundtable",
+        version=version("roundtable-orchestrator"),
+        description=_DESCRIPTION,
+        lifespan=service.lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        redirect_slashes=False,
+        # Both viewers load their scripts from another host.
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    answer_with_problems(app)
+    if origins:
+        everything: dict[str, Any] = {name: ["*"] for name in ("allow_methods", "allow_headers", "expose_headers")}
+        app.add_middleware(CORSMiddleware, allow_origins=list(settings.origins), **everything)
+    app.add_middleware(HostCheck, hosts=hosts)
+    return app
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
+        return document
+
+
+def _files_folder(rt: Roundtable, given: str | PathLike[str] | None) -> Path:
+    """By default beside an SQLite file, so that two databases never share a user's workspace."""
+    if given is None:
+        db = str(rt._db)
+        file = (db.partition(":///")[2].partition("?")[0] if db.startswith("sqlite") else "") if "://" in db else db
+        given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
+    return Path(given).expanduser().resolve()
+
+
+def _origin(origin: str) -> str:
+    if not re.fullmatch(r"\*|https?://[^/\s*]+/?", origin):
+        raise InvalidInputError(f"'{origin}' is not an origin. Give one such as https://app.example.com.")
+    return origin.rstrip("/").lower()

@@ -1,0 +1,82 @@
+"""Who sent a request: by the application's own authentication, by a key, or by a browser's cookie."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass, replace
+from urllib.parse import unquote_to_bytes
+
+from fastapi import Request
+
+from roundtable.domain.access import Principal
+from roundtable.domain.errors import ForbiddenError, InvalidInputError, UnauthorizedError
+from roundtable.runtime import access, keys
+from roundtable.server.service import Service
+
+_READING = ("GET", "HEAD")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    who: Principal
+    key: keys.KeyRow | None = None
+    csrf_token: str | None = None
+
+
+async def identify(request: Request, service: Service) -> Caller:
+    """Counts the request against its user's rate or, if it has no valid key, against its address's."""
+    try:
+        caller = await _by_credentials(request, service)
+    except UnauthorizedError:
+        service.rate.count(request.client and request.client.host)
+        raise
+    if users := request.headers.getlist("on-behalf-of"):
+        caller = replace(caller, who=access.acting_for(caller.who, _user_in(users)))
+    service.rate.count((caller.who.tenant_id, caller.who.user_id))
+    return caller
+
+
+def bearer_of(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def cookie_name(request: Request) -> str:
+    # Browsers share cookies between the ports of a host, where two servers would log each other out.
+    return f"roundtable_{request.url.port}" if request.url.port else "roundtable"
+
+
+def csrf_token_for(cookie: str) -> str:
+    return hmac.new(cookie.encode(errors="replace"), b"csrf", hashlib.sha256).hexdigest()
+
+
+async def _by_credentials(request: Request, service: Service) -> Caller:
+    if (authenticate := service.settings.authenticate) and (who := await authenticate(request)):
+        _refuse_other_sites(request, service)
+        return Caller(who)
+    if secret := bearer_of(request):
+        key = await keys.check(service.store, secret, keys.BEARER)
+        return Caller(keys.principal_of(key), key)
+    if cookie := request.cookies.get(cookie_name(request)):
+        key, token = await keys.check(service.store, cookie, ["login"]), csrf_token_for(cookie)
+        sent = request.headers.get("x-csrf-token", "").encode()
+        if request.method not in _READING and not hmac.compare_digest(sent, token.encode()):
+            raise ForbiddenError("A change with a cookie needs X-CSRF-Token. GET /v1/me gives the token.")
+        return Caller(keys.principal_of(key), key, token)
+    raise UnauthorizedError("Send a key as `Authorization: Bearer KEY`. `roundtable keys create` makes one.")
+
+
+def _refuse_other_sites(request: Request, service: Service) -> None:
+    """The application may know its users by a cookie, which a browser also sends for another site's page."""
+    origin = request.headers.get("origin")
+    if request.method in _READING or origin is None or origin in service.settings.origins:
+        return
+    if origin.partition("://")[2] != request.headers.get("host"):
+        raise ForbiddenError("A page of another origin may not make changes. Add it to create_app's `origins`.")
+
+
+def _user_in(headers: list[str]) -> str:
+    try:
+        (header,) = headers
+        return unquote_to_bytes(header.encode("latin-1")).decode()
+    except ValueError:
+        raise InvalidInputError("Send one On-Behalf-Of, with the user's id as percent-encoded UTF-8.") from None

@@ -1,0 +1,36 @@
+"""Files that go into a run, and those that come out of it."""
+
+import asyncio
+from pathlib import PurePosixPath
+
+from fastapi import Response, UploadFile
+
+from roundtable.domain.offers import Upload
+from roundtable.report.rendering import Format
+from roundtable.report.runs import run_report
+from roundtable.runtime import access, artifacts, queries, uploads
+from roundtable.server import downloads
+from roundtable.server.routing import Served, Who, api_router
+
+router = api_router("files")
+
+
+@router.post("/sources", status_code=201)
+async def upload_source(file: UploadFile, who: Who, served: Served) -> Upload:
+    """Store a file's text, for the caller's launches to name in `sources`."""
+    return await uploads.upload(served.services, who, file.filename or "", await file.read())
+
+
+@router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)
+async def get_artifact(run_id: str, path: str, who: Who, served: Served) -> Response:
+    """One of `result.artifacts`, by its `path`."""
+    file = await artifacts.open_artifact(served.services, await access.seen_run(served.store, who, run_id), path)
+    return downloads.attachment(file, PurePosixPath(path).name)
+
+
+@router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
+async def get_report(run_id: str, who: Who, served: Served, format: Format = "html") -> Response:  # noqa: A002
+    row = await access.seen_run(served.store, who, run_id)
+    run = await queries.view(served.store, row)
+    events = [event async for event in queries.stored_events(served.store, row, 0, run.last_seq)]
+    return downloads.report(await asyncio.to_thread(run_report, run, events, format), format, f"run-{run.id}")

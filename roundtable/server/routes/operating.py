@@ -1,0 +1,34 @@
+"""What operators and load balancers ask."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from roundtable.domain.errors import StorageError
+from roundtable.domain.queue import QueueStatus
+from roundtable.runtime import access, operating
+from roundtable.server import problems
+from roundtable.server.routing import Served, Who, api_router
+
+router = api_router("operating")
+keyless = APIRouter(tags=["operating"], responses={status: problems.DOCUMENTED[status] for status in (400, 503)})
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/queue")
+async def queue(who: Who, served: Served) -> QueueStatus:
+    """For operators: how the tenant's runs stand."""
+    access.require_operator(who)
+    return await operating.queue_status(served.services, who.tenant_id)
+
+
+@keyless.get("/healthz")
+async def health(served: Served) -> Health:
+    """Whether the database answers and the server's background work goes on."""
+    if not (served.is_healthy and await operating.is_reachable(served.store)):
+        raise StorageError("The server cannot do its work. Its log has the cause.", code="unhealthy")
+    return Health()

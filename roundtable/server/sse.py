@@ -1,0 +1,97 @@
+"""Server-sent events. A frame is made only when the last has been taken, so a slow reader holds none back."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Depends, Header, Query, Response
+from fastapi.sse import format_sse_event
+from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
+
+from roundtable.domain.errors import RoundtableError
+from roundtable.domain.events import Event
+from roundtable.runtime.services import store_errors
+from roundtable.server.callers import Caller
+from roundtable.server.service import Service
+
+HEARTBEAT_SECONDS = 10.0
+
+_RECONNECT_MS = 1000
+_GOODBYE_SECONDS = 1.0
+_SEQ: dict[str, Any] = {"ge": 0, "le": 2**53}
+
+T = TypeVar("T")
+
+logger = logging.getLogger("roundtable")
+
+
+async def _cursor(
+    after: Annotated[int, Query(description="The last `seq` that the reader has.", **_SEQ)] = 0,
+    last: Annotated[int | None, Header(alias="Last-Event-ID", description="It wins over `after`.", **_SEQ)] = None,
+) -> int:
+    return after if last is None else last
+
+
+Cursor = Annotated[int, Depends(_cursor)]
+
+
+def documented(model: str) -> dict[int | str, dict[str, Any]]:
+    description = f"Server-sent events. The `data` of each is JSON: {model}."
+    return {200: {"description": description, "content": {"text/event-stream": {"schema": {"type": "string"}}}}}
+
+
+def frame_of(item: BaseModel) -> bytes:
+    """No frame has an `event` name, so a browser's `onmessage` gets types that it does not know yet too."""
+    seq = (item.data.get("cursor") if item.type == "stream.gap" else item.seq) if isinstance(item, Event) else None
+    return format_sse_event(data_str=item.model_dump_json(), id=None if seq is None else str(seq))
+
+
+class EventStream(Response, Generic[T]):
+    def __init__(
+        self, service: Service, caller: Caller, items: AsyncGenerator[T], encode: Callable[[T], bytes]
+    ) -> None:
+        self._service, self._caller, self._items, self._encode = service, caller, items, encode
+        self.status_code, self.media_type, self.background = 200, "text/event-stream", None
+        self.init_headers({"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def write(frame: bytes) -> None:
+            await send({"type": "http.response.body", "body": frame, "more_body": True})
+
+        key = self._caller.key
+        with self._service.open_streams.one_for(self._caller.who, key.id if key else None) as end:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            await write(format_sse_event(comment="open", retry=_RECONNECT_MS))
+            tasks = [asyncio.create_task(work) for work in (self._pour(write), _beat(write), _until_gone(receive))]
+            try:
+                await asyncio.wait([end, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+        with suppress(TimeoutError, OSError):  # The reader may have stopped reading.
+            await asyncio.wait_for(send({"type": "http.response.body", "body": b""}), _GOODBYE_SECONDS)
+
+    async def _pour(self, write: Callable[[bytes], Any]) -> None:
+        """On a failure the stream just ends. Its reader reconnects, and is then told or served."""
+        try:
+            with store_errors(), suppress(OSError):
+                async with aclosing(self._items) as items:
+                    async for item in items:
+                        await write(self._encode(item))
+        except Exception as error:
+            logger.warning("A stream ended early: %s", error, exc_info=not isinstance(error, RoundtableError))
+
+
+async def _beat(write: Callable[[bytes], Any]) -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        await write(format_sse_event(comment="heartbeat"))
+
+
+async def _until_gone(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
