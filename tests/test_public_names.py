@@ -7,6 +7,7 @@ import pytest
 PUBLIC = {
     "roundtable": "Event Pause Receipt Result Roundtable RoundtableError Run SyncRoundtable Table ToolContext tool",
     "roundtable.models": "Message Model ModelError ModelRequest Reply ToolCall ToolSpec",
+    "roundtable.server": "Limits Principal create_app",
     "roundtable.testing": "FunctionModel Reply ScriptedModel ToolCall",
     "roundtable.workflow": "ManagerDispatchExecutor RoundtableState",
     "roundtable_store": "Base ParticipantRow SessionRow Store StoreError make_store",

@@ -19,10 +19,12 @@ from roundtable.cli.commands import (
     driving,
     inbox,
     keeping,
+    keys,
     operating,
     reading,
     reporting,
     revisiting,
+    serving,
     tables,
 )
 from roundtable.cli.output import Output
@@ -45,6 +47,7 @@ COMMANDS: list[Callable[..., Any]] = [
     batches.batches,
     reading.events,
     reporting.report,
+    serving.serve,
     operating.worker,
     operating.queue,
     revisiting.interject,
@@ -68,6 +71,11 @@ app = App(
 for place, function in enumerate(COMMANDS):
     app.command(function, sort_key=place)
 app["queue"].command(operating.recover)
+app.command(App(name="keys", help="Make, list and revoke a server's keys.", sort_key=COMMANDS.index(serving.serve)))
+app["keys"].command(keys.create)
+app["keys"].command(keys.list_keys, name="list")
+app["keys"].command(keys.revoke)
+app["keys"].command(keys.link)
 
 
 def execute(words: list[str]) -> int:

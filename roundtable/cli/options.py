@@ -2,11 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 
 from roundtable.cli.output import Output
+
+HOST, PORT = "127.0.0.1", 8470
 
 _COMMON = Group("Common options", sort_key=1)
 
@@ -20,7 +22,13 @@ Model = Annotated[
     str | None,
     Parameter(metavar="MODEL", help="The model for agents that name none, such as openai:gpt-6-luna."),
 ]
+Count = Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1))]
 Detach = Annotated[bool, Parameter(help="Only store it, and leave the work to a worker.")]
+
+
+def given(**keywords: object) -> dict[str, Any]:
+    """The options that the user gave. The library has the defaults."""
+    return {name: value for name, value in keywords.items() if value is not None}
 
 
 def repeatable(metavar: str) -> Parameter:

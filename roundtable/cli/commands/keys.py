@@ -95,7 +95,9 @@ async def link(
 
 
 def _listing(keys: Sequence[Key]) -> Table:
-    table = Table("KEY", "USER", "TENANT", "ROLE", "MADE", "STATE", "NAME", box=None, pad_edge=False, header_style="dim")
+    table = Table(
+        "KEY", "USER", "TENANT", "ROLE", "MADE", "STATE", "NAME", box=None, pad_edge=False, header_style="dim"
+    )
     for key in keys:
         name = "a browser's login" if key.kind == "login" else key.name or ""
         words = (key.user_id, key.tenant_id, " ".join([key.role, *key.grants]), local_time(key.created_at))

@@ -3,18 +3,17 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from roundtable.cli import status
 from roundtable.cli.logs import logging_to
 from roundtable.cli.opening import hints_for, opened
-from roundtable.cli.options import DEFAULTS, Id, Options, Out
+from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
 from roundtable.cli.passwords import without_password
 from roundtable.cli.views.queue import next_steps, recovered, standing
 
-Count = Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1))]
 _SECONDS = Parameter(metavar="SECONDS", validator=validators.Number(gte=0))
 
 logger = logging.getLogger("roundtable")
@@ -39,7 +38,7 @@ async def worker(
         max_attempts: Fail a run after so many attempts in a row that got nowhere, by default 4.
         drain: How long the calls in flight may go on after a signal, by default 25.
     """
-    terms = _given(
+    terms = given(
         concurrency=concurrency,
         temporal=temporal,
         retry_delays=retry_delay,
@@ -76,11 +75,6 @@ async def recover(*, dry_run: bool = False, max_attempts: Count = None, options:
         max_attempts: Fail a run after so many attempts in a row that got nowhere, by default 4.
     """
     async with opened(options, out) as rt:
-        runs = await rt.recover(dry_run=dry_run, **_given(max_attempts=max_attempts))
+        runs = await rt.recover(dry_run=dry_run, **given(max_attempts=max_attempts))
     out.result(runs, *recovered(runs, dry_run=dry_run))
     return status.DONE
-
-
-def _given(**keywords: object) -> dict[str, Any]:
-    """The library has the defaults."""
-    return {name: value for name, value in keywords.items() if value is not None}
