@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from roundtable import Roundtable
-from roundtable.runtime import keeper, ownership, recovery, watchman
+from roundtable.runtime import keeper, ownership, recovery, worker
 from tests.support.panel import ASK, Gate, Panel, events_of, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
 from tests.support.workers import SOLO, once, told, working
@@ -91,7 +91,7 @@ async def work_until_killed(db):
 
 
 async def test_a_worker_takes_over_from_a_killed_one_and_repeats_no_finished_call(open_rt, db, monkeypatch):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(ownership, "LEASE_SECONDS", 1e9)
     rt = await open_rt(panel := Panel())
     run, doomed = await rt.start(table(), "Go"), spawn(work_until_killed, db)
@@ -106,7 +106,7 @@ async def test_a_worker_takes_over_from_a_killed_one_and_repeats_no_finished_cal
 
 async def work_and_reply_late(db, wire):
     # It must not find out by looking: only the check on its writes may stop it.
-    keeper.CHECK_SECONDS = watchman.SWEEP_SECONDS = 1e6
+    keeper.CHECK_SECONDS = worker.SWEEP_SECONDS = 1e6
     replied = asyncio.Event()
 
     async def late(request):
@@ -119,7 +119,7 @@ async def work_and_reply_late(db, wire):
 
 
 async def test_a_frozen_worker_that_wakes_after_a_takeover_writes_nothing(open_rt, db, sql, monkeypatch):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
     rt, (ours, theirs) = await open_rt(Panel(cy=(gate := Gate()))), CONTEXT.Pipe()
     run, frozen = await rt.start(table(), "Go"), spawn(work_and_reply_late, db, theirs)
     await told(rt, run, "turn.completed", 3)

@@ -1,7 +1,7 @@
 import pytest
 
 from roundtable.models import ModelError
-from roundtable.runtime import watchman
+from roundtable.runtime import worker
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, says, table
 from tests.support.workers import once, told, working
 
@@ -16,7 +16,7 @@ def outage(text="Down."):
 
 @pytest.fixture(autouse=True)
 def _quick_sweeps(monkeypatch):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
 
 
 async def test_a_passing_failure_is_retried_after_each_delay_and_then_fails_with_the_last_error(open_rt):

@@ -4,7 +4,8 @@ import re
 import pytest
 
 from roundtable import tool
-from roundtable.runtime import setups, watchman
+from roundtable.runtime import setups, worker
+from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, refused, says, table, until, using
 from tests.support.workers import SOLO, once, told, working
 
@@ -61,7 +62,7 @@ async def test_workers_share_the_runs_and_repeat_none(web, open_rt):
 
 
 async def test_a_launch_and_an_answer_wake_an_idle_worker(web, open_rt, monkeypatch):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 1e6)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 1e6)
     async with working(await open_rt(Panel(manager=[ASK, DISPATCH]))):
         await web.wait((await web.start(SOLO, "Be there first")).id)
         run = await web.wait((await web.start(table(), "Go")).id)
@@ -71,7 +72,7 @@ async def test_a_launch_and_an_answer_wake_an_idle_worker(web, open_rt, monkeypa
 
 @pytest.mark.parametrize(("on_timeout", "status"), [("assume", "succeeded"), ("fail", "failed")])
 async def test_a_worker_applies_a_deadline_that_nobody_looks_at(open_rt, sql, monkeypatch, on_timeout, status):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
     rt = await open_rt(Panel(manager=[ASK, DISPATCH]))
     await rt.run(table(pause_timeout_seconds=1000, on_pause_timeout=on_timeout), "Go")
 
@@ -104,7 +105,7 @@ async def test_a_run_that_a_worker_cannot_do_says_why_and_holds_up_no_other(web,
 
 
 async def test_a_blocked_run_is_taken_once_what_it_lacked_is_there(web, open_rt, tmp_path, monkeypatch):
-    monkeypatch.setattr(watchman, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
     monkeypatch.setattr(setups, "UNABLE_SECONDS", 0.1)
     (folder := tmp_path / "work").mkdir()
     run = await web.start(SOLO, "Go", workspace=folder)
@@ -139,6 +140,15 @@ async def test_a_cancel_frees_the_workers_slot(web, open_rt):
         await web.cancel(first.id)
         assert (await web.wait(second.id)).status == "succeeded"
     assert gate.abandoned.is_set()
+
+
+async def test_a_batchs_cap_holds_over_workers_and_a_higher_one_goes_on(web, open_rt, tmp_path):
+    panel, rows = Panel(ann=Reply(says(1), input_tokens=0, output_tokens=4000)), [f"row {n}" for n in range(6)]
+    async with working(await open_rt(panel)), working(await open_rt(panel)):
+        capped = await web.batch(rows, SOLO, out=tmp_path / "out.csv", max_total_tokens=15_000)
+        assert (capped.stopped.code, 0 < panel.calls["ann"] <= 3) == ("budget", True)
+        done = await web.batch(rows, SOLO, out=tmp_path / "out.csv", max_total_tokens=100_000)
+    assert (done.succeeded, panel.calls) == (6, {"ann": 6})
 
 
 @pytest.mark.databases("sqlite")
