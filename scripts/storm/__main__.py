@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -24,6 +25,7 @@ def main() -> int:
     given = parser.parse_args()
     if given.runs < 1:
         parser.error("--runs must be 1 or more")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinding stops the workers and the servers.
     multiprocessing.set_forkserver_preload(_IMPORTS)
     try:
         held = [holds(backend, given) for backend in given.on or BACKENDS]

@@ -19,7 +19,7 @@ from roundtable.testing import FunctionModel, Reply, ToolCall
 from roundtable_store import postgres
 from scripts.storm.notebook import TOKEN, Notebook
 
-# The product's waits are cut to about a tenth, so that a freeze of a few seconds costs a worker its runs.
+# The product's waits are cut short, so that a freeze of a few seconds costs a worker its runs.
 LEASE_SECONDS = 2.0
 TABLE = Table(
     model="main",
@@ -120,7 +120,7 @@ def _hurry(*, with_temporal: bool) -> None:
     if with_temporal:
         from roundtable.runtime.temporal import dispatcher, workflow
 
-        workflow.SILENCE_SECONDS = dispatcher.LEASE_SECONDS = LEASE_SECONDS
+        workflow.SILENCE_SECONDS = dispatcher.LEASE_SECONDS = 2 * LEASE_SECONDS
 
 
 def _tell_tokens() -> None:

@@ -60,7 +60,7 @@ class Dispatcher:
                 start_signal=workflow.WAKE,
                 task_timeout=timedelta(seconds=workflow.SILENCE_SECONDS),
                 priority=Priority(fairness_key=str(lane_of(row.launch))),
-                rpc_timeout=timedelta(seconds=LEASE_SECONDS / 2),
+                rpc_timeout=timedelta(seconds=LEASE_SECONDS),
             )
         except RPCError as error:
             if not self._failing:
