@@ -55,6 +55,10 @@ class RunFilter:
     metadata: Mapping[str, Any] | None = None
     search: str | None = None
 
+    @property
+    def owner(self) -> dict[str, str]:
+        return {name: value for name in ("user_id", "tenant_id") if (value := getattr(self, name)) is not None}
+
     def conditions(self) -> list[ColumnElement[bool]]:
         equal = {name: getattr(self, name) for name in ("user_id", "tenant_id", "session_pk", "request_id", "batch")}
         tagged = (select(run_tags.c.run_pk).where(run_tags.c.tag == tag) for tag in _tags(self.metadata or {}))

@@ -16,6 +16,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     String,
     Table,
@@ -123,6 +124,25 @@ uploads = Table(
     Column("digest", Text),
     _required("warnings", Json),
     _required("created_at", Double),
+)
+
+# Sheets that were sent to a server. The `id` is the name of its batch.
+sheets = Table(
+    "rt_sheets",
+    Base.metadata,
+    Column("id", Id, primary_key=True),
+    _required("user_id", Text),
+    _required("tenant_id", Text),
+    _required("order", Json),
+    _required("summary", Json),
+    _required("summary_at", Double),
+    # From when any server may take it up, if it has rows to start. Only the holder of the token reports on it.
+    Column("due_at", Double),
+    _required("token", Integer),
+    _required("created_at", Double),
+    _required("content", LargeBinary),
+    Index("ix_rt_sheets_due", "due_at"),
+    Index("ix_rt_sheets_owner", "tenant_id", "user_id"),
 )
 
 participants = Table(

@@ -16,6 +16,7 @@ from roundtable_store.queue import Queue
 from roundtable_store.reader import Reader
 from roundtable_store.runs import Runs
 from roundtable_store.sessions import Sessions
+from roundtable_store.sheets import Sheets
 from roundtable_store.snapshots import Snapshots
 from roundtable_store.uploads import Uploads
 from roundtable_store.writer import Writer
@@ -38,6 +39,7 @@ class Store:
         self.runs = Runs(self.reader, self.writer)
         self.queue = Queue(self.reader, self.writer)
         self.keys = Keys(self.reader, self.writer)
+        self.sheets = Sheets(self.reader, self.writer)
         self.uploads = Uploads(self.reader, self.writer)
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)

@@ -65,11 +65,14 @@ async def do_job(driver: Driver, plan: Plan, slot: Slot, job: Job) -> None:
 
 async def _order(driver: Driver, plan: Plan, slot: Slot, mark: RowMark) -> Order:
     sources = merged(slot.sources, plan.shared) if slot.sources else plan.shared
+    owner = plan.request.owner
     return Order(
         plan.table,
         slot.task,
         # Two invocations at once make the same id, and so share the run.
         request_id=f"batch:{fingerprint([plan.name, mark.model_dump(), len(slot.run_ids)])}",
+        user_id=owner.user_id if owner else None,
+        tenant_id=owner.tenant_id if owner else None,
         model=plan.model,
         batch=plan.name,
         row=mark,

@@ -34,8 +34,8 @@ class Pacer:
             return in_flight < self._concurrency + is_healthy * (self._concurrency // 2)
         if not in_flight or in_flight >= self._concurrency:
             return not in_flight
-        if not self._ledger.largest.tokens:
-            return False  # No call has shown yet how much one sets aside.
+        if not (self._ledger.largest.tokens or self._through):
+            return False  # No call has shown yet how much one sets aside. A worker's elsewhere never will.
         if self._dearest is None:
             return in_flight <= self._through  # Until a row has shown what one costs, speed up slowly.
         needed = self._dearest * (_MARGIN * (in_flight + 1)) + self._ledger.largest

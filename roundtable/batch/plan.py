@@ -89,7 +89,9 @@ async def make_plan(services: Services, request: BatchRequest, *, drives: bool) 
     if earlier := await asyncio.to_thread(output.read):
         await _check_runs_are_here(services, name, earlier, output.path)
 
-    shared = await services.shelf.read(sources_of(Order(table, "", sources=request.sources)), table.web)
+    shared = request.shared or await services.shelf.read(
+        sources_of(Order(table, "", sources=request.sources)), table.web
+    )
     slots = await make_slots(sheet, reader, services.shelf, table.web)
     plan = Plan(request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output)
     await _find_runs(services, plan)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
@@ -12,12 +12,14 @@ from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import template_columns
 from roundtable.batch.sheets.writing import check_output
 from roundtable.domain import limits
+from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.keywords import Source
 from roundtable.runtime import inputs
 from roundtable.runtime.orders import TableSource
 from roundtable.runtime.questions import NO_CAP
-from roundtable.runtime.sources import Source
+from roundtable.runtime.sources import SourceList
 
 Rows = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
 
@@ -44,6 +46,9 @@ class BatchRequest:
     limit: int | None = None
     dry_run: bool = False
     on_progress: Callable[[BatchSummary], None] | None = None
+    # A server's: whose runs they are, and the sources that it has read already.
+    owner: Principal | None = None
+    shared: SourceList | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.out, str | PathLike):
@@ -83,4 +88,5 @@ class BatchRequest:
         if not isinstance(self.file, str | PathLike):
             return sheet_of(self.file)
         hints = [*filter(None, [self.task_column, self.source_column]), *template_columns(self.task_template or "")]
-        return read_sheet(self.file, sheet=self.sheet, hints=hints)
+        sheet = read_sheet(self.file, sheet=self.sheet, hints=hints)
+        return replace(sheet, style=replace(sheet.style, is_foreign=self.owner is not None))

@@ -11,7 +11,7 @@ from roundtable.domain.text import counted
 _ROWS_NAMED = 10
 
 
-def summarise(plan: Plan, *, to_do: int, done_now: int = 0, seconds: float = 0) -> BatchSummary:
+def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float = 0) -> BatchSummary:
     counts = Counter(slot.status for slot in plan.slots)
     runs = [slot.run for slot in plan.slots if slot.run]
     sample = _total([run.usage for run in runs if run.status == "succeeded"])

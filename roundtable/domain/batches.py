@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -57,3 +58,21 @@ class BatchRow:
     expected: str | None = None
     # What each seat's turn in the first round used.
     opening: dict[str, Usage] = field(default_factory=dict)
+
+
+class ServedBatch(BaseModel):
+    """A sheet that a server works through. Its `id` is the `batch` of its runs."""
+
+    id: str
+    name: str
+    user_id: str
+    table: str
+    model: str
+    # `waiting` is for people's answers. `stopped` starts no more rows until it is resumed, and `summary` says why.
+    status: Literal["working", "waiting", "stopped", "done"]
+    summary: BatchSummary
+    spent_usd: float
+    spent_tokens: int
+    max_cost_usd: float | None
+    max_total_tokens: int | None
+    created_at: datetime

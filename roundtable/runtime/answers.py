@@ -45,6 +45,7 @@ async def answer(
                 raise ConflictError("Approvals are switched off. Reject the calls.", code="approvals_disabled")
             if launch.batch and pause.request.get("cap") == "batch" and content["data"]:
                 _raise_cap(await tx.batch(launch.batch), content["data"])
+                await store.sheets.reset(tx, launch.batch, tx.now)  # A server's batch can now start more rows.
             pause.answer, pause.idempotency_key = content, key
             pause.answered_by, pause.answered_via = launch.user_id, via
             _accept(store, tx, run, pause, pauses)

@@ -25,9 +25,8 @@ async def find_pause(store: Store, prefix: str, among: RunFilter = ALL) -> Pause
 
 
 async def find_session(store: Store, prefix: str, among: RunFilter = ALL) -> SessionRow:
-    owner = {name: value for name in ("user_id", "tenant_id") if (value := getattr(among, name)) is not None}
     return await only(
-        "session", prefix, lambda start: store.sessions.with_prefix(start, **owner), lambda row: row["id"]
+        "session", prefix, lambda start: store.sessions.with_prefix(start, **among.owner), lambda row: row["id"]
     )
 
 

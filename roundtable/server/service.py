@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import Request
 
 from roundtable.api import Roundtable
+from roundtable.batch.served.desk import Desk
 from roundtable.domain.access import Principal
 from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.inbox_feed import InboxFeed
@@ -65,9 +66,11 @@ class Service:
             async with self.rt._open() as driver:
                 self.driver, self.services, self.store = driver, driver.services, driver.services.store
             self.streams, self.inbox = Streams(self.services), InboxFeed(self.services)
+            self.desk = Desk(self.services, self.catalog)
             self.open_streams.is_closed = False
             closing.push_async_callback(self.inbox.close)
             self._keep(self.open_streams.end_those_of_revoked_keys(self.services))
+            self._keep(self.desk.attendant.serve())
             if self.settings.concurrency and driver.drives:
                 self._keep(self.rt.work(concurrency=self.settings.concurrency))
             self._closing = closing

@@ -43,6 +43,8 @@ class Style:
     """How the file was written, so that the output can match it."""
 
     separator: str = ","
+    # Whoever opens the output may not be the one who wrote the input, so its text is guarded too.
+    is_foreign: bool = False
 
 
 @dataclass(slots=True)

@@ -75,10 +75,11 @@ def _problem(target: Path) -> str | None:
 def _write_delimited(stream: BinaryIO, sheet: Sheet, ours: Collection[str], separator: str) -> None:
     stream.write(codecs.BOM_UTF8)  # Without it, Excel assumes the system's legacy encoding.
     writer = csv.writer(codecs.getwriter("utf-8")(stream), delimiter=separator)
-    writer.writerow(header_of(column) for column in sheet.columns)
+    theirs = guard if sheet.style.is_foreign else str
+    writer.writerow(theirs(header_of(column)) for column in sheet.columns)
     for row in sheet.rows:
         texts = ((column, text_of(row.cells.get(column))) for column in sheet.columns)
-        writer.writerow(cut(guard(text)) if column in ours else text for column, text in texts)
+        writer.writerow(cut(guard(text)) if column in ours else theirs(text) for column, text in texts)
 
 
 def _write_json_lines(stream: BinaryIO, sheet: Sheet) -> None:

@@ -66,6 +66,22 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name=op.f("uq_rt_sessions_id")),
     )
     op.create_table(
+        "rt_sheets",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("tenant_id", sa.Text(), nullable=False),
+        sa.Column("order", sa.JSON(), nullable=False),
+        sa.Column("summary", sa.JSON(), nullable=False),
+        sa.Column("summary_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("token", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_sheets")),
+    )
+    op.create_index("ix_rt_sheets_due", "rt_sheets", ["due_at"], unique=False)
+    op.create_index("ix_rt_sheets_owner", "rt_sheets", ["tenant_id", "user_id"], unique=False)
+    op.create_table(
         "rt_snapshots",
         sa.Column("hash", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),

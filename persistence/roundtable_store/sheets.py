@@ -1,0 +1,79 @@
+"""Sheets that were sent to a server, and which server is at work on each."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, func, select
+
+from roundtable_store.dialects import locking, upsert
+from roundtable_store.ids import starts_with
+from roundtable_store.repository import Repository
+from roundtable_store.runs import RunFilter
+from roundtable_store.schema import runs, sheets
+from roundtable_store.transaction import Transaction
+
+
+class SheetRow(NamedTuple):
+    id: str
+    user_id: str
+    tenant_id: str
+    order: dict[str, Any]
+    summary: dict[str, Any]
+    summary_at: float
+    due_at: float | None
+    token: int
+    created_at: float
+
+
+_ALL = select(*sheets.c[SheetRow._fields])
+
+
+class Sheets(Repository):
+    async def put(self, tx: Transaction, sheet: SheetRow, content: bytes) -> None:
+        """One that is there already gets the new content and order."""
+        new = {"content": content, "order": sheet.order, "summary": sheet.summary}
+        insert = upsert(tx.dialect, sheets).values(sheet._asdict() | new)
+        await tx.execute(insert.on_conflict_do_update(index_elements=["id"], set_=new))
+
+    async def reset(self, tx: Transaction, sheet_id: str, due_at: float | None, **values: Any) -> None:
+        """Whoever works on it loses it."""
+        values |= {"due_at": due_at, "token": sheets.c.token + 1}
+        await tx.execute(sheets.update().where(sheets.c.id == sheet_id).values(values))
+
+    async def take_due(self, tx: Transaction, seconds: float) -> list[SheetRow]:
+        found = [SheetRow(*row) for row in await tx.fetch(locking(_due(tx.now), skip_locked=True))]
+        for sheet in found:
+            await self.reset(tx, sheet.id, tx.now + seconds)
+        return [sheet._replace(token=sheet.token + 1) for sheet in found]
+
+    async def save(self, sheet: SheetRow, **values: Any) -> bool:
+        """False if its token has been raised since."""
+        update = sheets.update().where(sheets.c.id == sheet.id, sheets.c.token == sheet.token).values(values)
+        return bool(await self._writer.write(lambda tx: tx.execute(update)))
+
+    async def remove_idle(self, tx: Transaction, since: float) -> None:
+        has_runs = select(runs.c.pk).where(runs.c.batch == sheets.c.id).exists()
+        await tx.execute(sheets.delete().where(sheets.c.summary_at < since, sheets.c.due_at.is_(None), ~has_runs))
+
+    async def any_due(self, now: float) -> bool:
+        return bool(await self._read(_due(now).limit(1)))
+
+    async def content(self, sheet_id: str) -> bytes:
+        ((content,),) = await self._read(select(sheets.c.content).where(sheets.c.id == sheet_id))
+        return bytes(content)
+
+    async def newest(
+        self, owner: RunFilter, *, prefix: str = "", before: float | None = None, limit: int
+    ) -> list[SheetRow]:
+        query = _ALL.filter_by(**owner.owner).where(starts_with(sheets.c.id, prefix))
+        if before is not None:
+            query = query.where(sheets.c.created_at < before)
+        return [SheetRow(*row) for row in await self._read(query.order_by(sheets.c.created_at.desc()).limit(limit))]
+
+    async def last_change(self, sheet_id: str) -> float:
+        """When one of its runs last changed its status."""
+        ((at,),) = await self._read(select(func.max(runs.c.updated_at)).where(runs.c.batch == sheet_id))
+        return float(at or 0)
+
+
+def _due(now: float) -> Select[Any]:
+    return _ALL.where(sheets.c.due_at <= now)

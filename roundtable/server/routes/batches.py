@@ -1,0 +1,109 @@
+"""Sheets of tasks."""
+
+import asyncio
+from io import BytesIO
+from typing import Annotated, Literal
+
+from fastapi import File, Query, Response, UploadFile
+from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
+
+from roundtable.batch.served.orders import OutputFormat
+from roundtable.domain.batches import ServedBatch
+from roundtable.domain.fields import Text
+from roundtable.report.batches import batch_report
+from roundtable.report.rendering import Format
+from roundtable.server import downloads
+from roundtable.server.paging import MAX_PAGE, Page, page_of
+from roundtable.server.routing import Served, Who, api_router
+
+router = api_router("batches")
+
+_CAPS = {"max_cost_usd", "max_total_tokens"}
+
+
+class SheetForm(BaseModel, extra="forbid"):
+    file: UploadFile
+    name: Text | None = Field(None, description="A sheet that is sent again under its name pays only for new rows.")
+    table: Text | None = None
+    model: Text | None = None
+    sheet: Text | None = Field(None, description="The worksheet of an xlsx file.")
+    task_column: Text | None = None
+    task_template: Text | None = None
+    sources: list[Text] = Field([], description="Ids from POST /v1/sources, for every row.")
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
+    concurrency: int = Field(8, ge=1, le=256)
+    limit: int | None = Field(None, description="Only so many rows from the top.")
+    on_change: Literal["keep", "rerun"] | None = None
+    retry_failed: bool = False
+    dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
+
+
+class Resumption(BaseModel, extra="forbid"):
+    """A cap that is left out stays as it is, and null lifts it."""
+
+    max_cost_usd: StrictFloat | None = None
+    max_total_tokens: StrictInt | None = None
+    retry_failed: StrictBool = False
+
+
+@router.post("/batches", status_code=202)
+async def start_batch(form: Annotated[SheetForm, File()], who: Who, served: Served) -> ServedBatch:
+    """Send a sheet. Sending it again starts nothing twice."""
+    asked, caps = (
+        form.model_dump(exclude={"file", "dry_run", *_CAPS}),
+        form.model_dump(include=_CAPS, exclude_none=True),
+    )
+    content = await form.file.read()
+    return await served.desk.send_in(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
+
+
+@router.get("/batches")
+async def list_batches(
+    who: Who, served: Served, after: str | None = None, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100
+) -> Page[ServedBatch]:
+    """Those that were sent to a server, newest first."""
+    return page_of(await served.desk.newest(who, after, limit + 1), limit, lambda batch: batch.id)
+
+
+@router.get("/batches/{batch_id}")
+async def get_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
+    return await served.desk.get(who, batch_id)
+
+
+@router.post("/batches/{batch_id}/resume", status_code=202)
+async def resume_batch(batch_id: str, who: Who, served: Served, body: Resumption | None = None) -> ServedBatch:
+    """Go on with the rows that are left, perhaps under a higher cap."""
+    body = body or Resumption()
+    caps = body.model_dump(include=_CAPS, exclude_unset=True)
+    return await served.desk.resume(who, batch_id, caps, retry_failed=body.retry_failed)
+
+
+@router.post("/batches/{batch_id}/stop")
+async def stop_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
+    """Start no more rows. Those that have started go on."""
+    return await served.desk.stop(who, batch_id)
+
+
+@router.get("/batches/{batch_id}/results", response_class=Response, responses=downloads.A_FILE)
+async def get_batch_results(
+    batch_id: str,
+    who: Who,
+    served: Served,
+    format: OutputFormat | None = None,  # noqa: A002
+) -> Response:
+    """The sheet with the `rt_` columns, as its rows stand now. By default in the format that it came in."""
+    name, content = await served.desk.results(who, batch_id, format)
+    return downloads.attachment(BytesIO(content), name)
+
+
+@router.get("/batches/{batch_id}/report", response_class=Response, responses=downloads.A_REPORT)
+async def get_batch_report(
+    batch_id: str,
+    who: Who,
+    served: Served,
+    format: Format = "html",  # noqa: A002
+    expected_column: str | None = None,
+) -> Response:
+    name, rows, vote = await served.desk.rows(who, batch_id, expected_column)
+    return downloads.report(await asyncio.to_thread(batch_report, name, rows, vote, format), format, name)

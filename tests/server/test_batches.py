@@ -1,0 +1,129 @@
+import csv
+import io
+
+import pytest
+
+from roundtable.testing import Reply
+from tests.support.panel import ASK, DISPATCH, Gate, Panel, prompt, says, table, until
+from tests.support.server import ok, refusal
+
+SHEET = "id,question\n1,One?\n2,=Two?\n3,Three?\n"
+
+
+def voting(**fields):
+    return table(["ann"], **{"name": "vote", "vote": "number", "routing": False, **fields})
+
+
+async def send(caller, text=SHEET, file="tasks.csv", **form):
+    return await caller.post("/v1/batches", files={"file": (file, text.encode())}, data=form)
+
+
+async def reaches(caller, batch, status):
+    async def has():
+        now = await caller.read(f"batches/{batch['id']}")
+        return now if now["status"] == status else None
+
+    return await until(has)
+
+
+async def results(caller, batch):
+    response = await caller.get(f"/v1/batches/{batch['id']}/results")
+    assert response.headers["content-disposition"].startswith("attachment")
+    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_a_sheet_is_worked_through_once_and_its_results_are_served(serve):
+    ada = await (await serve(panel := Panel(), voting())).caller()
+    batch = await reaches(ada, ok(await send(ada), 202), "done")
+    assert (batch["name"], batch["summary"]["rows"], batch["summary"]["succeeded"]) == ("tasks", 3, 3)
+    rows = await results(ada, batch)
+    assert [(row["question"], row["rt_verdict"]) for row in rows] == [("One?", "1"), ("'=Two?", "1"), ("Three?", "1")]
+    assert {run["user_id"] for run in (await ada.read("runs", batch=batch["id"]))["items"]} == {"ada"}
+    assert "Three?" in (await ada.get(f"/v1/batches/{batch['id']}/report")).text
+    await reaches(ada, ok(await send(ada), 202), "done")
+    assert [one["id"] for one in (await ada.read("batches"))["items"]] == [batch["id"]]
+    assert panel.calls == {"ann": 3}
+
+
+async def test_a_longer_sheet_under_the_same_name_pays_only_for_its_new_rows(serve):
+    server = await serve(panel := Panel(), voting())
+    ada, bo = await server.caller("ada"), await server.caller("bo")
+    first = await reaches(ada, ok(await send(ada, name="q"), 202), "done")
+    second = await reaches(ada, ok(await send(ada, SHEET + "4,Four?\n", name="q"), 202), "done")
+    assert (second["id"], second["summary"]["succeeded"], panel.calls) == (first["id"], 4, {"ann": 4})
+    assert ok(await send(bo, name="q", dry_run=True), 202)["summary"]["pending"] == 3
+    assert (await bo.read("batches"))["items"] == []
+
+
+async def test_a_row_that_is_answered_in_the_inbox_reaches_the_results(serve):
+    def asks_about_one(request):
+        return ASK if "One?" in prompt(request) and "2026" not in prompt(request) else DISPATCH
+
+    ada = await (await serve(Panel(manager=asks_about_one), voting(routing=True))).caller()
+    batch = await reaches(ada, ok(await send(ada), 202), "waiting")
+    (pause,) = (await ada.read("pauses"))["items"]
+    ok(await ada.do(f"pauses/{pause['id']}/answer", text="2026"), 202)
+    assert (await reaches(ada, batch, "done"))["summary"]["succeeded"] == 3
+    assert [row["rt_status"] for row in await results(ada, batch)] == ["succeeded"] * 3
+
+
+@pytest.mark.parametrize("way", ["resume", "inbox"])
+async def test_a_batch_stops_at_its_cap_and_goes_on_under_a_higher_one(serve, way):
+    panel = Panel(ann=Reply(says(1), input_tokens=1000, output_tokens=4000))
+    ada = await (await serve(panel, voting())).caller()
+    many = "task\n" + "".join(f"Row {n}?\n" for n in range(6))
+    batch = await reaches(ada, ok(await send(ada, many, max_total_tokens=12_000), 202), "stopped")
+    assert (batch["summary"]["stopped"]["code"], batch["spent_tokens"] <= 12_000) == ("budget", True)
+    if way == "resume":
+        ok(await ada.do(f"batches/{batch['id']}/resume", max_total_tokens=90_000), 202)
+    else:
+        pause = (await ada.read("pauses"))["items"][0]
+        ok(await ada.do(f"pauses/{pause['id']}/answer", text="90000"), 202)
+    batch = await reaches(ada, batch, "done")
+    assert (batch["summary"]["succeeded"], batch["max_total_tokens"], panel.calls) == (6, 90_000, {"ann": 6})
+
+
+async def test_a_stopped_batch_starts_no_more_rows_until_it_is_resumed(serve):
+    ada = await (await serve(panel := Panel(ann=(gate := Gate())), voting())).caller()
+    batch = ok(await send(ada, concurrency=1), 202)
+    await gate.reached.wait()
+    ok(await ada.do(f"batches/{batch['id']}/stop"))
+    gate.opened.set()
+    summary = (await reaches(ada, batch, "stopped"))["summary"]
+    assert (summary["succeeded"], summary["pending"], panel.calls) == (1, 2, {"ann": 1})
+    ok(await ada.do(f"batches/{batch['id']}/resume"), 202)
+    assert (await reaches(ada, batch, "done"))["summary"]["succeeded"] == 3
+
+
+async def test_a_batch_goes_on_after_a_restart(serve):
+    server = await serve(panel := Panel(), voting(), worker=False)
+    ada = await server.caller()
+    batch = ok(await send(ada, concurrency=1), 202)
+    await until(server.rt.runs)
+    await server.stop()
+    server.options["worker"] = True
+    await server.start()
+    assert (await reaches(ada, batch, "done"))["summary"]["succeeded"] == 3
+    assert panel.calls == {"ann": 3}
+
+
+@pytest.mark.parametrize(
+    ("text", "file", "form", "named"),
+    [
+        ("a,b\n1,2\n", "t.csv", {}, "task"),
+        (SHEET, "t.exe", {}, ".csv"),
+        (SHEET, "../..", {}, ".csv"),
+        ("not a workbook", "t.xlsx", {}, "sheet.xlsx"),
+        (SHEET, "t.csv", {"source_column": "id"}, "source_column"),
+        (SHEET, "t.csv", {"model": "openai:gpt-5"}, "no model"),
+        (SHEET, "t.csv", {"max_cost_usd": "nan"}, "max_cost_usd"),
+    ],
+)
+async def test_a_bad_sheet_is_refused_with_its_cause_and_no_path(serve, text, file, form, named):
+    ada = await (await serve(None, voting())).caller()
+    response = await send(ada, text, file, **form)
+    assert refusal(response) == (422, "invalid_input")
+    assert named in response.json()["detail"]
+    assert "roundtable-" not in response.text
+    assert (await ada.read("batches"))["items"] == []
