@@ -14,11 +14,11 @@ from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError, RoundtableError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup
+from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table
-from roundtable.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.models.protocol import Model
 from roundtable.models.roster import Roster
 from roundtable.report.batches import batch_report

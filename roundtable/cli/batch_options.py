@@ -11,7 +11,7 @@ from roundtable.cli.options import Model, Prose, TableName, repeatable
 from roundtable.domain.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from roundtable.keywords import BatchOptions
+    from roundtable.domain.keywords import BatchOptions
 
 _ROWS = Parameter(group=Group("Reading the rows", sort_key=0))
 _SPENDING = Parameter(group=Group("Spending", sort_key=0.5))

@@ -1,1 +1,1 @@
-"""The calls of `Roundtable`, on a server."""
+"""A Roundtable that is a server elsewhere."""

@@ -12,17 +12,16 @@ from pydantic import BaseModel, ValidationError
 from roundtable.domain import limits
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.keywords import Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
 from roundtable.runtime import inputs
 from roundtable.runtime.questions import NO_CAP
-from roundtable.runtime.sources import Source
 from roundtable.tools.toolbox import Needs
 from roundtable.tools.workspace.outputs import check_expected_path
 
 TableSource = Table | str | PathLike[str] | None
-Expected = str | PathLike[str] | Mapping[str, str]
 
 
 class RowMark(BaseModel):

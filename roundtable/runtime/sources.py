@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
-from os import PathLike
 from urllib.parse import urlsplit
 
+from roundtable.domain.keywords import Source
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
 from roundtable.tools.protocol import ToolError
@@ -14,8 +14,6 @@ from roundtable.tools.sources.gather import gather
 from roundtable.tools.web.download import download
 from roundtable_store import Store
 from roundtable_store.transaction import Transaction
-
-Source = str | PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from itertools import count
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError, TooLargeError
 from roundtable.domain.offers import Upload
+from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.runtime import inputs
 from roundtable.runtime.services import Services
@@ -13,18 +14,19 @@ from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import UnreadableError
 from roundtable.tools.sources.gather import left_out, partly_read, shelve
-from roundtable.tools.sources.listing import citable
 from roundtable_store.uploads import UploadRow
 
 MAX_BYTES = limits.FILE_BYTES
 
 
-async def upload(services: Services, who: Principal, name: str, content: bytes) -> Upload:
+async def upload(services: Services, who: Principal, name: str, content: bytes, problem: str | None = None) -> Upload:
     """`name` is only what citations call it, and never a path. The same file and name give the same id."""
     name, digest = citable(inputs.text("file's name", name, 1000)), None
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"A source may have at most {MAX_BYTES // limits.MB} MB.")
     try:
+        if problem:
+            raise UnreadableError(inputs.text("problem", problem, 1000))
         digest, faults = await shelve(services.shelf, content, name, None)
         warnings = partly_read(name, faults)
     except UnreadableError as error:

@@ -7,8 +7,9 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.limits import HTTP_PAGE
 
-MAX_PAGE = 1_000
+MAX_PAGE = HTTP_PAGE
 
 T = TypeVar("T")
 

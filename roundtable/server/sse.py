@@ -13,11 +13,10 @@ from starlette.types import Receive, Scope, Send
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.events import Event
+from roundtable.domain.limits import HEARTBEAT_SECONDS
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import Caller
 from roundtable.server.service import Service
-
-HEARTBEAT_SECONDS = 10.0
 
 _RECONNECT_MS = 1000
 _GOODBYE_SECONDS = 1.0

@@ -2,8 +2,9 @@
 
 import asyncio
 from pathlib import PurePosixPath
+from typing import Annotated
 
-from fastapi import Response, UploadFile
+from fastapi import Form, Response, UploadFile
 
 from roundtable.domain.offers import Upload
 from roundtable.report.rendering import Format
@@ -14,11 +15,13 @@ from roundtable.server.routing import Served, Who, api_router
 
 router = api_router("files")
 
+_Problem = Annotated[str | None, Form(description="Why the sender could not read the file. Runs then warn of it.")]
+
 
 @router.post("/sources", status_code=201)
-async def upload_source(file: UploadFile, who: Who, served: Served) -> Upload:
+async def upload_source(file: UploadFile, who: Who, served: Served, problem: _Problem = None) -> Upload:
     """Store a file's text, for the caller's launches to name in `sources`."""
-    return await uploads.upload(served.services, who, file.filename or "", await file.read())
+    return await uploads.upload(served.services, who, file.filename or "", await file.read(), problem)
 
 
 @router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)

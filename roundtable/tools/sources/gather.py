@@ -11,13 +11,14 @@ from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from roundtable.domain.errors import TooLargeError
+from roundtable.domain.source_files import Entry, citable
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Shelf, UnreadableError
 from roundtable.tools.sources.extract import extract_safely
 from roundtable.tools.sources.formats import identify
-from roundtable.tools.sources.listing import Entry, citable, list_entries, read_file
+from roundtable.tools.sources.listing import list_entries, read_file
 from roundtable.tools.threads import in_thread
 
 Download = Callable[[str], Awaitable[tuple[bytes, str | None]]]

@@ -1,8 +1,10 @@
 """Bounds on what is read as a source. docs/sources.md lists them."""
 
+from roundtable.domain.limits import SOURCE_BYTES, SOURCE_FILES
+
 MB = 1_000_000
 
-FILE_BYTES = 50 * MB
+FILE_BYTES = SOURCE_BYTES
 TEXT_CHARS = 10_000_000
 LINE_CHARS = 1_000_000
 PDF_PAGES = 10_000
@@ -17,6 +19,6 @@ SECONDS_PER_MB = 30.0
 MAX_SECONDS = 180.0
 
 # For all the sources of one run.
-FILES = 10_000
+FILES = SOURCE_FILES
 TOTAL_BYTES = 250 * MB
 WARNINGS = 20

@@ -1,32 +1,22 @@
 """The files and URLs that a caller's sources stand for."""
 
 import os
-import re
 import stat
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from roundtable.domain.errors import InvalidInputError, TooLargeError
-from roundtable.domain.text import clean_text, excerpt
+from roundtable.domain.errors import TooLargeError
+from roundtable.domain.source_files import Entry, at_path, cause_of
+from roundtable.domain.text import clean_text
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import UnreadableError
 from roundtable.tools.sources.formats import check_size, is_url
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A file, or a URL if it has no path. With a `problem`, it is only there to be warned of."""
-
-    name: str
-    path: Path | None = None
-    problem: str | None = None
-
-
 def list_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
     entries: dict[Entry, None] = {}
     for source in [os.fspath(source) for source in sources]:
-        for entry in [Entry(clean_text(source))] if is_url(source) else _at_path(source):
+        for entry in [Entry(clean_text(source))] if is_url(source) else at_path(source):
             entries[entry] = None
             if len(entries) > limits.FILES:
                 raise TooLargeError(f"The sources hold more than {limits.FILES:,} files. Name a smaller folder.")
@@ -42,46 +32,4 @@ def read_file(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(status.st_size)
     except OSError as error:
-        raise UnreadableError(_cause(error)) from None
-
-
-def citable(name: str) -> str:
-    """A file's name without what would end a citation or could not be stored."""
-    return re.sub(r"[\x00-\x1f]", " ", clean_text(name)).replace('"', "'")
-
-
-def _at_path(source: str) -> Iterator[Entry]:
-    path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
-    if not source or not os.path.lexists(path):
-        raise InvalidInputError(
-            f"The source '{excerpt(clean_text(source), 300)}' does not exist. Give a file, a folder or an http(s) URL."
-        )
-    if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises if it may not look)
-        yield Entry(citable(path.name), path)
-        return
-    entries = _below(path.resolve())
-    yield next(entries, Entry(citable(source), path, "the folder has no files"))
-    yield from entries
-
-
-def _below(root: Path) -> Iterator[Entry]:
-    waiting = [root]
-    while waiting:
-        path = waiting.pop()
-        name = citable(root.name if path == root else path.relative_to(root).as_posix())
-        try:
-            # A link in a folder from elsewhere could otherwise hand any of the user's files to a model.
-            if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
-                yield Entry(name, path, "it is a link that leaves the folder; name it as a source of its own")
-            elif not path.is_dir():
-                yield Entry(name, path)
-            elif not path.is_symlink():  # A linked folder is inside the root, so it is reached anyway.
-                # Office leaves "~$" files beside those that are open.
-                visible = (child for child in path.iterdir() if not child.name.startswith((".", "~$")))
-                waiting += sorted(visible, reverse=True)
-        except OSError as error:
-            yield Entry(name, path, _cause(error))
-
-
-def _cause(error: OSError) -> str:
-    return f"it cannot be opened ({error.strerror or type(error).__name__})"
+        raise UnreadableError(cause_of(error)) from None

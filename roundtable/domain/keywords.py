@@ -6,11 +6,12 @@ from typing import Any, Literal, TypedDict
 
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import InvalidInputError, nearest
-from roundtable.runtime.orders import Expected
-from roundtable.runtime.sources import Source
+
+Source = str | PathLike[str]
+Expected = str | PathLike[str] | Mapping[str, str]
 
 
-class LaunchOptions(TypedDict, total=False):
+class _Launch(TypedDict, total=False):
     request_id: str | None
     session_id: str | None
     user_id: str | None
@@ -19,13 +20,21 @@ class LaunchOptions(TypedDict, total=False):
     model: str | None
     force_panel: bool
     sources: Source | Sequence[Source] | None
-    workspace: str | PathLike[str] | None
     expected_files: Expected | Sequence[Expected] | None
     context: Any
     kind: Literal["general", "code"]
     task_type: str | None
     max_cost_usd: float | None
     max_total_tokens: int | None
+
+
+class LaunchOptions(_Launch, total=False):
+    workspace: str | PathLike[str] | None
+
+
+class RemoteLaunchOptions(_Launch, total=False):
+    # True is the user's own on the server. A path is refused.
+    workspace: bool | str | PathLike[str] | None
 
 
 class Filters(TypedDict, total=False):
