@@ -65,6 +65,16 @@ class Citation(BaseModel):
     verified: bool
 
 
+class CitedPassage(BaseModel):
+    """A verified quote as its source spells it, with the text on either side."""
+
+    source: str
+    locator: str
+    before: str
+    quote: str
+    after: str
+
+
 class Artifact(BaseModel):
     """A file in the workspace that the run made, changed or had to produce."""
 

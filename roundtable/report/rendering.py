@@ -65,12 +65,12 @@ def environment(format: Format) -> Environment:  # noqa: A002
         }
     else:
         templates.filters["prose"] = prose.as_html
-        templates.globals["asset"] = _asset
+        templates.globals["asset"] = asset
     return templates
 
 
 @cache
-def _asset(name: str) -> Asset:
-    text = (files(__package__) / "templates" / "html" / name).read_text(encoding="utf-8")
+def asset(*names: str) -> Asset:
+    text = "\n".join((files(__package__) / "templates" / "html" / name).read_text(encoding="utf-8") for name in names)
     digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
     return Asset(Markup(text), Markup(f"'sha256-{digest}'"))

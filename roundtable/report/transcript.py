@@ -5,20 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roundtable.domain.events import Event
-from roundtable.report.wording import PAUSES, as_json
+from roundtable.report.wording import DEEDS, OVERRULED, PAUSES, ROUTES, as_json
 from roundtable.workflow.state import SEAT_ROUND
 
 Data = dict[str, Any]
-
-_ROUTES = {
-    "clarification": "decides to ask",
-    "direct": "answers alone",
-    "dispatch": "calls a round",
-    "finish": "ends the discussion",
-    "code": "hands the task to the code program",
-}
-_OVERRULED = {"rule": " (by the table's rules)", "fallback": " (as a fallback)"}
-_DEEDS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
 
 
 @dataclass(slots=True)
@@ -90,7 +80,7 @@ def _turn(who: str, data: Data) -> Entry:
     return Entry(
         "turn",
         who,
-        _DEEDS.get(data["stage"], ""),
+        DEEDS.get(data["stage"], ""),
         detail="The reply was cut off at its token limit." if data["cut_off"] else "",
         prose=data["text"],
         position=data["position"] if data["stage"] == SEAT_ROUND else None,
@@ -109,8 +99,8 @@ def _round(who: str, data: Data) -> Entry:
 
 def _routing(who: str, data: Data) -> Entry:
     is_skipped = data["source"] in ("caller", "table")
-    deed = "is skipped" if is_skipped else _ROUTES.get(data["route"], "decides")
-    return Entry("note", who, deed + _OVERRULED.get(data["source"], ""), data["reason"] or "")
+    deed = "is skipped" if is_skipped else ROUTES.get(data["route"], "decides")
+    return Entry("note", who, deed + OVERRULED.get(data["source"], ""), data["reason"] or "")
 
 
 def _question(who: str, data: Data) -> Entry:

@@ -31,6 +31,15 @@ PAUSES = {
     "unknown_outcome": "was interrupted in a tool call",
     "budget": "reached the spending cap",
 }
+ROUTES = {
+    "clarification": "decides to ask",
+    "direct": "answers alone",
+    "dispatch": "calls a round",
+    "finish": "ends the discussion",
+    "code": "hands the task to the code program",
+}
+OVERRULED = {"rule": " (by the table's rules)", "fallback": " (as a fallback)"}
+DEEDS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
 
 
 def cost(usage: Usage | None, per: float = 1) -> str:

@@ -95,12 +95,19 @@ class Library:
         quotes = await in_thread(partial(_quotes_by_id, text, self.ids))
         return [await self._check(source, quote) for source, quote in dict.fromkeys(quotes)]
 
-    async def _check(self, source: str, quote: str) -> Citation:
+    async def locate(self, source: str, quote: str) -> tuple[Document, int, int] | None:
+        """The newest version of the source that has the quote, and where the quote starts and ends in it."""
         for digest in self._versions.get(source, []):
             document = await self._indexes.document(self._shelf, digest)
             quotable = await self._indexes.quotable(document)
-            if (offset := await in_thread(partial(quotable.find, quote))) is not None:
-                return Citation(source=source, locator=document.locator(offset), quote=quote, verified=True)
+            if span := await in_thread(partial(quotable.span, quote)):
+                return document, *span
+        return None
+
+    async def _check(self, source: str, quote: str) -> Citation:
+        if found := await self.locate(source, quote):
+            document, start, _ = found
+            return Citation(source=source, locator=document.locator(start), quote=quote, verified=True)
         return Citation(source=source, quote=quote, verified=False)
 
 

@@ -98,10 +98,13 @@ class Quotable:
 
     def find(self, quote: str) -> int | None:
         """The offset in the text at which the quote first starts."""
-        offsets = map(self._find, dict.fromkeys(_readings(quote)))
-        return next((offset for offset in offsets if offset is not None), None)
+        return span[0] if (span := self.span(quote)) else None
 
-    def _find(self, quote: str) -> int | None:
+    def span(self, quote: str) -> tuple[int, int] | None:
+        """Where in the text the quote first starts, and where it ends."""
+        return next(filter(None, map(self._span, dict.fromkeys(_readings(quote)))), None)
+
+    def _span(self, quote: str) -> tuple[int, int] | None:
         skeleton = quote.translate(_FOLDS)
         if not any(map(str.isalnum, skeleton)):
             return None
@@ -114,7 +117,7 @@ class Quotable:
             if whole and self._edges_fit(quote, start, last + 1):
                 found = _gaps(self.text[start : last + 1], skeleton)
                 if all(gaps.get(at, {""}) & found.get(at, {""}) for at in gaps.keys() | found.keys()):
-                    return start
+                    return start, last + 1
         return None
 
     def _character_at(self, position: int) -> tuple[int, int]:

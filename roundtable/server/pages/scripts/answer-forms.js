@@ -1,0 +1,117 @@
+// The form for each kind of pause. Each gives its `elements`, and `read`, which makes the body of the answer
+// from the form's data and the button that was pressed.
+
+import { argumentList, diffView } from "./calls.js";
+import { h } from "./dom.js";
+import { InputError } from "./forms.js";
+import { schemaFields } from "./schema-fields.js";
+
+const DECLINE = "decline";
+
+export function answerForm(pauses) {
+  const [pause] = pauses;
+  if (pause.calls.length) return decisions(pause);
+  const { elements, read } = ({ clarification, budget }[pause.kind] ?? elicitation)(pause, pauses);
+  return { elements, read: (data, pressed) => (pressed === DECLINE ? { action: DECLINE } : read(data, pressed)) };
+}
+
+function clarification({ options, assumption, missing_fields }, pauses) {
+  const choose = (option, place) =>
+    h("button.option", { value: place, formnovalidate: true }, shortcut(place + 1), h("bdi", option));
+  const wanted = missing_fields.join(", ").replaceAll("_", " ");
+  const placeholder = options.length ? "Or write your own answer" : `Your answer${wanted && `: ${wanted}`}`;
+  const isShared = pauses.every((pause) => pause.assumption === assumption);
+  const fallback = isShared ? (assumption ?? "The panel uses its own judgement.") : "Each run has its own, listed above.";
+  return {
+    elements: [
+      options.length > 0 && h("div.options", options.map(choose)),
+      h(
+        "div.composer.say",
+        h("textarea", { name: "text", rows: 1, dir: "auto", required: true, placeholder, "aria-label": "Your answer" }),
+        send("Send"),
+      ),
+      h(
+        "div.assumption",
+        h("p", h("span.hint", "Without an answer: "), h("bdi", fallback)),
+        decline(assumption || !isShared ? "Accept the assumption" : "Skip the question"),
+      ),
+    ],
+    read: (data, pressed) => ({ text: pressed === "send" ? data.get("text") : options[pressed] }),
+  };
+}
+
+function budget({ answer_schema }) {
+  const [[name, { exclusiveMinimum: cap, type }]] = Object.entries(answer_schema.properties);
+  const step = type === "integer" ? 1 : "any";
+  const input = h("input", { name: "cap", type: "number", min: cap, step, value: 2 * cap, required: true });
+  return {
+    elements: h(
+      "div.actions.level",
+      h("label.field", h("span", `New cap, in ${type === "integer" ? "tokens" : "dollars"}`), input),
+      send("Raise the cap"),
+      decline("Stop here"),
+    ),
+    read: (data) => ({ data: { [name]: Number(data.get("cap")) } }),
+  };
+}
+
+function elicitation({ url, answer_schema }) {
+  if (url) return visit(url);
+  const { elements, read } = schemaFields(answer_schema);
+  return {
+    elements: [h("div.fields", elements), h("div.actions", send(elements.length ? "Send" : "Accept"), decline("Decline"))],
+    read: (data) => (elements.length ? { data: read(data) } : {}),
+  };
+}
+
+function visit(url) {
+  // The address that a login ends at holds a code, so it is never kept as a draft.
+  const input = h("input", { name: "text", autocomplete: "off", "data-secret": true });
+  return {
+    elements: [
+      h("p.visit", "Open ", h("a", { href: url, target: "_blank", rel: "noopener noreferrer", dir: "ltr" }, url)),
+      h("label.field", h("span", "After a login, paste the address that it ended at"), input),
+      h("div.actions", send("Done"), decline("Decline")),
+    ],
+    read: (data) => (data.get("text").trim() ? { text: data.get("text").trim() } : {}),
+  };
+}
+
+// One call takes one click. Several take a choice each, and are sent together.
+function decisions({ calls, kind }) {
+  const [yes, no] = kind === "unknown_outcome" ? ["Run it again", "Skip it"] : ["Approve", "Reject"];
+  const isSingle = calls.length === 1;
+  const buttons = () => [h("button.primary", { value: "approve" }, yes), h("button.danger", { value: "reject" }, no)];
+  const radio = (place, value, label) =>
+    h("label", { class: value }, h("input", { type: "radio", name: `decision-${place}`, value }), label);
+  const radios = (place) => h("div.segments", radio(place, "approve", yes), radio(place, "reject", no));
+  const shown = calls.map((call, place) => proposal(call, place, isSingle ? buttons() : radios(place)));
+  return {
+    elements: [shown, !isSingle && h("div.actions", send(`Send ${calls.length} decisions`))],
+    read: (data, pressed) => ({
+      decisions: calls.map(({ call_id, tool }, place) => {
+        const decision = isSingle ? pressed : data.get(`decision-${place}`);
+        if (!decision) throw new InputError(`Call ${place + 1}, ${tool}, has no decision yet.`);
+        return { call_id, decision, reason: data.get(`reason-${place}`) };
+      }),
+    }),
+  };
+}
+
+function proposal(call, place, controls) {
+  // Not an input, in which Enter would press Approve.
+  const reason = h("textarea", { name: `reason-${place}`, rows: 1, dir: "auto", placeholder: "Reason (optional)" });
+  reason.ariaLabel = "Reason";
+  return h(
+    "div.proposal",
+    { role: "group", "aria-label": `Call ${place + 1}, ${call.tool}` },
+    h("code.tool", call.tool),
+    argumentList(call.arguments, { foldLong: !!call.diff }),
+    call.diff ? diffView(call.diff) : null,
+    h("div.actions", reason, controls),
+  );
+}
+
+const send = (label) => h("button.primary", { value: "send", "data-default": true }, label);
+const decline = (label) => h("button", { value: DECLINE, formnovalidate: true }, label);
+const shortcut = (digit) => digit < 10 && h("kbd.keyboard", { "aria-hidden": "true" }, `${digit}`);

@@ -1,0 +1,93 @@
+// Calling /v1 with the browser's cookie.
+
+import { setConnection } from "./connection.js";
+import { csrf, me, root } from "./settings.js";
+
+const UNREACHABLE = "The server cannot be reached. Nothing is lost: try again in a moment.";
+const LOGGED_OUT = "You are logged out. Log in, and try again.";
+
+// The keys of requests that got no reply. The same request is sent again with the same key, and is done once.
+const unconfirmed = new Map();
+let csrfToken = csrf;
+
+export class ApiError extends Error {
+  constructor(status, code, message) {
+    super(message);
+    Object.assign(this, { status, code });
+  }
+
+  /** Whether the same request may work later. */
+  get mayPass() {
+    return [0, 401, 429].includes(this.status) || this.status >= 500;
+  }
+}
+
+export async function get(path, query = {}) {
+  return readJson(await request(`v1/${path}?${new URLSearchParams(query)}`));
+}
+
+export async function post(path, body = {}) {
+  const text = JSON.stringify(body);
+  const key = unconfirmed.get(path + text) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unconfirmed.set(path + text, key);
+  const reply = await change(path, text, { "Content-Type": "application/json", "Idempotency-Key": key });
+  unconfirmed.delete(path + text);
+  return reply;
+}
+
+export function upload(path, formData) {
+  return change(path, formData, {});
+}
+
+/** Like `fetch`, below the app's root. Every failure is an ApiError. */
+export async function request(path, options = {}) {
+  const response = await fetch(root + path, options).catch(() => {
+    if (!options.signal?.aborted) setConnection("lost");
+    unreachable();
+  });
+  const { status } = response;
+  setConnection(status === 401 ? "loggedOut" : status > 501 ? "lost" : "open");
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({ detail: `The server answered with status ${status}.` }));
+  throw new ApiError(status, problem.code, status === 401 && me ? LOGGED_OUT : problem.detail);
+}
+
+export function readText(response) {
+  return response.text().catch(unreachable);
+}
+
+async function change(path, body, headers) {
+  const send = () => request(`v1/${path}`, { method: "POST", body, headers: { ...headers, "X-CSRF-Token": csrfToken } });
+  const response = await send().catch(async (error) => {
+    if (error.status === 403 && (await renewToken())) return send();
+    throw error;
+  });
+  return response.status === 204 ? null : readJson(response);
+}
+
+// Logging in again, in any tab, changes the token.
+async function renewToken() {
+  const now = await get("me");
+  if (now.csrf_token === csrfToken) return false;
+  if (now.user_id !== me.user_id || now.tenant_id !== me.tenant_id) {
+    throw new ApiError(403, "forbidden", `This browser is now logged in as ${now.user_id}. Reload the page.`);
+  }
+  csrfToken = now.csrf_token;
+  return true;
+}
+
+async function readJson(response) {
+  return parseJson(await readText(response));
+}
+
+/** An id of 19 digits in a call's arguments must not be shown rounded. */
+export function parseJson(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const isRounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
+    return isRounded ? BigInt(context.source) : value;
+  });
+}
+
+function unreachable() {
+  throw new ApiError(0, "unreachable", UNREACHABLE);
+}

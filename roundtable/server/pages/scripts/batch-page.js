@@ -1,0 +1,78 @@
+import { get, post } from "./api.js";
+import { answered, batchBadge, progressBar, progressKey } from "./batch-progress.js";
+import { capOf } from "./choices.js";
+import { fill, find, h, redraw } from "./dom.js";
+import { cost, counted, dollars, duration, figure, number } from "./format.js";
+import { InputError, onSubmit } from "./forms.js";
+import { coalesced, poll } from "./pacing.js";
+import { filteredRuns } from "./run-list.js";
+import { me, root } from "./settings.js";
+
+const { id } = find("#batch").dataset;
+const form = find("#steer");
+let isFirstLook = true;
+
+const refresh = coalesced(
+  async () => {
+    const batch = await get(`batches/${id}`);
+    redraw(find("#progress"), batch, progress);
+    redraw(find("#figures"), batch, figures);
+    offerActions(batch);
+  },
+  { onRefusal: (error) => fill(find("#progress"), h("p.error", error.message)) },
+);
+
+function progress(batch) {
+  const { summary, status } = batch;
+  const left = status === "working" && summary.seconds_left ? `About ${duration(summary.seconds_left)} left` : null;
+  const inbox = batch.user_id === me.user_id && h("a", { href: root }, "Answer in the inbox");
+  return [
+    h("div.heading", h("p.tally", answered(summary), " ", batchBadge(batch)), h("span.hint", left)),
+    progressBar(summary),
+    progressKey(summary),
+    status === "stopped" && h("p.notice.warnings.plain", whyStopped(summary)),
+    status !== "stopped" && summary.waiting > 0 && h("p.notice.warnings", `Questions hold up ${counted(summary.waiting, "row")}. `, inbox),
+    summary.warnings.map((text) => h("p.notice.plain", text)),
+  ];
+}
+
+function whyStopped({ stopped }) {
+  if (stopped?.code === "budget") return "The cap does not cover another row. Set a higher one to go on.";
+  return stopped?.message ?? "Some rows have not been started. Resume to go on.";
+}
+
+function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
+  const { usage, projected_cost_usd, projected_tokens, succeeded, rows } = summary;
+  const projection = projected_cost_usd ? dollars(projected_cost_usd) : projected_tokens && `${number(projected_tokens)} tokens`;
+  return [
+    figure("Spent", usage.cost_usd === null ? cost(usage) : dollars(spent_usd), max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`),
+    figure("Tokens", number(spent_tokens), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
+    projection && succeeded < rows ? figure("Whole sheet", `≈${projection}`, "from the rows so far") : null,
+  ];
+}
+
+function offerActions({ status, summary, max_cost_usd, max_total_tokens }) {
+  const isAtCap = status === "stopped" && summary.stopped?.code === "budget";
+  const offered = {
+    raise: status !== "done",
+    resume: status === "stopped" && !isAtCap,
+    retry: status !== "working" && summary.failed > 0,
+    stop: status === "working",
+  };
+  for (const button of form.querySelectorAll("button")) button.hidden = !offered[button.value];
+  if (!find("#new-cap")) return;
+  find("#new-cap").hidden = !offered.raise;
+  if (isFirstLook && max_total_tokens && !max_cost_usd) form.elements.unit.value = "max_total_tokens";
+  isFirstLook = false;
+}
+
+onSubmit(form, async (data, action) => {
+  if (action === "raise" && !data.get("cap")) throw new InputError("Type the new cap first.");
+  if (action === "stop") await post(`batches/${id}/stop`);
+  else await post(`batches/${id}/resume`, action === "raise" ? capOf(data) : { retry_failed: action === "retry" });
+  if (action === "raise") form.elements.cap.value = "";
+  refresh();
+});
+
+poll(refresh, 1000);
+filteredRuns(find("#runs"), { batch: id });

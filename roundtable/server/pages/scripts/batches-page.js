@@ -1,0 +1,18 @@
+import { answered, batchBadge, progressBar } from "./batch-progress.js";
+import { find, h } from "./dom.js";
+import { dollars, time } from "./format.js";
+import { listing, showItems } from "./listing.js";
+import { me, root } from "./settings.js";
+
+function row(batch) {
+  const { id, name, summary, user_id, spent_usd } = batch;
+  const facts = [answered(summary), user_id !== me.user_id && `by ${user_id}`, spent_usd && dollars(spent_usd)];
+  return [
+    h("a.title", { href: `${root}batches/${id}`, dir: "auto" }, name),
+    batchBadge(batch),
+    progressBar(summary),
+    h("p.hint", facts.filter(Boolean).map((fact) => [h("bdi", fact), " · "]), time(batch.created_at)),
+  ];
+}
+
+listing(find("#batches"), "batches", { show: (list, batches) => showItems(list, batches, row) });

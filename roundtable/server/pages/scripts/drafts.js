@@ -1,0 +1,69 @@
+// What is half typed outlives a reload, a closed tab and a lost login. It stays in this browser.
+
+import { realm } from "./settings.js";
+
+const KEPT_MS = 14 * 86_400_000;
+
+export class Draft {
+  #form;
+  #key;
+
+  /** Fills the form with what was left in it, and from then on saves each change. */
+  constructor(form, name) {
+    this.#form = form;
+    this.#key = realm + name;
+    this.restore();
+    form.addEventListener("input", () => this.#save());
+  }
+
+  restore() {
+    const saved = read(this.#key)?.values;
+    if (!saved) return;
+    for (const field of this.#fields) {
+      const values = saved.filter(([name]) => name === field.name).map(([, value]) => value);
+      if (isTick(field)) field.checked = values.includes(field.value);
+      else if (values.length && accepts(field, values[0])) field.value = values[0];
+    }
+  }
+
+  rename(name) {
+    if (this.#key === realm + name) return;
+    const wasSaved = read(this.#key);
+    this.#key = realm + name;
+    if (wasSaved) this.#save();
+  }
+
+  forget() {
+    withStorage((storage) => storage.removeItem(this.#key));
+  }
+
+  #save() {
+    const values = this.#fields.filter((field) => field.checked || !isTick(field)).map((f) => [f.name, f.value]);
+    withStorage((storage) => storage.setItem(this.#key, JSON.stringify({ at: Date.now(), values })));
+  }
+
+  get #fields() {
+    return [...this.#form.querySelectorAll(":is(input, textarea, select)[name]:not([type=file], [data-secret])")];
+  }
+}
+
+export function forgetDrafts({ olderThanMs = KEPT_MS } = {}) {
+  withStorage((storage) => {
+    for (const key of Object.keys(storage)) {
+      if (key.startsWith(realm) && Date.now() - read(key).at >= olderThanMs) storage.removeItem(key);
+    }
+  });
+}
+
+const isTick = (field) => field.type === "radio" || field.type === "checkbox";
+const accepts = (field, value) => !field.options || [...field.options].some((option) => option.value === value);
+const read = (key) => withStorage((storage) => JSON.parse(storage.getItem(key)));
+
+// Storage may be full or switched off, and the form must work all the same.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,30 @@
+// What every page does: the inbox's count, times that stay true, and logging out.
+
+import { post } from "./api.js";
+import { find } from "./dom.js";
+import { forgetDrafts } from "./drafts.js";
+import { counted, retell } from "./format.js";
+import { leaveFor, onSubmit } from "./forms.js";
+import { onInbox } from "./inbox-feed.js";
+import { poll } from "./pacing.js";
+
+const title = document.title;
+
+onInbox(({ length }) => {
+  document.title = length ? `(${length}) ${title}` : title;
+  Object.assign(find("#count"), { textContent: length, hidden: !length, title: counted(length, "open question") });
+});
+
+onSubmit(find("#account"), async () => {
+  await post("logout").catch((error) => {
+    if (error.status !== 401) throw error;
+  });
+  forgetDrafts({ olderThanMs: 0 });
+  await leaveFor("login");
+});
+
+poll(() => document.querySelectorAll("time").forEach(retell), 15_000);
+forgetDrafts();
+
+// A page that the Back button thaws has dead streams, and may have a form that is still busy.
+addEventListener("pageshow", (event) => event.persisted && location.reload());

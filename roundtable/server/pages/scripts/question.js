@@ -1,0 +1,161 @@
+// One card: a question that one or more runs ask, until it is answered here or elsewhere.
+
+import { answerForm } from "./answer-forms.js";
+import { get, post } from "./api.js";
+import { asJson } from "./calls.js";
+import { fill, h, redraw } from "./dom.js";
+import { Draft } from "./drafts.js";
+import { avatar, counted, excerpt, number, speaker, time } from "./format.js";
+import { onSubmit } from "./forms.js";
+import { me, root, words } from "./settings.js";
+
+const TASKS_LISTED = 50;
+const CLOSED_ALREADY = ["pause_not_open", "pause_expired"];
+
+export class Question {
+  element = h("article.card.ask", { tabindex: -1 });
+  /** "open", "sending", then "answered" here or "gone" from elsewhere. */
+  state = "open";
+  #about = h("div");
+  #progress = h("p.hint", { role: "status" });
+  #form = h("form.stack");
+  #options;
+  #draft;
+
+  /** `onChange` is called when the `state` or the card's height may have changed. */
+  constructor(pauses, options) {
+    this.#options = options;
+    const [pause] = pauses;
+    const { elements, read } = answerForm(pauses);
+    const isMine = pause.user_id === me.user_id;
+    fill(this.#form, h("fieldset.stack", { disabled: !isMine }, elements), this.#progress);
+    if (!isMine) this.#progress.textContent = `Only ${pause.user_id} can answer this.`;
+    fill(this.element, this.#about, this.#form).classList.add(pause.kind);
+    this.#draft = new Draft(this.#form, pause.id);
+    onSubmit(this.#form, (data, pressed) => this.#send(read(data, pressed)));
+    this.update(pauses);
+  }
+
+  /** In milliseconds, or Infinity. */
+  get deadline() {
+    return this.pauses.reduce((first, pause) => Math.min(first, Date.parse(pause.expires_at) || Infinity), Infinity);
+  }
+
+  update(pauses) {
+    this.pauses = pauses;
+    this.#draft.rename(pauses[0].id);
+    const wasUnfolded = this.#about.querySelector("details")?.open;
+    redraw(this.#about, [pauses[0].id, pauses.length, this.deadline], () => this.#heading(wasUnfolded));
+  }
+
+  /** It has left the open pauses, and not by this card. */
+  async closeFromElsewhere() {
+    this.state = "gone";
+    const texts = [...this.#form.querySelectorAll("textarea")].map((field) => field.value.trim());
+    this.unsent = texts.filter(Boolean).join("\n");
+    this.#showReceipt("No longer open");
+    const pause = await get(`pauses/${this.pauses[0].id}`).catch(() => null);
+    if (pause?.status === "answered") this.#showReceipt("Answered in another tab or elsewhere", replyOf(pause));
+    if (pause?.status === "expired") this.#showReceipt("Its deadline has passed");
+    if (pause?.status === "cancelled") this.#showReceipt("Its run was stopped");
+  }
+
+  async #send(answer) {
+    const { pauses } = this;
+    let accepted = 0;
+    this.state = "sending";
+    try {
+      for (const [place, pause] of pauses.entries()) {
+        if (pauses.length > 1) this.#progress.textContent = `Sending ${number(place + 1)} of ${number(pauses.length)}…`;
+        if (await isAccepted(pause, answer)) accepted += 1;
+      }
+      this.pauses = pauses;
+      if (accepted) this.#closeAsAnswered(answer, accepted);
+      else await this.closeFromElsewhere();
+    } finally {
+      if (this.state === "sending") this.state = "open";
+      this.#progress.textContent = "";
+      this.#options.onChange(this);
+    }
+  }
+
+  #closeAsAnswered(answer, accepted) {
+    this.state = "answered";
+    const count = accepted === this.pauses.length ? "" : `${number(accepted)} of `;
+    const news = this.pauses.length > 1 ? `Answered for ${count}${counted(this.pauses.length, "run")}` : "Answered";
+    this.#showReceipt(news, replyOf({ ...answer, answer: answer.text, url: this.pauses[0].url }));
+  }
+
+  #heading(isUnfolded) {
+    const [pause] = this.pauses;
+    const { deadline } = this;
+    const when = deadline < Infinity && ["Closes ", time(new Date(deadline).toISOString(), { "data-deadline": true })];
+    const isLong = pause.question.length > 200;
+    return [
+      h(
+        "header",
+        avatar(pause.agent_id),
+        h("p", h("b", h("bdi", speaker(pause))), ` ${words.PAUSES[pause.kind]}`),
+        when ? h("span.deadline", when) : h("span.hint", time(pause.created_at)),
+      ),
+      h("h2.plain", { class: isLong && "long" }, pause.question),
+      this.#options.namesRuns && (this.pauses.length > 1 ? askers(this.pauses, isUnfolded) : h("p.asker", link(pause))),
+    ];
+  }
+
+  #showReceipt(news, reply) {
+    const [pause] = this.pauses;
+    const hadFocus = this.element.contains(document.activeElement);
+    const dismiss = h("button.quiet", "Dismiss");
+    dismiss.onclick = () => this.#options.onDismiss(this);
+    this.#draft.forget();
+    this.element.className = `card receipt ${this.state}`;
+    fill(
+      this.element,
+      h(
+        "div",
+        { role: "status" },
+        h("p", h("b", news), reply ? [": ", h("bdi", excerpt(reply, 200))] : null),
+        h("p.hint", { dir: "auto" }, excerpt(pause.question, 140)),
+        this.unsent ? h("p", h("span.hint", "You had typed: "), h("bdi.plain", this.unsent)) : null,
+      ),
+      this.#options.namesRuns && this.pauses.length === 1 && link(pause, "Watch the run"),
+      dismiss,
+    );
+    if (hadFocus) this.element.focus({ preventScroll: true });
+  }
+}
+
+/** What a person answered, in words, from a pause or a `pause.answered` event. */
+export function replyOf({ action, answer, data, decisions, url }) {
+  const ruling = ({ decision, reason }) => (decision === "approve" ? "approved" : "rejected") + (reason && ` (${reason})`);
+  const entry = ([name, value]) => `${name}: ${typeof value === "string" ? value : asJson(value)}`;
+  if (decisions?.length) return decisions.map(ruling).join(", ");
+  if (action === "decline") return "go on without an answer";
+  return (!url && answer) || Object.entries(data ?? {}).map(entry).join(", ") || "done";
+}
+
+async function isAccepted(pause, answer) {
+  try {
+    return !!(await post(`pauses/${pause.id}/answer`, answer));
+  } catch (error) {
+    if (CLOSED_ALREADY.includes(error.code)) return false;
+    throw error;
+  }
+}
+
+function askers(pauses, open) {
+  const differs = pauses.some((pause) => pause.assumption !== pauses[0].assumption);
+  const item = (pause) => h("li", link(pause), differs && h("p.hint", { dir: "auto" }, pause.assumption));
+  const more = pauses.length - TASKS_LISTED;
+  return h(
+    "details.asker",
+    { open },
+    h("summary", `${number(pauses.length)} runs ask this. One answer serves them all.`),
+    h("ul", pauses.slice(0, TASKS_LISTED).map(item), more > 0 && h("li", `and ${number(more)} more`)),
+  );
+}
+
+function link(pause, label = excerpt(pause.task, 160)) {
+  return h("a", { href: `${root}runs/${pause.run_id}`, dir: "auto" }, label);
+}

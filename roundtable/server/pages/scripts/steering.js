@@ -1,0 +1,79 @@
+// What a person can do to a run: stop it, resume it, add a note, follow it up and fork it.
+
+import { post } from "./api.js";
+import { given, offerModels } from "./choices.js";
+import { announce, fill, find, h } from "./dom.js";
+import { Draft } from "./drafts.js";
+import { excerpt } from "./format.js";
+import { leaveFor, onSubmit } from "./forms.js";
+
+const NOTE = { label: "Add a note", placeholder: "A note for the table. It is read from the next step on." };
+const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up. The table remembers this run." };
+
+export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
+
+/** `onChange` is called after a change to this run. Returns a function that takes the run as it stands. */
+export function setUpSteering(id, timeline, onChange) {
+  const [standing, say] = [find("#standing"), find("#say")];
+  let run;
+
+  onSubmit(standing, async (_, action) => {
+    await post(`runs/${id}/${action}`);
+    onChange();
+  });
+
+  // Another user's run has neither a form to write in nor a fork.
+  if (say) {
+    const draft = new Draft(say, `say:${id}`);
+    onSubmit(say, async () => {
+      const text = say.elements.text.value;
+      const next = hasEnded(run) && (await post("runs", { task: text, session_id: run.session_id }));
+      if (!next) await post(`runs/${id}/interject`, { text });
+      draft.forget();
+      say.reset();
+      if (next) await leaveFor(`runs/${next.id}`);
+      announce("The note was added.");
+    });
+    setUpFork(id, () => forkPoints(run, timeline));
+  }
+
+  return (now) => {
+    run = now;
+    find("[value=cancel]", standing).hidden = hasEnded(run);
+    find("[value=resume]", standing).hidden = run.status !== "failed";
+    if (!say) return;
+    const { label, placeholder } = hasEnded(run) ? FOLLOW_UP : NOTE;
+    Object.assign(say.elements.text, { placeholder, ariaLabel: placeholder });
+    find("button", say).textContent = label;
+    say.hidden = find("#open-fork").hidden = false;
+  };
+}
+
+function setUpFork(id, points) {
+  const form = find("#fork .stack");
+  const { point, answer, table, model } = form.elements;
+
+  function show() {
+    find("#fork-answer").hidden = answer.disabled = !JSON.parse(point.value).pause_id;
+    offerModels(model, table.selectedOptions[0], table.value ? "The table's own" : "The same");
+  }
+
+  find("#open-fork").addEventListener("click", () => {
+    fill(point, points().map(([label, where]) => h("option", { value: JSON.stringify(where) }, label)));
+    show();
+    find("#fork").showModal();
+  });
+  for (const select of [point, table]) select.addEventListener("change", show);
+  onSubmit(form, async (data) => {
+    const changes = given({ answer: data.get("answer"), table: table.value, model: model.value });
+    const fork = await post(`runs/${id}/fork`, { ...JSON.parse(point.value), ...changes });
+    await leaveFor(`runs/${fork.id}`);
+  });
+}
+
+function forkPoints(run, timeline) {
+  const rounds = Array.from({ length: run.round }, (_, place) => [`Round ${place + 1}`, { round: place + 1 }]);
+  const questions = timeline.clarifications.map(({ pause_id, question }) => [excerpt(question, 70), { pause_id }]);
+  const end = [run.round ? "The chair's answer" : "The manager's decision", { round: run.round + 1 }];
+  return [...rounds, ...(hasEnded(run) || !run.round ? [end] : []), ...questions];
+}

@@ -1,0 +1,37 @@
+"""What a frontend needs to show a run's text."""
+
+import asyncio
+
+from pydantic import BaseModel, Field
+
+from roundtable.domain.errors import TooLargeError
+from roundtable.domain.runs import CitedPassage
+from roundtable.report import prose
+from roundtable.runtime import access, citations
+from roundtable.server.routing import Served, Who, api_router
+
+MARKDOWN_CHARS = 200_000
+
+router = api_router("showing")
+
+
+class Markdown(BaseModel, extra="forbid"):
+    texts: list[str] = Field(max_length=100, description=f"Up to {MARKDOWN_CHARS:,} characters in all.")
+
+
+class Rendered(BaseModel):
+    html: list[str]
+
+
+@router.post("/markdown")
+async def render_markdown(body: Markdown, who: Who) -> Rendered:
+    """Models' Markdown as HTML that runs nothing and loads nothing, as in reports. It stores nothing."""
+    if sum(map(len, body.texts)) > MARKDOWN_CHARS:
+        raise TooLargeError(f"Send at most {MARKDOWN_CHARS:,} characters of Markdown at a time.")
+    return Rendered(html=await asyncio.to_thread(lambda: [str(prose.as_html(text)) for text in body.texts]))
+
+
+@router.get("/runs/{run_id}/passage")
+async def get_passage(run_id: str, who: Who, served: Served, citation: int = 0) -> CitedPassage:
+    """The text around a verified quote. `citation` is its index in `result.citations`."""
+    return await citations.cited_passage(served.services, await access.seen_run(served.store, who, run_id), citation)
