@@ -11,12 +11,12 @@ import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from roundtable import RoundtableError
+from roundtable import RoundtableError, tool
 from roundtable.models import ModelError
 from roundtable.runtime.temporal import dispatcher, workflow
 from roundtable.runtime.temporal.connection import Settings
 from scripts.servers import free_port
-from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, refused, says, table, until
+from tests.support.panel import ASK, DISPATCH, Gate, Panel, equipped, events_of, refused, says, table, until
 
 KEY = "made-up-key-for-this-test"
 ALONE = table(["ann"], routing=False, vote="number")
@@ -46,8 +46,8 @@ async def flow(temporal_server):
 @pytest.fixture
 def worker(open_rt, temporal_server):
     @asynccontextmanager
-    async def at_work(model, **terms):
-        task = asyncio.create_task((await open_rt(model)).work(temporal=temporal_server.address, **terms))
+    async def at_work(model, tools=(), **terms):
+        task = asyncio.create_task((await open_rt(model, tools=tools)).work(temporal=temporal_server.address, **terms))
         try:
             yield task
         finally:
@@ -147,14 +147,14 @@ async def test_a_batch_runs_within_the_workers_concurrency(rt, worker, tmp_path)
     assert (len(seen), max(seen) <= 2) == (8, True)
 
 
-async def test_a_worker_without_the_model_says_why_and_leaves_the_run_to_another(rt, worker):
+async def test_a_worker_without_the_tool_says_why_and_leaves_the_run_to_another(rt, worker):
     async def reason():
         return (await rt.get(run.id)).blocked_reason
 
-    async with worker(None):
-        run = await rt.start(ALONE, "How many?")
-        assert "main" in await until(reason)
-        async with worker(Panel()):
+    async with worker(Panel()):
+        run = await rt.start(equipped("abacus"), "How many?")
+        assert "abacus" in await until(reason)
+        async with worker(Panel(), tools=[tool(name="abacus", risk="read")(lambda: 1)]):
             run = await rt.wait(run.id)
     assert (run.status, run.attempts, run.blocked_reason) == ("succeeded", 1, None)
 
