@@ -28,8 +28,6 @@ class Streams:
     async def of_run(self, row: RunRow, after: int) -> AsyncGenerator[Event]:
         """Ends with the run. One that failed and was resumed has a `run.failed` that is not its end."""
         head = row.head
-        if after > head.last_seq and head.status in ENDED:
-            after = head.last_seq - 1
         async with aclosing(self._follow(head.session_pk, row.launch.session_id, after, row)) as events:
             async for event in events:
                 yield event
@@ -47,8 +45,9 @@ class Streams:
         latest = progress[0][1] if progress else 0
         # A run's last event is always sent, since that is how its reader knows that it has ended.
         last = row.head.last_seq - 1 if row else latest
-        if after > latest or (after and last - after > MAX_CATCH_UP):
-            yield gap(session_id, run_id or "", "cursor_ahead" if after > latest else "cursor_too_old", cursor=last)
+        is_ahead = after > (row.head.last_seq if row and row.head.status in ENDED else latest)
+        if is_ahead or (after and last - after > MAX_CATCH_UP):
+            yield gap(session_id, run_id or "", "cursor_ahead" if is_ahead else "cursor_too_old", cursor=last)
             after = last
         with hub.watch(session_pk, latest, live=True) as watch:
             watch.unread.appendleft(latest)

@@ -36,7 +36,7 @@ async def serving(app: FastAPI, host: str, port: int) -> AsyncIterator[str]:
         timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
     )
     server = _Server(config)
-    _allow_many_sockets()
+    allow_many_sockets()
     with _listening(host, port, config.backlog) as listener:
         async with service.lifespan(app):
             task = asyncio.create_task(server.serve([listener]), name="roundtable-http")
@@ -69,7 +69,7 @@ def _address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _allow_many_sockets() -> None:
+def allow_many_sockets() -> None:
     """Each stream is an open file, and the usual soft limit is 1,024 or less."""
     if sys.platform != "win32":
         import resource
