@@ -6,6 +6,7 @@ import pytest
 
 PUBLIC = {
     "roundtable": "Event Pause Receipt Result Roundtable RoundtableError Run SyncRoundtable Table ToolContext tool",
+    "roundtable.client": "RemoteRoundtable Subscription",
     "roundtable.models": "Message Model ModelError ModelRequest Reply ToolCall ToolSpec",
     "roundtable.server": "Limits Principal create_app",
     "roundtable.testing": "FunctionModel Reply ScriptedModel ToolCall",

@@ -1,0 +1,72 @@
+"""The connections to one server, with one key."""
+
+import ipaddress
+import math
+from contextlib import suppress
+
+import httpx2
+
+from roundtable.domain.errors import InvalidInputError, RoundtableError
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str, timeout: float, retry_seconds: float) -> None:
+        self._base, self.secret = _address(url), _secret(api_key)
+        self.url = str(self._base).rstrip("/")
+        self.timeout, self.retry_seconds = _seconds("timeout", timeout), _seconds("retry_seconds", retry_seconds)
+        self.has_answered = self.is_closed = False
+        self._http: httpx2.AsyncClient | None = None
+
+    @property
+    def http(self) -> httpx2.AsyncClient:
+        self.check_open()
+        if self._http is None:
+            self._http = httpx2.AsyncClient(
+                base_url=f"{self.url}/v1/",
+                headers={"Authorization": f"Bearer {self.secret}"},
+                timeout=self.timeout,
+                # Each stream holds a connection, so with a limit, those that wait would starve those that answer.
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
+                # The environment's proxy would get the key, and could not reach this machine's loopback.
+                trust_env=not _is_loopback(self._base.host),
+            )
+        return self._http
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise RoundtableError("This RemoteRoundtable is closed. Its runs go on at the server.", code="closed")
+
+    async def close(self) -> None:
+        self.is_closed, http, self._http = True, self._http, None
+        if http:
+            await http.aclose()
+
+
+def _address(url: object) -> httpx2.URL:
+    """The errors do not repeat it, since it may be a key in the wrong place."""
+    with suppress(httpx2.InvalidURL, UnicodeError):
+        if isinstance(url, str) and (found := httpx2.URL(url.strip())).scheme in ("http", "https") and found.host:
+            if found.userinfo or found.query or found.fragment:
+                raise InvalidInputError("The server's URL must hold no login and no query. Give the key by itself.")
+            if 0 < (found.port or 80) < 65_536:
+                return found
+    raise InvalidInputError("Give the server's URL, such as http://127.0.0.1:8470.")
+
+
+def _secret(api_key: object) -> str:
+    key = api_key.strip() if isinstance(api_key, str) else ""
+    if not (key and key.isascii() and key.isprintable()):
+        raise InvalidInputError("The API key must be one line of ASCII. `roundtable keys create` makes one.")
+    return key
+
+
+def _seconds(field: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise InvalidInputError(f"{field} must be a number of seconds, 0 or more.")
+    return value
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,69 @@
+"""A caller's values, as parts of a request. None of them can change which route is asked, or add a header."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from roundtable.client.problems import not_remote
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError, NotFoundError, TooLargeError
+from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
+
+
+def segment(kind: str, given: object) -> str:
+    """An id or a name within a path."""
+    if not isinstance(given, str) or not given.strip():
+        raise InvalidInputError(f"Give the {kind}'s id, as text.")
+    text = clean_text(given).strip()
+    # A server unquotes a slash before it picks the route, and /pauses/stream is a route of its own.
+    if "/" in text or text in (".", "..") or len(text) > limits.NAME_CHARS or (kind, text) == ("pause", "stream"):
+        raise NotFoundError(f"There is no {kind} '{excerpt(text, 80)}' on this server.")
+    return quote(text, safe="")
+
+
+def file_path(given: str) -> str:
+    parts = name("artifact's path", given, 4096).split("/")
+    if {"", ".", ".."} & set(parts):
+        raise NotFoundError(f"The run has no artifact '{excerpt(given, 200)}'.")
+    return "/".join(quote(part, safe="") for part in parts)
+
+
+def table_name(table: object) -> str | None:
+    if table is None or isinstance(table, str):
+        return table
+    raise not_remote("A Table or a table's file", "Give the name of a table that the server offers.")
+
+
+def name(field: str, value: object, limit: int = limits.NAME_CHARS) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInputError(f"The {field} must be text that is not empty.")
+    if len(value) > limit:
+        raise TooLargeError(f"The {field} has {len(value):,} characters, and the limit is {limit:,}.")
+    return clean_text(value)
+
+
+def idempotency_key(given: str | None = None) -> str:
+    """A new one, or the caller's in a form that a header can carry."""
+    if given is None:
+        return f"auto-{secrets.token_hex(16)}"
+    key = name("idempotency_key", given)
+    return key if key.isascii() and key.isprintable() and key == key.strip() else fingerprint(key)
+
+
+def body(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are None, which is every field's default."""
+    return {field: json_value(field, value) for field, value in fields.items() if value is not None}
+
+
+def json_value(field: str, value: object) -> Any:
+    try:
+        return clean_json(value)
+    except ValueError as error:
+        raise InvalidInputError(f"The {field} cannot be sent: {error}.") from None
+
+
+def whole_number(field: str, value: object, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise InvalidInputError(f"{field} must be a whole number from {low:,} to {high:,}.")
+    return value
