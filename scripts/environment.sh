@@ -38,3 +38,13 @@ make_environment() (
     $install --no-build-isolation "$@" >&2
     echo "$wanted" >"$venv/installed"
 )
+
+# install_npm_packages FOLDER. Without them, the tests that need them are skipped.
+install_npm_packages() (
+    cd "$root/$1"
+    wanted=$(cksum <package-lock.json)
+    if [ "$(cat node_modules/installed 2>/dev/null)" != "$wanted" ] && command -v npm >/dev/null; then
+        npm ci --ignore-scripts --no-audit --no-fund >&2 || return 0
+        echo "$wanted" >node_modules/installed
+    fi
+)

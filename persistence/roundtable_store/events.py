@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, select
 
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
+from roundtable_store.outbox import SENT_EVENTS, post_last_event
 from roundtable_store.repository import Repository
 from roundtable_store.schema import events, journal, runs
 from roundtable_store.transaction import RunHead, Transaction
@@ -65,6 +66,8 @@ class Events(Repository):
             "data": data or None,
         }
         tx.queue(_INSERT, row)
+        if kind in SENT_EVENTS:
+            post_last_event(tx, run)
 
     async def page(self, session_pk: int, run_pk: int | None, *, after: int, until: int, limit: int) -> list[EventRow]:
         given = {"session": session_pk, "run": run_pk, "after": after, "until": until, "most": limit}

@@ -112,6 +112,9 @@ class Runs(Repository):
         (row,) = await self._read(_BY_PK, {"pk": pk})
         return run_row(row)
 
+    async def if_there(self, pk: int) -> RunRow | None:
+        return next((run_row(row) for row in await self._read(_BY_PK, {"pk": pk})), None)
+
     async def by_id(self, run_id: str) -> RunRow | None:
         return next((run_row(row) for row in await self._read(RUN_ROWS.where(runs.c.id == run_id))), None)
 

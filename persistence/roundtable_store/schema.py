@@ -324,3 +324,20 @@ events = Table(
     Column("data", Json),
     sqlite_with_rowid=False,
 )
+
+# The `id` is a hash of the URL, which may hold a secret.
+webhooks = Table("rt_webhooks", Base.metadata, Column("id", Text, primary_key=True), _required("seen_at", Double))
+
+outbox = Table(
+    "rt_outbox",
+    Base.metadata,
+    # No foreign keys: a run or a webhook may be removed first, and a run's commit must not wait for either.
+    Column("webhook_id", Text, primary_key=True),
+    Column("run_pk", Pk, primary_key=True, autoincrement=False),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    _required("failures", Integer),
+    _required("created_at", Double),
+    _required("due_at", Double),
+    Index("ix_rt_outbox_due", "webhook_id", "due_at"),
+    sqlite_with_rowid=False,
+)

@@ -10,6 +10,7 @@ from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
 from roundtable_store.keys import Keys
+from roundtable_store.outbox import Outbox
 from roundtable_store.participants import Participants
 from roundtable_store.pauses import Pauses
 from roundtable_store.queue import Queue
@@ -44,6 +45,7 @@ class Store:
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)
         self.events = Events(self.reader, self.writer)
+        self.outbox = Outbox(self.reader, self.writer)
 
 
 def make_store(session_factory: async_sessionmaker[AsyncSession]) -> Store:

@@ -13,7 +13,7 @@ from sqlalchemy.sql.dml import UpdateBase
 
 from roundtable_store.dialects import locking
 from roundtable_store.pipe import Pipe
-from roundtable_store.schema import ACTIVE, Base, batches, runs
+from roundtable_store.schema import ACTIVE, Base, batches, runs, webhooks
 from roundtable_store.tallies import tally_of_run
 
 
@@ -89,7 +89,9 @@ _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_
 @cache
 def _load(size: int) -> Select[Any]:
     pks = [bindparam(str(place), type_=runs.c.pk.type) for place in range(size)]
-    return locking(select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)).order_by(runs.c.pk))
+    # Asked here, so that a database with no webhooks pays no statement for them.
+    any_webhook = select(webhooks.c.id).exists()
+    return locking(select(any_webhook, *runs.c[HEAD]).where(runs.c.pk.in_(pks)).order_by(runs.c.pk))
 
 
 class Transaction:
@@ -104,6 +106,7 @@ class Transaction:
         self.heads: dict[int, RunHead] = {}
         self.changed: set[int] = set()
         self.changes = 0
+        self.may_have_webhooks = True
         self._pipe, self._db = pipe, pipe.db
         self._stored: dict[int, tuple[Any, ...]] = {}
         self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
@@ -116,8 +119,9 @@ class Transaction:
             # Padded to a power of two, so that a few statements serve every number of runs.
             size = 1 << (len(run_pks) - 1).bit_length()
             pks = {str(place): pk for place, pk in zip_longest(range(size), run_pks)}
-            for row in await self._pipe.query(_load(size), pks):
-                self.track(RunHead(*row))
+            for any_webhook, *head in await self._pipe.query(_load(size), pks):
+                self.may_have_webhooks = any_webhook
+                self.track(RunHead(*head))
 
     async def batch(self, name: str) -> BatchRow:
         """Locked and read once, for all the writes that charge it."""

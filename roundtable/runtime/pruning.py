@@ -21,6 +21,7 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
             await store.archive.remove_sessions(tx, old)
             await store.uploads.remove_older(tx, since)
             await store.sheets.remove_idle(tx, since)
+            await store.outbox.remove_old(tx)
             kept_snapshots, kept_documents = await _texts_in_use(store, tx)
             await store.archive.remove_texts(tx, snapshots - kept_snapshots, documents - kept_documents)
         return Pruned(sessions=len(old), runs=sum(old.values()), dry_run=dry_run)

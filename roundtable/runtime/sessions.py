@@ -21,9 +21,13 @@ from roundtable_store.transaction import Transaction
 RUNS_SHOWN = 20
 
 
+def id_for(who: Principal, key: str) -> str:
+    return fingerprint([who.tenant_id, who.user_id, key])[:20]
+
+
 async def open_session(store: Store, who: Principal, key: str | None) -> SessionRow:
     """So that a reader can subscribe before the first run. The same key gives the same session."""
-    session_id = fingerprint([who.tenant_id, who.user_id, key])[:20] if key else new_id()
+    session_id = id_for(who, key) if key else new_id()
 
     async def change(tx: Transaction) -> None:
         if not await store.sessions.exists(tx, session_id):

@@ -17,9 +17,11 @@ from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.orders import TableSource
 from roundtable.server.hosts import HostCheck
 from roundtable.server.limits import Limits
+from roundtable.server.pages.routes import add_pages
 from roundtable.server.problems import Problem, answer_with_problems
 from roundtable.server.routes import ROUTERS
 from roundtable.server.service import Authenticate, Service, Settings
+from roundtable.server.webhooks.endpoint import endpoints
 
 _DESCRIPTION = "Launch runs, watch them, and answer their questions. Errors are RFC 9457 problems with a `code`."
 
@@ -36,17 +38,23 @@ def create_app(
     hosts: Collection[str] = (),
     origins: Collection[str] = (),
     limits: Limits | None = None,
+    pages: bool = True,
+    webhooks: Iterable[str] = (),
+    webhook_secret: str | None = None,
+    webhook_hosts: Iterable[str] = (),
 ) -> FastAPI:
     """An ASGI application over `rt`. docs/server.md says what each argument does."""
-    for name, given in {"tables": tables, "models": models, "hosts": hosts, "origins": origins}.items():
+    lists = {"tables": tables, "models": models, "hosts": hosts, "origins": origins}
+    for name, given in {**lists, "webhooks": webhooks, "webhook_hosts": webhook_hosts}.items():
         if isinstance(given, str):
-            raise InvalidInputError(f"{name} takes a list, such as [{given!r}].")
+            raise InvalidInputError(f"{name} takes a list, even of one.")
     settings = Settings(
         catalog=Catalog(tables, models, rt._roster.given, _files_folder(rt, files)),
         limits=limits or Limits(),
         authenticate=authenticate,
         origins=[_origin(origin) for origin in origins],
         concurrency=inputs.whole_number("concurrency", concurrency, 1, 30_000) if worker else 0,
+        webhooks=endpoints(webhooks, webhook_secret, webhook_hosts),
     )
     service = Service(rt, settings)
     app = _Application(
@@ -64,6 +72,9 @@ def create_app(
     for router in ROUTERS:
         app.include_router(router)
     answer_with_problems(app)
+    app.state.has_pages = pages
+    if pages:
+        add_pages(app)
     if origins:
         everything: dict[str, Any] = {name: ["*"] for name in ("allow_methods", "allow_headers", "expose_headers")}
         app.add_middleware(CORSMiddleware, allow_origins=list(settings.origins), **everything)

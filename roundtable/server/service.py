@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,8 @@ from roundtable.runtime.inbox_feed import InboxFeed
 from roundtable.runtime.streams import Streams
 from roundtable.server.limits import Limits, RequestRate
 from roundtable.server.open_streams import OpenStreams
+from roundtable.server.webhooks import courier
+from roundtable.server.webhooks.endpoint import Endpoint
 
 Authenticate = Callable[[Request], Awaitable[Principal | None]]
 
@@ -31,6 +33,7 @@ class Settings:
     origins: Collection[str]
     # How many runs its own worker takes at once. With 0 it has none.
     concurrency: int
+    webhooks: Sequence[Endpoint]
 
 
 class Service:
@@ -60,11 +63,13 @@ class Service:
         async with self._starting:
             if self._closing is not None:
                 return
+            await asyncio.gather(*(endpoint.check() for endpoint in self.settings.webhooks))
             closing = AsyncExitStack()
             if self.rt._driver is None:  # One that is open is its owner's to close.
                 await closing.enter_async_context(self.rt)
             async with self.rt._open() as driver:
                 self.driver, self.services, self.store = driver, driver.services, driver.services.store
+            await self._start_webhooks()
             self.streams, self.inbox = Streams(self.services), InboxFeed(self.services)
             self.desk = Desk(self.services, self.catalog)
             self.open_streams.is_closed = False
@@ -85,6 +90,14 @@ class Service:
         closing, self._closing = self._closing, None
         if closing:
             await closing.aclose()
+
+    async def _start_webhooks(self) -> None:
+        """Before the worker, so that they miss none of its events."""
+        if endpoints := self.settings.webhooks:
+            await courier.register(self.services, endpoints)
+            self._keep(courier.stay_registered(self.services, endpoints))
+            for endpoint in endpoints:
+                self._keep(courier.Courier(self.services, endpoint).serve())
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> None:
         def report(task: asyncio.Task[None]) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from roundtable.cli import status
+from roundtable.cli.hints import Hints
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import hints_for, unopened
+from roundtable.cli.opening import unopened
 from roundtable.cli.options import DEFAULTS, HOST, PORT, Count, Options, Out, given, repeatable
 from roundtable.cli.text import styled
 from roundtable.domain.access import LOCAL_USER, Principal
@@ -25,8 +26,10 @@ async def serve(
     no_worker: bool = False,
     concurrency: Count = None,
     files: Annotated[str | None, Parameter(metavar="DIR")] = None,
+    webhook: Annotated[list[str] | None, repeatable("URL")] = None,
     allow_host: Annotated[list[str] | None, repeatable("NAME"), Parameter(group=_GUARDS)] = None,
     allow_origin: Annotated[list[str] | None, repeatable("ORIGIN"), Parameter(group=_GUARDS)] = None,
+    allow_webhook_host: Annotated[list[str] | None, repeatable("HOST"), Parameter(group=_GUARDS)] = None,
     max_rate: Annotated[Count, Parameter(group=_GUARDS)] = None,
     max_streams: Annotated[Count, Parameter(group=_GUARDS)] = None,
     options: Options = DEFAULTS,
@@ -42,8 +45,10 @@ async def serve(
         no_worker: Leave the runs to other workers.
         concurrency: How many runs to work on at once, by default 16.
         files: Where users' workspaces and sheets are kept. By default beside the database.
+        webhook: Post here when a pause opens or closes, and when a run ends. Needs ROUNDTABLE_WEBHOOK_SECRET.
         allow_host: A name by which the server is reached, besides localhost and IP addresses.
         allow_origin: Let pages of this origin call the API (CORS).
+        allow_webhook_host: Let webhooks go to this private or local name, address or network.
         max_rate: Requests a minute for each user, by default 6,000.
         max_streams: Open streams for each user, by default 1,000.
     """
@@ -60,6 +65,8 @@ async def serve(
             files=files,
             hosts=[host, *(allow_host or ())],
             origins=allow_origin or (),
+            webhooks=webhook or (),
+            webhook_hosts=allow_webhook_host or (),
             limits=Limits(**given(requests_per_minute=max_rate, streams_per_user=max_streams)),
             **given(concurrency=concurrency),
         )
@@ -68,7 +75,7 @@ async def serve(
                 # Later starts keep links out of logs.
                 wants_link = out.stdout.is_terminal or await is_first_start(rt)
                 link = wants_link and await login_link(rt, address, Principal(user_id=LOCAL_USER, role="operator"))
-                another = hints_for(options).to("For a login link", "keys", "link", "--at", address)
+                another = Hints(options.chosen_db, options.app).to("For a login link", "keys", "link", "--at", address)
                 out.result(
                     {"url": address, "login_url": link or None},
                     styled(("Roundtable is at ", "bold"), (address, "bold cyan")),

@@ -1,6 +1,18 @@
 """The routes. Each parses a request, asks the runtime, and returns what it says."""
 
-from roundtable.server.routes import files, keys, links, operating, pauses, runs, sessions, tables
+from roundtable.server.routes import (
+    ag_ui,
+    batches,
+    files,
+    keys,
+    links,
+    operating,
+    pauses,
+    runs,
+    sessions,
+    showing,
+    tables,
+)
 
 ROUTERS = [
     runs.router,
@@ -8,6 +20,9 @@ ROUTERS = [
     sessions.router,
     tables.router,
     files.router,
+    batches.router,
+    showing.router,
+    ag_ui.router,
     keys.router,
     operating.router,
     operating.keyless,

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import TYPE_CHECKING
 
 from roundtable.domain.text import excerpt
 from roundtable.tools.protocol import ToolError
-from roundtable.tools.web.guard import IpAddress, checked_addresses
+from roundtable.tools.web import pinned
 
 if TYPE_CHECKING:
     import httpx2
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 25_000_000
 MAX_REDIRECTS = 5
 MAX_SECONDS = 60
-_CONNECT_SECONDS = 10
-_URL_CHARS = 8_000
-_HEADERS = {"User-Agent": "Roundtable", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
 async def download(url: str, allow_hosts: Sequence[str] = ()) -> tuple[bytes, str | None]:
@@ -55,12 +53,9 @@ async def _follow(url: "httpx2.URL", allow_hosts: Sequence[str]) -> tuple[bytes,
     import httpx2
 
     for _ in range(MAX_REDIRECTS + 1):
-        addresses = await checked_addresses(_host(url), allow_hosts)
-        # A bare transport knows no proxies or cookies. Each hop has its own, since a pool would reuse a
-        # connection for another name at the same address, without checking the certificate for it.
         async with (
             httpx2.AsyncHTTPTransport() as transport,
-            aclosing(await _get(transport, url, addresses)) as response,
+            aclosing(await pinned.send(transport, url, allow_hosts, _HEADERS)) as response,
         ):
             if response.is_success:
                 return await read_body(response, MAX_BYTES), response.headers.get("Content-Type")
@@ -68,34 +63,3 @@ async def _follow(url: "httpx2.URL", allow_hosts: Sequence[str]) -> tuple[bytes,
                 raise ToolError(f"{url.host} answered with HTTP status {response.status_code}.")
             url = url.join(response.headers["Location"])
     raise ToolError(f"The URL redirects more than {MAX_REDIRECTS} times.")
-
-
-def _host(url: "httpx2.URL") -> str:
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ToolError("Only URLs that start with http:// or https:// can be fetched.")
-    if url.userinfo:
-        raise ToolError("A URL with a login in it cannot be fetched.")
-    if len(str(url)) > _URL_CHARS or (url.port is not None and not 0 < url.port < 65536):
-        raise ToolError("The URL is too long, or its port is not valid.")
-    return url.raw_host.decode("ascii")
-
-
-async def _get(
-    transport: "httpx2.AsyncHTTPTransport", url: "httpx2.URL", addresses: Sequence[IpAddress]
-) -> "httpx2.Response":
-    """Ask the first of the checked addresses that accepts a connection, under the URL's own name."""
-    import httpx2
-
-    async def ask(address: IpAddress) -> httpx2.Response:
-        request = httpx2.Request(
-            "GET",
-            url.copy_with(host=str(address)),
-            headers={"Host": url.netloc.decode("ascii"), **_HEADERS},
-            extensions={"sni_hostname": _host(url), "timeout": {"connect": _CONNECT_SECONDS}},
-        )
-        return await transport.handle_async_request(request)
-
-    for address in addresses[:-1]:
-        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
-            return await ask(address)
-    return await ask(addresses[-1])

@@ -22,6 +22,10 @@ _SPECIAL = (
 )
 
 
+class PrivateAddressError(ToolError):
+    pass
+
+
 def is_public(address: IpAddress) -> bool:
     if isinstance(address, IPv6Address):
         if (inner := _carried(address)) is not None:
@@ -41,7 +45,7 @@ async def checked_addresses(host: str, allow_hosts: Sequence[str]) -> list[IpAdd
     literal = _numeric(host)
     addresses = [literal] if literal is not None else await resolve(host)
     if not all(permits(host, address, allow_hosts) for address in addresses):
-        raise ToolError(
+        raise PrivateAddressError(
             f"Refused: {host} is a private or local address. Only allow_hosts in the table's [web] permits one."
         )
     return addresses

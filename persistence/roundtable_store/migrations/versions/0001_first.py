@@ -49,6 +49,18 @@ def upgrade() -> None:
     )
     op.create_index("ix_rt_keys_expiry", "rt_keys", ["expires_at"], unique=False)
     op.create_table(
+        "rt_outbox",
+        sa.Column("webhook_id", sa.Text(), nullable=False),
+        sa.Column("run_pk", PK, autoincrement=False, nullable=False),
+        sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("webhook_id", "run_pk", "seq", name=op.f("pk_rt_outbox")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_rt_outbox_due", "rt_outbox", ["webhook_id", "due_at"], unique=False)
+    op.create_table(
         "rt_sessions",
         sa.Column("pk", PK, autoincrement=False, nullable=False),
         sa.Column("id", ID, nullable=False),
@@ -97,6 +109,12 @@ def upgrade() -> None:
         sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_uploads")),
+    )
+    op.create_table(
+        "rt_webhooks",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_webhooks")),
     )
     op.create_table(
         "rt_writers",

@@ -1,0 +1,81 @@
+"""One stretch of a run as one AG-UI run. All that was started is ended before it finishes, as clients demand."""
+
+from ag_ui import core as ag
+
+from roundtable.domain.events import Event
+from roundtable.domain.runs import Run
+from roundtable.domain.sessions import message_of
+from roundtable.server.ag_ui.interrupts import interrupt_of
+from roundtable.server.ag_ui.transcript import Events, Transcript
+
+
+class Translation:
+    def __init__(self, asked: ag.RunAgentInput) -> None:
+        self._thread_id, self._run_id = asked.thread_id, asked.run_id
+        self._transcript = Transcript(asked.messages)
+        # The step of each turn that is under way.
+        self._steps: dict[str, str] = {}
+        self._last_text: str | None = None
+
+    def start(self, run_id: str, session_id: str) -> ag.BaseEvent:
+        return ag.RunStartedEvent(
+            thread_id=self._thread_id,
+            run_id=self._run_id,
+            protocol_version=ag.PROTOCOL_VERSION,
+            metadata={"roundtable": {"run_id": run_id, "session_id": session_id}},
+        )
+
+    def of(self, item: Event | Run) -> Events:
+        """The run itself comes last."""
+        if isinstance(item, Run):
+            yield from self._end(item)
+        elif item.type.startswith("turn."):
+            yield from self._of_turn(item)
+        elif item.type in ("run.recovered", "run.retrying", "run.failed"):
+            yield from self._transcript.take_back_unfinished()
+            yield from self._finish_steps(*self._steps)
+        elif item.type in ("approval.required", "tool.started"):
+            for call in item.data.get("calls", [item.data]):
+                yield from self._transcript.call(call)
+        elif item.type == "tool.completed":
+            yield from self._transcript.result(item.data["call_id"], item.data["status"])
+
+    def _of_turn(self, event: Event) -> Events:
+        data, transcript = event.data, self._transcript
+        turn, name = f"{event.run_id}/{data['turn']}", "/".join([*event.scope, event.agent_id or ""])
+        if event.type == "turn.started":
+            if (step := f"{name}: {data['stage']}") not in self._steps.values():
+                self._steps[turn] = step
+                yield ag.StepStartedEvent(step_name=step)
+        elif event.type == "turn.delta":
+            yield from transcript.write(turn, data["message_id"], name, data["text"])
+        elif message := message_of(event):
+            self._last_text = message.text or self._last_text
+            yield from transcript.complete(turn, data.get("message_id") or turn, name, message.text)
+        else:
+            yield from transcript.take_back(turn)
+        if event.type in ("turn.completed", "turn.failed"):
+            yield from self._finish_steps(turn)
+
+    def _finish_steps(self, *turns: str) -> Events:
+        for turn in turns:
+            if step := self._steps.pop(turn, None):
+                yield ag.StepFinishedEvent(step_name=step)
+
+    def _end(self, run: Run) -> Events:
+        transcript = self._transcript
+        yield from transcript.keep_unfinished() if run.status == "cancelled" else transcript.take_back_unfinished()
+        yield from self._finish_steps(*self._steps)
+        if run.status == "failed" and run.error:
+            yield ag.RunErrorEvent(message=run.error.message, code=run.error.code)
+            return
+        if run.result and run.result.answer != self._last_text:
+            yield from transcript.complete(answer := f"{run.id}/answer", answer, None, run.result.answer)
+        result = run.result.model_dump(mode="json") if run.result else None
+        yield ag.RunFinishedEvent(thread_id=self._thread_id, run_id=self._run_id, outcome=_outcome(run), result=result)
+
+
+def _outcome(run: Run) -> ag.RunFinishedOutcome:
+    if run.pauses:
+        return ag.RunFinishedInterruptOutcome(interrupts=[interrupt_of(pause) for pause in run.pauses])
+    return ag.RunFinishedCancelledOutcome() if run.status == "cancelled" else ag.RunFinishedSuccessOutcome()

@@ -1,0 +1,46 @@
+"""A table as an AG-UI agent."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from ag_ui.core import BaseEvent, RunAgentInput
+from ag_ui.encoder import EventEncoder
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from roundtable.runtime import threads
+from roundtable.server import sse
+from roundtable.server.ag_ui import asking
+from roundtable.server.ag_ui.translation import Translation
+from roundtable.server.routes.runs import Launch
+from roundtable.server.routing import Calling, Served, api_router
+
+router = api_router("ag-ui")
+
+
+@router.post("/ag-ui/{table}", response_class=Response, responses=sse.documented("an AG-UI event"))
+async def run_agent(table: str, body: RunAgentInput, caller: Calling, served: Served) -> Response:
+    """Launch the last user message, or resume, and stream until the run waits or ends. It is safe to repeat."""
+    launch = _launch(served.catalog.table(table).name, body)
+    thread = threads.Thread(served.services, served.catalog, caller.who, body.thread_id, body.run_id)
+    stretch = await thread.go_on(asking.last_said(body.messages), asking.replies(body), launch)
+
+    async def events() -> AsyncGenerator[BaseEvent]:
+        translation = Translation(body)
+        yield translation.start(stretch.row.head.id, stretch.row.launch.session_id)
+        async with aclosing(threads.follow(served.services, served.streams, stretch)) as items:
+            async for item in items:
+                for event in translation.of(item):
+                    yield event
+
+    return sse.EventStream(served, caller, events(), lambda event: EventEncoder().encode(event).encode())
+
+
+def _launch(table: str, body: RunAgentInput) -> dict[str, Any]:
+    try:
+        return Launch.model_validate(asking.launch_options(body) | {"task": "", "table": table}).model_dump()
+    except ValidationError as error:
+        place = ("body", "forwardedProps", "roundtable")
+        raise RequestValidationError([e | {"loc": (*place, *e["loc"])} for e in error.errors()]) from None

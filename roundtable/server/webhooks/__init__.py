@@ -1,0 +1,1 @@
+"""Telling other systems when a pause opens or closes, and when a run ends."""

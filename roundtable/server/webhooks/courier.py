@@ -1,0 +1,102 @@
+"""Emptying the outbox. Each webhook has its own courier, so a slow one holds up no other."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+import httpx2
+
+from roundtable.domain.errors import StorageError
+from roundtable.domain.runs import ENDED
+from roundtable.runtime import outbox
+from roundtable.runtime.outbox import Delivery
+from roundtable.runtime.services import Services, store_errors
+from roundtable.server.webhooks.endpoint import Endpoint, Failure
+
+AT_ONCE = 16
+# For retries that fall due, and news that was lost.
+LOOK_SECONDS = 1.0
+_BREATHER_SECONDS = 0.02
+_REGISTER_SECONDS = 3600.0
+
+logger = logging.getLogger("roundtable")
+
+
+class Courier:
+    def __init__(self, services: Services, endpoint: Endpoint) -> None:
+        self._hub, self._store, self._endpoint = services.hub, services.store, endpoint
+        self._under_way: set[Delivery] = set()
+        self._failure: Failure | None = None
+
+    async def serve(self) -> None:
+        with self._hub.bell("waiting_input", "queued", *ENDED) as bell:
+            try:
+                async with httpx2.AsyncHTTPTransport() as transport, asyncio.TaskGroup() as group:
+                    while True:
+                        bell.clear()
+                        for delivery in await self._take():
+                            group.create_task(self._deliver(transport, delivery)).add_done_callback(
+                                lambda _: bell.set()
+                            )
+                        # A backlog must not be thrown at a receiver that is down.
+                        await asyncio.sleep(LOOK_SECONDS if self._failure else _BREATHER_SECONDS)
+                        with suppress(TimeoutError):
+                            async with asyncio.timeout(LOOK_SECONDS):
+                                await bell.wait()
+            finally:
+                left = [outbox.give_back(self._store, delivery) for delivery in self._under_way]
+                await asyncio.gather(*left, return_exceptions=True)
+
+    async def _take(self) -> list[Delivery]:
+        async def take() -> list[Delivery]:
+            with suppress(StorageError), store_errors():  # The next look makes up for it.
+                due = await outbox.take_due(self._store, self._endpoint.id, AT_ONCE - len(self._under_way))
+                self._under_way.update(due)
+                return due
+            return []
+
+        # A write cannot be withdrawn, so a courier that is stopped must still learn what it has to give back.
+        try:
+            return await asyncio.shield(taking := asyncio.create_task(take()))
+        finally:
+            await taking
+
+    async def _deliver(self, transport: httpx2.AsyncHTTPTransport, delivery: Delivery) -> None:
+        failure = await self._try(transport, delivery)
+        self._under_way.discard(delivery)
+        self._report(failure)
+        with suppress(StorageError), store_errors():  # Its lease runs out, and it is sent again.
+            if failure:
+                await outbox.retry_later(self._store, delivery, failure.retry_after)
+            else:
+                await outbox.finish(self._store, delivery)
+
+    async def _try(self, transport: httpx2.AsyncHTTPTransport, delivery: Delivery) -> Failure | None:
+        try:
+            notice = await outbox.notice_of(self._store, delivery)
+            return notice and await self._endpoint.post(transport, notice.id, notice.model_dump_json().encode())
+        except Exception:  # One bad delivery must not stop the rest.
+            logger.exception("A webhook could not be made.")
+            return Failure("the server failed")
+
+    def _report(self, failure: Failure | None) -> None:
+        """Only changes, so that a receiver that is down does not fill the log."""
+        was, self._failure = self._failure, failure
+        if failure and not was:
+            logger.warning("The webhook at %s will be tried again: %s.", self._endpoint.host, failure.reason)
+        elif was and not failure:
+            logger.info("The webhook at %s works again.", self._endpoint.host)
+
+
+async def register(services: Services, endpoints: Sequence[Endpoint]) -> None:
+    with store_errors():
+        if lost := await outbox.register(services.store, [endpoint.id for endpoint in endpoints]):
+            logger.warning("Webhook deliveries that were too old have been given up: %d.", lost)
+
+
+async def stay_registered(services: Services, endpoints: Sequence[Endpoint]) -> None:
+    while True:
+        await asyncio.sleep(_REGISTER_SECONDS)
+        with suppress(StorageError):
+            await register(services, endpoints)
