@@ -67,8 +67,8 @@ class Thread:
     async def _launch(self, said: Said, launch: Mapping[str, Any], instead_of: RunRow | None = None) -> Stretch:
         task = inputs.text("task", said.text, limits.TASK_CHARS)
         ours = {"ag_ui_thread_id": self._name, _MESSAGE_ID: inputs.name("message's id", said.id)}
-        asked = {"task": task, "session_id": self._session_id, "request_id": self._request}
-        asked = {**launch, **asked, "metadata": inputs.metadata((launch["metadata"] or {}) | ours)}
+        asked = {**launch, "task": task, "session_id": self._session_id, "request_id": self._request}
+        asked["metadata"] = inputs.metadata((launch["metadata"] or {}) | ours)
         if instead_of:
             await transitions.cancel(self._store, instead_of.head.pk)
         await sessions.open_session(self._store, self._who, self._session_key)

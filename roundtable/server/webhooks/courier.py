@@ -36,9 +36,8 @@ class Courier:
                     while True:
                         bell.clear()
                         for delivery in await self._take():
-                            group.create_task(self._deliver(transport, delivery)).add_done_callback(
-                                lambda _: bell.set()
-                            )
+                            task = group.create_task(self._deliver(transport, delivery))
+                            task.add_done_callback(lambda _: bell.set())
                         # A backlog must not be thrown at a receiver that is down.
                         await asyncio.sleep(LOOK_SECONDS if self._failure else _BREATHER_SECONDS)
                         with suppress(TimeoutError):
@@ -74,8 +73,9 @@ class Courier:
 
     async def _try(self, transport: httpx2.AsyncHTTPTransport, delivery: Delivery) -> Failure | None:
         try:
-            notice = await outbox.notice_of(self._store, delivery)
-            return notice and await self._endpoint.post(transport, notice.id, notice.model_dump_json().encode())
+            if (notice := await outbox.notice_of(self._store, delivery)) is None:
+                return None
+            return await self._endpoint.post(transport, notice.id, notice.model_dump_json().encode())
         except Exception:  # One bad delivery must not stop the rest.
             logger.exception("A webhook could not be made.")
             return Failure("the server failed")
