@@ -1,6 +1,6 @@
 """A real PostgreSQL and a real Temporal dev server, on free loopback ports, for tests, benchmarks and chaos.
 
-Run as a script, it installs whichever of the two this machine lacks, if it can.
+Run as a script, it installs whichever of the two this machine lacks, and a browser, if it can.
 """
 
 import os
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -162,21 +163,29 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def install(server: type[Server]) -> None:
-    for command in _installers(server):
-        if not server.find() and shutil.which(command[0]):
-            print(f"Installing {server.package} with {command[0]}.", file=sys.stderr)
+def find_chromium() -> str | None:
+    return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def install(package: str, find: Callable[[], object], commands: list[list[str]]) -> None:
+    for command in commands:
+        if not find() and shutil.which(command[0]):
+            print(f"Installing {package} with {command[0]}.", file=sys.stderr)
             with suppress(OSError):
                 subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | _ASK_NOTHING)
 
 
-def _installers(server: type[Server]) -> list[list[str]]:
-    where = ["--prefix", str(INSTALLED / server.package), "--override-channels", "--channel", "conda-forge"]
-    conda = [[tool, "create", "--yes", "--quiet", *where, server.package] for tool in ("micromamba", "mamba", "conda")]
-    apt = [["apt-get", "update"], ["apt-get", "install", "--yes", "--no-install-recommends", server.package]]
-    return conda + apt if server is Postgres and IS_ROOT else conda
+def _with_conda(package: str) -> list[list[str]]:
+    where = ["--prefix", str(INSTALLED / package), "--override-channels", "--channel", "conda-forge"]
+    return [[tool, "create", "--yes", "--quiet", *where, package] for tool in ("micromamba", "mamba", "conda")]
+
+
+def _with_apt(package: str) -> list[list[str]]:
+    commands = [["apt-get", "update"], ["apt-get", "install", "--yes", "--no-install-recommends", package]]
+    return commands if IS_ROOT else []
 
 
 if __name__ == "__main__":
-    install(Postgres)
-    install(Temporal)
+    install(Postgres.package, Postgres.find, _with_conda(Postgres.package) + _with_apt(Postgres.package))
+    install(Temporal.package, Temporal.find, _with_conda(Temporal.package))
+    install("chromium", find_chromium, _with_apt("chromium"))

@@ -21,7 +21,9 @@ function clarification({ options, assumption, missing_fields }, pauses) {
   const wanted = missing_fields.join(", ").replaceAll("_", " ");
   const placeholder = options.length ? "Or write your own answer" : `Your answer${wanted && `: ${wanted}`}`;
   const isShared = pauses.every((pause) => pause.assumption === assumption);
-  const fallback = isShared ? (assumption ?? "The panel uses its own judgement.") : "Each run has its own, listed above.";
+  const fallback = isShared
+    ? (assumption ?? "The panel uses its own judgement.")
+    : "Each run has its own, listed above.";
   return {
     elements: [
       options.length > 0 && h("div.options", options.map(choose)),
@@ -59,7 +61,10 @@ function elicitation({ url, answer_schema }) {
   if (url) return visit(url);
   const { elements, read } = schemaFields(answer_schema);
   return {
-    elements: [h("div.fields", elements), h("div.actions", send(elements.length ? "Send" : "Accept"), decline("Decline"))],
+    elements: [
+      h("div.fields", elements),
+      h("div.actions", send(elements.length ? "Send" : "Accept"), decline("Decline")),
+    ],
     read: (data) => (elements.length ? { data: read(data) } : {}),
   };
 }

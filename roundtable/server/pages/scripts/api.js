@@ -3,6 +3,7 @@
 import { setConnection } from "./connection.js";
 import { csrf, me, root } from "./settings.js";
 
+const PATIENCE_MS = 120_000;
 const UNREACHABLE = "The server cannot be reached. Nothing is lost: try again in a moment.";
 const LOGGED_OUT = "You are logged out. Log in, and try again.";
 
@@ -30,19 +31,19 @@ export async function post(path, body = {}) {
   const text = JSON.stringify(body);
   const key = unconfirmed.get(path + text) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   unconfirmed.set(path + text, key);
-  const reply = await change(path, text, { "Content-Type": "application/json", "Idempotency-Key": key });
+  const reply = await change(path, { body: text }, { "Content-Type": "application/json", "Idempotency-Key": key });
   unconfirmed.delete(path + text);
   return reply;
 }
 
 export function upload(path, formData) {
-  return change(path, formData, {});
+  return change(path, { body: formData, signal: null }); // A large file may take any time.
 }
 
 /** Like `fetch`, below the app's root. Every failure is an ApiError. */
 export async function request(path, options = {}) {
-  const response = await fetch(root + path, options).catch(() => {
-    if (!options.signal?.aborted) setConnection("lost");
+  const response = await fetch(root + path, { signal: AbortSignal.timeout(PATIENCE_MS), ...options }).catch((error) => {
+    if (error.name !== "AbortError") setConnection("lost");
     unreachable();
   });
   const { status } = response;
@@ -56,8 +57,9 @@ export function readText(response) {
   return response.text().catch(unreachable);
 }
 
-async function change(path, body, headers) {
-  const send = () => request(`v1/${path}`, { method: "POST", body, headers: { ...headers, "X-CSRF-Token": csrfToken } });
+async function change(path, options, headers = {}) {
+  const send = () =>
+    request(`v1/${path}`, { ...options, method: "POST", headers: { ...headers, "X-CSRF-Token": csrfToken } });
   const response = await send().catch(async (error) => {
     if (error.status === 403 && (await renewToken())) return send();
     throw error;

@@ -31,7 +31,9 @@ function progress(batch) {
     progressBar(summary),
     progressKey(summary),
     status === "stopped" && h("p.notice.warnings.plain", whyStopped(summary)),
-    status !== "stopped" && summary.waiting > 0 && h("p.notice.warnings", `Questions hold up ${counted(summary.waiting, "row")}. `, inbox),
+    status !== "stopped" &&
+      summary.waiting > 0 &&
+      h("p.notice.warnings", `Questions hold up ${counted(summary.waiting, "row")}. `, inbox),
     summary.warnings.map((text) => h("p.notice.plain", text)),
   ];
 }
@@ -43,9 +45,15 @@ function whyStopped({ stopped }) {
 
 function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
   const { usage, projected_cost_usd, projected_tokens, succeeded, rows } = summary;
-  const projection = projected_cost_usd ? dollars(projected_cost_usd) : projected_tokens && `${number(projected_tokens)} tokens`;
+  const projection = projected_cost_usd
+    ? dollars(projected_cost_usd)
+    : projected_tokens && `${number(projected_tokens)} tokens`;
   return [
-    figure("Spent", usage.cost_usd === null ? cost(usage) : dollars(spent_usd), max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`),
+    figure(
+      "Spent",
+      usage.cost_usd === null ? cost(usage) : dollars(spent_usd),
+      max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`,
+    ),
     figure("Tokens", number(spent_tokens), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
     projection && succeeded < rows ? figure("Whole sheet", `≈${projection}`, "from the rows so far") : null,
   ];

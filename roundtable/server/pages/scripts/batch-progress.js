@@ -11,7 +11,13 @@ const STATUSES = {
   done: ["succeeded", "Done"],
 };
 // A summary's counts, and the state of the rows that each counts.
-const PARTS = { succeeded: "succeeded", failed: "failed", waiting: "waiting_input", running: "running", pending: "pending" };
+const PARTS = {
+  succeeded: "succeeded",
+  failed: "failed",
+  waiting: "waiting_input",
+  running: "running",
+  pending: "pending",
+};
 
 export function batchBadge({ status }) {
   const [tone, label] = STATUSES[status];
@@ -32,7 +38,8 @@ export function progressBar(summary) {
 }
 
 export function progressKey(summary) {
-  const entry = ([count, state]) => h("li", { class: state }, `${number(summary[count])} ${words.STATES[state].toLowerCase()}`);
+  const entry = ([count, state]) =>
+    h("li", { class: state }, `${number(summary[count])} ${words.STATES[state].toLowerCase()}`);
   return h("ul.progress-key.hint", present(summary).map(entry));
 }
 

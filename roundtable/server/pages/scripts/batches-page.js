@@ -11,7 +11,11 @@ function row(batch) {
     h("a.title", { href: `${root}batches/${id}`, dir: "auto" }, name),
     batchBadge(batch),
     progressBar(summary),
-    h("p.hint", facts.filter(Boolean).map((fact) => [h("bdi", fact), " · "]), time(batch.created_at)),
+    h(
+      "p.hint",
+      facts.filter(Boolean).map((fact) => [h("bdi", fact), " · "]),
+      time(batch.created_at),
+    ),
   ];
 }
 

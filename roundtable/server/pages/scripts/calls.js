@@ -28,11 +28,14 @@ export function argumentList(values, { foldLong = false } = {}) {
 
 export function diffView(diff) {
   let isInHunk = false;
-  const lines = diff.replace(/\n$/, "").split("\n").map((line) => {
-    isInHunk ||= line.startsWith("@@");
-    const tag = isInHunk ? { "+": "ins", "-": "del", " ": "span" }[line[0]] : null;
-    return h(tag ?? "span.place", exact(line), "\n");
-  });
+  const lines = diff
+    .replace(/\n$/, "")
+    .split("\n")
+    .map((line) => {
+      isInHunk ||= line.startsWith("@@");
+      const tag = isInHunk ? { "+": "ins", "-": "del", " ": "span" }[line[0]] : null;
+      return h(tag ?? "span.place", exact(line), "\n");
+    });
   return h("pre.diff", { tabindex: 0, role: "group", "aria-label": "The change to the file" }, lines);
 }
 

@@ -12,7 +12,8 @@ export function setUpChoices(form, draftName) {
   function showTable() {
     const chosen = find("[name=table]:checked", form) ?? find("[name=table]", form);
     chosen.checked = true;
-    for (const seating of form.querySelectorAll("[data-table]")) seating.hidden = seating.dataset.table !== chosen.value;
+    for (const seating of form.querySelectorAll("[data-table]"))
+      seating.hidden = seating.dataset.table !== chosen.value;
     offerModels(model, chosen, "The table's own");
   }
 
@@ -23,7 +24,12 @@ export function setUpChoices(form, draftName) {
   form.addEventListener("change", (event) => event.target.name === "table" && showTable());
   const sources = attachments(form);
   return {
-    read: async (data) => ({ table: table.value, ...given({ model: model.value }), ...capOf(data), sources: await sources() }),
+    read: async (data) => ({
+      table: table.value,
+      ...given({ model: model.value }),
+      ...capOf(data),
+      sources: await sources(),
+    }),
     forget: () => draft.forget(),
   };
 }

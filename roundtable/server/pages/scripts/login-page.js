@@ -15,7 +15,9 @@ find("#again")?.setAttribute("href", root + destination());
 onSubmit(find("#login"), async (data) => {
   const headers = { Authorization: `Bearer ${data.get("key").trim()}` };
   await request("v1/login", { method: "POST", headers }).catch((error) => {
-    throw error.status === 401 ? new InputError("This key is unknown, revoked or expired. Check that it is whole.") : error;
+    throw error.status === 401
+      ? new InputError("This key is unknown, revoked or expired. Check that it is whole.")
+      : error;
   });
   await leaveFor(destination());
 });

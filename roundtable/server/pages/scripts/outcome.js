@@ -35,7 +35,10 @@ export function colourPositions() {
 function offerCopy(button, text) {
   button.hidden = !navigator.clipboard;
   button.addEventListener("click", async () => {
-    button.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Not allowed");
+    button.textContent = await navigator.clipboard.writeText(text).then(
+      () => "Copied",
+      () => "Not allowed",
+    );
     announce(button.textContent);
   });
 }

@@ -3,6 +3,7 @@
 import { ApiError } from "./api.js";
 
 const RETRY_MS = 2000;
+const LONGEST_REST_MS = 1500;
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -17,13 +18,15 @@ export function coalesced(work, { restMs = 100, onRefusal = () => {} } = {}) {
     try {
       while (isWanted) {
         isWanted = false;
+        const began = performance.now();
         await work().catch(async (error) => {
           if (!(error instanceof ApiError)) throw error;
           if (!error.mayPass) return onRefusal(error);
           isWanted = true;
           await sleep(RETRY_MS);
         });
-        await sleep(restMs);
+        // Slow work earns a longer rest, so that a large inbox or a busy server is not asked without a break.
+        await sleep(Math.max(restMs, Math.min(performance.now() - began, LONGEST_REST_MS)));
       }
     } finally {
       isWorking = false;

@@ -128,11 +128,18 @@ export class Question {
 
 /** What a person answered, in words, from a pause or a `pause.answered` event. */
 export function replyOf({ action, answer, data, decisions, url }) {
-  const ruling = ({ decision, reason }) => (decision === "approve" ? "approved" : "rejected") + (reason && ` (${reason})`);
+  const ruling = ({ decision, reason }) =>
+    (decision === "approve" ? "approved" : "rejected") + (reason && ` (${reason})`);
   const entry = ([name, value]) => `${name}: ${typeof value === "string" ? value : asJson(value)}`;
   if (decisions?.length) return decisions.map(ruling).join(", ");
   if (action === "decline") return "go on without an answer";
-  return (!url && answer) || Object.entries(data ?? {}).map(entry).join(", ") || "done";
+  return (
+    (!url && answer) ||
+    Object.entries(data ?? {})
+      .map(entry)
+      .join(", ") ||
+    "done"
+  );
 }
 
 async function isAccepted(pause, answer) {

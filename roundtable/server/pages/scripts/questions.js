@@ -84,7 +84,10 @@ export class Questions {
   #arrange() {
     const isNew = this.#element.childElementCount === 0;
     if (isNew || !this.#element.matches(":hover, :focus-within")) this.#cards.sort(byUrgency);
-    arrange(this.#element, this.#cards.map((card) => card.element));
+    arrange(
+      this.#element,
+      this.#cards.map((card) => card.element),
+    );
     this.#options.onChange?.(this.#open.length);
   }
 

@@ -37,10 +37,15 @@ function concerns({ oldest_queued: oldest, in_flight, blocked, retrying, stale }
 
 const refresh = coalesced(
   async () => {
-    const active = [["status", "queued"], ["status", "running"], ["limit", 50]];
+    const active = [
+      ["status", "queued"],
+      ["status", "running"],
+      ["limit", 50],
+    ];
     const [queue, { items }] = await Promise.all([get("queue"), get("runs", active)]);
     redraw(find("#queue"), queue, overview);
-    find("#active").hidden = !items.length;
+    find("#active").hidden = false;
+    find("#active .empty").hidden = items.length > 0;
     showRuns(find("#active ol"), items);
   },
   { onRefusal: (error) => fill(find("#queue"), h("p.error", error.message)) },

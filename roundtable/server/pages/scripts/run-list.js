@@ -45,6 +45,10 @@ function row({ id, status, created_at, task, gist, facts }) {
     h("a.title", { href: `${root}runs/${id}`, dir: "auto" }, task),
     badge(status),
     h("p.gist", { dir: "auto" }, gist),
-    h("p.hint", facts.map((fact) => [h("bdi", fact), " · "]), time(created_at)),
+    h(
+      "p.hint",
+      facts.map((fact) => [h("bdi", fact), " · "]),
+      time(created_at),
+    ),
   ];
 }

@@ -6,7 +6,7 @@ import { badge, cost, excerpt, figure, tokens } from "./format.js";
 import { colourPositions, drawOutcome } from "./outcome.js";
 import { coalesced } from "./pacing.js";
 import { Questions } from "./questions.js";
-import { me, root, words } from "./settings.js";
+import { root, words } from "./settings.js";
 import { hasEnded, setUpSteering } from "./steering.js";
 import { follow } from "./stream.js";
 import { Timeline } from "./timeline.js";
@@ -23,6 +23,7 @@ let run = null;
 let lastSeq = 0;
 let drawnSeq = -1;
 let pictureSeq = 0;
+let revealedPauseId;
 let watching = null;
 
 const refresh = coalesced(
@@ -38,8 +39,8 @@ const refresh = coalesced(
     }
     colourPositions();
     if (before && before.status !== run.status) onNewStatus();
-    if (run.status === "cancelled" && lastSeq >= run.last_seq) await showCutOffText();
     if (!before) showThread();
+    if (lastSeq >= run.last_seq) await onCaughtUp();
   },
   { restMs: 200, onRefusal: showFailure },
 );
@@ -86,11 +87,18 @@ function showActivity(text) {
 
 function onNewStatus() {
   announce(`The run is now: ${words.STATES[run.status]}.`);
-  const isTyping = document.activeElement.matches("textarea") && document.activeElement.value;
-  if (isTyping) return;
-  if (hasEnded(run)) scrollTo({ top: 0 });
-  else if (run.pauses.length && run.user_id === me.user_id) find("#questions").scrollIntoView({ block: "nearest" });
+  if (hasEnded(run) && !isTyping()) scrollTo({ top: 0 });
 }
+
+// The discussion is now as long as it will be, until the run moves on.
+async function onCaughtUp() {
+  const [pause] = run.pauses;
+  if (pause && pause.id !== revealedPauseId && !isTyping()) find("#questions").scrollIntoView({ block: "nearest" });
+  revealedPauseId = pause?.id;
+  if (run.status === "cancelled") await showCutOffText();
+}
+
+const isTyping = () => document.activeElement.matches("textarea") && document.activeElement.value !== "";
 
 async function showCutOffText() {
   const { messages } = await get(`sessions/${run.session_id}`);

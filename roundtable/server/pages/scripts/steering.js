@@ -7,8 +7,8 @@ import { Draft } from "./drafts.js";
 import { excerpt } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 
-const NOTE = { label: "Add a note", placeholder: "A note for the table. It is read from the next step on." };
-const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up. The table remembers this run." };
+const NOTE = { label: "Add a note", placeholder: "A note for the table, read from its next step on" };
+const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up in the same conversation" };
 
 export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
 
@@ -59,7 +59,10 @@ function setUpFork(id, points) {
   }
 
   find("#open-fork").addEventListener("click", () => {
-    fill(point, points().map(([label, where]) => h("option", { value: JSON.stringify(where) }, label)));
+    fill(
+      point,
+      points().map(([label, where]) => h("option", { value: JSON.stringify(where) }, label)),
+    );
     show();
     find("#fork").showModal();
   });

@@ -14,6 +14,7 @@ const [FIRST_WAIT_MS, LONGEST_WAIT_MS] = [250, 5000];
 export async function follow(path, { signal, onOpen, onData }) {
   for (let waitMs = FIRST_WAIT_MS; !signal.aborted; waitMs = Math.min(2 * waitMs, LONGEST_WAIT_MS)) {
     const watchdog = new Watchdog();
+    watchdog.feed();
     try {
       const response = await request(`v1/${path()}`, { signal: AbortSignal.any([signal, watchdog.signal]) });
       onOpen();
@@ -46,10 +47,10 @@ async function* linesOf(response) {
 }
 
 class Watchdog extends AbortController {
-  #timer = setTimeout(() => this.abort(), SILENCE_MS);
+  #timer;
 
   feed() {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.abort(), SILENCE_MS);
+    this.#timer = setTimeout(() => this.abort(new DOMException("Silence", "TimeoutError")), SILENCE_MS);
   }
 }

@@ -8,7 +8,12 @@ import { words } from "./settings.js";
 import { Turn } from "./turn.js";
 
 // What an unfinished turn shows after each of these.
-const HOLDS = { "run.waiting": "Paused", "run.cancelled": "Stopped", "run.failed": "Stopped", "run.retrying": "Paused" };
+const HOLDS = {
+  "run.waiting": "Paused",
+  "run.cancelled": "Stopped",
+  "run.failed": "Stopped",
+  "run.retrying": "Paused",
+};
 
 export class Timeline {
   element = h("ol.timeline");

@@ -21,7 +21,14 @@ export class Turn {
   constructor(agentId, deed) {
     const name = h("p", h("b", h("bdi", agentId)), deed ? ` ${deed}` : null);
     const heading = h("header", avatar(agentId), name, this.#status);
-    this.element = h("article.card.turn", { "aria-label": agentId }, heading, this.#work, this.prose.element, this.#end);
+    this.element = h(
+      "article.card.turn",
+      { "aria-label": agentId },
+      heading,
+      this.#work,
+      this.prose.element,
+      this.#end,
+    );
     this.setState("waiting", "Up next");
   }
 
