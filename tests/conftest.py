@@ -53,6 +53,8 @@ def _failed_if_skipped_in_ci(report):
 def _no_outside_settings(monkeypatch):
     monkeypatch.delenv("ROUNDTABLE_MODEL", raising=False)
     monkeypatch.delenv("ROUNDTABLE_DB", raising=False)
+    monkeypatch.delenv("ROUNDTABLE_URL", raising=False)
+    monkeypatch.delenv("ROUNDTABLE_API_KEY", raising=False)
     monkeypatch.setattr(calling, "FIRST_BACKOFF_SECONDS", 0.001)
 
 

@@ -3,13 +3,15 @@
 import asyncio
 import json
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from roundtable import Table
 from tests.support.openai_server import OpenAIServer, Text
-from tests.support.panel import ASK, DISPATCH
+from tests.support.panel import ASK, DISPATCH, Panel
+from tests.support.server_thread import server_in_thread
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,10 +38,14 @@ def reply(request):
 def test_a_python_example_runs(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__", "input": lambda question: "2025"}
-    with OpenAIServer(reply) as server:
+    with OpenAIServer(reply) as server, ExitStack() as stack:
         monkeypatch.setenv("ROUNDTABLE_MODEL", "openai-chat:any")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+        if "RemoteRoundtable" in code:
+            url, key = stack.enter_context(server_in_thread(tmp_path / "served.db", Panel()))
+            monkeypatch.setenv("ROUNDTABLE_URL", url)
+            monkeypatch.setenv("ROUNDTABLE_API_KEY", key)
         exec(code, names)
         if "make" in names:  # A factory for --app.
             print(asyncio.run(run_app(names["make"]("runs.db"))))

@@ -2,9 +2,9 @@
 
 import asyncio
 
-import roundtable
 from roundtable.cli import keyboard
 from roundtable.cli.dialogues import DIALOGUES
+from roundtable.cli.opening import AnyRoundtable
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
 from roundtable.cli.views.pauses import question
@@ -19,7 +19,7 @@ _CLOSED = {
 }
 
 
-async def ask(rt: "roundtable.Roundtable", pause: Pause, out: Output) -> bool:
+async def ask(rt: AnyRoundtable, pause: Pause, out: Output) -> bool:
     """Return once the pause is closed, here or elsewhere. False if the person left it open."""
     keyboard.forget_typing()
     out.note("", question(pause))
@@ -47,6 +47,6 @@ async def ask(rt: "roundtable.Roundtable", pause: Pause, out: Output) -> bool:
         return True
 
 
-async def _closed(rt: "roundtable.Roundtable", pause: Pause) -> str | None:
+async def _closed(rt: AnyRoundtable, pause: Pause) -> str | None:
     pauses = await rt.pauses(run_id=pause.run_id, status=list(_CLOSED))
     return next((_CLOSED[other.status] for other in pauses if other.id == pause.id), None)

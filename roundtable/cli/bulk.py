@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-import roundtable
 from roundtable.cli import keyboard
 from roundtable.cli.dialogues import DIALOGUES
 from roundtable.cli.dialogues.prompting import Reply, advise, object_to
 from roundtable.cli.hints import Hints
+from roundtable.cli.opening import AnyRoundtable
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
 from roundtable.cli.views.inbox import askers, spokesman, ways_on
@@ -22,7 +22,7 @@ _CLOSED = ("pause_not_open", "pause_expired")
 class Answers:
     """The answers that one command stores."""
 
-    def __init__(self, rt: "roundtable.Roundtable", out: Output) -> None:
+    def __init__(self, rt: AnyRoundtable, out: Output) -> None:
         self._rt, self._out = rt, out
         self._runs: dict[str, Run] = {}
         self._closed: list[str] = []
@@ -75,7 +75,7 @@ def assuming(groups: Iterable[PauseGroup]) -> list[Pause]:
     return [pause for group in groups if group.kind == "clarification" for pause in group.pauses if pause.assumption]
 
 
-async def group_of(rt: "roundtable.Roundtable", pause_id: str, batch: str | None) -> PauseGroup:
+async def group_of(rt: AnyRoundtable, pause_id: str, batch: str | None) -> PauseGroup:
     pause = await rt.pause(pause_id)
     for group in await rt.inbox(user_id=pause.user_id, batch=batch):
         if any(other.id == pause.id for other in group.pauses):

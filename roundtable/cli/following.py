@@ -5,11 +5,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from contextlib import aclosing
 from typing import cast
 
-import roundtable
 from roundtable.cli import status
 from roundtable.cli.asking import ask
 from roundtable.cli.hints import Hints
+from roundtable.cli.opening import AnyRoundtable
 from roundtable.cli.output import Output
+from roundtable.cli.remote import is_remote
 from roundtable.cli.stopping import to_the_end
 from roundtable.cli.views.outcome import report, report_detached, same_table
 from roundtable.cli.watchers import watcher_for
@@ -24,7 +25,7 @@ _EXIT = {"succeeded": status.DONE, "waiting_input": status.WAITING}
 
 
 async def drive(
-    rt: "roundtable.Roundtable",
+    rt: AnyRoundtable,
     storing: Awaitable[Run],
     out: Output,
     hints: Hints,
@@ -41,7 +42,8 @@ async def drive(
 
     async def store() -> Run:
         run = await storing
-        out.way_on = hints.to(f"{kept} To go on", "resume", run.id)
+        purpose = "The server goes on with the run. To watch it" if hints.url else f"{kept} To go on"
+        out.way_on = hints.to(purpose, "resume", run.id)
         return run
 
     run = await (store() if slow else to_the_end(store()))
@@ -61,7 +63,7 @@ async def drive(
     return _EXIT.get(run.status, status.FAILED)
 
 
-async def _work(rt: "roundtable.Roundtable", run: Run, out: Output) -> Run:
+async def _work(rt: AnyRoundtable, run: Run, out: Output) -> Run:
     while True:
         if run.status in WORKING:
             await _watch(rt, run, out)
@@ -70,7 +72,7 @@ async def _work(rt: "roundtable.Roundtable", run: Run, out: Output) -> Run:
         run = await rt.get(run.id)
 
 
-async def _watch(rt: "roundtable.Roundtable", run: Run, out: Output) -> None:
+async def _watch(rt: AnyRoundtable, run: Run, out: Output) -> None:
     watcher = watcher_for(out)
     async for event in rt.events(run.id):
         if event.seq is not None and event.seq <= run.last_seq:
@@ -85,8 +87,14 @@ async def _watch(rt: "roundtable.Roundtable", run: Run, out: Output) -> None:
             watcher.see(event)
 
 
-async def stored_as_they_come(rt: "roundtable.Roundtable", run_id: str, after: int) -> AsyncIterator[Event]:
+async def stored_as_they_come(rt: AnyRoundtable, run_id: str, after: int) -> AsyncIterator[Event]:
     """Like following the run's events, but without the live ones, so that no model has to stream."""
+    if is_remote(rt):  # A server's models stream anyway.
+        async with closing(rt.events(run_id, after=after, follow=True)) as events:
+            async for event in events:
+                if event.seq is not None:
+                    yield event
+        return
     waiting = asyncio.create_task(rt.wait(run_id))
     try:
         while True:

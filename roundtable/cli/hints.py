@@ -1,4 +1,4 @@
-"""Commands for the user to paste. They work as printed: quoted, and with this command's --db and --app."""
+"""Commands for the user to paste. They work as printed: quoted, and with this command's --db, --app or --url."""
 
 import os
 import shlex
@@ -31,12 +31,13 @@ class Hints:
     app: str | None = None
     # More options for every command.
     also: tuple[str, ...] = ()
+    url: str | None = None
 
     def to(self, purpose: str, *words: str) -> Hint:
         parts = (
             shlex.join([*_program(), *words, *self.also]),
             _db_option(self.db),
-            shlex.join(option("--app", self.app)),
+            shlex.join([*option("--app", self.app), *option("--url", self.url)]),
         )
         return Hint(purpose, " ".join(filter(None, parts)))
 

@@ -1,10 +1,11 @@
-"""The Roundtable that a command works on, as --db and --app describe it."""
+"""The Roundtable that a command works on, as --db, --app and --url describe it."""
 
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias
 
 import roundtable
 from roundtable.cli.factory import load_app
@@ -12,7 +13,13 @@ from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
 from roundtable.cli.passwords import without_password
+from roundtable.cli.remote import remote
 from roundtable.domain.errors import InvalidInputError, NotFoundError
+
+if TYPE_CHECKING:
+    from roundtable.client import RemoteRoundtable
+
+AnyRoundtable: TypeAlias = "roundtable.Roundtable | RemoteRoundtable"
 
 
 class NoDatabaseError(NotFoundError):
@@ -22,21 +29,38 @@ class NoDatabaseError(NotFoundError):
 @asynccontextmanager
 async def opened(
     options: Options, out: Output, *, create: bool = False, detach: bool = False
-) -> AsyncIterator["roundtable.Roundtable"]:
-    async with unopened(options, detach=detach) as rt:
-        if not create and (file := _missing(rt)):
-            raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
-        try:
-            async with rt:
-                yield rt
-        except NotFoundError:
-            out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
-            raise
+) -> AsyncIterator[AnyRoundtable]:
+    try:
+        async with remote(options) or opened_here(options, create=create, detach=detach) as rt:
+            yield rt
+    except NoDatabaseError:
+        raise
+    except NotFoundError:
+        out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
+        raise
 
 
 @asynccontextmanager
-async def rehearsing(options: Options, *, detach: bool) -> AsyncIterator["roundtable.Roundtable"]:
+async def opened_here(
+    options: Options, *, create: bool = False, detach: bool = False
+) -> AsyncIterator["roundtable.Roundtable"]:
+    """For what needs the database itself. With ROUNDTABLE_URL set, the default one is hardly what is meant."""
+    if options.chosen_url is not None:
+        raise _not_remote()
+    async with unopened(options, detach=detach) as rt:
+        if not create and (file := _missing(rt)):
+            raise NoDatabaseError(f"There is no database at {file}. Name yours with --db or ROUNDTABLE_DB.")
+        async with rt:
+            yield rt
+
+
+@asynccontextmanager
+async def rehearsing(options: Options, *, detach: bool) -> AsyncIterator[AnyRoundtable]:
     """For a dry run. Where there is no database, an empty one stands in, and is removed."""
+    if server := remote(options):
+        async with server:
+            yield server
+        return
     with TemporaryDirectory() as folder:
         async with unopened(options, detach=detach) as rt:
             if _missing(rt):
@@ -50,6 +74,8 @@ async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["
     """A Roundtable that has not touched its database. With `detach` it leaves the runs to workers."""
     from roundtable.api import DEFAULT_DB, Roundtable  # Slow to import, and --help has no need of it.
 
+    if options.url is not None:
+        raise _not_remote()
     chosen = options.chosen_db
     db = DEFAULT_DB if chosen is None else chosen
     rt = Roundtable(db) if options.app is None else await load_app(options.app, db)
@@ -69,7 +95,14 @@ async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["
 
 
 def hints_for(options: Options) -> Hints:
-    return Hints(options.chosen_db, options.app)
+    return Hints(url=options.chosen_url) if options.chosen_url else Hints(options.chosen_db, options.app)
+
+
+def _not_remote() -> InvalidInputError:
+    return InvalidInputError(
+        "This command does not work over HTTP, as --url or ROUNDTABLE_URL asks. Run it on the server, with --db.",
+        code="not_remote",
+    )
 
 
 def _missing(rt: "roundtable.Roundtable") -> Path | None:

@@ -57,6 +57,16 @@ class Options(BasicOptions):
     app: Annotated[str | None, Parameter(metavar="MODULE:FACTORY")] = None
     """Your own Roundtable, with its Python models and tools."""
 
+    url: Annotated[str | None, Parameter(metavar="URL")] = None
+    """A server to work on, with the key in ROUNDTABLE_API_KEY. By default ROUNDTABLE_URL."""
+
+    @property
+    def chosen_url(self) -> str | None:
+        """The server that the user named, if any. The variable gives way to a database or an app."""
+        if self.url is None and self.chosen_db is None and self.app is None:
+            return os.environ.get("ROUNDTABLE_URL") or None
+        return self.url
+
 
 BASIC_DEFAULTS = BasicOptions()
 DEFAULTS = Options()

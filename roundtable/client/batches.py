@@ -58,13 +58,9 @@ def path_of(batch: ServedBatch, *rest: str) -> str:
 async def _send_in(link: Link, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
     if form.get("sources") is not None:
         form["sources"] = await upload(link, form["sources"])
-    lifted = {cap: None for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
+    lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
     response = await link.send("POST", "batches", files={"file": sheet}, data=wire.body(form | lifted))
-    batch = parsed(ServedBatch, response.content)
-    if lifted and not form.get("dry_run"):
-        body = lifted | {"retry_failed": bool(form.get("retry_failed"))}
-        return parsed(ServedBatch, (await link.send("POST", path_of(batch, "resume"), json=body)).content)
-    return batch
+    return parsed(ServedBatch, response.content)
 
 
 async def _worked_through(link: Link, batch: ServedBatch, tell: Callable[[ServedBatch], None]) -> ServedBatch:

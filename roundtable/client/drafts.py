@@ -80,13 +80,11 @@ class Drafts:
         has = len(draft.text)
         if not draft.text.startswith(text[: has - offset], offset):
             raise mismatch(f"a part of message {message_id} came again with other text")
-        if not (new := text[has - offset :]):
-            return []
-        draft.text += new
+        draft.text += (new := text[has - offset :])
         self._chars += len(new)
         if len(self.open) > MAX_DRAFTS or self._chars > MAX_CHARS:
             raise overflow(f"{MAX_DRAFTS:,} unfinished messages, of {MAX_CHARS:,} characters in all")
-        return [event.model_copy(update={"data": event.data | {"offset": has, "text": new}})]
+        return [event.model_copy(update={"data": event.data | {"offset": has, "text": new}})] if new else []
 
 
 def derived(origin: Event, kind: str, data: dict[str, Any], **place: Any) -> Event:

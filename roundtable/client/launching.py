@@ -18,7 +18,7 @@ async def launch(link: Link, overrides: Overrides, table: object, task: str, opt
     """`link` acts for the run's user already."""
     fields = known(options, RemoteLaunchOptions) | {"table": wire.table_name(table), "task": task, "user_id": None}
     if not isinstance(fields.get("workspace"), bool | None):
-        raise not_remote("A path as the workspace", "Each user has one on the server: ask for it with workspace=True.")
+        raise not_remote("A path as the workspace", "Leave it out: each user has one on the server.")
     if (expected := fields.get("expected_files")) is not None:
         items = one_or_many("expected_files", expected)
         fields["expected_files"] = [fspath(item) if isinstance(item, PathLike) else item for item in items]

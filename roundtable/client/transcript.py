@@ -45,7 +45,7 @@ class Transcript:
             return [*self._cut(event.run_id, event.seq), event]
         if not (message := message_of(event, task)):
             # A direct answer is streamed as the manager's turn, which is no message. It comes as the run's answer.
-            stray = {event.data.get("message_id")} & self._drafts.open.keys()
+            stray = [key for key in self._drafts.open if key == event.data.get("message_id")]
             return [*map(self._drafts.discard, stray), *self._drafts.see(event)]
         return [*self._drafts.outdated_by(event), *self._complete(message, event), event]
 

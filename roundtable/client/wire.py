@@ -1,5 +1,6 @@
 """A caller's values, as parts of a request. None of them can change which route is asked, or add a header."""
 
+import math
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -57,6 +58,8 @@ def body(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def json_value(field: str, value: object) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):  # JSON's null for it would lift a cap.
+        raise InvalidInputError(f"{field} must be a finite number.")
     try:
         return clean_json(value)
     except ValueError as error:

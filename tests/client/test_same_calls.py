@@ -250,7 +250,7 @@ async def test_a_batch_writes_its_results_and_goes_on_without_paying_twice(eithe
     rt, solo = await either(model := Panel(), SOLO)
     out, progress = tmp_path / "sums.csv", []
     Path(sheet := tmp_path / "in.csv").write_text("task,right\nOne?,1\nTwo?,2\nThree?,1\n")
-    assert ((await rt.batch(sheet, solo, out=out, dry_run=True)).rows, out.exists()) == (3, False)
+    assert ((await rt.batch(sheet, solo, out=out, dry_run=True)).to_do, out.exists()) == (3, False)
     assert (await rt.batch(sheet, solo, out=out, limit=1, max_total_tokens=90_000)).succeeded == 1
     summary = await rt.batch(sheet, solo, out=out, max_total_tokens=float("inf"), on_progress=progress.append)
     assert (summary.name, summary.out, summary.succeeded, progress[-1].succeeded) == ("sums", str(out), 3, 3)

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from roundtable.batch import reading_back
+from roundtable.batch.jobs import job_for
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.served.attendant import Attendant
 from roundtable.batch.served.orders import OutputFormat, SheetOrder, as_request
@@ -46,7 +47,8 @@ class Desk:
         """The same name, or without one the same sheet and order, is the same batch, which goes on."""
         order = await self._order(who, file_name, content, dict(asked))
         async with self._planned(order, content, caps) as plan:
-            summary, now = summarise(plan), self._store.clock.now()
+            to_do = sum(1 for slot in plan.in_reach if job_for(plan, slot))
+            summary, now = summarise(plan, to_do=to_do), self._store.clock.now()
             change = plan.undecided_change()
         if dry_run:
             summary.warnings += filter(None, [change])

@@ -6,13 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-import roundtable
 from roundtable.cli import status
 from roundtable.cli.arguments import json_value
 from roundtable.cli.bulk import Answers, group_of
 from roundtable.cli.dialogues.prompting import Reply
 from roundtable.cli.following import drive
-from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.opening import AnyRoundtable, hints_for, opened
 from roundtable.cli.options import DEFAULTS, BatchName, Detach, Options, Out, Prose, repeatable
 from roundtable.cli.output import Output
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError
@@ -117,7 +116,7 @@ async def _decide(
     *,
     detach: bool,
 ) -> int:
-    async def reply(rt: "roundtable.Roundtable") -> Receipt:
+    async def reply(rt: AnyRoundtable) -> Receipt:
         calls = (await rt.pause(pause_id)).calls
         chosen = approved(calls) if calls else []  # The library refuses a pause with no calls.
         return await rt.decide(
@@ -133,7 +132,7 @@ async def _decide(
 
 async def _go_on(
     pause_id: str,
-    reply: Callable[["roundtable.Roundtable"], Awaitable[Receipt]],
+    reply: Callable[[AnyRoundtable], Awaitable[Receipt]],
     options: Options,
     out: Output,
     *,

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-import roundtable
 from roundtable.cli import status
 from roundtable.cli.batch_options import BatchFlags
 from roundtable.cli.files import REPORT, report_beside
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import NoDatabaseError, hints_for, opened, rehearsing
+from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, hints_for, opened, rehearsing
 from roundtable.cli.options import DEFAULTS, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
@@ -33,7 +32,7 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
     detach = flags.workers
-    if detach and not (flags.dry_run or out.as_json):
+    if detach and not (flags.dry_run or out.as_json or hints.url):
         out.note(start_a_worker(hints))
     async with (
         rehearsing(options, detach=detach) if flags.dry_run else opened(options, out, create=True, detach=detach) as rt
@@ -78,7 +77,7 @@ def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
         request.read().require(column, "--expected-column")
 
 
-async def _run(rt: "roundtable.Roundtable", file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:
+async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:
     keywords = flags.keywords()
     try:
         with batch_progress(out) as on_progress:
@@ -93,7 +92,7 @@ async def _run(rt: "roundtable.Roundtable", file: str, flags: BatchFlags, hints:
         raise
 
 
-async def _write_report(rt: "roundtable.Roundtable", summary: BatchSummary, flags: BatchFlags) -> str | None:
+async def _write_report(rt: AnyRoundtable, summary: BatchSummary, flags: BatchFlags) -> str | None:
     if flags.expected_column is None:
         return None
     path = report_beside(summary.out)

@@ -5,11 +5,10 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-import roundtable
 from roundtable.cli import keyboard, status
 from roundtable.cli.arguments import expected_file, json_value
 from roundtable.cli.following import KEPT, drive
-from roundtable.cli.opening import NoDatabaseError, hints_for, opened
+from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, hints_for, opened
 from roundtable.cli.options import DEFAULTS, Detach, Model, Options, Out, Prose, TableName, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.text import one_line, styled
@@ -132,7 +131,7 @@ def _named(sources: list[str]) -> str:
     return excerpt(sources[0], 80) if len(sources) == 1 else counted(len(sources), "source")
 
 
-async def _latest_unfinished(rt: "roundtable.Roundtable", out: Output) -> str:
+async def _latest_unfinished(rt: AnyRoundtable, out: Output) -> str:
     for latest in await rt.runs(status=list(_RESUMABLE), limit=1):
         out.note(styled(f"Resuming run {latest.id}, which {_RESUMABLE[latest.status]}: {excerpt(latest.task, 80)}"))
         return latest.id

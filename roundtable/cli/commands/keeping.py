@@ -10,7 +10,7 @@ from rich.console import Group
 from roundtable.cli import status
 from roundtable.cli.arguments import days
 from roundtable.cli.files import EXPORT, STDOUT, read_bytes
-from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.opening import hints_for, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import styled, unbroken
 from roundtable.domain.errors import InvalidInputError
@@ -43,7 +43,7 @@ async def import_(file: str, /, *, options: Options = DEFAULTS, out: Out) -> int
         file: What export wrote.
     """
     document = _exported(file)
-    async with opened(options, out, create=True) as rt:
+    async with opened_here(options, create=True) as rt:
         run = await rt.import_run(document)
     out.result(run, styled(f"Imported run {run.id} ({run.status})."))
     out.note(styled(_CAUTION, style="yellow"), hints_for(options).to("To see it", "show", run.id))
@@ -64,7 +64,7 @@ async def prune(
         dry_run: Count them, and remove nothing.
     """
     age = days("--older-than", older_than)
-    async with opened(options, out) as rt:
+    async with opened_here(options) as rt:
         pruned = await rt.prune(age, dry_run=dry_run)
     what = f"{counted(pruned.sessions, 'session')} with {counted(pruned.runs, 'run')}"
     out.result(pruned, styled(f"{'Would remove' if dry_run else 'Removed'} {what}."))

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from rich.table import Table
 
 from roundtable.cli import status
-from roundtable.cli.opening import opened
+from roundtable.cli.opening import opened, opened_here
 from roundtable.cli.options import DEFAULTS, HOST, PORT, Id, Options, Out, repeatable
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.wording import local_time
@@ -88,7 +88,7 @@ async def link(
     from roundtable.server.links import login_link
 
     who = principal(user, tenant, role or ("operator" if user == LOCAL_USER else "user"))
-    async with opened(options, out, create=True) as rt:
+    async with opened_here(options, create=True) as rt:
         url = await login_link(rt, at, who)
     out.result({"login_url": url}, styled(url))
     return status.DONE

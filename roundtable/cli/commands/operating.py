@@ -9,7 +9,7 @@ from cyclopts import Parameter, validators
 
 from roundtable.cli import status
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import hints_for, opened
+from roundtable.cli.opening import hints_for, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
 from roundtable.cli.passwords import without_password
 from roundtable.cli.views.queue import next_steps, recovered, standing
@@ -45,7 +45,7 @@ async def worker(
         max_attempts=max_attempts,
         drain_seconds=drain,
     )
-    async with opened(options, out, create=True) as rt:
+    async with opened_here(options, create=True) as rt:
         with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a worker ends.
             logger.info("Taking runs from %s.", without_password(str(rt._db)))
             await rt.work(**terms)
@@ -74,7 +74,7 @@ async def recover(*, dry_run: bool = False, max_attempts: Count = None, options:
         dry_run: List them, and change nothing.
         max_attempts: Fail a run after so many attempts in a row that got nowhere, by default 4.
     """
-    async with opened(options, out) as rt:
+    async with opened_here(options) as rt:
         runs = await rt.recover(dry_run=dry_run, **given(max_attempts=max_attempts))
     out.result(runs, *recovered(runs, dry_run=dry_run))
     return status.DONE

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.console import Group
 
-import roundtable
 from roundtable.cli import status
 from roundtable.cli.files import REPORT, STDOUT, report_beside
-from roundtable.cli.opening import opened
+from roundtable.cli.opening import AnyRoundtable, opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import unbroken
 from roundtable.cli.views.wording import SHORT_ID
@@ -66,10 +65,10 @@ def _format(named: str | None, file: str | None) -> Format:
     raise InvalidInputError(f"The name {file} says no format. End it in .html or .md, or give --format.")
 
 
-async def _default_path(rt: "roundtable.Roundtable", target: str, suffix: str) -> Path:
+async def _default_path(rt: AnyRoundtable, target: str, suffix: str) -> Path:
     for batch in await rt.batches():
         if batch.name == target:
-            path = report_beside(batch.out, suffix)
+            path = report_beside(batch.out or f"batch-{Path(target).name}.csv", suffix)  # A server's has no file.
             return path if os.path.isdir(path.parent) else Path(path.name)  # noqa: ASYNC240, PTH112
     if Path(target).suffix:
         return report_beside(target, suffix)

@@ -12,6 +12,7 @@ from roundtable.cli.arguments import pairs
 from roundtable.cli.hints import Hints, option
 from roundtable.cli.opening import unopened
 from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out, repeatable
+from roundtable.cli.remote import remote
 from roundtable.cli.text import styled
 from roundtable.cli.views.mcp_prompts import prompt_list
 from roundtable.cli.views.prose import prose
@@ -84,16 +85,17 @@ async def prompts(
     arguments = pairs("--arg", arg or ())
     if arguments and name is None:
         raise InvalidInputError("--arg fills in a prompt. Give the prompt's name too.")
-    loaded = roundtable.Table.load(table)
-    async with unopened(options) as rt:
+    server = remote(options)
+    async with server or unopened(options) as rt:
         if name is not None:
-            text = await rt.render_prompt(loaded, name, arguments)
+            text = await rt.render_prompt(table, name, arguments)
             out.result({"name": name, "text": text}, prose(text, rendered=False))
-        elif offered := await rt.prompts(loaded):
+        elif offered := await rt.prompts(table):
             out.result(offered, *prompt_list(offered))
+        elif server or roundtable.Table.load(table).mcp:
+            out.result([], styled("The table's MCP servers offer no prompts."))
         else:
-            lack = "'s MCP servers offer no prompts" if loaded.mcp else " has no MCP servers, so no prompts"
-            out.result([], styled(f"The table{lack}."))
+            out.result([], styled("The table has no MCP servers, so no prompts."))
     return status.DONE
 
 

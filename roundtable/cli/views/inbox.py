@@ -56,6 +56,8 @@ def spokesman(group: PauseGroup) -> Pause:
 
 def ways_on(runs: Sequence[Run], hints: Hints) -> Iterator[RenderableType]:
     """How to go on with runs whose answers were only stored."""
+    if hints.url:  # The server goes on by itself.
+        return
     for batch in dict.fromkeys(run.batch for run in runs if run.batch):
         yield styled(f"To go on, run the batch '{batch}' again.")
     loose = list(dict.fromkeys(run.id for run in runs if not run.batch))

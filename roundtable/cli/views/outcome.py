@@ -55,7 +55,8 @@ def report_detached(run: Run, out: Output, hints: Hints) -> None:
     """The end of a command that only stored. A repeated request may find its run in any state."""
     out.result(run, styled(f"Run {run.id} {_STANDINGS[run.status]}."))
     if not out.as_json:
-        out.note(*([start_a_worker(hints)] if run.status == "queued" else []), hints.to("To see it", "show", run.id))
+        needs_one = run.status == "queued" and not hints.url
+        out.note(*([start_a_worker(hints)] if needs_one else []), hints.to("To see it", "show", run.id))
 
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:

@@ -37,6 +37,8 @@ def standing(queue: QueueStatus) -> Facts:
 
 
 def next_steps(queue: QueueStatus, hints: Hints) -> Iterator[Hint]:
+    if hints.url:  # Both commands need the database.
+        return
     if queue.stale:
         yield hints.to("To free the stale runs", "queue", "recover")
     if queue.counts["queued"] > queue.retrying and not queue.in_flight:

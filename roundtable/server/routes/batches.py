@@ -30,8 +30,8 @@ class SheetForm(BaseModel, extra="forbid"):
     task_column: Text | None = None
     task_template: Text | None = None
     sources: list[Text] = Field([], description="Ids from POST /v1/sources, for every row.")
-    max_cost_usd: float | None = None
-    max_total_tokens: int | None = None
+    max_cost_usd: float | None = Field(None, description="A cap that is left out stays as it is, and inf lifts it.")
+    max_total_tokens: int | Literal["inf"] | None = None
     concurrency: int = Field(8, ge=1, le=256)
     limit: int | None = Field(None, description="Only so many rows from the top.")
     on_change: Literal["keep", "rerun"] | None = None
@@ -52,7 +52,7 @@ async def start_batch(form: Annotated[SheetForm, File()], who: Who, served: Serv
     """Send a sheet. Sending it again starts nothing twice."""
     asked, caps = (
         form.model_dump(exclude={"file", "dry_run", *_CAPS}),
-        form.model_dump(include=_CAPS, exclude_none=True),
+        {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None},
     )
     content = await form.file.read()
     return await served.desk.send_in(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
