@@ -29,7 +29,7 @@ async def work(folder: Path, rows: int, delay: float) -> float:
 
     async def reply(request: ModelRequest) -> str:
         await asyncio.sleep(delay)
-        return model.reply(request.agent_id, request.round)
+        return model.reply(request.agent_id)
 
     with (folder / "in.csv").open("w", newline="") as file:
         csv.writer(file).writerows(

@@ -12,12 +12,13 @@ from roundtable.testing import FunctionModel
 
 
 @asynccontextmanager
-async def side(db: Path, rounds: int, model: InstantModel) -> AsyncIterator[Launch]:
+async def side(db: Path, rounds: int, model: InstantModel, setting: str | None) -> AsyncIterator[Launch]:
     async def reply(request: ModelRequest) -> str:
-        return model.reply(request.agent_id, request.round)
+        return model.reply(request.agent_id)
 
-    table = Table(model="instant", vote="number", max_rounds=rounds, seats=[{"id": seat} for seat in SEATS])
-    async with Roundtable(db, models={"instant": FunctionModel(reply)}, max_concurrent_runs=1000) as rt:
+    served = {"m": {"model": "m", "base_url": model.url, "max_concurrency": 1000}} if model.url else {}
+    table = Table(model="m", models=served, vote="number", max_rounds=rounds, seats=[{"id": seat} for seat in SEATS])
+    async with Roundtable(db, models={} if served else {"m": FunctionModel(reply)}, max_concurrent_runs=1000) as rt:
 
         async def launch(task: str) -> None:
             run = await rt.run(table, task)

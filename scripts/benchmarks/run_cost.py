@@ -17,7 +17,7 @@ TABLE = Table(model="m", vote="number", max_rounds=1, seats=[{"id": seat} for se
 
 async def cost_of_a_run(db: str) -> str:
     model, commits = InstantModel(), []
-    models = {"m": FunctionModel(lambda request: model.reply(request.agent_id, request.round))}
+    models = {"m": FunctionModel(lambda request: model.reply(request.agent_id))}
     async with Roundtable(db, models=models) as rt:
         await rt.run(TABLE, "To warm up")
     size = await _bytes_in(db)

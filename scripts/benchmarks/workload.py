@@ -1,56 +1,104 @@
-"""The work that every side does, and how one measurement is taken. It needs only the standard library.
+"""The work that every side does, and how one measurement is taken.
 
 Each round is a manager call and three parallel seats that disagree and change position. One chair call ends
 the run. The model answers at once, with 2,000 bytes.
 """
 
+import argparse
 import asyncio
 import json
 import random
 import resource
 import string
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
 
 SEATS = ("first", "second", "third")
 REPLY_BYTES = 2000
 WARM_UP_RUNS = 5
+# By these words of Roundtable's prompt, the model server knows a manager.
+MANAGER = "You manage a panel"
 
 # Every reply is another slice of this, so that none is stored as a repeat of another.
 _WORDS = "".join(random.Random(0).choices(string.ascii_lowercase + " " * 5, k=1_000_000))
 
 Launch = Callable[[str], Awaitable[object]]
-Side = Callable[[Path, int, "InstantModel"], AbstractAsyncContextManager[Launch]]
+Side = Callable[[Path, int, "InstantModel", str | None], AbstractAsyncContextManager[Launch]]
 
 
 class InstantModel:
-    def __init__(self) -> None:
-        self.calls = 0
+    url: str | None = None
 
-    def reply(self, agent: str, round_number: int) -> str:
-        self.calls += 1
-        if agent == "manager":
-            before, after = '{"decision": "dispatch", "reason": "', '"}'
-        else:
-            place = SEATS.index(agent) if agent in SEATS else 0
-            before, after = "", f"\nANSWER: {round_number * 10 + place}"
-        start = self.calls * 7919 % (len(_WORDS) - REPLY_BYTES)
+    def __init__(self) -> None:
+        self._calls = 0
+
+    def calls(self) -> int:
+        return self._calls
+
+    def reply(self, agent: str) -> str:
+        self._calls += 1
+        is_manager = agent == "manager"
+        before, after = (
+            ('{"decision": "dispatch", "reason": "', '"}') if is_manager else ("", f"\nANSWER: {self._calls}")
+        )
+        start = self._calls * 7919 % (len(_WORDS) - REPLY_BYTES)
         return before + _WORDS[start : start + REPLY_BYTES - len(before) - len(after)] + after
+
+    async def ask(self, agent: str, earlier: Sequence[str]) -> str:
+        """For the peers. `earlier` are the run's replies so far."""
+        return self.reply(agent)
+
+
+class ServedModel(InstantModel):
+    """The same over HTTP. The peers call it with the bare OpenAI library, which costs less than their own wrappers."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def calls(self) -> int:
+        return int(build_opener(ProxyHandler({})).open(f"{self.url}/calls").read())
+
+    @cached_property
+    def _client(self) -> Any:
+        from openai import AsyncOpenAI
+
+        return AsyncOpenAI(base_url=self.url, api_key="none")
+
+    async def ask(self, agent: str, earlier: Sequence[str]) -> str:
+        prompt = "\n".join([MANAGER if agent == "manager" else agent, *earlier[-len(SEATS) :]])
+        response = await self._client.chat.completions.create(model="m", messages=[{"role": "user", "content": prompt}])
+        return str(response.choices[0].message.content)
 
 
 def measure(side: Side) -> None:
-    """Print one measurement as JSON. The arguments are the runs, the rounds, and how many runs go at once."""
-    runs, rounds, at_once = map(int, sys.argv[1:4])
-    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as folder:
-        asyncio.run(_work(side, Path(warm), WARM_UP_RUNS, 2, WARM_UP_RUNS))
-        seconds, calls = asyncio.run(_work(side, Path(folder), runs, rounds, at_once))
+    """Print one measurement as JSON."""
+    parser = argparse.ArgumentParser()
+    for name in ("runs", "rounds", "at_once"):
+        parser.add_argument(name, type=int)
+    parser.add_argument("--http", action="store_true")
+    parser.add_argument("--setting")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as folder, _model(options.http) as model:
+
+        async def both() -> tuple[float, int]:
+            await _work(side(Path(warm, "bench.db"), 2, model, options.setting), model, WARM_UP_RUNS, WARM_UP_RUNS)
+            opened = side(Path(folder, "bench.db"), options.rounds, model, options.setting)
+            return await _work(opened, model, options.runs, options.at_once)
+
+        seconds, calls = asyncio.run(both())
         size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+    if calls != options.runs * (options.rounds * (1 + len(SEATS)) + 1):
+        raise SystemExit(f"The side made {calls} calls, which is not the workload.")
     figures = {
-        "runs_per_second": runs / seconds,
+        "runs_per_second": options.runs / seconds,
         "ms_per_call": seconds / calls * 1000,
         "bytes_per_byte": size / (calls * REPLY_BYTES),
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
@@ -58,9 +106,22 @@ def measure(side: Side) -> None:
     print(json.dumps(figures))
 
 
-async def _work(side: Side, folder: Path, runs: int, rounds: int, at_once: int) -> tuple[float, int]:
-    model, numbers = InstantModel(), iter(range(runs))
-    async with side(folder / "bench.db", rounds, model) as launch:
+@contextmanager
+def _model(is_served: bool) -> Iterator[InstantModel]:
+    if not is_served:
+        yield InstantModel()
+        return
+    command = [sys.executable, Path(__file__).with_name("model_server.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        yield ServedModel(server.stdout.readline().strip())
+
+
+async def _work(
+    opened: AbstractAsyncContextManager[Launch], model: InstantModel, runs: int, at_once: int
+) -> tuple[float, int]:
+    numbers, calls = iter(range(runs)), model.calls()
+    async with opened as launch:
 
         async def worker() -> None:
             for number in numbers:
@@ -68,7 +129,4 @@ async def _work(side: Side, folder: Path, runs: int, rounds: int, at_once: int) 
 
         began = time.perf_counter()
         await asyncio.gather(*(worker() for _ in range(at_once)))
-        seconds = time.perf_counter() - began
-    if model.calls != runs * (rounds * (1 + len(SEATS)) + 1):
-        raise SystemExit(f"The side made {model.calls} calls, which is not the workload.")
-    return seconds, model.calls
+        return time.perf_counter() - began, model.calls() - calls
