@@ -25,6 +25,8 @@ class Connection:
                 base_url=f"{self.url}/v1/",
                 headers={"Authorization": f"Bearer {self.secret}"},
                 timeout=self.timeout,
+                # Certificates are slow to load, and as no redirect is followed, a plain address never meets one.
+                verify=self._base.scheme == "https",
                 # Each stream holds a connection, so with a limit, those that wait would starve those that answer.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
                 # The environment's proxy would get the key, and could not reach this machine's loopback.

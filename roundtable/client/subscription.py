@@ -22,7 +22,9 @@ class Subscription:
     `snapshot` is the session as it stood at the start. `cursor` is how far it has been read.
     """
 
-    def __init__(self, link: Link, snapshot: Session, after: int | None, on_close: Callable[["Subscription"], None]) -> None:
+    def __init__(
+        self, link: Link, snapshot: Session, after: int | None, on_close: Callable[["Subscription"], None]
+    ) -> None:
         self.session_id, self.snapshot = snapshot.id, snapshot
         self.cursor = snapshot.cursor if after is None else after
         self._link, self._path, self._on_close = link, f"sessions/{wire.segment('session', snapshot.id)}", on_close

@@ -1,4 +1,6 @@
+import asyncio
 from contextlib import AsyncExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,9 +11,12 @@ from tests.support.server import Server
 
 
 @pytest.fixture(autouse=True)
-def _quick_retries(monkeypatch):
+def _short_waits(monkeypatch):
     monkeypatch.setattr(patience, "FIRST_DELAY_SECONDS", 0.005)
     monkeypatch.setattr(patience, "LONGEST_DELAY_SECONDS", 0.05)
+    # Uvicorn sleeps for a fifth of a second on its way out.
+    hasty = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 5)}
+    monkeypatch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hasty))
 
 
 @pytest.fixture
@@ -25,7 +30,7 @@ def connect(stack, db):
     """Starts a server, and gives a client of it. That has the `server`, and the `network` between them."""
 
     async def start(model=None, *tables, role="user", grants=(), retry_seconds=200, **options):
-        server = Server(db, model or Panel(), *(tables or [table(name="panel")]), **options)
+        server = Server(db, model or Panel(), *(tables or [table(name="panel")]), pages=False, **options)
         await stack.enter_async_context(server)
         network = await stack.enter_async_context(Network(server))
         key = await server.key("local", role=role, grants=grants)

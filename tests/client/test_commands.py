@@ -52,7 +52,6 @@ def test_the_other_commands_work_on_the_server(cli):
     Path("notes.txt").write_text("Some notes.")
     run = cli("run", "Go", "--table", "gated", "--source", "notes.txt", "--json").json
     run_id = run["id"]
-    assert cli("interject", run_id, "It is 2031.").status == 0
     assert cli("approve", run["pauses"][0]["id"], "--json").json["status"] == "succeeded"
     assert "Noted." in cli("show", run_id, "--transcript").out
     assert cli("events", run_id, "--follow", "--json").json[-1]["type"] == "run.succeeded"
@@ -62,6 +61,7 @@ def test_the_other_commands_work_on_the_server(cli):
     assert cli("replay", run_id, "--json").json["matches"]
     assert cli("resume", run_id, "--json").json["status"] == "succeeded"
     fork = cli("fork", run_id, "--json").json
+    assert cli("interject", fork["id"], "Be brief.").status == 0
     assert cli("cancel", fork["id"], "--json").json["status"] == "cancelled"
     assert cli("queue", "--json").json["counts"]["cancelled"] == 1
     assert cli("prompts", "solo", "--json").json == []
