@@ -7,7 +7,8 @@ import pytest
 from roundtable import Table, tool
 from roundtable.client import stream
 from roundtable.models import ModelError
-from roundtable.runtime import live, streams
+from roundtable.runtime import entries, live, streams
+from roundtable.runtime.turns.scribe import Scribe
 from tests.client.reading import SOLO, Pen, numbers, of, said, texts, up_to
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, events_of, refused, table, until, using
 
@@ -257,6 +258,27 @@ async def test_a_message_that_a_cancel_cuts_off_is_kept(connect):
     await rt.cancel(run.id)
     cut, _ = await up_to(subscription, "run.cancelled")
     assert (cut.type, cut.data["text"], cut.data["cut_off"]) == ("message.completed", "So far.", True)
+
+
+async def test_a_snapshot_has_all_that_was_shown_of_a_turn_that_is_cancelled_as_it_is_stored(connect, monkeypatch):
+    write = Scribe.write
+
+    async def held(scribe, entry, *more):
+        return await (asyncio.Future() if entry.kind == entries.REPLY else write(scribe, entry, *more))
+
+    monkeypatch.setattr(Scribe, "write", held)
+    rt = await connect(Panel(ann=(pen := Pen())), SOLO)
+    run, subscription = await subscribed(rt)
+    pen.write("Plan")
+    seen = await up_to(subscription, "turn.delta")
+    pen.write(" A", None)  # While it is being written, this could be the start of ANSWER.
+    assert texts(seen + await up_to(subscription, "turn.delta")) == ["Plan A"]
+    await rt.cancel(run.id)
+
+    async def kept():
+        return [message.text for message in (await rt.subscribe(run.session_id)).snapshot.messages if message.cut_off]
+
+    assert await until(kept) == ["Plan A"]
 
 
 @pytest.mark.parametrize("ending", ["close", "replace"])

@@ -57,7 +57,8 @@ class Broadcast:
     def cut_short(self) -> None:
         """The turn was stopped halfway. What it had written is kept, if that was a person's doing."""
         turn = self._turn
-        if text := self._settled():
+        # A finished reply is sent whole, so watchers may have seen more than had settled.
+        if text := max(self._settled(), self._sent, key=len):
             about = {"agent_id": turn.agent_id, "stage": turn.stage, "round": turn.round, "id": self.message_id}
             self._scribe.keep_if_cancelled(Entry(f"{turn.key}/cut", entries.CUT, text, about))
 
