@@ -79,7 +79,7 @@ def open_feed(store: Store) -> Feed:
 
 
 async def close_store(store: Store) -> None:
-    await store.writer.drain()
+    await store.writer.close()
     await store.reader.drain()
     await store.engine.dispose()
 

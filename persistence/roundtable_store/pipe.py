@@ -1,7 +1,8 @@
 """The short way for the statements that every commit repeats.
 
 Through SQLAlchemy, a statement on aiosqlite takes three or four hops to its thread, and each hop waits for a
-busy event loop. Here Core still writes the SQL and converts the values, but it is compiled once and takes one.
+busy event loop. Here Core still writes the SQL and converts the values, but it is compiled once, and a commit's
+statements take one hop together.
 """
 
 import sqlite3
@@ -17,6 +18,7 @@ from sqlalchemy.sql.dml import UpdateBase
 
 from roundtable_store.dialects import begin_writing
 
+Rows = Sequence[Mapping[str, Any]]
 Converters = Sequence[tuple[int, Callable[[Any], Any]]]
 
 
@@ -50,24 +52,24 @@ class Pipe:
     @classmethod
     async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "Pipe":
         """Begin a transaction that writes. `compiled` is a cache for this engine."""
-        await db.begin()
         sqlite: Any = (await db.get_raw_connection()).driver_connection if db.dialect.driver == "aiosqlite" else None
         if sqlite:
             with suppress(sqlite3.Error):
-                await sqlite.execute("BEGIN IMMEDIATE")
+                await sqlite.execute_fetchall("BEGIN IMMEDIATE")
                 return cls(db, sqlite, compiled)
         await begin_writing(db)  # The long way waits for the lock, or says what is wrong.
         return cls(db, sqlite, compiled)
 
-    async def send(self, statement: UpdateBase, rows: Sequence[Mapping[str, Any]]) -> None:
+    async def send(self, statements: Sequence[tuple[UpdateBase, Rows]], *, commit: bool) -> None:
         if not self._sqlite:
-            await self.db.execute(statement, rows)
-            return
-        compiled = self._compile(statement, rows[0])
-        try:
-            await self._sqlite.executemany(compiled.sql, [compiled.values(row) for row in rows])
-        except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
-            raise StatementError(str(error), compiled.sql, None, error) from error
+            for statement, rows in statements:
+                await self.db.execute(statement, rows)
+        elif statements or commit:
+            ready = [(self._compile(statement, rows[0]), rows) for statement, rows in statements]
+            # aiosqlite has no public way to run several statements in one visit to its thread.
+            await self._sqlite._execute(_send_all, self._sqlite._conn, ready, commit)
+        if commit and self.db.in_transaction():
+            await self.db.commit()
 
     async def query(self, query: Select[Any], parameters: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
         if not self._sqlite:
@@ -83,6 +85,17 @@ class Pipe:
         if statement not in self._compiled:
             self._compiled[statement] = Compiled.of(statement, list(row), self.db.dialect)
         return self._compiled[statement]
+
+
+def _send_all(sqlite: sqlite3.Connection, statements: Sequence[tuple[Compiled, Rows]], commit: bool) -> None:
+    sql = "COMMIT"
+    try:
+        for compiled, rows in statements:
+            sqlite.executemany(sql := compiled.sql, [compiled.values(row) for row in rows])
+        if commit:
+            sqlite.commit()
+    except (sqlite3.Error, TypeError, ValueError, OverflowError) as error:
+        raise StatementError(str(error), sql, None, error) from error
 
 
 def _needed(converters: Sequence[Callable[[Any], Any] | None]) -> Converters:

@@ -120,6 +120,7 @@ uploads = Table(
     _required("user_id", Text),
     _required("tenant_id", Text),
     _required("name", Text),
+    _required("size", BigInteger),
     # None if the file could not be read.
     Column("digest", Text),
     _required("warnings", Json),

@@ -56,7 +56,8 @@ async def begin_set_up(db: AsyncConnection) -> None:
 
 
 async def greet(store: Store) -> None:
-    """Nothing to learn: all who share the file share this machine's clock."""
+    """All who share the file share this machine's clock, and a connection to it cannot go stale."""
+    store.writer.keeps_connection = True
 
 
 def feed(store: Store) -> Feed:

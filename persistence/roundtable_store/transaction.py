@@ -177,7 +177,7 @@ class Transaction:
         self.changes += 1
         return (await self._db.execute(statement)).rowcount
 
-    async def flush(self) -> None:
+    async def flush(self, *, commit: bool = False) -> None:
         for pk, run in self.heads.items():
             values, checkpoint = _changing_values(run), self._checkpoints.pop(pk, None)
             if values != self._stored[pk] or checkpoint is not None:
@@ -196,8 +196,7 @@ class Transaction:
                 )
         queued, self._queued = self._queued, defaultdict(list)
         try:
-            for statement in sorted(queued, key=_sending_order):
-                await self._pipe.send(statement, queued[statement])
+            await self._pipe.send([(one, queued[one]) for one in sorted(queued, key=_sending_order)], commit=commit)
         except Exception:
             # Part of the queue is lost, so whoever caused this flush must not pass for a clean refusal.
             self.changes += 1

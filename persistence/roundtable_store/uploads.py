@@ -16,6 +16,7 @@ class UploadRow(NamedTuple):
     user_id: str
     tenant_id: str
     name: str
+    size: int
     digest: str | None
     warnings: list[str]
 

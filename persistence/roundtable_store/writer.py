@@ -3,7 +3,8 @@
 import asyncio
 import random
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -63,6 +64,9 @@ class Writer:
     def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
         # Each is told of the runs that a commit changed.
         self.listeners: list[Callable[[Sequence[RunHead]], None]] = []
+        # Borrowing one costs more than a small commit does. A writer that keeps it must be closed.
+        self.keeps_connection = False
+        self._kept: AsyncConnection | None = None
         self._engine, self._clock = engine, clock
         self._id, self._shard, self._commits = new_id(), random.randrange(_SHARDS), 0
         self._compiled: dict[Any, Compiled] = {}
@@ -87,6 +91,12 @@ class Writer:
     async def drain(self) -> None:
         while self._task and not self._task.done():
             await asyncio.shield(self._task)
+
+    async def close(self) -> None:
+        await self.drain()
+        db, self._kept, self.keeps_connection = self._kept, None, False
+        if db:
+            await db.close()
 
     def _awaited(self, change: Any, run_pk: int | None, lease: Lease | None) -> asyncio.Future[Any]:
         done = asyncio.get_running_loop().create_future()
@@ -135,20 +145,31 @@ class Writer:
         while True:
             begun = False
             try:
-                async with self._engine.connect() as db:
+                async with self._connection() as db:
                     pipe = await Pipe.begin(db, self._compiled)
                     if not await self._is_new(db):
                         assert tried
                         return tried
                     begun, tx = True, Transaction(pipe, self._clock.now(), self._shard)
                     tried = tx, await _apply_all(tx, writes)
-                    await db.commit()
+                    await tx.flush(commit=True)
                     return tried
             except Exception as error:
                 if not await patience.outlasts(error):
                     if begun and not is_outage(error):
                         raise _RejectedError(error) from None
                     raise
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[AsyncConnection]:
+        """After an error it goes back to the pool, which rolls it back."""
+        db, self._kept = self._kept or await self._engine.connect(), None
+        try:
+            yield db
+            self._kept = db if self.keeps_connection else None
+        finally:
+            if not self._kept:
+                await asyncio.shield(db.close())
 
     async def _is_new(self, db: AsyncConnection) -> bool:
         if db.dialect.name == "sqlite":
@@ -184,7 +205,6 @@ async def _apply_all(tx: Transaction, writes: list[_Write]) -> Outcomes:
             outcomes.append((None, error))
             if write.lease:
                 refused[write.lease] = error
-    await tx.flush()
     return outcomes
 
 

@@ -39,7 +39,9 @@ async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
     kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
     settings = {"out": str(plan.output.path), "data_columns": list(plan.data), "kept_under": kept}
     settings |= {"task_column": request.task_column, "task_template": request.task_template}
-    account = await batches.save_account(driver.services, plan.name, replace(plan.account, settings=settings))
+    account = await batches.save_account(
+        driver.services, plan.name, settings, request.max_cost_usd, request.max_total_tokens
+    )
     at_work = driver.services.batches[plan.name]
     at_work.connections, at_work.floor = plan.table.models, asyncio.Semaphore(request.concurrency)
     with _short_collections():

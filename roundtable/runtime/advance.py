@@ -13,6 +13,7 @@ from roundtable.domain.runs import Result
 from roundtable.domain.text import clean_text
 from roundtable.runtime.casting import Cast
 from roundtable.runtime.checkpoints import checkpoint_of, first_state, restore
+from roundtable.runtime.collecting import counting_a_run
 from roundtable.runtime.notes import take_notes
 from roundtable.runtime.observing import Stretch, stretch_of
 from roundtable.runtime.ownership import Claim
@@ -38,7 +39,7 @@ Ending = Callable[[Transaction, RunHead], None]
 
 async def advance(services: Services, claim: Claim, cast: Cast) -> RunRow:
     """Work until the run waits or ends, and return it as it then is."""
-    with stretch_of(claim) as stretch:
+    with counting_a_run(), stretch_of(claim) as stretch:
         return stretch.ended(await _advance(services, claim, cast, stretch))
 
 

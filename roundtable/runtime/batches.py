@@ -40,13 +40,20 @@ async def account_of(services: Services, name: str) -> Account | None:
     return _account(row) if row else None
 
 
-async def save_account(services: Services, name: str, account: Account) -> Account:
-    """Store the caps and settings. What is spent is not the caller's to set."""
+async def save_account(
+    services: Services,
+    name: str,
+    settings: Mapping[str, Any],
+    max_cost_usd: float | None,
+    max_total_tokens: float | None,
+) -> Account:
+    """Store what is given, over what is there now: someone may have changed a cap since the caller read it."""
 
     async def change(tx: Transaction) -> Account:
         row = await services.store.batches.ensure(tx, name)
+        account = _account(row).with_caps(max_cost_usd, max_total_tokens)
         row.max_cost_usd, row.max_total_tokens = account.max_cost_usd, account.max_total_tokens
-        row.settings, row.updated_at = dict(account.settings), tx.now
+        row.settings, row.updated_at = {"out": "", **row.settings, **settings}, tx.now
         return _account(row)
 
     return await services.store.writer.write(change)

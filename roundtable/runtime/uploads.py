@@ -32,7 +32,7 @@ async def upload(services: Services, who: Principal, name: str, content: bytes, 
     except UnreadableError as error:
         warnings = [left_out(name, error)]
     upload_id = f"src_{fingerprint([who.tenant_id, who.user_id, name, digest or warnings])}"
-    row = UploadRow(upload_id, who.user_id, who.tenant_id, name, digest, clean_json(warnings))
+    row = UploadRow(upload_id, who.user_id, who.tenant_id, name, len(content), digest, clean_json(warnings))
     await services.store.uploads.put(row)
     return Upload(id=row.id, name=name, readable=digest is not None, warnings=row.warnings)
 
@@ -41,6 +41,8 @@ async def source_list(services: Services, who: Principal, upload_ids: Sequence[s
     if len(upload_ids) > limits.FILES:
         raise TooLargeError(f"A run takes at most {limits.FILES:,} sources.")
     found, sources = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids), SourceList()
+    if sum(row.size for row in found.values()) > limits.TOTAL_BYTES:
+        raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")
     for upload_id in dict.fromkeys(upload_ids):
         if not (row := found.get(upload_id)):
             raise NotFoundError(f"There is no upload '{excerpt(upload_id, 80)}'. Send the file, and give its id.")

@@ -14,7 +14,10 @@ MODEL = InstantModel()
 def completion(request: bytes) -> object:
     message = {"role": "assistant", "content": MODEL.reply("manager" if MANAGER.encode() in request else "seat")}
     return {
-        "id": "c", "object": "chat.completion", "created": 1, "model": "m",
+        "id": "c",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "m",
         "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
         "usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500},
     }

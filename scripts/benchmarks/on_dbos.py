@@ -3,7 +3,6 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -30,12 +29,10 @@ async def side(db: Path, rounds: int, model: InstantModel, setting: str | None) 
         await ask("chair", replies)
 
     await asyncio.to_thread(DBOS.launch)
-    # DBOS gives the loop an executor of its own, which ends with it.
     try:
         yield panel
     finally:
-        DBOS.destroy(destroy_registry=True)
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+        DBOS.destroy()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import asyncpg
-from sqlalchemy import Engine, event
 from workload import SEATS, InstantModel
 
 from roundtable import Roundtable, Table
@@ -16,23 +15,22 @@ TABLE = Table(model="m", vote="number", max_rounds=1, seats=[{"id": seat} for se
 
 
 async def cost_of_a_run(db: str) -> str:
-    model, commits = InstantModel(), []
+    model = InstantModel()
     models = {"m": FunctionModel(lambda request: model.reply(request.agent_id))}
     async with Roundtable(db, models=models) as rt:
         await rt.run(TABLE, "To warm up")
     size = await _bytes_in(db)
     async with Roundtable(db, models=models) as rt, Roundtable(db, drive=False) as web:
-        event.listen(Engine, "commit", count := lambda _: commits.append(1))
         began = time.process_time()
         for number in range(RUNS):
             last = await web.start(TABLE, f"Question {number}")
         working = asyncio.create_task(rt.work(concurrency=1))
         assert (await web.wait(last.id)).status == "succeeded"
         cpu = time.process_time() - began
-        event.remove(Engine, "commit", count)
+        commits = sum(one._driver.services.store.writer._commits for one in (rt, web) if one._driver)
     await working
     size = await _bytes_in(db) - size
-    return f"{cpu / RUNS * 1000:.0f} ms of CPU, {len(commits) / RUNS:.1f} commits, {size / RUNS / 1000:.0f} kB"
+    return f"{cpu / RUNS * 1000:.0f} ms of CPU, {commits / RUNS:.1f} commits, {size / RUNS / 1000:.0f} kB"
 
 
 async def _bytes_in(db: str) -> int:

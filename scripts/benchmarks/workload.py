@@ -23,7 +23,7 @@ from urllib.request import ProxyHandler, build_opener
 
 SEATS = ("first", "second", "third")
 REPLY_BYTES = 2000
-WARM_UP_RUNS = 5
+WARM_UP_RUNS = 2
 # By these words of Roundtable's prompt, the model server knows a manager.
 MANAGER = "You manage a panel"
 
@@ -86,20 +86,16 @@ def measure(side: Side) -> None:
     parser.add_argument("--http", action="store_true")
     parser.add_argument("--setting")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as warm, tempfile.TemporaryDirectory() as folder, _model(options.http) as model:
-
-        async def both() -> tuple[float, int]:
-            await _work(side(Path(warm, "bench.db"), 2, model, options.setting), model, WARM_UP_RUNS, WARM_UP_RUNS)
-            opened = side(Path(folder, "bench.db"), options.rounds, model, options.setting)
-            return await _work(opened, model, options.runs, options.at_once)
-
-        seconds, calls = asyncio.run(both())
-        size = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
-    if calls != options.runs * (options.rounds * (1 + len(SEATS)) + 1):
+    calls_a_run = options.rounds * (1 + len(SEATS)) + 1
+    with tempfile.TemporaryDirectory() as folder, _model(options.http) as model:
+        opened = side(Path(folder, "bench.db"), options.rounds, model, options.setting)
+        seconds = asyncio.run(_work(opened, options.runs, options.at_once))
+        size, calls = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()), model.calls()
+    if calls != (WARM_UP_RUNS + options.runs) * calls_a_run:
         raise SystemExit(f"The side made {calls} calls, which is not the workload.")
     figures = {
         "runs_per_second": options.runs / seconds,
-        "ms_per_call": seconds / calls * 1000,
+        "ms_per_call": seconds / (options.runs * calls_a_run) * 1000,
         "bytes_per_byte": size / (calls * REPLY_BYTES),
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
     }
@@ -117,16 +113,16 @@ def _model(is_served: bool) -> Iterator[InstantModel]:
         yield ServedModel(server.stdout.readline().strip())
 
 
-async def _work(
-    opened: AbstractAsyncContextManager[Launch], model: InstantModel, runs: int, at_once: int
-) -> tuple[float, int]:
-    numbers, calls = iter(range(runs)), model.calls()
+async def _work(opened: AbstractAsyncContextManager[Launch], runs: int, at_once: int) -> float:
+    numbers = iter(range(runs))
     async with opened as launch:
 
         async def worker() -> None:
             for number in numbers:
                 await launch(f"Question {number}")
 
+        for number in range(WARM_UP_RUNS):
+            await launch(f"Warming up {number}")
         began = time.perf_counter()
         await asyncio.gather(*(worker() for _ in range(at_once)))
-        return time.perf_counter() - began, model.calls() - calls
+        return time.perf_counter() - began

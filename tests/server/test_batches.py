@@ -3,6 +3,8 @@ import io
 
 import pytest
 
+from roundtable.batch import runner
+from roundtable.batch.plan import make_plan
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, prompt, says, table, until
 from tests.support.server import ok, refusal
@@ -127,3 +129,15 @@ async def test_a_bad_sheet_is_refused_with_its_cause_and_no_path(serve, text, fi
     assert named in response.json()["detail"]
     assert "roundtable-" not in response.text
     assert (await ada.read("batches"))["items"] == []
+
+
+async def test_a_cap_that_is_lowered_while_a_batch_is_being_planned_stays_lowered(serve, sql, monkeypatch):
+    async def overtaken(*arguments, **keywords):
+        plan = await make_plan(*arguments, **keywords)
+        sql("UPDATE rt_batches SET max_total_tokens = 50000")
+        return plan
+
+    monkeypatch.setattr(runner, "make_plan", overtaken)
+    ada = await (await serve(None, voting())).caller()
+    batch = await reaches(ada, ok(await send(ada, max_total_tokens=90_000), 202), "done")
+    assert batch["max_total_tokens"] == 50_000

@@ -1,5 +1,6 @@
 from urllib.parse import quote
 
+from roundtable.tools.sources import limits
 from tests.support.panel import Panel, call, equipped, says, using
 from tests.support.server import ok, refusal
 
@@ -54,3 +55,11 @@ async def test_a_report_is_served_apart_from_the_servers_own_pages(serve):
     assert "Why &lt;b&gt;so" in page.text
     assert page.headers["content-security-policy"].startswith("sandbox")
     assert (text.headers["content-type"], "All in all." in text.text) == ("text/markdown; charset=utf-8", True)
+
+
+async def test_uploads_count_towards_the_limit_on_a_runs_sources(serve, monkeypatch):
+    monkeypatch.setattr(limits, "TOTAL_BYTES", 15)
+    ada = await (await serve(worker=False)).caller()
+    ids = [(await upload(ada, name, b"Ten bytes."))["id"] for name in ("a.txt", "b.txt")]
+    assert refusal(await ada.do("runs", task="Why?", sources=ids)) == (413, "too_large")
+    await ada.launch(sources=ids[:1])

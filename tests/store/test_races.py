@@ -30,11 +30,12 @@ def race(monkeypatch, sql):
     async def run(first, second):
         holding, flush = asyncio.Event(), Transaction.flush
 
-        async def flush_and_hold(tx):
+        async def flush_and_hold(tx, commit=False):
             await flush(tx)
             if not holding.is_set() and await has_changed_runs(tx):
                 holding.set()
                 await until(lambda: asyncio.to_thread(sql, BLOCKED))
+            await flush(tx, commit=commit)
 
         monkeypatch.setattr(Transaction, "flush", flush_and_hold)
         leading = asyncio.create_task(first)
@@ -90,6 +91,37 @@ async def test_a_prune_spares_the_table_of_a_run_that_is_being_launched(one, oth
     run, pruned = await race(one.start(table(), "Again"), other.prune(0))
     assert pruned.runs == 1
     assert (await (await open_rt(Panel())).wait(run.id)).status == "succeeded"
+
+
+@pytest.fixture
+def source(tmp_path):
+    (path := tmp_path / "facts.txt").write_text("The sky is green.")
+    return path
+
+
+async def test_a_prune_spares_the_sources_of_a_run_that_is_being_stored(one, other, race, source, sql):
+    await one.run(table(), "Go", sources=[source])
+    run, pruned = await race(one.start(table(["ann"]), "Again", sources=[source]), other.prune(0))
+    assert (pruned.runs, sql("SELECT count(*) FROM rt_documents")) == (1, [(1,)])
+    assert (await one.wait(run.id)).status == "succeeded"
+
+
+@pytest.mark.databases("sqlite", "postgres")
+@pytest.mark.parametrize("after", ["read", "keep"])
+async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other, source, monkeypatch, after):
+    await one.run(table(), "Go", sources=[source])
+    step = getattr(shelf := one._driver.services.shelf, after)
+
+    async def step_then_prune(*arguments):
+        found = await step(*arguments)
+        await other.prune(0)
+        return found
+
+    monkeypatch.setattr(shelf, after, step_then_prune)
+    with refused("sources_pruned"):
+        await one.start(table(), "Again", sources=[source])
+    assert await one.runs() == []
+    assert (await one.run(table(), "Again", sources=[source])).status == "succeeded"
 
 
 @pytest.mark.databases("sqlite", "postgres")

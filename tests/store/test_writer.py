@@ -43,7 +43,7 @@ def keys(sql):
 
 async def test_writes_that_come_together_share_one_commit(store, leases, sql):
     commits = []
-    event.listen(store.engine.sync_engine, "commit", commits.append)
+    store.writer.listeners.append(commits.append)
     await asyncio.gather(
         *(store.writer.write_owned(lease, noting(store, f"k{n}")) for lease in leases for n in range(5))
     )

@@ -134,8 +134,9 @@ class Desk:
             yield plan
 
     async def _save_caps(self, plan: Plan) -> None:
-        account = replace(plan.account, settings={"out": "", **plan.account.settings})
-        await batches.save_account(self._services, plan.name, account)
+        await batches.save_account(
+            self._services, plan.name, {}, plan.request.max_cost_usd, plan.request.max_total_tokens
+        )
 
     async def _shown(self, sheet: SheetRow) -> ServedBatch:
         order, summary = SheetOrder(**sheet.order), BatchSummary(**sheet.summary)
