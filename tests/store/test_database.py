@@ -176,11 +176,16 @@ async def test_a_disk_that_refuses_writes_loses_only_the_call_in_flight(open_rt,
 
 async def test_the_same_process_goes_on_once_a_full_database_has_room(open_rt):
     rt = await open_rt(panel := Panel(chair=says("yes", "long " * 100_000)))
-    store = rt._driver.services.store
-    await store.writer.write(lambda tx: tx.fetch(sqlalchemy.text("PRAGMA max_page_count=40")))
+    store, pages = rt._driver.services.store, [40]
+
+    @sqlalchemy.event.listens_for(store.engine.sync_engine, "checkout")
+    def limit(connection, *_):
+        connection.cursor().execute(f"PRAGMA max_page_count={pages[0]}")
+
     with refused("storage_error", "the disk is full"):
         await rt.run(table(), "Go")
-    await store.engine.dispose()  # The limit was that connection's.
+    pages[0] = 1_000_000
+    await store.writer.write(lambda tx: tx.fetch(sqlalchemy.text("PRAGMA max_page_count=1000000")))
     (run,) = await rt.runs()
     assert (await rt.wait(run.id)).status == "succeeded"
     assert panel.calls == {"manager": 1, "ann": 1, "bob": 1, "cy": 1, "chair": 2}
