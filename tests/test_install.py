@@ -63,3 +63,5 @@ def test_the_base_install_runs_and_names_a_missing_extra(venv, source, tmp_path)
     installed = next(venv.glob("lib/*/site-packages"))
     assert [name for name in ("prompts", "persistence") if (installed / name).exists()] == []
     assert all((installed / package / "py.typed").exists() for package in ("roundtable", "roundtable_store"))
+    web_app = ["templates/frame.html", "scripts/frame.js", "styles/frame.css", "styles/icon.svg"]
+    assert all((installed / "roundtable/server/pages" / name).exists() for name in web_app)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from roundtable.server.pages import routes as pages
 from roundtable.testing import Reply
 from tests.support.panel import ASK, Panel, call, equipped, prompt, results, says, until
 from tests.support.server import ok
@@ -87,6 +88,19 @@ async def test_no_route_shows_or_changes_what_is_someone_elses(world):
                 if names_a_thing(path):
                     assert status == 404 or (status, "key_id" in path) == (403, True), (method, path, text)
     assert [await world.ada.read(path) for path in ("runs", "pauses", "batches")] == before
+
+
+async def test_no_page_shows_what_is_someone_elses(world):
+    strangers = [await world.server.caller("bo"), await world.server.caller("ada", tenant_id="other", role="admin")]
+    owner, anyone = await world.server.caller("ada", role="operator"), world.server.with_key(None)
+    for route in pages.router.routes:
+        path = route.path.format(**world.ids)
+        own = await owner.get(path)
+        assert (own.status_code, "secret" in own.text) == (200, names_a_thing(route.path)), path
+        assert (await anyone.get(path)).headers["location"].startswith("/login"), path
+        for stranger in strangers:
+            response = await stranger.get(path)
+            assert ("secret" in response.text, response.status_code == 404) == (False, names_a_thing(route.path)), path
 
 
 async def test_the_walk_names_things_that_their_owner_finds(world):

@@ -21,8 +21,10 @@ export class Question {
   #form = h("form.stack");
   #options;
   #draft;
+  // A request that got no reply may have arrived.
+  #mayHaveSent = false;
 
-  /** `onChange` is called when the `state` or the card's height may have changed. */
+  /** `options` has `namesRuns`, `onChange` for the end of each try at sending, and `onDismiss`. */
   constructor(pauses, options) {
     this.#options = options;
     const [pause] = pauses;
@@ -55,7 +57,8 @@ export class Question {
     this.unsent = texts.filter(Boolean).join("\n");
     this.#showReceipt("No longer open");
     const pause = await get(`pauses/${this.pauses[0].id}`).catch(() => null);
-    if (pause?.status === "answered") this.#showReceipt("Answered in another tab or elsewhere", replyOf(pause));
+    const answered = this.#mayHaveSent ? "Already answered" : "Answered in another tab or elsewhere";
+    if (pause?.status === "answered") this.#showReceipt(answered, replyOf(pause));
     if (pause?.status === "expired") this.#showReceipt("Its deadline has passed");
     if (pause?.status === "cancelled") this.#showReceipt("Its run was stopped");
   }
@@ -72,6 +75,9 @@ export class Question {
       this.pauses = pauses;
       if (accepted) this.#closeAsAnswered(answer, accepted);
       else await this.closeFromElsewhere();
+    } catch (error) {
+      this.#mayHaveSent ||= error.status === 0;
+      throw error;
     } finally {
       if (this.state === "sending") this.state = "open";
       this.#progress.textContent = "";

@@ -82,8 +82,7 @@ export class Questions {
 
   // The nearest deadline comes first. But while the list is in use, nothing moves, and new cards come last.
   #arrange() {
-    const isNew = this.#element.childElementCount === 0;
-    if (isNew || !this.#element.matches(":hover, :focus-within")) this.#cards.sort(byUrgency);
+    if (!this.#element.matches(":hover, :focus-within")) this.#cards.sort(byUrgency);
     arrange(
       this.#element,
       this.#cards.map((card) => card.element),

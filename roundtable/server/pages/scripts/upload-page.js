@@ -33,7 +33,7 @@ function findings({ summary: { rows, succeeded, warnings } }) {
   return [h("p.found", `${counted(rows, "row")}${kept}.`), warnings.map((text) => h("p.notice.warnings.plain", text))];
 }
 
-form.addEventListener("change", (event) => OWN_FIELDS.includes(event.target.name) && preview());
+form.addEventListener("change", (event) => event.target.name && preview());
 
 onSubmit(form, async (data) => {
   const batch = await send(data);

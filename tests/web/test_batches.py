@@ -1,0 +1,44 @@
+import csv
+import io
+
+from playwright.async_api import expect
+
+from roundtable.testing import Reply
+from tests.support.panel import Panel, equipped, says
+from tests.web.visitor import button, check_page, downloaded, file, in_the_browsers_loop
+
+pytestmark = in_the_browsers_loop
+
+SHEET = "id,claim\n" + "".join(f"{number},Is {number} even?\n" for number in range(6))
+
+
+async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(serve, log_in):
+    panel = Panel(ann=Reply(says(1), input_tokens=1000, output_tokens=4000))
+    ada = await log_in(await serve(panel, equipped(name="vote")))
+    ada.expect_failed_requests("422")
+    page = await ada.open("batches")
+    await page.get_by_role("link", name="Upload a sheet").click()
+    await page.get_by_label("Sheet", exact=True).set_input_files(file("claims.csv", SHEET))
+    await expect(page.locator("#preview .error")).to_contain_text("claim")
+    await page.get_by_label("Column of tasks").fill("claim")
+    await page.get_by_label("Spending cap").fill("12000")
+    await page.get_by_label("The cap's unit").select_option("tokens")
+    await expect(page.locator("#preview")).to_have_text("6 rows.")
+    await check_page(page)
+    assert panel.calls == {}
+    await button(page, "Start the batch").click()
+
+    await expect(page.get_by_text("The cap does not cover another row")).to_be_visible()
+    await check_page(page)
+    await page.get_by_label("New cap").fill("90000")
+    await button(page, "Set the cap and go on").click()
+    await expect(page.locator(".tally")).to_have_text("6 of 6 answered Done")
+    await expect(page.locator("#figures")).to_contain_text("30,000of a cap of 90,000")
+    rows = list(csv.DictReader(io.StringIO(await downloaded(page, "Results"))))
+    assert ([row["rt_verdict"] for row in rows], panel.calls) == (["1"] * 6, {"ann": 6})
+    await page.get_by_label("Search the tasks").fill("3")
+    await expect(page.locator(".list .title")).to_have_text(["Is 3 even?"])
+
+    await page.get_by_role("link", name="Batches").click()
+    await expect(page.locator(".list li")).to_contain_text(["6 of 6 answered"])
+    await check_page(page)

@@ -1,0 +1,176 @@
+import re
+
+from playwright.async_api import expect
+
+from roundtable import Table
+from roundtable.models import ModelError
+from roundtable.testing import Reply
+from tests.support.panel import ASK, DISPATCH, Gate, Panel, prompt, says, table
+from tests.web.visitor import Dictation, button, check_page, downloaded, file, in_the_browsers_loop
+
+pytestmark = in_the_browsers_loop
+
+NOTES = "Sales were flat in May. In June they ROSE by a third, thanks to the fair. July is not in yet."
+ANSWER = 'They rose [notes.txt: "they rose by a third"] [notes.txt: "they rose by a third each year"].'
+
+
+def text_of(page, seat):
+    return page.get_by_role("article", name=seat, exact=True).locator(".prose")
+
+
+async def test_a_run_is_launched_watched_and_read_with_its_citations(serve, log_in):
+    seats = [{"id": "ann", "description": "Reads the figures."}, {"id": "bob"}, {"id": "cy"}, {"id": "di"}]
+    sales = Table(name="sales", model="main", seats=seats, vote=["up", "down"], max_rounds=1)
+    panel = Panel(
+        manager=[ASK, DISPATCH],
+        ann=Reply(says("up"), input_tokens=10, output_tokens=10, cost_usd=0.25),
+        bob=(bob := Gate(says("up"))),
+        cy=says("down"),
+        di=ModelError("No such model."),
+        chair=f"{ANSWER}\nANSWER: up",
+    )
+    ada = await log_in(await serve(panel, table(name="other"), sales))
+    page = await ada.open("new")
+    await page.get_by_label("Task").fill("How did sales go?")
+    await page.get_by_label("sales").check()
+    await page.get_by_label("Model").select_option("main")
+    await page.get_by_label("Attach files").set_input_files(file("notes.txt", NOTES))
+    await page.get_by_label("Spending cap").fill("900000")
+    await page.get_by_label("The cap's unit").select_option("tokens")
+    await expect(page.locator(".attachments li")).to_have_text("notes.txt×")
+    await page.reload()
+    await expect(page.get_by_text("Reads the figures.")).to_be_visible()
+    await check_page(page)
+    async with page.expect_request("**/v1/runs") as launch:
+        await button(page, "Start the run").click()
+    sent = (await launch.value).post_data_json
+    assert (sent["table"], sent["model"], sent["max_total_tokens"]) == ("sales", "main", 900_000)
+
+    await button(page, "Accept the assumption").click()
+    await expect(page.locator(".turn .position")).to_have_text(["Position: up", "Position: down"])
+    await expect(page.get_by_role("article", name="bob")).to_contain_text("Thinking")
+    await expect(page.get_by_role("article", name="di")).to_contain_text("Absent")
+    await expect(page.locator("#positions svg")).to_contain_text("cy, round 1: down")
+    await check_page(page)
+    bob.opened.set()
+
+    await expect(page.locator("#outcome .figures")).to_contain_text("67%")
+    await expect(page.locator("#outcome .remarks")).to_contain_text(["cy: down", "No such model.", "This year."])
+    await expect(page.get_by_text("They rose [")).to_have_count(1)
+    await expect(page.locator(".cite.doubtful")).to_contain_text("each year")
+    await expect(page.locator(".quote.unverified button")).to_have_count(0)
+    await check_page(page)
+    await page.locator(".cite:not(.doubtful)").click()
+    await expect(page.locator("#passage mark")).to_have_text("they ROSE by a third")
+    await expect(page.locator("#passage > div")).to_have_text(NOTES)
+    await page.keyboard.press("Escape")
+    assert "How did sales go?" in await downloaded(page, "Report")
+    await page.goto(f"{ada.url}/new")
+    await expect(page.get_by_label("Task")).to_be_empty()
+
+
+async def test_a_reload_a_lost_network_and_a_restart_neither_repeat_nor_lose_text(serve, log_in):
+    paid = Reply(says(1, "Bob is done."), input_tokens=7, output_tokens=5)
+    server = await serve(panel := Panel(ann=(ann := Dictation()), bob=paid), table(["ann", "bob"], routing=False))
+    ada = await log_in(server)
+    page = await ada.open(f"runs/{(await ada.api.launch())['id']}")
+    note, text = page.locator("#say textarea"), text_of(page, "ann")
+    ann.write("**One** 😀 two ")
+    await expect(text).to_have_text("One 😀 two")
+    await expect(page.locator("#standing")).to_contain_text("Tokens12")
+    await note.fill("Half a thou")
+    await page.reload()
+    await expect(text).to_have_text("One 😀 two")
+    ann.write("three ")
+    await expect(text).to_have_text("One 😀 two three")
+
+    ada.expect_failed_requests("net::ERR_")
+    await ada.context.set_offline(True)
+    server.app.state.service.open_streams.close()  # Going offline leaves open connections alone.
+    server.app.state.service.open_streams.is_closed = False
+    await expect(page.locator("#connection")).to_contain_text("The connection is lost")
+    ann.write("four ")
+    await ada.context.set_offline(False)
+    await expect(text).to_have_text("One 😀 two three four")
+    await expect(page.locator("#connection")).to_be_empty()
+
+    await server.stop()
+    await server.start()
+    ann.write("Anew, ")
+    await expect(text).to_have_text("Anew,")
+    ann.write("and done.")
+    ann.finish()
+    await expect(page.locator(".answer")).to_have_text("All in all.")
+    await expect(page.locator(".turn .prose")).to_have_text(["Anew, and done.", "Bob is done."])
+    await expect(note).to_have_value("Half a thou")
+    assert panel.calls["bob"] == 1
+
+
+async def test_a_run_takes_a_note_is_stopped_forked_and_followed_up(serve, log_in):
+    panel = Panel(ann=[ann := Dictation(), says(1, "Ann again.")])
+    ada = await log_in(await serve(panel, table(["ann"], routing=False)))
+    first = await ada.api.launch("First task")
+    page = await ada.open(f"runs/{first['id']}")
+    ann.write("So far ")
+    await expect(text_of(page, "ann")).to_have_text("So far")
+    await page.locator("#say textarea").fill("Mind the tax.")
+    await button(page, "Add a note").click()
+    await expect(page.locator(".remark.person")).to_contain_text("Mind the tax.")
+    await button(page, "Stop").click()
+    await expect(page.locator("#outcome")).to_contain_text("The run was cancelled.")
+    await page.reload()
+    await expect(text_of(page, "ann")).to_have_text("So far")
+
+    await button(page, "Fork").click()
+    await check_page(page)
+    await button(page, "Start the fork").click()
+    await expect(page.get_by_role("link", name="forked from another run")).to_have_attribute(
+        "href", f"/runs/{first['id']}"
+    )
+    await expect(text_of(page, "ann")).to_have_text("Ann again.")
+    await page.get_by_placeholder("Ask a follow-up").fill("And then?")
+    await button(page, "Follow up").click()
+    await expect(page.locator("#thread li")).to_have_text(["First task", "And then?"])
+    await expect(page.locator(".answer")).to_be_visible()
+    assert "First task" in prompt(panel.of("ann")[-1])
+
+
+async def test_a_failed_run_says_why_and_is_resumed_with_its_inner_table(serve, log_in):
+    panel = Panel(chair=[ModelError("The key was refused."), "Inner answer.", "Outer answer."])
+    inner = table(["ann"], routing=False)
+    outer = Table(model="main", routing=False, seats=[{"id": "board", "table": inner}])
+    ada = await log_in(await serve(panel, outer))
+    page = await ada.open(f"runs/{(await ada.api.run())['id']}")
+    await expect(page.locator("#outcome")).to_contain_text("The key was refused.")
+    await button(page, "Resume").click()
+    await expect(page.locator(".answer")).to_have_text("Outer answer.")
+    await page.get_by_text("At its own table").last.click()
+    await expect(page.get_by_role("article", name="board").get_by_text("ann thinks so.").last).to_be_visible()
+
+
+async def test_history_is_searched_filtered_and_paged_and_an_operator_sees_the_queue(serve, log_in):
+    server = await serve(worker=False)
+    olga, bo = await log_in(server, "olga", "operator"), await server.caller("bo")
+    await olga.api.do(f"runs/{(await olga.api.launch('Oldest, about pears'))['id']}/cancel")
+    for number in range(50):
+        await bo.launch(f"Apples {number}")
+    page = await olga.open("runs")
+    titles = page.locator(".list .title")
+    await expect(titles).to_have_count(50)
+    await button(page, "Show more").click()
+    await expect(titles.last).to_have_text("Oldest, about pears")
+    await page.get_by_label("Search the tasks").fill("apples 42")
+    await expect(titles).to_have_text(["Apples 42"])
+    await check_page(page)
+    await page.get_by_label("Whose runs").select_option("Mine")
+    await page.reload()
+    await expect(page.get_by_text("No run matches")).to_be_visible()
+
+    await page.get_by_role("link", name="Queue").click()
+    await expect(page.locator("#queue .figures > div").first).to_have_text(re.compile("Queued50the oldest for"))
+    await check_page(page)
+    await titles.first.click()
+    await expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    await expect(page.locator("main").get_by_role("button")).to_have_text(["Stop"])
+    await page.goto(f"{olga.url}/runs?status=cancelled")
+    await expect(titles).to_have_text(["Oldest, about pears"])
