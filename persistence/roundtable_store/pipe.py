@@ -39,7 +39,7 @@ class Compiled:
         return cls(compiled.string, names, _needed(given), _needed(read))
 
     def values(self, row: Mapping[str, Any]) -> list[Any]:
-        return _converted([row[name] for name in self.names], self.to_db)
+        return _converted(list(map(row.__getitem__, self.names)), self.to_db)
 
 
 class Pipe:
@@ -104,5 +104,6 @@ def _needed(converters: Sequence[Callable[[Any], Any] | None]) -> Converters:
 
 def _converted(values: list[Any], converters: Converters) -> list[Any]:
     for at, convert in converters:
-        values[at] = convert(values[at])
+        if values[at] is not None:
+            values[at] = convert(values[at])
     return values

@@ -142,7 +142,8 @@ class Caller:
             try:
                 with chat_span(endpoint, request) as report, _model_errors(endpoint):
                     reply = await self._timed(endpoint, request)
-                    return report(replace(reply, text=without_thinking(clean_text(reply.text))))
+                    text = without_thinking(clean_text(reply.text))
+                    return report(reply if text is reply.text else replace(reply, text=text))
             except ModelError as error:
                 if self._purse:
                     self._purse.release(may_be_billed=error.code == "timeout")

@@ -120,7 +120,7 @@ class Briefing:
             "assumptions": [text for text in self.state.assumptions if text not in told],
             "notes": [self.recall(key).text for key in self.state.note_keys],
             "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
-            "passages": _best(turn.facts.get("passages", ()), chars),
+            "passages": _best(turn.facts["passages"], chars) if "passages" in turn.facts else [],
             "own_draft": turn.own_draft and self._draft("", turn.own_draft, chars),
             "drafts": [self._draft(shown.label, shown.key, chars) for shown in turn.drafts],
         }
