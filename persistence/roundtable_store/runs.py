@@ -79,6 +79,15 @@ _REQUEST = ("request_id", "lane", "user_id", "tenant_id")
 _BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
 
 
+class Fence(NamedTuple):
+    pk: int
+    token: int
+    status: str
+
+
+_FENCES = select(*runs.c[Fence._fields]).where(runs.c.pk.in_(bindparam("pks", expanding=True)))
+
+
 class Runs(Repository):
     def add(self, tx: Transaction, run: RunHead, launch: Launch) -> None:
         hashes = {"lane": lane_of(launch), "setup": setup_of(launch)}
@@ -129,8 +138,8 @@ class Runs(Repository):
             id_: batch for some in in_parts(ids) for id_, batch in await self._read(query.where(runs.c.id.in_(some)))
         }
 
-    async def heads(self, pks: Collection[int]) -> list[RunHead]:
-        return [RunHead(*row) for row in await self._read(select(*runs.c[HEAD]).where(runs.c.pk.in_(pks)))]
+    async def fences(self, pks: Collection[int]) -> list[Fence]:
+        return [Fence(*row) for row in await self._read(_FENCES, {"pks": list(pks)})]
 
     async def progress(self, session_pks: Sequence[int]) -> list[tuple[int, int, str | None]]:
         """Each session with the number of its last event, and the status of its active run if it has one."""

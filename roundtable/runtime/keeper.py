@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from roundtable.runtime import ownership
 from roundtable.runtime.ownership import Claim
 from roundtable_store import Store, StoreError
+from roundtable_store.runs import Fence
 from roundtable_store.transaction import RunHead
 
 # How soon a cancel from another process stops the calls in flight.
@@ -53,9 +54,9 @@ class Keeper:
                     claim = held[-1][0]
                     self._store.writer.post(claim.lease, claim.beat)
             with suppress(StoreError):  # The run's own next write reports it.
-                self._stop_if_lost(await self._store.runs.heads(list(self._held)))
+                self._stop_if_lost(await self._store.runs.fences(self._held))
 
-    def _stop_if_lost(self, runs: Iterable[RunHead]) -> None:
+    def _stop_if_lost(self, runs: Iterable[RunHead | Fence]) -> None:
         for run in runs:
             for claim, task in self._held.get(run.pk, ()):
                 if run.token > claim.lease.token and not task.cancelling():
