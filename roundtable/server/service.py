@@ -63,7 +63,8 @@ class Service:
         async with self._starting:
             if self._closing is not None:
                 return
-            await asyncio.gather(*(endpoint.check() for endpoint in self.settings.webhooks))
+            for endpoint in self.settings.webhooks:
+                await endpoint.check()
             closing = AsyncExitStack()
             if self.rt._driver is None:  # One that is open is its owner's to close.
                 await closing.enter_async_context(self.rt)

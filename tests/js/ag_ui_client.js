@@ -16,9 +16,9 @@ async function run({ name, config, message, parameters }) {
   if (message) agent.addMessage(message);
   warnings = [];
   const outcome = await agent
-    .runAgent(parameters, { onEvent: ({ event }) => void print({ event }) })
+    .runAgent(parameters, { onEvent: ({ event }) => void print({ name, event }) })
     .catch((error) => ({ error: error.message }));
-  print({ ...outcome, messages: agent.messages, interrupts: agent.pendingInterrupts, warnings });
+  print({ name, ...outcome, messages: agent.messages, interrupts: agent.pendingInterrupts, warnings });
 }
 
 createInterface({ input: process.stdin })

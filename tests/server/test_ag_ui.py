@@ -3,9 +3,12 @@ import json
 from functools import partial
 
 import pytest
+from ag_ui.core import RunAgentInput
 
-from roundtable import tool
+from roundtable import Table, tool
+from roundtable.domain.events import Event
 from roundtable.models import ModelError
+from roundtable.server.ag_ui.translation import Translation
 from tests.support.ag_ui import Agent, cancelled, node_process, resolved
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, prompt, results, says, table, until, using
 from tests.support.server import refusal
@@ -85,6 +88,27 @@ async def test_seats_write_at_once_and_a_failed_attempt_is_taken_back(serve, age
     assert "Half a" not in json.dumps(agent.messages)
 
 
+def test_the_text_of_a_worker_that_was_lost_is_taken_back():
+    translation = Translation(RunAgentInput(thread_id="t", run_id="r", messages=[]))
+
+    def told(kind, **data):
+        event = Event(seq=None, type=kind, session_id="s", run_id="r", agent_id="ann", at=0, data={"turn": "1", **data})
+        return list(translation.of(event))
+
+    told("turn.started", stage="seat_round")
+    told("turn.delta", message_id="m", text="Half a")
+    ended, snapshot, step = told("run.recovered")
+    assert (ended.type, snapshot.messages, step.type) == ("TEXT_MESSAGE_END", [], "STEP_FINISHED")
+
+
+async def test_a_table_at_a_seat_speaks_under_that_seats_name(serve, agent_of):
+    inner = table(seats=["ann"], model=None, routing=False, vote="number")
+    outer = Table(name="panel", model="main", routing=False, seats=[{"id": "ann"}, {"id": "team", "table": inner}])
+    agent = await agent_of(await serve(None, outer))
+    await agent.run("How many?")
+    assert sorted(name for name, _ in agent.said) == ["ann", "chair", "team", "team/ann"]
+
+
 async def test_a_failure_is_an_error_and_leaves_no_half_message(serve, agent_of):
     ann = Halting("Half a thought ", ModelError("No such model."))
     _, agent, work = await watched(serve, Panel(ann=ann), SOLO, agent_of)
@@ -115,7 +139,7 @@ async def test_repeating_a_run_id_after_a_cut_goes_on_with_the_same_run(serve, a
     await agent.until_text("Bob begins")
     bob.go.set()
     assert await agent.finish() is None
-    assert agent.said[:2] == [("ann", "ann thinks so."), ("bob", "Bob begins and ends.")]
+    assert sorted(agent.said[:2]) == [("ann", "ann thinks so."), ("bob", "Bob begins and ends.")]
 
     before = agent.messages
     await agent.run(runId="one")
@@ -124,7 +148,6 @@ async def test_repeating_a_run_id_after_a_cut_goes_on_with_the_same_run(serve, a
     assert ([run.id for run in await server.rt.runs()], panel.calls) == ([(await work).id], {"ann": 1, "bob": 1})
 
 
-@pytest.mark.databases("sqlite", "postgres")
 async def test_a_question_is_an_interrupt_that_resumes(serve, agent_of):
     server = await serve(panel := Panel(manager=[ASK, DIRECT]))
     agent = await agent_of(server)

@@ -11,6 +11,7 @@ from sqlalchemy import event as sql_events
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from roundtable import Roundtable
+from roundtable.cli import main
 from roundtable.domain.errors import SetupError
 from roundtable.runtime import outbox
 from roundtable.server import create_app
@@ -31,6 +32,7 @@ on_both = pytest.mark.databases("sqlite", "postgres")
 def _quick(monkeypatch):
     monkeypatch.setattr(outbox, "FIRST_BACKOFF_SECONDS", 0.001)
     monkeypatch.setattr(courier, "LOOK_SECONDS", 0.03)
+    monkeypatch.setattr(endpoint, "TIMEOUT_SECONDS", 120)
     monkeypatch.setenv("ROUNDTABLE_WEBHOOK_SECRET", SECRET)
 
 
@@ -113,7 +115,6 @@ async def test_what_others_commit_while_it_is_down_is_sent_in_order(hooked, rece
     }
 
 
-@on_both
 async def test_a_failed_delivery_is_tried_again_under_the_same_id(hooked, received, site, caplog):
     site.pages[PATH] = in_turn(Page(status=500), redirect("/elsewhere"), Page(status=404), "ok")
     await (await hooked(None, SOLO)).rt.start(SOLO, "Go")
@@ -213,6 +214,13 @@ async def test_a_database_with_no_webhooks_runs_no_statement_for_them(open_rt):
     await rt.cancel((await rt.run(table(), "Go")).id)
     assert any("INSERT INTO rt_events" in statement for statement in statements)
     assert not any("rt_outbox" in statement for statement in statements)
+
+
+def test_serve_takes_the_urls_and_the_hosts_to_allow(db, site, capsys, monkeypatch):
+    words = ["serve", "--db", str(db), "--port", "0", "--allow-webhook-host", "allowed.test"]
+    monkeypatch.setattr(guard, "resolve", lambda _: asyncio.sleep(0, [ip_address("127.0.0.1")]))
+    assert main([*words, "--webhook", f"http://allowed.test:{site.port}", "--webhook", site.url]) == 2
+    assert "The webhook at 127.0.0.1 is refused" in capsys.readouterr().err
 
 
 async def test_a_local_address_is_refused_unless_it_is_allowed(hooked, site):

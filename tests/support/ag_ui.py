@@ -4,7 +4,9 @@ import asyncio
 import json
 import shutil
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,7 +20,20 @@ def node_process():
     if not shutil.which("node") or not (FOLDER / "node_modules/@ag-ui/client").exists():
         pytest.skip("This needs Node.js and npm. Install them, and run scripts/test again.")
     with subprocess.Popen(["node", FOLDER / "ag_ui_client.js"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as node:
-        yield node
+        node.listeners = {}
+        threading.Thread(target=_pass_on_lines, args=[node], daemon=True).start()
+        try:
+            yield node
+        finally:
+            node.stdin.close()  # First, since its output cannot be closed while the thread waits for a line.
+
+
+def _pass_on_lines(node):
+    """Each to its own agent, so that a test that fails halfway does not disturb the next."""
+    with suppress(ValueError):  # The pipe has been closed.
+        for line in map(json.loads, node.stdout):
+            with suppress(RuntimeError):  # That test's loop has been closed.
+                node.listeners[line["name"]](line)
 
 
 class Agent:
@@ -26,6 +41,8 @@ class Agent:
 
     def __init__(self, node, url, key, thread):
         self._node, self._name = node, str(uuid4())
+        self._lines = asyncio.Queue()
+        node.listeners[self._name] = partial(asyncio.get_running_loop().call_soon_threadsafe, self._lines.put_nowait)
         self._config = {"url": url, "threadId": thread, "headers": {"Authorization": f"Bearer {key}"}}
 
     def start(self, text=None, **parameters):
@@ -77,7 +94,7 @@ class Agent:
         self._node.stdin.flush()
 
     async def _line(self):
-        line = json.loads(await asyncio.to_thread(self._node.stdout.readline))
+        line = await self._lines.get()
         if "event" in line:
             self.events.append(line["event"])
         return line
