@@ -28,9 +28,9 @@ from roundtable.cli.commands import (
     tables,
 )
 from roundtable.cli.output import Output
-from roundtable.cli.passwords import without_password
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.domain.passwords import without_password
 from roundtable.telemetry.export import exporting
 
 COMMANDS: list[Callable[..., Any]] = [

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import roundtable
-from roundtable.cli.passwords import without_password
 from roundtable.cli.stopping import interruptible
 from roundtable.domain.errors import InvalidInputError, RoundtableError, nearest
+from roundtable.domain.passwords import without_password
 
 
 async def load_app(app: str, db: str) -> "roundtable.Roundtable":

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rich.console import Group
 
-from roundtable.cli.passwords import without_password
 from roundtable.cli.text import styled, unbroken
+from roundtable.domain.passwords import without_password
 
 
 @dataclass(frozen=True, slots=True)

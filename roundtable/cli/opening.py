@@ -12,9 +12,9 @@ from roundtable.cli.factory import load_app
 from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
-from roundtable.cli.passwords import without_password
 from roundtable.cli.remote import remote
 from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.passwords import without_password
 
 if TYPE_CHECKING:
     from roundtable.client import RemoteRoundtable

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.passwords import without_password
 from roundtable.domain.text import clean_text, excerpt
 
 
@@ -28,7 +29,8 @@ def at_path(source: str) -> Iterator[Entry]:
     path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
     if not source or not os.path.lexists(path):
         raise InvalidInputError(
-            f"The source '{excerpt(clean_text(source), 300)}' does not exist. Give a file, a folder or an http(s) URL."
+            f"The source '{excerpt(without_password(clean_text(source)), 300)}' does not exist. "
+            "Give a file, a folder or an http(s) URL."
         )
     if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises if it may not look)
         yield Entry(citable(path.name), path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roundtable.domain.events import Event
-from roundtable.report.wording import DEEDS, OVERRULED, PAUSES, ROUTES, as_json
+from roundtable.report.wording import DEEDS, OVERRULED, PAUSES, as_json, routed
 from roundtable.workflow.state import SEAT_ROUND
 
 Data = dict[str, Any]
@@ -98,8 +98,7 @@ def _round(who: str, data: Data) -> Entry:
 
 
 def _routing(who: str, data: Data) -> Entry:
-    is_skipped = data["source"] in ("caller", "table")
-    deed = "is skipped" if is_skipped else ROUTES.get(data["route"], "decides")
+    deed = routed(data["route"], data["source"])
     return Entry("note", who, deed + OVERRULED.get(data["source"], ""), data["reason"] or "")
 
 

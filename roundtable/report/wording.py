@@ -36,10 +36,15 @@ ROUTES = {
     "direct": "answers alone",
     "dispatch": "calls a round",
     "finish": "ends the discussion",
-    "code": "hands the task to the code program",
+    "code": "hands the task to the table's code program",
 }
 OVERRULED = {"rule": " (by the table's rules)", "fallback": " (as a fallback)"}
 DEEDS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
+
+
+def routed(route: str, source: str) -> str:
+    """What the manager did."""
+    return "is skipped" if source in ("caller", "table") and route != "code" else ROUTES.get(route, "decides")
 
 
 def cost(usage: Usage | None, per: float = 1) -> str:

@@ -11,8 +11,8 @@ from roundtable.cli import status
 from roundtable.cli.logs import logging_to
 from roundtable.cli.opening import hints_for, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
-from roundtable.cli.passwords import without_password
 from roundtable.cli.views.queue import next_steps, recovered, standing
+from roundtable.domain.passwords import without_password
 
 _SECONDS = Parameter(metavar="SECONDS", validator=validators.Number(gte=0))
 

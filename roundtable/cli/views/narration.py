@@ -11,15 +11,10 @@ from roundtable.cli.views.calls import ending, glimpse
 from roundtable.cli.views.wording import speaker
 from roundtable.domain.events import Event
 from roundtable.domain.text import excerpt
+from roundtable.report.wording import routed
 
 Data = dict[str, Any]
 
-_ROUTES = {
-    "clarification": "has a question",
-    "direct": "answers alone",
-    "dispatch": "calls a round",
-    "finish": "ends the discussion",
-}
 _DEEDS = {
     "seat_round": "answered",
     "peer_ranking": "ranked the drafts",
@@ -33,10 +28,7 @@ _NOT_DIRECT = {
 
 
 def _routed(data: Data) -> str:
-    if data["route"] == "code":
-        return "hands the task to the table's code program."
-    is_skipped = data["source"] in ("caller", "table")
-    decision = "is skipped" if is_skipped else _ROUTES.get(data["route"], "decides")
+    decision = routed(data["route"], data["source"])
     return f"{decision}: {data['reason']}" if data["reason"] else decision
 
 

@@ -1,4 +1,4 @@
-"""Keeping a database's password off the screen."""
+"""Keeping the password in a URL off the screen."""
 
 import re
 
