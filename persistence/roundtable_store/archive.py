@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Insert, Select, Table, case, func, literal, select
+from sqlalchemy import Column, Insert, Select, Table, case, func, literal, select
 
 from roundtable_store import schema
 from roundtable_store.dialects import locking
@@ -90,6 +90,17 @@ class Archive(Repository):
     async def bodies(self, tx: Transaction, digests: Collection[str]) -> list[str]:
         queries = [select(snapshots.c.body).where(snapshots.c.hash.in_(some)) for some in in_parts(digests)]
         return [body for query in queries for (body,) in await tx.fetch(query)]
+
+    async def lock_texts(
+        self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str], *, to_remove: bool
+    ) -> bool:
+        """Whether all are there. Those who only use them share the lock."""
+
+        async def lock(key: Column[Any], wanted: Collection[str]) -> bool:
+            query = select(key).with_for_update(read=not to_remove, key_share=not to_remove)
+            return sum([len(await tx.fetch(query.where(key.in_(some)))) for some in in_parts(wanted)]) == len(wanted)
+
+        return all([await lock(snapshots.c.hash, snapshot_hashes), await lock(documents.c.digest, digests)])
 
     async def remove_texts(self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str]) -> None:
         for some in in_parts(snapshot_hashes):

@@ -14,6 +14,7 @@ from roundtable.runtime.lookup import find_session
 from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.orders import Options, Order, content_hash, options_of, sources_of, table_of
 from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.pruning import spare_sources
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.transitions import move, requeue
@@ -91,10 +92,10 @@ async def store_run(
     if earlier := await same_request(store, tx, launch):
         return earlier
     table = snapshot.table
-    if session:
-        last_seq = await enter_session(store, tx, session["pk"])
-    else:
-        last_seq, session = 0, store.sessions.add(tx, session_fields(launch, table))
+    last_seq = await enter_session(store, tx, session["pk"]) if session else 0
+    if sources := launch.options.get("sources"):
+        await spare_sources(store, tx, sources)
+    session = session or store.sessions.add(tx, session_fields(launch, table))
     run = RunHead(new_pk(tx.now), new_id(), session["pk"], "queued", MANAGER_DISPATCH, last_seq=last_seq)
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
     store.snapshots.add(tx, snapshot.digest, snapshot.body)

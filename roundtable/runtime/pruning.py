@@ -2,7 +2,7 @@
 
 import json
 
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import Pruned
 from roundtable.runtime.pauses import expire_overdue
 from roundtable_store import Store
@@ -22,16 +22,36 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
             await store.uploads.remove_older(tx, since)
             await store.sheets.remove_idle(tx, since)
             await store.outbox.remove_old(tx)
-            kept_snapshots, kept_documents = await _texts_in_use(store, tx)
-            await store.archive.remove_texts(tx, snapshots - kept_snapshots, documents - kept_documents)
+            unused = await _unused(store, tx, snapshots, documents)
+            if any(unused) and tx.dialect != "sqlite":
+                await store.archive.lock_texts(tx, *unused, to_remove=True)
+                unused = await _unused(store, tx, *unused)  # A launch may have taken some up before the lock.
+            await store.archive.remove_texts(tx, *unused)
         return Pruned(sessions=len(old), runs=sum(old.values()), dry_run=dry_run)
 
     await expire_overdue(store)
     return await store.writer.write(change)
 
 
+async def spare_sources(store: Store, tx: Transaction, source_list: str) -> None:
+    """Keep a prune from the sources of a run that is being stored. Refuses if one has got there first."""
+    for body in await store.archive.bodies(tx, [source_list]):
+        if await store.archive.lock_texts(tx, [source_list], _documents_in(body), to_remove=False):
+            return
+    raise ConflictError("A prune has just removed some of this run's sources. Launch it again.", code="sources_pruned")
+
+
+async def _unused(store: Store, tx: Transaction, snapshots: set[str], documents: set[str]) -> tuple[set[str], set[str]]:
+    used_snapshots, used_documents = await _texts_in_use(store, tx)
+    return snapshots - used_snapshots, documents - used_documents
+
+
 async def _texts_in_use(store: Store, tx: Transaction) -> tuple[set[str], set[str]]:
     tables, lists, documents = await store.archive.in_use(tx)
     for body in await store.archive.bodies(tx, lists):
-        documents.update(json.loads(body)["documents"].values())
+        documents |= _documents_in(body)
     return tables | lists, documents | await store.uploads.digests(tx)
+
+
+def _documents_in(source_list: str) -> set[str]:
+    return set(json.loads(source_list)["documents"].values())
