@@ -1,10 +1,11 @@
 """From a model's name to a connection. The process's own models win over a table's addresses."""
 
+import asyncio
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
-from roundtable.domain.errors import InvalidInputError, InvalidTableError
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, RoundtableError
 from roundtable.domain.table import ModelConfig
 from roundtable.models.limiter import Limiter
 from roundtable.models.protocol import Model
@@ -37,6 +38,7 @@ class Roster:
         self._connected: dict[tuple[str | None, ...], Model] = {}
         self._limiters: dict[int, Limiter] = {}
         self._closing = AsyncExitStack()
+        self._importing = asyncio.Lock()
 
     @property
     def given(self) -> list[str]:
@@ -45,6 +47,14 @@ class Roster:
     def chain(self, name: str, configs: Mapping[str, ModelConfig]) -> list[Endpoint]:
         """The named model, then its fallbacks. Raises `SetupError` if this process cannot use one of them."""
         return [self.endpoint(current, configs) for current in self.names(name, configs)]
+
+    async def warm_up(self, name: str, configs: Mapping[str, ModelConfig]) -> None:
+        """Do the slow part of `chain` off the event loop: a provider's library takes seconds to import."""
+        for current in self.names(name, configs):
+            if self._given_for(current, config := _config(current, configs)) is None:
+                async with self._importing:
+                    with suppress(RoundtableError):  # `chain` reports it.
+                        await asyncio.to_thread(self._connect, current, config)
 
     def names(self, name: str, configs: Mapping[str, ModelConfig]) -> list[str]:
         names = [name]
@@ -78,8 +88,9 @@ class Roster:
         config = config.model_copy(update={"model": config.model or name})
         identity = (config.model, config.base_url, config.api_key_env)
         if identity not in self._connected:
-            self._connected[identity] = model = connect(config)
+            model = connect(config)
             self._closing.push_async_callback(model.aclose)
+            self._connected.setdefault(identity, model)  # A warm-up's thread may be at it too.
         return self._connected[identity]
 
 

@@ -4,8 +4,9 @@ import logging
 import time
 
 from roundtable.domain.errors import RoundtableError
+from roundtable.domain.text import clean_text
 from roundtable.runtime.observing import about
-from roundtable.runtime.preparing import cast_for
+from roundtable.runtime.preparing import cast_for, warm_up
 from roundtable.runtime.services import Services
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow, setup_of
@@ -36,6 +37,7 @@ class Setups:
         if self.can_take(row) or self.obstacle(row):
             return
         try:
+            await warm_up(self._services, row)
             await cast_for(self._services, row)
         except StoreError:
             raise
@@ -47,7 +49,7 @@ class Setups:
             self._able.add(setup_of(row.launch))
 
     def give_up(self, row: RunRow, error: BaseException) -> None:
-        reason = error.message if isinstance(error, RoundtableError) else f"{type(error).__name__}: {error}"
+        reason = clean_text(error.message if isinstance(error, RoundtableError) else f"{type(error).__name__}: {error}")
         if row.head.blocked_reason != reason:
             logger.warning(
                 "Leaving run %s, and any like it, to another worker. %s", row.head.id, reason, extra=about(row)

@@ -1,9 +1,12 @@
 import asyncio
 import re
+import threading
 
 import pytest
 
 from roundtable import tool
+from roundtable.domain.errors import SetupError
+from roundtable.models import roster
 from roundtable.runtime import setups, worker
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, refused, says, table, until, using
@@ -102,6 +105,23 @@ async def test_a_run_that_a_worker_cannot_do_says_why_and_holds_up_no_other(web,
         async with working(await open_rt(Panel(ann=using(call("rare"))), tools=[rare])):
             done = [await web.wait(run.id) for run in needy]
     assert {(run.status, run.blocked_reason) for run in done} == {("succeeded", None)}
+
+
+async def test_a_provider_is_first_loaded_off_the_event_loop(web, open_rt, monkeypatch):
+    def connect(config):
+        threads.append(threading.current_thread())
+        raise SetupError("No such\0model.")
+
+    threads = []
+    monkeypatch.setattr(roster, "connect", connect)
+    run = await web.start(SOLO, "Go", model="nobody:knows")
+    async with working(await open_rt()):
+
+        async def reason():
+            return (await web.get(run.id)).blocked_reason
+
+        assert "No such" in await until(reason)
+    assert threads[0] is not threading.current_thread()
 
 
 async def test_a_blocked_run_is_taken_once_what_it_lacked_is_there(web, open_rt, tmp_path, monkeypatch):
