@@ -6,17 +6,19 @@ import sys
 import traceback
 import uuid
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
+from temporalio.workflow import Info
 
 from roundtable import RoundtableError, tool
 from roundtable.models import ModelError
 from roundtable.runtime.temporal import dispatcher, workflow
 from roundtable.runtime.temporal.connection import Settings
 from scripts.servers import free_port
-from tests.support.panel import ASK, DISPATCH, Gate, Panel, equipped, events_of, refused, says, table, until
+from tests.support.panel import ASK, DISPATCH, Gate, Panel, equipped, events_of, prompt, refused, says, table, until
 
 KEY = "made-up-key-for-this-test"
 ALONE = table(["ann"], routing=False, vote="number")
@@ -29,6 +31,7 @@ def _own_settings(monkeypatch, tmp_path):
     (tmp_path / "temporal.toml").touch()
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     monkeypatch.setenv("TEMPORAL_TASK_QUEUE", uuid.uuid4().hex)
+    monkeypatch.setattr("roundtable.runtime.worker.SWEEP_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -101,16 +104,39 @@ async def test_a_cancel_stops_the_call_in_flight_and_ends_the_workflows(rt, work
         assert gate.abandoned.is_set()
 
 
-@pytest.mark.parametrize(("policy", "status"), [("assume", "succeeded"), ("fail", "failed")])
-async def test_the_workflow_applies_a_deadline_when_nobody_else_looks(rt, worker, flow, monkeypatch, policy, status):
+async def test_the_workflow_applies_a_deadline_when_nobody_else_looks(rt, worker, flow, monkeypatch):
     monkeypatch.setattr("roundtable.runtime.worker.SWEEP_SECONDS", 3600)
-    timed = table(vote="number", pause_timeout_seconds=0.5, on_pause_timeout=policy)
-    async with worker(Panel(manager=[ASK, DISPATCH])):
-        run = await rt.start(timed, "How many?")
-        await until(lambda: exists(flow(run)))
+    tables = [table(vote="number", pause_timeout_seconds=0.5, on_pause_timeout=policy) for policy in ("assume", "fail")]
+    runs = [await rt.start(timed, "How many?") for timed in tables]
+    async with worker(Panel(manager=lambda request: DISPATCH if ASK["assumption"] in prompt(request) else ASK)):
+        for run in runs:
+            await until(partial(exists, flow(run)))
+            await flow(run).result()
+    for run, status in zip(runs, ("succeeded", "failed"), strict=True):
+        assert "pause.closed" in await kinds(rt, run)
+        assert (await rt.get(run.id)).status == status
+
+
+async def test_a_workflow_with_a_long_history_goes_on_as_a_new_one(rt, worker, flow, monkeypatch):
+    # The server would suggest it only after thousands of events.
+    monkeypatch.setattr(Info, "is_continue_as_new_suggested", lambda info: info.get_current_history_length() > 6)
+    async with worker(panel := Panel(manager=[ASK, DISPATCH])):
+        run = await rt.wait((await rt.start(table(vote="number"), "How many?")).id)
+        await recorded(flow(run), "activity_task_completed")
+        await rt.answer(run.pauses[0].id, "2026")
+        run = await rt.wait(run.id)
         await flow(run).result()
-    assert "pause.closed" in await kinds(rt, run)
-    assert (await rt.get(run.id)).status == status
+    began = (await flow(run).fetch_history()).events[0].workflow_execution_started_event_attributes
+    assert (run.status, panel.calls["manager"]) == ("succeeded", 2)
+    assert began.continued_execution_run_id
+    assert began.priority.fairness_key
+
+
+async def test_a_run_of_another_database_is_named_and_its_workflow_ends(worker, temporal_server, caplog):
+    client, queue = await Client.connect(temporal_server.address), os.environ["TEMPORAL_TASK_QUEUE"]
+    async with worker(Panel()):
+        await client.execute_workflow(workflow.RunWorkflow.run, "stray", id=queue, task_queue=queue)
+    assert [record.run_id for record in caplog.records if "not in this database" in record.message] == ["stray"]
 
 
 async def exists(handle):
@@ -131,20 +157,19 @@ async def test_a_passing_failure_is_retried_and_a_resume_starts_a_new_workflow(r
         assert (await rt.resume(run.id)).result.verdict == "7"
 
 
-async def test_a_batch_runs_within_the_workers_concurrency(rt, worker, tmp_path):
-    at_once, seen = set(), []
+async def test_a_batch_runs_within_the_workers_concurrency(rt, worker, flow, tmp_path):
+    async def is_full():
+        return len(panel.of("ann")) >= 2 and len(runs := await rt.runs(batch="three")) == 3 and runs
 
-    async def echo(request):
-        at_once.add(id(request))
-        seen.append(len(at_once))
-        await asyncio.sleep(0.05)
-        at_once.remove(id(request))
-        return says(1)
-
-    async with worker(Panel(ann=echo), concurrency=2):
-        await rt.batch([f"Row {n}" for n in range(8)], ALONE, out=tmp_path / "out.csv", name="eight")
-    assert [run.status for run in await rt.runs(batch="eight")] == ["succeeded"] * 8
-    assert (len(seen), max(seen) <= 2) == (8, True)
+    async with worker(panel := Panel(ann=(gate := Gate())), concurrency=2):
+        batch = asyncio.create_task(rt.batch(["A", "B", "C"], ALONE, out=tmp_path / "out.csv", name="three"))
+        for run in await until(is_full):
+            await until(partial(exists, flow(run)))
+            await recorded(flow(run), "activity_task_scheduled")
+        assert sorted(run.status for run in await rt.runs()) == ["queued", "running", "running"]
+        gate.opened.set()
+        await batch
+    assert ([run.status for run in await rt.runs()], panel.calls["ann"]) == (["succeeded"] * 3, 3)
 
 
 async def test_a_worker_without_the_tool_says_why_and_leaves_the_run_to_another(rt, worker):

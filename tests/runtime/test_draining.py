@@ -4,6 +4,7 @@ import logging
 import pytest
 
 from roundtable import tool
+from roundtable.models.traffic import Traffic
 from tests.support.panel import Gate, Panel, call, equipped, table, until, using
 from tests.support.workers import SOLO, told, working
 
@@ -46,6 +47,13 @@ async def test_a_call_that_outlasts_the_time_is_cut_and_its_run_handed_back(open
     assert (gate.abandoned.is_set(), (await rt.get(run.id)).status) == (True, "queued")
     run = await (await open_rt(second := Panel())).wait(run.id)
     assert (run.status, second.calls) == ("succeeded", {"cy": 1, "chair": 1})
+
+
+async def test_the_time_counts_from_the_first_sign_of_stopping():
+    async with (traffic := Traffic()):
+        traffic.close()
+        traffic._closed_at -= 1000  # Spent on taking leave of Temporal.
+        assert await traffic.halt(1000) == 1
 
 
 async def test_a_changing_tool_finishes_so_that_its_outcome_is_known(open_rt, stop):

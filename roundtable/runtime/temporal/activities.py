@@ -55,15 +55,19 @@ class Activities:
 
     async def _visit(self, run_id: str) -> Next | None:
         """None after an error, whose text must stay out of Temporal's history."""
+        about = {"run_id": run_id}
         try:
             async with self._slots:
                 if row := await self._store.runs.by_id(run_id):
                     await self._work_if_ready(row)
                     return await self._next(await self._store.runs.get(row.head.pk))
         except Exception as error:
-            logger.error("Could not look at run %s: %s", run_id, error, exc_info=not isinstance(error, StoreError))
+            unexpected = not isinstance(error, StoreError)
+            logger.error("Could not look at run %s: %s", run_id, error, exc_info=unexpected, extra=about)
             return None
-        logger.warning("Run %s is not in this database. Give each database its own TEMPORAL_TASK_QUEUE.", run_id)
+        logger.warning(
+            "Run %s is not in this database. Give each database its own TEMPORAL_TASK_QUEUE.", run_id, extra=about
+        )
         return Next(ended=True)
 
     async def _work_if_ready(self, row: RunRow) -> None:

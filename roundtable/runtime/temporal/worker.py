@@ -35,7 +35,7 @@ async def serve(address: str, shift: Shift) -> None:
         finally:
             watching.cancel()
             activities.stop()
-            await services.traffic.halt(0)
+            services.traffic.close()
             await _leave(worker, polling)
     if polling.done() and not polling.cancelled() and (error := polling.result()):
         raise settings.failure(error)
