@@ -18,6 +18,7 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     ada.expect_failed_requests("422")
     page = await ada.open("batches")
     await page.get_by_role("link", name="Upload a sheet").click()
+    await page.wait_for_url("**/batches/new")
     await page.get_by_label("Sheet", exact=True).set_input_files(file("claims.csv", SHEET))
     await expect(page.locator("#preview .error")).to_contain_text("claim")
     await page.get_by_label("Column of tasks").fill("claim")

@@ -25,6 +25,7 @@ async def test_a_link_logs_in_once_and_then_says_what_to_do(serve, visit):
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
 
     await page.get_by_role("link", name="Start a run").click()
+    await page.wait_for_url("**/new")
     await page.get_by_label("Task").fill("Something private")
     await button(page, "Log out").click()
     await expect(page.get_by_role("heading", name="Log in")).to_be_visible()
@@ -46,10 +47,12 @@ async def test_a_lost_login_is_told_and_a_new_one_returns_to_the_draft(serve, vi
     await expect(page.get_by_role("alert")).to_contain_text("unknown, revoked or expired")
     await page.get_by_label("Your key").fill(f" {key.key} ")
     await button(page, "Log in").click()
+    await page.wait_for_url(f"{server.url}/new")
     await page.get_by_label("Task").fill("Half a task")
 
     await server.rt.revoke_key(key.id)
     await page.get_by_role("link", name="Log in again").click()
+    await page.wait_for_url("**/login?*")
     await page.get_by_label("Your key").fill(await server.key("ada"))
     await button(page, "Log in").click()
     await expect(page.get_by_label("Task")).to_have_value("Half a task")
@@ -80,6 +83,7 @@ async def test_the_pages_work_mounted_in_an_application_that_knows_its_users(db,
                 await expect(page.get_by_text("Log in to the application")).to_be_visible()
                 await visitor.context.add_cookies([{"name": "user", "value": "ada", "url": f"{visitor.url}/"}])
                 await page.get_by_role("link", name="try again").click()
+                await page.wait_for_url(f"{visitor.url}/new")
                 await page.get_by_label("Task").fill("How many?")
                 await button(page, "Start the run").click()
                 await button(page, "2026").click()

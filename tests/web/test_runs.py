@@ -84,7 +84,7 @@ async def test_a_reload_a_lost_network_and_a_restart_neither_repeat_nor_lose_tex
     ann.write("three ")
     await expect(text).to_have_text("One 😀 two three")
 
-    ada.expect_failed_requests("net::ERR_")
+    ada.expect_failed_requests("net::ERR_", "503")
     await ada.context.set_offline(True)
     server.app.state.service.open_streams.close()  # Going offline leaves open connections alone.
     server.app.state.service.open_streams.is_closed = False

@@ -10,6 +10,7 @@ import { onSubmit } from "./forms.js";
 import { me, root, words } from "./settings.js";
 
 const TASKS_LISTED = 50;
+const SENT_AT_ONCE = 12;
 const CLOSED_ALREADY = ["pause_not_open", "pause_expired"];
 
 export class Question {
@@ -68,9 +69,10 @@ export class Question {
     let accepted = 0;
     this.state = "sending";
     try {
-      for (const [place, pause] of pauses.entries()) {
-        if (pauses.length > 1) this.#progress.textContent = `Sending ${number(place + 1)} of ${number(pauses.length)}…`;
-        if (await isAccepted(pause, answer)) accepted += 1;
+      for (let sent = 0; sent < pauses.length; sent += SENT_AT_ONCE) {
+        if (sent) this.#progress.textContent = `Sent ${number(sent)} of ${number(pauses.length)}. Keep this page open.`;
+        const wave = pauses.slice(sent, sent + SENT_AT_ONCE).map((pause) => isAccepted(pause, answer));
+        accepted += (await Promise.all(wave)).filter(Boolean).length;
       }
       this.pauses = pauses;
       if (accepted) this.#closeAsAnswered(answer, accepted);
@@ -105,7 +107,8 @@ export class Question {
         when ? h("span.deadline", when) : h("span.hint", time(pause.created_at)),
       ),
       h("h2.plain", { class: isLong && "long" }, pause.question),
-      this.#options.namesRuns && (this.pauses.length > 1 ? askers(this.pauses, isUnfolded) : h("p.asker", link(pause))),
+      this.#options.namesRuns &&
+        (this.pauses.length > 1 ? askers(this.pauses, isUnfolded) : h("p.asker", { dir: "auto" }, link(pause))),
     ];
   }
 
@@ -122,7 +125,7 @@ export class Question {
         "div",
         { role: "status" },
         h("p", h("b", news), reply ? [": ", h("bdi", excerpt(reply, 200))] : null),
-        h("p.hint", { dir: "auto" }, excerpt(pause.question, 140)),
+        h("p.hint", h("bdi", excerpt(pause.question, 140))),
         this.unsent ? h("p", h("span.hint", "You had typed: "), h("bdi.plain", this.unsent)) : null,
       ),
       this.#options.namesRuns && this.pauses.length === 1 && link(pause, "Watch the run"),
@@ -159,7 +162,7 @@ async function isAccepted(pause, answer) {
 
 function askers(pauses, open) {
   const differs = pauses.some((pause) => pause.assumption !== pauses[0].assumption);
-  const item = (pause) => h("li", link(pause), differs && h("p.hint", { dir: "auto" }, pause.assumption));
+  const item = (pause) => h("li", { dir: "auto" }, link(pause), differs && h("p.hint", pause.assumption));
   const more = pauses.length - TASKS_LISTED;
   return h(
     "details.asker",
@@ -170,5 +173,5 @@ function askers(pauses, open) {
 }
 
 function link(pause, label = excerpt(pause.task, 160)) {
-  return h("a", { href: `${root}runs/${pause.run_id}`, dir: "auto" }, label);
+  return h("a", { href: `${root}runs/${pause.run_id}` }, label);
 }

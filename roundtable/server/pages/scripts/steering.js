@@ -7,8 +7,8 @@ import { Draft } from "./drafts.js";
 import { excerpt } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 
-const NOTE = { label: "Add a note", placeholder: "A note for the table, read from its next step on" };
-const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up in the same conversation" };
+const NOTE = { label: "Add a note", placeholder: "A note for the table" };
+const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up" };
 
 export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
 

@@ -64,7 +64,6 @@ export class Timeline {
   #startRound({ round, seats, execution_mode }) {
     const manner = execution_mode === "sequential" ? "The seats speak one after another" : "";
     const grid = this.#addGroup(`Round ${round}`, manner);
-    grid.dataset.seats = seats.length;
     this.#rankings = null;
     this.#seats = new Map(seats.map((seat) => [seat, new Turn(seat)]));
     for (const [seat, turn] of this.#seats) {
