@@ -57,11 +57,8 @@ class Worker:
 
     async def _fill(self, bell: asyncio.Event) -> bool:
         """Take runs for the free slots. Returns whether it found any to look at."""
-        store, free = self._store, self._shift.terms.concurrency - len(self._shift.tasks)
-        shares = self._rota.share(await store.queue.lanes(store.clock.now(), self._setups.unable), free) if free else {}
-        if not shares:
-            return False
-        found = await store.writer.write(partial(self._claim, shares))
+        free = self._shift.terms.concurrency - len(self._shift.tasks)
+        found = await self._find(free) if free else []
         for item in found:
             if isinstance(item, Claim):
                 self._rota.began(lane_of(item.row.launch))
@@ -70,6 +67,16 @@ class Worker:
             if isinstance(item, RunRow):
                 await self._setups.try_out(item)
         return bool(found)
+
+    async def _find(self, slots: int) -> list[Claim | RunRow]:
+        store = self._store
+        fronts = await store.queue.lanes(store.clock.now(), self._setups.unable)
+        while shares := self._rota.share(fronts, slots):
+            if found := await store.writer.write(partial(self._claim, shares)):
+                return found
+            # Other workers are taking all that these lanes have.
+            fronts = {lane: pk for lane, pk in fronts.items() if lane not in shares}
+        return []
 
     async def _claim(self, shares: dict[int, int], tx: Transaction) -> list[Claim | RunRow]:
         """A claim on each run that it is able to take, and the others as they are."""

@@ -2,6 +2,7 @@ import asyncio
 import re
 import threading
 
+import asyncpg
 import pytest
 
 from roundtable import tool
@@ -62,6 +63,17 @@ async def test_workers_share_the_runs_and_repeat_none(web, open_rt):
         gate.opened.set()
         assert {(await web.wait(run.id)).attempts for run in runs} == {1}
     assert sorted(tasks_seen(panels[0]) + tasks_seen(panels[1])) == sorted(run.task for run in runs)
+
+
+@pytest.mark.databases("postgres")
+async def test_a_run_that_another_worker_is_taking_holds_up_no_other_user(web, open_rt, db):
+    taken, free = [await web.start(SOLO, "Go", user_id=user) for user in ("ann", "bob")]
+    rival = await asyncpg.connect(db)
+    async with rival.transaction():
+        await rival.execute("SELECT 1 FROM rt_runs WHERE id = $1 FOR UPDATE", taken.id)
+        async with working(await open_rt(Panel()), concurrency=1):
+            assert (await web.wait(free.id)).status == "succeeded"
+    await rival.close()
 
 
 async def test_a_launch_and_an_answer_wake_an_idle_worker(web, open_rt, monkeypatch):
