@@ -4,19 +4,15 @@ import copy
 
 import pytest
 
-from scripts.servers import NotInstalledError
 from scripts.storm.checks import violations
-from scripts.storm.trial import storm
+from scripts.storm.trial import storm_on
 from tests.support import processes  # noqa: F401 (It has workers fork with their imports done.)
 
 RUNS = 10
 
 
-def survived(backend, folder):
-    try:
-        evidence = storm(backend, folder, runs=RUNS, seed=1, patience=240)
-    except NotInstalledError as error:
-        pytest.skip(str(error))
+def survived(db, server, folder):
+    evidence = storm_on(str(db), server, folder, runs=RUNS, seed=1, patience=240)
     assert violations(evidence.cases, evidence.lines) == []
     figures = evidence.figures()
     assert all(figures.get(name) for name in ("kill", "long freeze", "takeovers", "calls lost in flight")), figures
@@ -63,8 +59,8 @@ def event_rewritten(case, lines):
     case.readings[0][0].type = "run.started"
 
 
-def test_the_promises_hold_on_sqlite_and_each_check_can_fail(tmp_path):
-    evidence = survived("sqlite", tmp_path)
+def test_the_promises_hold_on_sqlite_and_each_check_can_fail(db, tmp_path):
+    evidence = survived(db, None, tmp_path)
     for check, tampers in {
         "right_result": [wrong_verdict, unfinished],
         "paid_once": [call_repeated, ousted_owner_recorded],
@@ -76,5 +72,6 @@ def test_the_promises_hold_on_sqlite_and_each_check_can_fail(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["postgres", "temporal"])
-def test_the_promises_hold_through_a_restart_of_the_server(backend, tmp_path):
-    assert survived(backend, tmp_path).faults["restart"] == 1
+def test_the_promises_hold_through_a_restart_of_the_server(backend, postgres_url, request, tmp_path):
+    server = request.getfixturevalue(f"{backend}_server")
+    assert survived(postgres_url, server, tmp_path).faults["restart"] == 1

@@ -43,17 +43,23 @@ class Evidence:
 
 
 def storm(backend: str, folder: Path, *, runs: int, seed: int, patience: float) -> Evidence:
-    """Cases that have not ended after `patience` seconds are left as they stand."""
+    """On servers of its own."""
     with ExitStack() as stack:
-        db, address, server = str(folder / "runs.db"), None, None
+        db = str(folder / "runs.db")
+        server: Server | None = None
         if backend != "sqlite":
             db = (server := stack.enter_context(Postgres())).url()
         if backend == "temporal":
-            address = (server := stack.enter_context(Temporal())).address
-        cases, notebook = [Case(number) for number in range(runs)], Notebook(folder / "notebook")
-        crew, began = Crew(db, address, folder), time.monotonic()
-        asyncio.run(_weather(db, server, crew, cases, notebook, seed, patience))
-        return Evidence(cases, notebook.read(), crew.faults, time.monotonic() - began)
+            server = stack.enter_context(Temporal())
+        return storm_on(db, server, folder, runs=runs, seed=seed, patience=patience)
+
+
+def storm_on(db: str, server: Server | None, folder: Path, *, runs: int, seed: int, patience: float) -> Evidence:
+    """`server` is restarted midway. Cases that have not ended after `patience` seconds are left as they stand."""
+    cases, notebook = [Case(number) for number in range(runs)], Notebook(folder / "notebook")
+    crew, began = Crew(db, server.address if isinstance(server, Temporal) else None, folder), time.monotonic()
+    asyncio.run(_weather(db, server, crew, cases, notebook, seed, patience))
+    return Evidence(cases, notebook.read(), crew.faults, time.monotonic() - began)
 
 
 async def _weather(

@@ -4,7 +4,8 @@ import asyncio
 import multiprocessing
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["roundtable.api", "alembic.command", "jsonschema", "tests.support.panel"])
+_LOADED_LATE = ["alembic.command", "jsonschema", "roundtable_store.postgres", "roundtable.runtime.temporal.worker"]
+CONTEXT.set_forkserver_preload(["roundtable.api", "tests.support.panel", *_LOADED_LATE])
 
 
 def spawn(function, *arguments):
