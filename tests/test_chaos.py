@@ -13,7 +13,7 @@ RUNS = 10
 
 def survived(db, server, folder):
     evidence = storm_on(str(db), server, folder, runs=RUNS, seed=1, patience=240)
-    assert violations(evidence.cases, evidence.lines) == []
+    assert evidence.violations() == []
     figures = evidence.figures()
     assert all(figures.get(name) for name in ("kill", "long freeze", "takeovers", "calls lost in flight")), figures
     return evidence

@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from scripts.servers import NotInstalledError
-from scripts.storm.checks import violations
 from scripts.storm.trial import BACKENDS, storm
 
 # A worker that forks with its imports done is soon back at work.
@@ -37,7 +36,7 @@ def main() -> int:
 def holds(backend: str, given: argparse.Namespace) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="roundtable-chaos-"))
     evidence = storm(backend, folder, runs=given.runs, seed=given.seed, patience=given.patience)
-    wrong = violations(evidence.cases, evidence.lines)
+    wrong = evidence.violations()
     print(f"{backend}: {given.runs} runs, seed {given.seed}")
     for name, figure in (evidence.figures() | {"violations": len(wrong)}).items():
         print(f"  {name:22}{figure:7,}", flush=True)

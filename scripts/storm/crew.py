@@ -44,7 +44,6 @@ class Crew:
         due = len(notebook.read()) + after
         while True:
             await asyncio.sleep(0.01)
-            # Starting while Temporal is away is an error, so a supervisor has to try again.
             for pid in [pid for pid, process in self._alive.items() if not process.is_alive()]:
                 self.faults["exit"] += 1
                 self._kill(pid)

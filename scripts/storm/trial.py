@@ -9,6 +9,7 @@ from pathlib import Path
 
 from roundtable import Roundtable
 from scripts.servers import Postgres, Server, Temporal
+from scripts.storm.checks import violations
 from scripts.storm.crew import Crew
 from scripts.storm.notebook import Line, Notebook
 from scripts.storm.person import Case, see_through
@@ -23,6 +24,10 @@ class Evidence:
     lines: list[Line]
     faults: Counter[str]
     seconds: float
+
+    def violations(self) -> list[str]:
+        exits = ["stays_up: a worker ended by itself"] * self.faults.get("exit", 0)
+        return violations(self.cases, self.lines) + exits
 
     def figures(self) -> dict[str, int]:
         events = [event for case in self.cases if case.readings for event in case.readings[-1]]

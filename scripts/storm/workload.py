@@ -11,7 +11,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from roundtable import Roundtable, Table, tool
+from roundtable import Roundtable, RoundtableError, Table, tool
 from roundtable.models import ModelRequest
 from roundtable.runtime import ownership
 from roundtable.runtime.shift import Shift
@@ -108,8 +108,15 @@ def work(db: str, temporal: str | None, folder: Path) -> None:
 
     async def serve() -> None:
         async with Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook)) as rt:
-            # One run may be struck many times in a row.
-            await rt.work(temporal=temporal, max_attempts=50, retry_delays=[0.5])
+            while True:
+                try:
+                    # One run may be struck many times in a row.
+                    return await rt.work(temporal=temporal, max_attempts=50, retry_delays=[0.5])
+                except RoundtableError as error:
+                    # Starting while Temporal is away is an error, after which a supervisor would try again.
+                    if error.code != "temporal_error":
+                        raise
+                    await asyncio.sleep(0.5)
 
     asyncio.run(serve())
 
