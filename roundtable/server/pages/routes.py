@@ -20,7 +20,7 @@ keyless = APIRouter(include_in_schema=False)
 
 
 def add_pages(app: FastAPI) -> None:
-    as_problem = app.exception_handlers[HTTPException]
+    as_problem: Any = app.exception_handlers[HTTPException]
 
     async def no_such_route(request: Request, error: Exception) -> Any:
         if wants_a_page(request):
