@@ -14,6 +14,9 @@ _MAX_REPAIRED_CHARS = 20_000
 _DECODER = json.JSONDecoder(strict=False)
 _START = re.compile(r"[{\[]")
 _MEANT_AS_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*[{\["']""")
+# A model may sketch the form, as in {"decision": ...}, before it fills it in. Where that ends is certain.
+_FLAT = r"""(?:"(?:[^"\\\n]|\\.)*+"|[^{}"'])"""
+_SKETCH = re.compile(rf"\{{(?={_FLAT}{{0,300}}?(?:\.\.\.|[…<|])){_FLAT}{{0,300}}+\}}")
 
 
 def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
@@ -31,11 +34,13 @@ def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
             value, position = _DECODER.raw_decode(text, start.start())
             values.append(clean_json(value))
         except (ValueError, RecursionError):
+            if not _MEANT_AS_JSON.match(text, start.start()):
+                position = start.end()
+                continue
             # The intact parts of a broken value must not pass for values of their own.
-            if _MEANT_AS_JSON.match(text, start.start()):
-                values += _repaired(text[start.start() :])
-                break
-            position = start.end()
+            sketch = _SKETCH.match(text, start.start())
+            position = sketch.end() if sketch else len(text)
+            values += _repaired(text[start.start() : position])
     return values[::-1]
 
 

@@ -99,7 +99,9 @@ def settled_text(partial: str) -> str:
         word = re.search(r"(?<![A-Za-z])[A-Za-z]{1,7}\Z", text[-8:])
         if word and any(known.startswith(word[0].lower()) for known in _WORDS):
             text = text[: -len(word[0])]
-    return text.rstrip(_DECORATION)
+    # A fence that has only just opened may be one around the closing lines.
+    before, _, last = text.rstrip(_DECORATION).rpartition("\n")
+    return (before if re.fullmatch(r"```\w+", last) else text).rstrip(_DECORATION)
 
 
 def _closing_lines(raw: str) -> list[_Line]:

@@ -145,6 +145,11 @@ def test_labels_are_found_in_order(line, seats):
     assert seats_named(line, {"A": "a", "B": "b", "C": "c"}) == list(seats)
 
 
+def test_a_sketch_of_the_form_does_not_hide_the_decision_after_it():
+    assert read_decision('It must be {"decision": <kind>}. So: {"DECISION": "finish"}').kind == "finish"
+    assert read_decision('{"decision": "dispatch", "seats": ["ann", ...]}').kind == "dispatch"
+
+
 PIECES = [
     "ANSWER",
     "Answer",
@@ -178,7 +183,14 @@ def test_no_reply_breaks_a_parser_and_numbers_are_canonical(raw):
 
 
 @pytest.mark.parametrize(
-    "ending", ["\n\nANSWER: 42", " **Final ANSWER:** 42", "\n- Answer: 42\n- Dissent: none", " and so on."]
+    "ending",
+    [
+        "\n\nANSWER: 42",
+        " **Final ANSWER:** 42",
+        "\n- Answer: 42\n- Dissent: none",
+        " and so on.",
+        "\n\n```text\nANSWER: 42\n```",
+    ],
 )
 def test_what_is_shown_while_streaming_is_never_taken_back(ending):
     raw = "A **bold** claim about data: see below.\n\n- an item\n\nDone." + ending
