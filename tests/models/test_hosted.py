@@ -273,6 +273,20 @@ async def test_a_broken_reply_is_a_failure_worth_retrying(server, fault):
 
 
 @whole_and_streamed
+@pytest.mark.parametrize("reason", ["abort", "insufficient_system_resource"])
+async def test_a_reply_that_the_server_broke_off_is_worth_retrying(server, on_text, reason):
+    server.script = in_turn(Text("ANSWER: 12", finish_reason=reason))
+    error = await failure(server, request(on_text=on_text))
+    assert (error.retryable, reason in error.message) == (True, True)
+
+
+@pytest.mark.parametrize(("reason", "cut_off"), [("model_length", True), ("repetition", True), ("eos", False)])
+async def test_a_server_may_have_its_own_word_for_the_end(server, reason, cut_off):
+    server.script = in_turn(Text("It is", finish_reason=reason))
+    assert (await ask(server)).cut_off == cut_off
+
+
+@whole_and_streamed
 async def test_a_filtered_reply_is_not_worth_retrying(server, on_text):
     server.script = in_turn(Text("It", finish_reason="content_filter"))
     error = await failure(server, request(on_text=on_text))

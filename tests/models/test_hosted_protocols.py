@@ -195,6 +195,12 @@ async def test_an_unfinished_stream_is_worth_retrying(server, wire, cut):
     assert (error.code, error.retryable, len(server.requests)) == ("model_error", True, 1)
 
 
+async def test_a_reply_that_google_stopped_for_no_stated_reason_is_worth_retrying():
+    wire = Google()
+    with OpenAIServer(in_turn(Body(wire.reply({"text": "It is"}, reason="OTHER")))) as server:
+        assert (await failure(server, request(), **at(server, wire))).retryable
+
+
 async def test_a_stream_that_anthropic_makes_unasked_must_finish_too():
     body, end = Anthropic().stream("Four.")
     with OpenAIServer(in_turn(Events(body + end), Events(body))) as server:

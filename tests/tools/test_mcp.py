@@ -231,6 +231,16 @@ class TestTools:
         assert list(await tools_of(config)) == list(await tools_of(config)) == ["t0", "t1", "t2"]
         assert asked == [0, 1, 2]
 
+    @both_protocols
+    async def test_an_empty_cursor_ends_a_list_only_in_the_old_protocol(self, serve, tools_of, old):
+        def page(params):
+            name, more = ("second", {}) if "cursor" in params else ("first", {"nextCursor": ""})
+            newer = {} if old else {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+            return {"tools": [{"name": name, "inputSchema": {"type": "object"}}], **more, **newer}
+
+        tools = await tools_of(serve(**replying("tools/list", page) | {"old": old}).config())
+        assert list(tools) == (["first"] if old else ["first", "second"])
+
     async def test_a_list_without_end_is_given_up(self, serve, tools_of, monkeypatch):
         monkeypatch.setattr(connection, "MAX_PAGES", 3)
         server = serve(**replying("tools/list", lambda _: {"tools": [], "nextCursor": "again"}))

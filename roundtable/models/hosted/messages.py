@@ -16,6 +16,8 @@ from roundtable.models.protocol import Message, Reply, ToolCall
 # What a provider attaches to a part of its reply and wants back: item ids and signatures.
 _MARKS = ("id", "provider_name", "provider_details")
 _FORMAT = 1
+# Mistral's word for a full context, and vLLM's for a loop that it ended. pydantic-ai's chat model knows neither.
+_LIMITS = ("model_length", "repetition")
 
 
 def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessage]:
@@ -35,11 +37,11 @@ def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessag
 def to_reply(response: ai.ModelResponse, model: Model) -> Reply:
     """The reply, without its cost."""
     calls = tuple(_tool_calls(response))
-    usage = response.usage
+    usage, raw_reason = response.usage, (response.provider_details or {}).get("finish_reason")
     return Reply(
         text="".join(part.content for part in response.parts if isinstance(part, ai.TextPart)),
         tool_calls=calls,
-        cut_off=response.finish_reason == "length",
+        cut_off=response.finish_reason == "length" or raw_reason in _LIMITS,
         # No prompt is empty, so no input tokens means that no usage came.
         input_tokens=usage.input_tokens or None,
         output_tokens=usage.output_tokens if usage.input_tokens or usage.output_tokens else None,

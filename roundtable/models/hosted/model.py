@@ -21,6 +21,9 @@ from roundtable.models.hosted.failures import explain, may_be_about_schema
 from roundtable.models.hosted.messages import to_history, to_reply
 from roundtable.models.protocol import ModelRequest, Reply
 
+# Reasons for an unfinished reply that pydantic-ai lets pass: a gateway's, vLLM's, DeepSeek's and Google's.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "OTHER")
+
 
 class HostedModel:
     def __init__(self, endpoint: Endpoint) -> None:
@@ -143,5 +146,5 @@ def _check_finish(response: ai.ModelResponse) -> None:
     reason = details.get("refusal") or details.get("block_reason") or details.get("finish_reason")
     if response.finish_reason == "content_filter":
         raise ContentFilterError(f"its content filter stopped the reply: {reason}")
-    if response.finish_reason == "error" or reason == "error":
+    if response.finish_reason == "error" or reason in _BROKEN_OFF:
         raise UnexpectedModelBehavior(f"the reply ended with the reason '{reason}'")

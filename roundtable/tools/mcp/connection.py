@@ -83,7 +83,7 @@ class Connection:
     async def prompts(self) -> list[types.Prompt]:
         if self._prompts is None:
             with anyio.fail_after(OPEN_SECONDS):
-                pages = await _pages(self.session.list_prompts) if self._offers.prompts else []
+                pages = await self._pages(self.session.list_prompts) if self._offers.prompts else []
             self._prompts = [prompt for page in pages for prompt in page.prompts]
         return self._prompts
 
@@ -122,20 +122,21 @@ class Connection:
         async with client:
             self.session = client.session
             # Listed on every connection, as the SDK learns from the list which arguments go in headers.
-            pages = await _pages(self.session.list_tools) if self._offers.tools else []
+            pages = await self._pages(self.session.list_tools) if self._offers.tools else []
             self.tools = [tool for page in pages for tool in page.tools]
             self._failure, self._scope.deadline = None, math.inf
             self._settled.set()
             await self._closing.wait()
 
-
-async def _pages(fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
-    pages = [await fetch()]
-    while cursor := pages[-1].next_cursor:
-        if len(pages) == MAX_PAGES:
-            raise ValueError(f"its list goes on for more than {MAX_PAGES} pages")
-        pages.append(await fetch(params=types.PaginatedRequestParams(cursor=cursor)))
-    return pages
+    async def _pages(self, fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
+        # Some old servers end a list with an empty cursor. Since 2026-07-28 that is a cursor like any other.
+        ends = (None, "") if self.is_old else (None,)
+        pages = [await fetch()]
+        while (cursor := pages[-1].next_cursor) not in ends:
+            if len(pages) == MAX_PAGES:
+                raise ValueError(f"its list goes on for more than {MAX_PAGES} pages")
+            pages.append(await fetch(params=types.PaginatedRequestParams(cursor=cursor)))
+        return pages
 
 
 def _first(error: BaseException) -> BaseException:
