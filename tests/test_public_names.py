@@ -1,21 +1,12 @@
-"""What is listed here must keep working in every later release."""
-
-import importlib
+"""What is listed in tests/pins must keep working in every later release."""
 
 import pytest
 
-PUBLIC = {
-    "roundtable": "Event Pause Receipt Result Roundtable RoundtableError Run SyncRoundtable Table ToolContext tool",
-    "roundtable.client": "RemoteRoundtable Subscription",
-    "roundtable.models": "Message Model ModelError ModelRequest Reply ToolCall ToolSpec",
-    "roundtable.server": "Limits Principal create_app",
-    "roundtable.testing": "FunctionModel Reply ScriptedModel ToolCall",
-    "roundtable.workflow": "ManagerDispatchExecutor RoundtableState",
-    "roundtable_store": "Base ParticipantRow SessionRow Store StoreError make_store",
-}
+from tests.pins import PINS
 
 
-@pytest.mark.parametrize(("name", "names"), PUBLIC.items(), ids=list(PUBLIC))
-def test_a_module_exports_exactly_its_public_names(name, names):
-    module = importlib.import_module(name)
-    assert [getattr(module, export).__name__ for export in module.__all__] == names.split()
+@pytest.mark.parametrize("path", PINS, ids=lambda path: path.stem)
+def test_the_public_surface_is_as_pinned(path):
+    pinned, present = set(path.read_text().splitlines()), set(PINS[path].lines())
+    assert sorted(pinned - present) == [], "These are gone or changed, which breaks those who use them."
+    assert sorted(present - pinned) == [], "If these are meant to be public for good, run: python -m tests.pins"

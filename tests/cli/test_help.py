@@ -9,18 +9,24 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from roundtable.cli.app import COMMANDS, app
+from roundtable.cli.app import app
 
 PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
 MARK = "-->\n"
 PROVIDERS = {"pydantic_ai", "openai", "xllamacpp"}
 
 
+def commands(group):
+    """Each command that does something, with those below it."""
+    for name in (name for name in group if not name.startswith("-")):
+        if group[name].default_command:
+            yield name
+        yield from (f"{name} {inner}" for inner in commands(group[name]))
+
+
 def reference():
     sections = []
-    names = [command.__name__.removesuffix("_") for command in COMMANDS]
-    names.insert(names.index("queue") + 1, "queue recover")
-    for name in names:
+    for name in commands(app):
         console = Console(file=io.StringIO(), width=100, force_terminal=False)
         app.help_print(name.split(), console=console)
         text = re.sub(r" +\n", "\n", console.file.getvalue()).strip()
