@@ -164,7 +164,8 @@ def free_port() -> int:
 
 
 def find_chromium() -> str | None:
-    return shutil.which("chromium") or shutil.which("chromium-browser")
+    """The build without a window is the cheapest to run."""
+    return next(filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None)
 
 
 def install(package: str, find: Callable[[], object], commands: list[list[str]]) -> None:
@@ -188,4 +189,4 @@ def _with_apt(package: str) -> list[list[str]]:
 if __name__ == "__main__":
     install(Postgres.package, Postgres.find, _with_conda(Postgres.package) + _with_apt(Postgres.package))
     install(Temporal.package, Temporal.find, _with_conda(Temporal.package))
-    install("chromium", find_chromium, _with_apt("chromium"))
+    install("Chromium", find_chromium, _with_apt("chromium-headless-shell") + _with_apt("chromium"))

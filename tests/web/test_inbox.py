@@ -176,7 +176,7 @@ async def test_hostile_long_and_right_to_left_text_stays_text_and_fits_a_phone(s
     markdown = f"{text}\n\n[link](javascript:alert(3)) ![picture](/v1/me) **bold**\n\n```\n{'y' * 400}\n```"
     question = ASK | {"question": text, "options": [text], "assumption": text, "reason": text}
     panel = Panel(manager=[question, DISPATCH], ann=says(HOSTILE, markdown), chair=f"So: {markdown}\nDISSENT: none")
-    ada = await log_in(await serve(panel, table(["ann"])), **PHONE)
+    ada = await log_in(await serve(panel, table(["ann"])), color_scheme="dark", **PHONE)
     await ada.api.run(text)
     page = await ada.open()
     await expect(page.locator(".ask h2")).to_have_text(text)
