@@ -1,6 +1,7 @@
 """What a server lets its callers launch. They give names, and never a path, an address or a program."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from roundtable.domain.errors import InvalidInputError, InvalidTableError, Stora
 from roundtable.domain.offers import SeatInfo, TableInfo
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt, fingerprint
-from roundtable.runtime import access, admission, forks, uploads
+from roundtable.runtime import access, admission, forks, inputs, uploads
 from roundtable.runtime.casting import Place, default_model
 from roundtable.runtime.orders import Order, TableSource, table_of
 from roundtable.runtime.services import Services
 from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
+from roundtable_store import Store
 from roundtable_store.runs import RunFilter, RunRow
 
 
@@ -53,35 +55,27 @@ class Catalog:
             raise InvalidInputError(f"This server has no model '{excerpt(name, 80)}'. {nearest(name, known)}")
         return default_model(table, name, self._usual_model)
 
-    def folder_of(self, who: Principal, purpose: str) -> Path:
-        """Named by a hash, so that no user's name is ever part of a path."""
-        folder = self.files / purpose / fingerprint([who.tenant_id, who.user_id])
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StorageError(f"Cannot make {folder}: {error.strerror}.") from error
-        return folder
-
     async def launch(self, services: Services, who: Principal, asked: Mapping[str, Any]) -> RunRow:
+        return await admission.admit(services, await self.order(services, who, asked), check_setup=False)
+
+    async def order(self, services: Services, who: Principal, asked: Mapping[str, Any]) -> Order:
         """`asked` has the keywords of `start`, with names for `table`, upload ids for `sources`, and no paths."""
-        fields, store = dict(asked), services.store
+        fields, store, last = dict(asked), services.store, None
         name, upload_ids, wants_workspace = fields.pop("table"), fields.pop("sources"), fields.pop("workspace")
-        last = []
         if fields["session_id"] is not None:
             session = await access.own_session(store, who, fields["session_id"])
-            last = await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1) if name is None else []
-        table = (await services.snapshots.load(last[0].launch.snapshot)).table if last else self.table(name)
+            last = await _followed_up(store, session["pk"], fields["request_id"]) if name is None else None
+        table = (await services.snapshots.load(last.launch.snapshot)).table if last else self.table(name)
         self.model_for(table, fields["model"])
         needs_one = wants_workspace or fields["expected_files"] or fields["kind"] == "code" or _uses_workspace(table)
-        if needs_one and not (last and last[0].launch.options.get("workspace")):
-            fields["workspace"] = self.folder_of(who, "workspaces")
+        if needs_one and not (last and last.launch.options.get("workspace")):
+            fields["workspace"] = self._workspace_of(who)
         if upload_ids:
             fields["source_list"] = await services.shelf.keep(await uploads.source_list(services, who, upload_ids))
         elif upload_ids is not None:
             fields["sources"] = []
         fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
-        order = Order(None if last else table, **fields)
-        return await admission.admit(services, order, check_setup=False)
+        return Order(None if last else table, listed_commands_only=True, **fields)
 
     async def fork(self, services: Services, parent: RunRow, asked: Mapping[str, Any]) -> RunRow:
         """`asked` has the keywords of `forks.fork`, with a name for `table`."""
@@ -91,6 +85,26 @@ class Catalog:
 
     def _models_of(self, table: Table) -> list[str]:
         return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
+
+    def _workspace_of(self, who: Principal) -> Path:
+        """Named by a hash, so that no user's name is ever part of a path."""
+        folder = self.files / "workspaces" / fingerprint([who.tenant_id, who.user_id])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"Cannot make {folder}: {error.strerror}.") from error
+        return folder
+
+
+async def _followed_up(store: Store, session_pk: int, request_id: str | None) -> RunRow | None:
+    """The session's last run. For a repeat it is the one that the first try found, so that both ask the same."""
+    in_session = RunFilter(session_pk=session_pk)
+    last = await store.runs.newest(in_session, limit=1)
+    # Read second, since the first try may be getting in just now.
+    if request_id := inputs.name("request_id", request_id):
+        for first_try in await store.runs.newest(replace(in_session, request_id=request_id), limit=1):
+            last = await store.runs.newest(in_session, before_pk=first_try.head.pk, limit=1)
+    return next(iter(last), None)
 
 
 def _uses_workspace(table: Table) -> bool:

@@ -61,6 +61,8 @@ class Order:
     max_total_tokens: int | None = None
     # A server's model for tables that name none.
     usual_model: str | None = None
+    # A server's callers approve their own calls, so only a table may give them `run_command`.
+    listed_commands_only: bool = False
     # The batch runner's. It, and a server, have read the sources already.
     batch: str | None = None
     row: RowMark | None = None
@@ -79,6 +81,7 @@ class Options(BaseModel):
     expected_files: list[ExpectedFile] = []
     context: Any = None
     kind: str = "general"
+    listed_commands_only: bool = False
     task_type: str | None = None
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
@@ -92,7 +95,8 @@ class Options(BaseModel):
 
     @property
     def needs(self) -> Needs:
-        return Needs(bool(self.sources), bool(self.workspace), bool(self.expected_files), self.kind == "code")
+        brought = bool(self.sources), bool(self.workspace), bool(self.expected_files)
+        return Needs(*brought, self.kind == "code", self.listed_commands_only)
 
 
 def table_of(source: TableSource) -> Table:
@@ -114,6 +118,7 @@ def options_of(order: Order, earlier: Options | None) -> Options:
         expected_files=[_expected_file(item) for item in _one_or_many("expected_files", order.expected_files)],
         context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
         kind=order.kind,
+        listed_commands_only=order.listed_commands_only and order.kind == "code",
         task_type=inputs.name("task_type", order.task_type),
         max_cost_usd=inputs.cap("max_cost_usd", order.max_cost_usd, highest=NO_CAP),
         max_total_tokens=order.max_total_tokens

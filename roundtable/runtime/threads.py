@@ -12,6 +12,7 @@ from roundtable.domain.runs import ENDED, Pause, Run
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import access, answer_forms, answers, inputs, queries, sessions, transitions
 from roundtable.runtime.catalog import Catalog
+from roundtable.runtime.orders import options_of
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.streams import Streams
@@ -69,9 +70,11 @@ class Thread:
         ours = {"ag_ui_thread_id": self._name, _MESSAGE_ID: inputs.name("message's id", said.id)}
         asked = {**launch, "task": task, "session_id": self._session_id, "request_id": self._request}
         asked["metadata"] = inputs.metadata((launch["metadata"] or {}) | ours)
-        if instead_of:
-            await transitions.cancel(self._store, instead_of.head.pk)
         await sessions.open_session(self._store, self._who, self._session_key)
+        if instead_of:
+            # A launch that is refused must not cost the user the run that waits.
+            options_of(await self._catalog.order(self._services, self._who, asked), None)
+            await transitions.cancel(self._store, instead_of.head.pk)
         return Stretch(await self._catalog.launch(self._services, self._who, asked))
 
     async def _latest(self) -> Stretch:

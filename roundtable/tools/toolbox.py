@@ -33,6 +33,7 @@ class Needs:
     workspace: bool = False
     expects_files: bool = False
     code: bool = False
+    listed_commands_only: bool = False
 
 
 @dataclass(slots=True)
@@ -91,7 +92,7 @@ def tool_names(table: Table, seat: Seat, needs: Needs) -> list[str]:
     added = ["list_files", "read_file"]
     if needs.code or needs.expects_files:
         added.append("write_file")
-    if needs.code:
+    if needs.code and not needs.listed_commands_only:
         added.append("run_command")
     return [*seat.tools, *added]
 

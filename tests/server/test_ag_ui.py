@@ -199,13 +199,25 @@ async def test_a_new_message_in_place_of_an_answer_starts_another_run(serve, age
     assert [run.status for run in await server.rt.runs()] == ["succeeded", "cancelled"]
 
 
+async def test_a_new_message_that_is_refused_leaves_the_question_open(serve):
+    ada = await (await serve(Panel(manager=ASK))).caller()
+    messages = [{"id": text, "role": "user", "content": text} for text in ("How many?", "Never mind.")]
+    await ada.do("ag-ui/panel", threadId="t", runId="one", messages=messages[:1])
+    (pause,) = (await ada.read("pauses"))["items"]
+    asked = {"threadId": "t", "runId": "two", "messages": messages, "resume": [cancelled(pause)]}
+    for options in ({"model": "other"}, {"max_cost_usd": -1}):
+        response = await ada.do("ag-ui/panel", **asked, forwardedProps={"roundtable": options})
+        assert refusal(response) == (422, "invalid_input")
+    assert (await ada.read("pauses"))["items"] == [pause]
+
+
 async def test_a_thread_goes_on_after_its_question_has_expired(serve, agent_of, sql):
     server = await serve(Panel(manager=[ASK, DIRECT]), table(name="panel", pause_timeout_seconds=9999))
     agent = await agent_of(server)
     await agent.run("How many?")
     (asked,) = agent.interrupts
     assert asked["expiresAt"]
-    sql("UPDATE rt_pauses SET expires_at = 1")
+    await asyncio.to_thread(sql, "UPDATE rt_pauses SET expires_at = 1")
     assert (await agent.run(resume=[cancelled(asked)]))["code"] == "pause_expired"
     await agent.run("Two and two?", resume=[cancelled(asked)])
     assert agent.said == [(None, "Four.")]

@@ -48,6 +48,21 @@ async def test_each_user_has_a_workspace_whose_artifacts_download_as_files(serve
     assert refusal(await ada.get(path + quote(NAME))) == (409, "artifact_changed")
 
 
+async def test_a_code_task_runs_commands_only_if_its_table_says_so(serve):
+    panel = Panel()
+    ada = await (await serve(panel, equipped(name="plain"), equipped("run_command", name="shell"))).caller()
+    await ada.settled(
+        ok(await ada.do(f"runs/{(await ada.run(table='shell', kind='code'))['id']}/fork", table="plain"), 202)
+    )
+    await ada.run(table="plain", kind="code")
+    offered = [{tool.name for tool in request.tools} for request in panel.of("ann")]
+    assert [("run_command" in names, "write_file" in names) for names in offered] == [
+        (True, False),
+        (False, True),
+        (False, True),
+    ]
+
+
 async def test_a_report_is_served_apart_from_the_servers_own_pages(serve):
     ada = await (await serve()).caller()
     path = f"/v1/runs/{(await ada.run('Why <b>so</b>?'))['id']}/report"
