@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, select, tuple_
 
 from roundtable_store.dialects import locking, upsert
 from roundtable_store.ids import starts_with
@@ -62,12 +62,14 @@ class Sheets(Repository):
         return bytes(content)
 
     async def newest(
-        self, owner: RunFilter, *, prefix: str = "", before: float | None = None, limit: int
+        self, owner: RunFilter, *, prefix: str = "", before: SheetRow | None = None, limit: int
     ) -> list[SheetRow]:
         query = _ALL.filter_by(**owner.owner).where(starts_with(sheets.c.id, prefix))
         if before is not None:
-            query = query.where(sheets.c.created_at < before)
-        return [SheetRow(*row) for row in await self._read(query.order_by(sheets.c.created_at.desc()).limit(limit))]
+            # Those of one commit have one time.
+            query = query.where(tuple_(sheets.c.created_at, sheets.c.id) < (before.created_at, before.id))
+        query = query.order_by(sheets.c.created_at.desc(), sheets.c.id.desc()).limit(limit)
+        return [SheetRow(*row) for row in await self._read(query)]
 
     async def last_change(self, sheet_id: str) -> float:
         """When one of its runs last changed its status."""

@@ -90,6 +90,6 @@ def missing_extra(extra: str, needed_for: str) -> SetupError:
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name closest to a mistyped one."""
     names = sorted(known)
-    if close := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
+    if close := get_close_matches(word[:200].lower(), names, n=1, cutoff=0.5):
         return f"Did you mean '{close[0]}'?"
     return f"Known: {', '.join(names)}." if names else ""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from roundtable.domain import limits
+from roundtable.domain.errors import TooLargeError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
@@ -18,6 +19,8 @@ from roundtable_store.runs import RunFilter, RunRow
 
 EVENTS_PER_READ = 200
 _PAUSES_PER_READ = 500
+# Each is a condition of the query.
+_METADATA_ENTRIES = 100
 
 
 async def view(store: Store, row: RunRow) -> Run:
@@ -45,13 +48,15 @@ async def run_filter(
     search: str | None = None,
 ) -> RunFilter:
     owner = RunFilter(user_id=inputs.name("user_id", user_id), tenant_id=inputs.name("tenant_id", tenant_id))
+    if len(metadata := inputs.metadata(metadata)) > _METADATA_ENTRIES:
+        raise TooLargeError(f"A metadata filter takes at most {_METADATA_ENTRIES} entries.")
     return replace(
         owner,
         session_pk=None if session_id is None else (await find_session(store, session_id, owner))["pk"],
         search=inputs.name("search", search),
         request_id=inputs.name("request_id", request_id),
         batch=inputs.name("batch", batch),
-        metadata=inputs.metadata(metadata),
+        metadata=metadata,
     )
 
 

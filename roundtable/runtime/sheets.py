@@ -19,7 +19,7 @@ async def seen_sheet(store: Store, who: Principal, prefix: str) -> SheetRow:
 
 
 async def seen_sheets(store: Store, who: Principal, after: str | None, limit: int) -> list[SheetRow]:
-    before = None if after is None else (await seen_sheet(store, who, after)).created_at
+    before = None if after is None else await seen_sheet(store, who, after)
     return await store.sheets.newest(access.sight_of(who), before=before, limit=limit)
 
 

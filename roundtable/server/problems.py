@@ -1,5 +1,6 @@
 """Every refusal as an RFC 9457 problem document, with the `code` that Python callers get."""
 
+import logging
 import math
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from roundtable.domain.errors import RateLimitedError, RoundtableError
+from roundtable.domain.errors import RateLimitedError, RoundtableError, StorageError
 from roundtable.domain.text import clean_text, excerpt
 
 MEDIA_TYPE = "application/problem+json"
@@ -32,6 +33,8 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
     for status, meaning in _MEANINGS.items()
 }
+
+logger = logging.getLogger("roundtable")
 
 
 class Problem(BaseModel):
@@ -58,6 +61,9 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     match error:
         case RateLimitedError():
             return problem(429, error.code, error.message, {"Retry-After": str(math.ceil(error.retry_after))})
+        case StorageError(code="storage_error"):  # Its message names the database, or a folder of the server.
+            logger.warning("A request has failed. %s", error.message)
+            return problem(503, error.code, "The server cannot use its storage just now. Its log has the cause.")
         case RoundtableError():
             headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
             return problem(503 if error.code == "closed" else error.status, error.code, error.message, headers)

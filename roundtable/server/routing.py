@@ -13,11 +13,13 @@ from starlette.types import Message
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import InvalidInputError, TooLargeError
+from roundtable.domain.limits import SOURCE_FILES
 from roundtable.domain.text import clean_json
 from roundtable.runtime import inputs
 from roundtable.runtime.services import store_errors
 from roundtable.server import problems
 from roundtable.server.callers import Caller, identify
+from roundtable.server.fields import Fields
 from roundtable.server.limits import Limits
 from roundtable.server.service import Service
 
@@ -64,15 +66,16 @@ def api_router(tag: str) -> APIRouter:
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, fields = super().get_route_handler(), Fields(self)
+        is_form = self.body_field is not None and isinstance(self.body_field.field_info, Form)
 
         async def guarded(request: Request) -> Response:
             with store_errors():
                 service = await service_of(request)
                 request.state.caller = await identify(request, service)
-                if self.body_field:
-                    is_form = isinstance(self.body_field.field_info, Form)
-                    request = await _with_body(request, service.settings.limits, is_form=is_form)
+                fields.check_query(request.query_params)
+                if request.method == "POST":
+                    request = await _with_body(request, service.settings.limits, fields, is_form=is_form)
                 return await handle(request)
 
         return guarded
@@ -85,19 +88,29 @@ class _CleanRequest(Request):
         return self.parsed
 
 
-async def _with_body(request: Request, limits: Limits, *, is_form: bool) -> Request:
+async def _with_body(request: Request, limits: Limits, fields: Fields, *, is_form: bool) -> Request:
     """Read here, since FastAPI would turn any error on the way into a bare 400."""
     read = _CleanRequest(request.scope, _at_most(limits.upload_bytes if is_form else limits.body_bytes, request))
     try:
         if is_form:
-            await read.form(max_files=1_000, max_fields=100)
+            await _read_form(read, fields)
         elif body := await read.body():
             read.parsed = clean_json(json.loads(body, parse_constant=_not_a_number))
+            fields.check_json(read.parsed)
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"The body is not valid {'form data' if is_form else 'JSON'}: {error}.") from None
     except ClientDisconnect:
         raise InvalidInputError("The request was cut off.") from None
     return read
+
+
+async def _read_form(request: Request, fields: Fields) -> None:
+    form = await request.form(max_files=1_000, max_fields=SOURCE_FILES + 100)
+    try:
+        fields.check_form(form)
+    except Exception:
+        await form.close()
+        raise
 
 
 def _not_a_number(word: str) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import io
 
@@ -134,10 +135,26 @@ async def test_a_bad_sheet_is_refused_with_its_cause_and_no_path(serve, text, fi
 async def test_a_cap_that_is_lowered_while_a_batch_is_being_planned_stays_lowered(serve, sql, monkeypatch):
     async def overtaken(*arguments, **keywords):
         plan = await make_plan(*arguments, **keywords)
-        sql("UPDATE rt_batches SET max_total_tokens = 50000")
+        await asyncio.to_thread(sql, "UPDATE rt_batches SET max_total_tokens = 50000")
         return plan
 
     monkeypatch.setattr(runner, "make_plan", overtaken)
     ada = await (await serve(None, voting())).caller()
     batch = await reaches(ada, ok(await send(ada, max_total_tokens=90_000), 202), "done")
     assert batch["max_total_tokens"] == 50_000
+
+
+async def test_a_batch_takes_as_many_sources_as_a_run(serve):
+    ada = await (await serve(None, voting())).caller()
+    source = ok(await ada.post("/v1/sources", files={"file": ("notes.txt", b"Notes.")}), 201)
+    assert ok(await send(ada, sources=[source["id"]] * 150, dry_run=True), 202)["summary"]["rows"] == 3
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_paging_skips_none_of_the_batches_of_one_commit(serve, sql):
+    ada = await (await serve(None, voting(), worker=False)).caller()
+    ids = {ok(await send(ada, name=name, limit=1), 202)["id"] for name in "abc"}
+    await asyncio.to_thread(sql, "UPDATE rt_sheets SET created_at = 1")
+    first = await ada.read("batches", limit=2)
+    second = await ada.read("batches", limit=2, after=first["next"])
+    assert sorted(batch["id"] for batch in first["items"] + second["items"]) == sorted(ids)

@@ -50,6 +50,30 @@ async def test_a_broken_body_is_invalid_input_and_is_not_read_without_a_key(serv
     assert refusal(await ada.get("/v1/nothing")) == (404, "not_found")
 
 
+async def test_what_a_route_would_not_heed_is_refused(serve):
+    ada = await (await serve(worker=False)).caller()
+    run, sheet = await ada.launch(), {"file": ("t.csv", b"task\nWhy?")}
+    responses = {
+        "expected_version": await ada.do(f"runs/{run['id']}/cancel", expected_version=7),
+        "no body": await ada.post("/v1/sessions", json=["panel"]),
+        "cursor": await ada.get(f"/v1/runs/{run['id']}/history?cursor=1"),
+        "dry_run": await ada.post("/v1/batches?dry_run=true", files=sheet),
+        "title": await ada.post("/v1/sources", files=sheet, data={"title": "T"}),
+        "2 fields named 'file'": await ada.post("/v1/sources", files=[*sheet.items()] * 2),
+    }
+    for named, response in responses.items():
+        assert refusal(response) == (422, "invalid_input"), named
+        assert named in response.json()["detail"]
+    assert (await ada.read("runs"))["items"] == [run]
+
+
+async def test_a_failure_of_storage_tells_its_path_to_the_log_and_not_the_caller(serve, tmp_path, caplog):
+    (tmp_path / "files").write_text("It is no folder.")
+    response = await (await (await serve()).caller()).do("runs", task="Why?", workspace=True)
+    assert refusal(response) == (503, "storage_error")
+    assert (str(tmp_path) in response.text, str(tmp_path) in caplog.text) == (False, True)
+
+
 async def test_each_user_has_a_rate_of_their_own(serve):
     server = await serve(limits=Limits(requests_per_minute=1))
     ada, bo, anyone = await server.caller("ada"), await server.caller("bo"), server.with_key("guess")

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from roundtable.server import Principal, open_streams
@@ -42,7 +44,7 @@ async def test_a_token_and_its_login_expire(serve, sql):
     server = await serve()
     token = ok(await (await server.caller("root", role="admin")).do("tokens", user_id="ada", ttl_seconds=60), 201)
     browser, _ = await logged_in(server, token["key"])
-    sql("UPDATE rt_keys SET expires_at = expires_at - 61")
+    await asyncio.to_thread(sql, "UPDATE rt_keys SET expires_at = expires_at - 61")
     assert [(await one.get("/v1/me")).status_code for one in (server.with_key(token["key"]), browser)] == [401, 401]
 
 

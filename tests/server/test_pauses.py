@@ -70,7 +70,7 @@ async def test_a_refused_answer_leaves_the_question_open(asked):
 async def test_a_late_answer_is_refused_and_its_run_fails(serve, sql):
     ada = await (await serve(Panel(manager=ASK), table(pause_timeout_seconds=3600))).caller()
     run = await ada.run()
-    sql("UPDATE rt_pauses SET expires_at = 1")
+    await asyncio.to_thread(sql, "UPDATE rt_pauses SET expires_at = 1")
     assert refusal(await answer(ada, run["pauses"][0], text="2026")) == (409, "pause_expired")
     assert (await ada.settled(run))["status"] == "failed"
 

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -35,6 +36,19 @@ async def test_one_idempotency_key_is_one_run_for_each_user(serve):
     assert ok(await bo.do("runs", key="k", task="Why?"), 202)["id"] != run_id
 
 
+async def test_a_launch_into_a_session_can_be_repeated_whatever_it_changed_there(serve):
+    ada = await (await serve()).caller()
+    session = ok(await ada.do("sessions"), 201)["id"]
+    launches = [{"key": "first"}, {"key": "second", "workspace": True}]
+    made = []
+    for launch in launches:
+        sent = await asyncio.gather(*(ada.do("runs", task="Why?", session_id=session, **launch) for _ in range(2)))
+        made += {ok(response, 202)["id"] for response in sent}
+        await ada.settled({"id": made[-1]})
+    again = [ok(await ada.do("runs", task="Why?", session_id=session, **launch), 202)["id"] for launch in launches]
+    assert again == made
+
+
 async def test_a_session_takes_one_active_run(serve):
     gate = Gate(ASK)
     ada = await (await serve(Panel(manager=gate))).caller()
@@ -54,6 +68,7 @@ async def test_a_session_takes_one_active_run(serve):
         ({"model": "openai:gpt-5"}, "invalid_input", "no model"),
         ({"workspace": "/"}, "invalid_input", "workspace"),
         ({"expected_files": ["../x"]}, "invalid_input", "../x"),
+        ({"expected_files": ["x"] * 1001}, "invalid_input", "expected_files"),
         ({"user_id": "bo"}, "invalid_input", "user_id"),
         ({"task": " "}, "invalid_input", "empty"),
         ({"max_cost_usd": -1}, "invalid_input", "max_cost_usd"),
@@ -78,6 +93,8 @@ async def test_lists_page_and_filter(serve):
     filters = [{"metadata": '{"odd": 1}'}, {"status": "cancelled"}, {"search": "task 2"}, {"search": "%k"}]
     found = [[run["id"] for run in (await ada.read("runs", **one))["items"]] for one in filters]
     assert found == [[ids[3], ids[1]], [ids[0]], [ids[2]], []]
+    many = json.dumps(dict.fromkeys(range(1100), 1), separators=(",", ":"))
+    assert refusal(await ada.get("/v1/runs", params={"metadata": many})) == (413, "too_large")
     assert refusal(await ada.get("/v1/runs?staus=failed")) == (422, "invalid_input")
 
 

@@ -44,7 +44,7 @@ async def serve(
         port: The port to listen on. 0 takes a free one.
         no_worker: Leave the runs to other workers.
         concurrency: How many runs to work on at once, by default 16.
-        files: Where users' workspaces and sheets are kept. By default beside the database.
+        files: Where users' workspaces are kept. By default beside the database.
         webhook: Post here when a pause opens or closes, and when a run ends. Needs ROUNDTABLE_WEBHOOK_SECRET.
         allow_host: A name by which the server is reached, besides localhost and IP addresses.
         allow_origin: Let pages of this origin call the API (CORS).

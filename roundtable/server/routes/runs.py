@@ -27,7 +27,9 @@ class Launch(BaseModel, extra="forbid"):
     force_panel: StrictBool = False
     sources: list[str] | None = Field(None, description="Ids from POST /v1/sources. A follow-up keeps the last ones.")
     workspace: StrictBool = Field(False, description="Work in the user's workspace, even if no seat has file tools.")
-    expected_files: list[ExpectedFile | str] | None = Field(None, description="Paths within that workspace.")
+    expected_files: list[ExpectedFile | str] | None = Field(
+        None, max_length=1_000, description="Paths in that workspace."
+    )
     context: Any = Field(None, description="For Python tools. It comes from the caller, so they must not trust it.")
     kind: Literal["general", "code"] = "general"
     task_type: str | None = None
