@@ -4,6 +4,7 @@ To choose, mark a test or a module: `pytest.mark.databases("sqlite")`, or `("pos
 With no names, the test parametrizes `database` itself.
 """
 
+import gc
 import os
 from contextlib import AsyncExitStack
 from functools import partial
@@ -14,12 +15,13 @@ import pytest
 from roundtable import Roundtable
 from roundtable.models import calling
 from scripts.servers import NotInstalledError, Postgres, Temporal
-from tests.support.databases import Databases, execute
+from tests.support.databases import Databases, execute, set_up
 
 _ON_BOTH = [Path(__file__).with_name(folder) for folder in ("runtime", "store")]
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # Each full collection walks every library that any test has imported.
     config.addinivalue_line("markers", "databases(*names): runs on these only, of 'sqlite' and 'postgres'")
 
 
@@ -121,7 +123,7 @@ async def open_rt(db):
 
         async def open_one(model=None, **options):
             options.setdefault("models", {"main": model} if model else {})
-            return await stack.enter_async_context(Roundtable(db, **options))
+            return await stack.enter_async_context(Roundtable(db if "migrate" in options else set_up(db), **options))
 
         yield open_one
 

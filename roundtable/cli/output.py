@@ -91,6 +91,8 @@ class _Warnings(logging.Handler):
         self._seen: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := self.format(record)) not in self._seen:
+        # Without its run's id, so that a batch says it once.
+        message = self.format(record).removeprefix(f"Run {getattr(record, 'run_id', None)}: ")
+        if message not in self._seen:
             self._seen.add(message)
             self._out.note(styled(("Note: ", "yellow"), message))

@@ -1,7 +1,7 @@
 """The prompt templates: the built-in ones with a user's overrides, compiled once in a sandbox."""
 
 from collections.abc import Mapping, MutableMapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ def prompt_texts(*, short: bool, overrides: Path | None) -> dict[str, str]:
 
 class Prompts:
     def __init__(self, texts: Mapping[str, str]) -> None:
-        self._environment = _environment(texts)
+        self._environment = _environment(frozenset(texts.items()))
 
     def render(self, name: str, variables: Mapping[str, Any]) -> str:
         try:
@@ -55,9 +55,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
 
-def _environment(texts: Mapping[str, str]) -> _Sandbox:
+@lru_cache(maxsize=64)
+def _environment(texts: frozenset[tuple[str, str]]) -> _Sandbox:
+    """Shared by the tables that have the same prompts, so that those are compiled once."""
     environment = _Sandbox(
-        loader=DictLoader(texts),
+        loader=DictLoader(dict(texts)),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -93,7 +95,7 @@ def _overrides(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
 def _problem(name: str, text: str) -> str | None:
     known = SYSTEM_VARIABLES if name.endswith("_system.jinja") else VARIABLES
     try:
-        unknown = meta.find_undeclared_variables(_environment({}).parse(text)) - known
+        unknown = meta.find_undeclared_variables(_environment(frozenset()).parse(text)) - known
     except TemplateSyntaxError as error:
         return f", line {error.lineno}: {error.message}"
     if unknown and not name.startswith("_"):

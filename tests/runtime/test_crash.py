@@ -9,6 +9,7 @@ import pytest
 from roundtable import Roundtable, Table, ToolContext, tool
 from roundtable.testing import FunctionModel, Reply
 from roundtable_store import writer
+from tests.support.databases import set_up
 from tests.support.panel import ASK, DISPATCH, call, decisions, events_of, prompt, says, table, using
 from tests.support.processes import exit_code, spawn
 
@@ -38,7 +39,7 @@ def new_db(request, database, tmp_path):
     if database == "postgres":
         return request.getfixturevalue("postgres_databases").emptied
     numbers = itertools.count()
-    return lambda: tmp_path / f"{next(numbers)}.db"
+    return lambda: set_up(tmp_path / f"{next(numbers)}.db")
 
 
 def tools(log):

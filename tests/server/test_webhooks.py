@@ -177,7 +177,7 @@ async def test_a_delivery_that_was_under_way_is_sent_by_the_next_server(
         monkeypatch.setattr(outbox, "give_back", lambda *_: asyncio.sleep(0))
     await server.stop()
     assert sql("SELECT due_at - created_at >= ? FROM rt_outbox", outbox.LEASE_SECONDS) == [(crashes,)]
-    sql("UPDATE rt_outbox SET due_at = due_at - ?", outbox.LEASE_SECONDS)
+    await asyncio.to_thread(sql, "UPDATE rt_outbox SET due_at = due_at - ?", outbox.LEASE_SECONDS)
     opened.set()
     await server.start()
     assert (len(await received(2)), len(set(ids(site)))) == (2, 1)
@@ -188,7 +188,7 @@ async def test_the_outbox_is_bounded_and_a_pruned_run_is_dropped_from_it(hooked,
     await (server := await hooked()).stop()
     rt = await open_rt(Panel())
     await rt.run(SOLO, "Too old")
-    sql("UPDATE rt_outbox SET created_at = created_at - ?", KEPT_SECONDS + 1.0)
+    await asyncio.to_thread(sql, "UPDATE rt_outbox SET created_at = created_at - ?", KEPT_SECONDS + 1.0)
     await server.start()
     await server.stop()
     assert "given up: 1." in caplog.text
@@ -199,7 +199,7 @@ async def test_the_outbox_is_bounded_and_a_pruned_run_is_dropped_from_it(hooked,
     assert await received(0) == []
     await server.stop()
 
-    sql("UPDATE rt_webhooks SET seen_at = seen_at - ?", KEPT_SECONDS + 1.0)
+    await asyncio.to_thread(sql, "UPDATE rt_webhooks SET seen_at = seen_at - ?", KEPT_SECONDS + 1.0)
     await rt.run(SOLO, "For a webhook that no server has any more")
     assert sql("SELECT 1 FROM rt_outbox") == []
     await rt.prune(older_than_days=1)

@@ -8,6 +8,7 @@ import threading
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import asyncpg
 
@@ -34,6 +35,20 @@ def async_url(db):
 def dump(db):
     """All the rows that Roundtable has stored, as text."""
     return "".join(str(execute(db, f"SELECT * FROM {table}")) for table in Base.metadata.tables)
+
+
+def set_up(db):
+    """Give a SQLite file that is not there yet its tables. A copy is much quicker than the migration."""
+    if isinstance(db, Path) and not db.exists():
+        db.write_bytes(_migrated_file())
+    return db
+
+
+@cache
+def _migrated_file():
+    with TemporaryDirectory() as folder:
+        _wait(_migrate(file := Path(folder, "empty.db")))
+        return file.read_bytes()
 
 
 class Databases:

@@ -8,6 +8,7 @@ import httpx2
 from roundtable import Roundtable
 from roundtable.server import create_app
 from roundtable.server.serving import serving
+from tests.support.databases import set_up
 from tests.support.panel import until
 
 
@@ -15,7 +16,7 @@ class Server:
     """`options` are `create_app`'s. The model is called "main"."""
 
     def __init__(self, db, model, *tables, tools=None, approvals=True, **options):
-        self.rt = Roundtable(db, models={"main": model}, tools=tools, approvals=approvals)
+        self.rt = Roundtable(set_up(db), models={"main": model}, tools=tools, approvals=approvals)
         self.tables, self.options, self.port = tables, options, 0
         self._running, self._callers = AsyncExitStack(), AsyncExitStack()
 
