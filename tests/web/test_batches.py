@@ -3,8 +3,10 @@ import io
 
 from playwright.async_api import expect
 
+from roundtable.models import ModelError
 from roundtable.testing import Reply
-from tests.support.panel import Panel, equipped, says
+from tests.support.panel import Gate, Panel, equipped, says
+from tests.support.server import ok
 from tests.web.visitor import button, check_page, downloaded, file, in_the_browsers_loop
 
 pytestmark = in_the_browsers_loop
@@ -43,3 +45,20 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     await page.get_by_role("link", name="Batches").click()
     await expect(page.locator(".list li")).to_contain_text(["6 of 6 answered"])
     await check_page(page)
+
+
+async def test_a_batch_shows_that_it_is_stopping_is_resumed_and_retries_its_failed_row(serve, log_in):
+    panel = Panel(ann=[ModelError("No such model."), held := Gate()])
+    ada = await log_in(await serve(panel, equipped(name="vote")))
+    sheet = "task\n" + "".join(f"Is {number} even?\n" for number in range(16))
+    batch = ok(await ada.api.post("/v1/batches", files={"file": ("claims.csv", sheet.encode())}), 202)
+    page = await ada.open(f"batches/{batch['id']}")
+    await held.reached.wait()
+    await button(page, "Stop").click()
+    await expect(page.locator(".tally")).to_contain_text("Stopping")
+    await expect(button(page, "Stop")).to_be_hidden()
+    held.opened.set()
+    await button(page, "Resume").click()
+    await expect(page.locator(".tally")).to_have_text("15 of 16 answered Done")
+    await button(page, "Retry the failed rows").click()
+    await expect(page.locator(".tally")).to_have_text("16 of 16 answered Done")

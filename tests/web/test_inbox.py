@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 from playwright.async_api import expect
@@ -61,10 +62,12 @@ async def test_questions_arrive_live_by_urgency_and_are_answered_by_keyboard(ser
 
 async def test_a_half_typed_answer_survives_and_another_tabs_answer_is_told(serve, log_in):
     ada = await log_in(await serve(asking()))
-    run = await ada.api.run("Task a: Which year?")
+    older, run = await ada.api.run("Task z: Which year?"), await ada.api.run("Task a: Which year?")
     page = await ada.open()
     await page.get_by_label("Your answer").fill("The year of")
-    await page.reload()
+    await page.goto("about:blank")
+    ok(await ada.api.do(f"runs/{older['id']}/cancel"))
+    await page.goto(ada.url)
     await ada.api.run("Task b: Which city?")
     await expect(page.locator(".ask")).to_have_count(2)
     await expect(page.get_by_label("Your answer").first).to_have_value("The year of")
@@ -163,12 +166,51 @@ async def test_a_tools_form_and_a_cap_are_answered_in_their_own_terms(serve, log
     await button(page, "Send").click()
     await page.get_by_label("New cap, in tokens").fill("90000")
     await button(page, "Raise the cap").click()
-    await expect(page.locator(".receipt.answered")).to_have_count(2)
+    await expect(page.locator(".receipt.answered")).to_contain_text(["seats: 2", "a cap of 90,000 tokens"])
     assert [pause["data"] for pause in (await ada.api.read("pauses", status="answered"))["items"]] == [
         {"seats": 2, "class": "second", "meals": ["dinner"], "window": False},
         {"max_total_tokens": 90_000},
     ]
     assert (await ada.api.settled(capped))["status"] == "succeeded"
+
+
+async def test_a_tool_gets_words_no_script_is_a_link_and_an_interrupted_call_is_skipped(serve, log_in):
+    given, mailed = [], asyncio.Event()
+
+    @tool(risk="read")
+    def look_up(invocation: Invocation) -> str:
+        """Look an order up."""
+        if not invocation.answers:
+            order = InputRequest("order", "Which order?", needs_text=True)
+            raise InputNeededError([order, InputRequest("shop", "Log in.", url="javascript:alert(1)")])
+        given.append(invocation.answers.by_id["order"].text)
+        return "Found."
+
+    @tool(risk="write")
+    async def mail() -> str:
+        """Mail the invoice."""
+        mailed.set()
+        return await asyncio.Future()
+
+    seats = equipped("look_up", "mail", write_policy="allow")
+    server = await serve(Panel(ann=using(call("look_up"), call("mail"))), seats, tools=[look_up, mail])
+    ada = await log_in(server)
+    ada.expect_failed_requests("net::ERR_", "503")
+    page = await ada.open(f"runs/{(await ada.api.run())['id']}")
+    await expect(page.locator(".visit")).to_contain_text("javascript:alert(1)")
+    await expect(page.locator(".ask a")).to_have_count(0)
+    await button(page.locator(".ask", has_text="Log in."), "Done").click()
+    await page.get_by_label("Your answer").fill("4471")
+    await button(page, "Send").click()
+
+    await mailed.wait()
+    await server.stop()
+    await server.start()
+    await expect(page.locator(".unknown_outcome")).to_contain_text("may or may not")
+    await expect(page.locator(".call .running")).to_be_hidden()
+    await button(page, "Skip it").click()
+    await expect(page.locator(".reply").last).to_have_text("ada: skipped")
+    assert given == ["4471"]
 
 
 async def test_hostile_long_and_right_to_left_text_stays_text_and_fits_a_phone(serve, log_in):

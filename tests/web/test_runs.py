@@ -114,7 +114,14 @@ async def test_a_run_takes_a_note_is_stopped_forked_and_followed_up(serve, log_i
     ann.write("So far ")
     await expect(text_of(page, "ann")).to_have_text("So far")
     await page.locator("#say textarea").fill("Mind the tax.")
+
+    async def type_on(route):
+        await page.locator("#say textarea").fill("Mind the tax. And the")
+        await route.continue_()
+
+    await page.route("**/interject", type_on, times=1)
     await button(page, "Add a note").click()
+    await expect(page.locator("#say textarea")).to_have_value("And the")
     await expect(page.locator(".remark.person")).to_contain_text("Mind the tax.")
     await button(page, "Stop").click()
     await expect(page.locator("#outcome")).to_contain_text("The run was cancelled.")

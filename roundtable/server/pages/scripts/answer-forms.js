@@ -1,7 +1,7 @@
 // The form for each kind of pause. Each gives its `elements`, and `read`, which makes the body of the answer
 // from the form's data and the button that was pressed.
 
-import { argumentList, diffView } from "./calls.js";
+import { argumentList, diffView, exact } from "./calls.js";
 import { h } from "./dom.js";
 import { InputError } from "./forms.js";
 import { schemaFields } from "./schema-fields.js";
@@ -19,7 +19,7 @@ function clarification({ options, assumption, missing_fields }, pauses) {
   const choose = (option, place) =>
     h("button.option", { value: place, formnovalidate: true }, shortcut(place + 1), h("bdi", option));
   const wanted = missing_fields.join(", ").replaceAll("_", " ");
-  const placeholder = options.length ? "Or write your own answer" : `Your answer${wanted && `: ${wanted}`}`;
+  const placeholder = options.length ? "Or write your own" : `Your answer${wanted && `: ${wanted}`}`;
   const isShared = pauses.every((pause) => pause.assumption === assumption);
   const fallback = isShared
     ? (assumption ?? "The panel uses its own judgement.")
@@ -27,11 +27,7 @@ function clarification({ options, assumption, missing_fields }, pauses) {
   return {
     elements: [
       options.length > 0 && h("div.options", options.map(choose)),
-      h(
-        "div.composer.say",
-        h("textarea", { name: "text", rows: 1, dir: "auto", required: true, placeholder, "aria-label": "Your answer" }),
-        send("Send"),
-      ),
+      composer(placeholder, { required: true }),
       h(
         "div.assumption",
         h("p", h("span.hint", "Without an answer: "), h("bdi", fallback)),
@@ -59,6 +55,7 @@ function budget({ answer_schema }) {
 
 function elicitation({ url, answer_schema }) {
   if (url) return visit(url);
+  if (!answer_schema) return freeText();
   const { elements, read } = schemaFields(answer_schema);
   return {
     elements: [
@@ -69,24 +66,33 @@ function elicitation({ url, answer_schema }) {
   };
 }
 
+// Only the server knows whether the tool needs words, or just a yes.
+function freeText() {
+  return { elements: [composer("Your answer"), h("div.actions", decline("Decline"))], read: optionalText };
+}
+
 function visit(url) {
+  const link = h("a", { href: url, target: "_blank", rel: "noopener noreferrer", dir: "ltr" }, exact(url));
   // The address that a login ends at holds a code, so it is never kept as a draft.
   const input = h("input", { name: "text", autocomplete: "off", "data-secret": true });
   return {
     elements: [
-      h("p.visit", "Open ", h("a", { href: url, target: "_blank", rel: "noopener noreferrer", dir: "ltr" }, url)),
+      h("p.visit", /^https?:\/\//i.test(url) ? ["Open ", link] : ["This is no web address: ", h("code", exact(url))]),
       h("label.field", h("span", "After a login, paste the address that it ended at"), input),
       h("div.actions", send("Done"), decline("Decline")),
     ],
-    read: (data) => (data.get("text").trim() ? { text: data.get("text").trim() } : {}),
+    read: optionalText,
   };
 }
 
 // One call takes one click. Several take a choice each, and are sent together.
 function decisions({ calls, kind }) {
-  const [yes, no] = kind === "unknown_outcome" ? ["Run it again", "Skip it"] : ["Approve", "Reject"];
+  const isInDoubt = kind === "unknown_outcome";
+  const [yes, no] = isInDoubt ? ["Run it again", "Skip it"] : ["Approve", "Reject"];
   const isSingle = calls.length === 1;
-  const buttons = () => [h("button.primary", { value: "approve" }, yes), h("button.danger", { value: "reject" }, no)];
+  // A call in doubt may have taken effect, so repeating it must not look like the usual choice.
+  const button = (value, look, label) => h("button", { value, class: !isInDoubt && look }, label);
+  const buttons = () => [button("approve", "primary", yes), button("reject", "danger", no)];
   const radio = (place, value, label) =>
     h("label", { class: value }, h("input", { type: "radio", name: `decision-${place}`, value }), label);
   const radios = (place) => h("div.segments", radio(place, "approve", yes), radio(place, "reject", no));
@@ -117,6 +123,12 @@ function proposal(call, place, controls) {
   );
 }
 
+function composer(placeholder, { required = false } = {}) {
+  const field = { name: "text", rows: 1, dir: "auto", required, placeholder, "aria-label": "Your answer" };
+  return h("div.composer.say", h("textarea", field), send("Send"));
+}
+
+const optionalText = (data) => (data.get("text").trim() ? { text: data.get("text").trim() } : {});
 const send = (label) => h("button.primary", { value: "send", "data-default": true }, label);
 const decline = (label) => h("button", { value: DECLINE, formnovalidate: true }, label);
 const shortcut = (digit) => digit < 10 && h("kbd.keyboard", { "aria-hidden": "true" }, `${digit}`);

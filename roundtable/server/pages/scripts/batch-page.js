@@ -1,5 +1,5 @@
 import { get, post } from "./api.js";
-import { answered, batchBadge, progressBar, progressKey } from "./batch-progress.js";
+import { answered, batchBadge, isStopping, progressBar, progressKey } from "./batch-progress.js";
 import { capOf } from "./choices.js";
 import { fill, find, h, redraw } from "./dom.js";
 import { cost, counted, dollars, duration, figure, number } from "./format.js";
@@ -30,6 +30,7 @@ function progress(batch) {
     h("div.heading", h("p.tally", answered(summary), " ", batchBadge(batch)), h("span.hint", left)),
     progressBar(summary),
     progressKey(summary),
+    isStopping(batch) && h("p.notice.warnings", "No more rows start. Those that have started go on to their end."),
     status === "stopped" && h("p.notice.warnings.plain", whyStopped(summary)),
     status !== "stopped" &&
       summary.waiting > 0 &&
@@ -59,17 +60,19 @@ function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tok
   ];
 }
 
-function offerActions({ status, summary, max_cost_usd, max_total_tokens }) {
-  const isAtCap = status === "stopped" && summary.stopped?.code === "budget";
+function offerActions(batch) {
+  const { status, summary, max_cost_usd, max_total_tokens } = batch;
+  const isHalted = status === "stopped" || isStopping(batch);
   const offered = {
     raise: status !== "done",
-    resume: status === "stopped" && !isAtCap,
+    resume: isHalted && summary.stopped?.code !== "budget",
     retry: status !== "working" && summary.failed > 0,
-    stop: status === "working",
+    stop: status === "working" && !isHalted,
   };
   for (const button of form.querySelectorAll("button")) button.hidden = !offered[button.value];
   if (!find("#new-cap")) return;
   find("#new-cap").hidden = !offered.raise;
+  find("[value=raise]", form).textContent = isHalted ? "Set the cap and go on" : "Set the cap";
   if (isFirstLook && max_total_tokens && !max_cost_usd) form.elements.unit.value = "max_total_tokens";
   isFirstLook = false;
 }

@@ -7,6 +7,7 @@ import { words } from "./settings.js";
 const STATUSES = {
   working: ["running", "Working"],
   waiting: ["waiting_input", "Waiting"],
+  stopping: ["waiting_input", "Stopping"],
   stopped: ["waiting_input", "Stopped"],
   done: ["succeeded", "Done"],
 };
@@ -19,8 +20,11 @@ const PARTS = {
   pending: "pending",
 };
 
-export function batchBadge({ status }) {
-  const [tone, label] = STATUSES[status];
+/** It starts no more rows, but some are still under way. */
+export const isStopping = ({ status, summary }) => status === "working" && !!summary.stopped;
+
+export function batchBadge(batch) {
+  const [tone, label] = STATUSES[isStopping(batch) ? "stopping" : batch.status];
   return h("span.badge", { class: tone }, label);
 }
 

@@ -47,6 +47,8 @@ export class Draft {
   }
 }
 
+export const hasDraft = (name) => !!read(realm + name);
+
 export function forgetDrafts({ olderThanMs = KEPT_MS } = {}) {
   withStorage((storage) => {
     for (const key of Object.keys(storage)) {

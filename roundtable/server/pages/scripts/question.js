@@ -1,24 +1,23 @@
 // One card: a question that one or more runs ask, until it is answered here or elsewhere.
 
 import { answerForm } from "./answer-forms.js";
-import { get, post } from "./api.js";
-import { asJson } from "./calls.js";
+import { answerAll } from "./answering.js";
+import { get } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
-import { Draft } from "./drafts.js";
+import { Draft, hasDraft } from "./drafts.js";
 import { avatar, counted, excerpt, number, speaker, time } from "./format.js";
 import { onSubmit } from "./forms.js";
+import { replyTo } from "./replies.js";
 import { me, root, words } from "./settings.js";
 
 const TASKS_LISTED = 50;
-const SENT_AT_ONCE = 12;
-const CLOSED_ALREADY = ["pause_not_open", "pause_expired"];
 
 export class Question {
   element = h("article.card.ask", { tabindex: -1 });
   /** "open", "sending", then "answered" here or "gone" from elsewhere. */
   state = "open";
   #about = h("div");
-  #progress = h("p.hint", { role: "status" });
+  #progress = h("p.sending.hint");
   #form = h("form.stack");
   #options;
   #draft;
@@ -34,7 +33,7 @@ export class Question {
     fill(this.#form, h("fieldset.stack", { disabled: !isMine }, elements), this.#progress);
     if (!isMine) this.#progress.textContent = `Only ${pause.user_id} can answer this.`;
     fill(this.element, this.#about, this.#form).classList.add(pause.kind);
-    this.#draft = new Draft(this.#form, pause.id);
+    this.#draft = new Draft(this.#form, (pauses.findLast(({ id }) => hasDraft(id)) ?? pause).id);
     onSubmit(this.#form, (data, pressed) => this.#send(read(data, pressed)));
     this.update(pauses);
   }
@@ -46,7 +45,7 @@ export class Question {
 
   update(pauses) {
     this.pauses = pauses;
-    this.#draft.rename(pauses[0].id);
+    this.#draft.rename(pauses.at(-1).id); // The newest is the last to expire, and the last to get our answer.
     const wasUnfolded = this.#about.querySelector("details")?.open;
     redraw(this.#about, [pauses[0].id, pauses.length, this.deadline], () => this.#heading(wasUnfolded));
   }
@@ -54,26 +53,24 @@ export class Question {
   /** It has left the open pauses, and not by this card. */
   async closeFromElsewhere() {
     this.state = "gone";
-    const texts = [...this.#form.querySelectorAll("textarea")].map((field) => field.value.trim());
+    const typed = [...this.#form.querySelectorAll("textarea, [type=text]")].filter((f) => f.value !== f.defaultValue);
+    const texts = typed.map((field) => field.value.trim());
     this.unsent = texts.filter(Boolean).join("\n");
     this.#showReceipt("No longer open");
     const pause = await get(`pauses/${this.pauses[0].id}`).catch(() => null);
     const answered = this.#mayHaveSent ? "Already answered" : "Answered in another tab or elsewhere";
-    if (pause?.status === "answered") this.#showReceipt(answered, replyOf(pause));
+    if (pause?.status === "answered") this.#showReceipt(answered, replyTo(pause, pause));
     if (pause?.status === "expired") this.#showReceipt("Its deadline has passed");
     if (pause?.status === "cancelled") this.#showReceipt("Its run was stopped");
   }
 
   async #send(answer) {
     const { pauses } = this;
-    let accepted = 0;
     this.state = "sending";
     try {
-      for (let sent = 0; sent < pauses.length; sent += SENT_AT_ONCE) {
-        if (sent) this.#progress.textContent = `Sent ${number(sent)} of ${number(pauses.length)}. Keep this page open.`;
-        const wave = pauses.slice(sent, sent + SENT_AT_ONCE).map((pause) => isAccepted(pause, answer));
-        accepted += (await Promise.all(wave)).filter(Boolean).length;
-      }
+      const showProgress = (sent) => pauses.length > 1 && fill(this.#progress, progress(sent, pauses.length));
+      showProgress(0);
+      const accepted = await answerAll(pauses, answer, showProgress);
       this.pauses = pauses;
       if (accepted) this.#closeAsAnswered(answer, accepted);
       else await this.closeFromElsewhere();
@@ -91,7 +88,7 @@ export class Question {
     this.state = "answered";
     const count = accepted === this.pauses.length ? "" : `${number(accepted)} of `;
     const news = this.pauses.length > 1 ? `Answered for ${count}${counted(this.pauses.length, "run")}` : "Answered";
-    this.#showReceipt(news, replyOf({ ...answer, answer: answer.text, url: this.pauses[0].url }));
+    this.#showReceipt(news, replyTo(this.pauses[0], { ...answer, answer: answer.text }));
   }
 
   #heading(isUnfolded) {
@@ -135,29 +132,9 @@ export class Question {
   }
 }
 
-/** What a person answered, in words, from a pause or a `pause.answered` event. */
-export function replyOf({ action, answer, data, decisions, url }) {
-  const ruling = ({ decision, reason }) =>
-    (decision === "approve" ? "approved" : "rejected") + (reason && ` (${reason})`);
-  const entry = ([name, value]) => `${name}: ${typeof value === "string" ? value : asJson(value)}`;
-  if (decisions?.length) return decisions.map(ruling).join(", ");
-  if (action === "decline") return "go on without an answer";
-  return (
-    (!url && answer) ||
-    Object.entries(data ?? {})
-      .map(entry)
-      .join(", ") ||
-    "done"
-  );
-}
-
-async function isAccepted(pause, answer) {
-  try {
-    return !!(await post(`pauses/${pause.id}/answer`, answer));
-  } catch (error) {
-    if (CLOSED_ALREADY.includes(error.code)) return false;
-    throw error;
-  }
+function progress(value, max) {
+  const text = `Sent ${number(value)} of ${number(max)}. Keep this page open.`;
+  return [h("progress", { value, max, "aria-label": "Answers sent" }), text];
 }
 
 function askers(pauses, open) {

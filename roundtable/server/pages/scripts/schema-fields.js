@@ -13,7 +13,8 @@ const YES_OR_NO = [
 export function schemaFields(schema) {
   const fields = Object.entries(schema?.properties ?? {}).map(([key, given], place) => {
     const rules = flat(given, schema);
-    const about = { label: rules.title ?? key, name: `field-${place}`, required: !!schema.required?.includes(key) };
+    const label = `${rules.title ?? inWords(key)}`;
+    const about = { label, name: `field-${place}`, required: !!schema.required?.includes(key) };
     return { key, ...(rules.type === "array" ? listField : singleField)(rules, about, schema) };
   });
   const entries = (data) => fields.map(({ key, read }) => [key, read(data)]).filter(([, value]) => value !== undefined);
@@ -81,6 +82,7 @@ function flat(given, schema) {
   return { ...schema.$defs?.[rules.$ref?.replace("#/$defs/", "")], ...rules };
 }
 
+const inWords = (key) => key.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 const branches = (rules) => rules?.oneOf ?? rules?.anyOf ?? [];
 const caption = (tag, label, required) => h(tag, h("bdi", label), !required && h("span.hint", " optional"));
 const description = (rules) => (rules.description ? h("span.hint", { dir: "auto" }, rules.description) : null);

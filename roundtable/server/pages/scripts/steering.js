@@ -30,7 +30,7 @@ export function setUpSteering(id, timeline, onChange) {
       const next = hasEnded(run) && (await post("runs", { task: text, session_id: run.session_id }));
       if (!next) await post(`runs/${id}/interject`, { text });
       draft.forget();
-      say.reset();
+      takeOut(say.elements.text, text);
       if (next) await leaveFor(`runs/${next.id}`);
       announce("The note was added.");
     });
@@ -47,6 +47,12 @@ export function setUpSteering(id, timeline, onChange) {
     find("button", say).textContent = label;
     say.hidden = find("#open-fork").hidden = false;
   };
+}
+
+// What was typed while the text was on its way stays.
+function takeOut(field, sent) {
+  if (field.value.startsWith(sent)) field.value = field.value.slice(sent.length).trimStart();
+  if (field.value) field.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 function setUpFork(id, points) {

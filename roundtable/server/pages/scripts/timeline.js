@@ -2,8 +2,8 @@
 
 import { h } from "./dom.js";
 import { speaker } from "./format.js";
-import { replyOf } from "./question.js";
 import { remark, remarkOn } from "./remarks.js";
+import { replyTo } from "./replies.js";
 import { words } from "./settings.js";
 import { Turn } from "./turn.js";
 
@@ -113,8 +113,8 @@ export class Timeline {
     const asked = this.#asked.get(data.pause_id);
     if (!asked) return;
     const entry = remark("question", speaker(asked), words.PAUSES[asked.data.kind], asked.data.question);
-    const reply = type === "pause.answered" && [h("b", h("bdi", data.answered_by)), ": ", h("bdi", replyOf(data))];
-    entry.append(h("p.reply", reply || `It closed unanswered (${data.status}).`));
+    const reply = () => [h("b", h("bdi", data.answered_by)), ": ", h("bdi", replyTo(asked.data, data))];
+    entry.append(h("p.reply", type === "pause.answered" ? reply() : `It closed unanswered (${data.status}).`));
     this.#add(entry);
   }
 

@@ -97,7 +97,8 @@ export class Turn {
     const { element, tool, status = "running", result, arguments: values } = Object.assign(known, news);
     this.#calls.set(news.call_id, known);
     const gist = Object.values(values ?? {}).find((value) => typeof value === "string") ?? "";
-    const mark = status !== "ok" && h("span.badge", { class: TROUBLED.includes(status) && "failed" }, status);
+    const tone = TROUBLED.includes(status) ? "failed" : status === "running" && status;
+    const mark = status !== "ok" && h("span.badge", { class: tone }, status);
     fill(
       element,
       h("summary", h("code", tool), h("bdi.hint", excerpt(gist, 80)), mark),
