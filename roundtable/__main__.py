@@ -1,5 +1,5 @@
 """`python -m roundtable` is the `roundtable` command."""
 
-from roundtable.cli import main
+from roundtable.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -17,12 +17,19 @@ from roundtable.models import calling
 from scripts.servers import NotInstalledError, Postgres, Temporal
 from tests.support.databases import Databases, execute, set_up
 
+_LONGEST = ("test_crash", "test_local", "test_real_model", "test_install", "test_chaos", "test_terminal")
 _ON_BOTH = [Path(__file__).with_name(folder) for folder in ("runtime", "store")]
 
 
 def pytest_configure(config):
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # Other tests are using the other cores.
     gc.set_threshold(50_000)  # Each full collection walks every library that any test has imported.
     config.addinivalue_line("markers", "databases(*names): runs on these only, of 'sqlite' and 'postgres'")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no process is left with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in _LONGEST)
 
 
 def pytest_generate_tests(metafunc):

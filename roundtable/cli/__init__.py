@@ -1,7 +1,17 @@
 """The `roundtable` command. Each subcommand parses, calls the library, and prints."""
 
+import gc
 import sys
 from collections.abc import Sequence
+
+
+def program() -> int:
+    """`main`, in a process of its own. Looking for cycles would take a quarter of a short command's time."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

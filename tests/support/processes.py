@@ -4,8 +4,15 @@ import asyncio
 import multiprocessing
 
 CONTEXT = multiprocessing.get_context("forkserver")
-_LOADED_LATE = ["alembic.command", "jsonschema", "roundtable_store.postgres", "roundtable.runtime.temporal.worker"]
-CONTEXT.set_forkserver_preload(["roundtable.api", "tests.support.panel", *_LOADED_LATE])
+_LOADED_LATE = [
+    "aiosqlite",
+    "sqlalchemy.dialects.sqlite.aiosqlite",
+    "alembic.command",
+    "jsonschema",
+    "roundtable_store.postgres",
+    "roundtable.runtime.temporal.worker",
+]
+CONTEXT.set_forkserver_preload(["roundtable.api", "tests.support.panel", "tests.support.warm", *_LOADED_LATE])
 
 
 def spawn(function, *arguments):

@@ -1,6 +1,7 @@
 """llama.cpp's server, inside this process and closed to everyone else."""
 
 import mmap
+import os
 import secrets
 import struct
 from importlib.resources import files
@@ -42,6 +43,8 @@ def _parameters(path: Path, context_tokens: int, small: bool) -> Any:
     parameters.cache_ram_mib = 256
     parameters.verbosity = -1
     parameters.warmup = False
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and 0 < int(threads) <= 512:
+        parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = int(threads)
     if small:
         parameters.fit_params = False  # A trial load, to see how much fits on a graphics card.
         # Halves the memory for the context, which for the 1.7B model would be twice its weights.
