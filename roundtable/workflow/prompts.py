@@ -65,6 +65,7 @@ def _environment(texts: frozenset[tuple[str, str]]) -> _Sandbox:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        cache_size=-1,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     return environment
