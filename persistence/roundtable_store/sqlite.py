@@ -13,9 +13,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from roundtable_store.dialects import ENGINE_OPTIONS, begin_writing, in_turn
 from roundtable_store.errors import StoreError
 from roundtable_store.feed import Feed, Hear
+from roundtable_store.pipe import Compiled
 from roundtable_store.store import Store
 
 _GLANCE_SECONDS = 0.025
+# Our engines are all alike, so a statement is compiled once in a process.
+_COMPILED: dict[Any, Compiled] = {}
 
 
 def checked(url: URL) -> URL:
@@ -57,7 +60,7 @@ async def begin_set_up(db: AsyncConnection) -> None:
 
 async def greet(store: Store) -> None:
     """All who share the file share this machine's clock, and a connection to it cannot go stale."""
-    store.writer.keeps_connection = True
+    store.writer.keeps_connection, store.writer.compiled = True, _COMPILED
 
 
 def feed(store: Store) -> Feed:

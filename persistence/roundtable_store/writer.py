@@ -66,10 +66,10 @@ class Writer:
         self.listeners: list[Callable[[Sequence[RunHead]], None]] = []
         # Borrowing one costs more than a small commit does. A writer that keeps it must be closed.
         self.keeps_connection = False
+        self.compiled: dict[Any, Compiled] = {}
         self._kept: AsyncConnection | None = None
         self._engine, self._clock = engine, clock
         self._id, self._shard, self._commits = new_id(), random.randrange(_SHARDS), 0
-        self._compiled: dict[Any, Compiled] = {}
         self._queue: deque[_Write] = deque()
         self._task: asyncio.Task[None] | None = None
 
@@ -146,7 +146,7 @@ class Writer:
             begun = False
             try:
                 async with self._connection() as db:
-                    pipe = await Pipe.begin(db, self._compiled)
+                    pipe = await Pipe.begin(db, self.compiled)
                     if not await self._is_new(db):
                         assert tried
                         return tried

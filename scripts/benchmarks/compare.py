@@ -21,7 +21,7 @@ CASES = {
     "many": Case("Runs a second, 200 at once, R=2", "runs_per_second", "400 2 200"),
     "alone": Case("Milliseconds a call, one run at a time, R=2", "ms_per_call", "50 2 1"),
     "http": Case("Runs a second over HTTP, 50 at once, R=2", "runs_per_second", "100 2 50 --http"),
-    "size8": Case("Bytes on disk for each byte of replies, R=8", "bytes_per_byte", "100 8 10", repeated=False),
+    "size8": Case("Bytes on disk for each byte of replies, R=8", "bytes_per_byte", "200 8 10", repeated=False),
     "size80": Case("Bytes on disk for each byte of replies, R=80", "bytes_per_byte", "10 80 10", repeated=False),
     "memory": Case("Peak megabytes, 1,000 at once, R=2", "peak_mb", "1000 2 1000", repeated=False),
 }

@@ -181,3 +181,21 @@ async def test_history_is_searched_filtered_and_paged_and_an_operator_sees_the_q
     await expect(page.locator("main").get_by_role("button")).to_have_text(["Stop"])
     await page.goto(f"{olga.url}/runs?status=cancelled")
     await expect(titles).to_have_text(["Oldest, about pears"])
+
+
+async def test_a_launch_whose_reply_is_lost_is_one_run_even_after_a_reload(serve, log_in):
+    async def lose_the_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    ada = await log_in(await serve(worker=False))
+    ada.expect_failed_requests("ERR_FAILED")
+    page = await ada.open("new")
+    await page.get_by_label("Task").fill("How did sales go?")
+    await page.route("**/v1/runs", lose_the_reply, times=1)
+    await button(page, "Start the run").click()
+    await expect(page.get_by_text("Nothing is lost: try again")).to_be_visible()
+    await page.reload()
+    await button(page, "Start the run").click()
+    await page.wait_for_url("**/runs/*")
+    assert len((await ada.api.read("runs"))["items"]) == 1

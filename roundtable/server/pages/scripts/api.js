@@ -2,13 +2,12 @@
 
 import { setConnection } from "./connection.js";
 import { csrf, me, root } from "./settings.js";
+import { confirm, keyFor } from "./unconfirmed.js";
 
 const PATIENCE_MS = 120_000;
 const UNREACHABLE = "The server cannot be reached. Nothing is lost: try again in a moment.";
 const LOGGED_OUT = "You are logged out. Log in, and try again.";
 
-// The keys of requests that got no reply. The same request is sent again with the same key, and is done once.
-const unconfirmed = new Map();
 let csrfToken = csrf;
 
 export class ApiError extends Error {
@@ -29,10 +28,9 @@ export async function get(path, query = {}) {
 
 export async function post(path, body = {}) {
   const text = JSON.stringify(body);
-  const key = unconfirmed.get(path + text) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
-  unconfirmed.set(path + text, key);
+  const key = keyFor(path + text);
   const reply = await change(path, { body: text }, { "Content-Type": "application/json", "Idempotency-Key": key });
-  unconfirmed.delete(path + text);
+  confirm(path + text);
   return reply;
 }
 
