@@ -21,6 +21,8 @@ from roundtable.server.serving import allow_many_sockets, serving
 from roundtable.testing import FunctionModel
 
 IDLE_SECONDS = 10
+# Readers of each session, and runs launched a second.
+CASES = [(1, 10), (50, 2)]
 TABLE = Table(model="m", seats=[{"id": "ann"}, {"id": "bob"}, {"id": "cy"}], routing=False, vote="number")
 
 
@@ -115,17 +117,16 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--sessions", type=int, nargs="+", default=[1000, 20], help="each gets one run")
-    parser.add_argument("--rate", type=float, default=10, help="runs launched a second")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         asyncio.run(be_server(options.serve, options.streams))
         return
     allow_many_sockets()
-    for sessions in options.sessions:
+    for readers_a_session, runs_a_second in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(measure(str(Path(folder, "runs.db")), options.streams, sessions, options.rate))
+            sessions = max(1, options.streams // readers_a_session)
+            asyncio.run(measure(str(Path(folder, "runs.db")), options.streams, sessions, runs_a_second))
 
 
 if __name__ == "__main__":
