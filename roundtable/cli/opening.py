@@ -13,6 +13,7 @@ from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
 from roundtable.cli.remote import remote
+from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.passwords import without_password
 
@@ -114,7 +115,5 @@ def _missing(rt: "roundtable.Roundtable") -> Path | None:
 
 def _file(db: str | os.PathLike[str]) -> Path | None:
     """The file that a path or an SQLite URL names. The library judges anything else."""
-    name = os.fspath(db)
-    if "://" in name:
-        name = name.partition(":///")[2].partition("?")[0] if name.startswith("sqlite") else ""
+    name = sqlite_file(os.fspath(db))
     return None if name in ("", ":memory:") else Path(name).expanduser().resolve()

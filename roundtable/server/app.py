@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from roundtable.api import DEFAULT_DB, Roundtable
+from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError
 from roundtable.runtime import inputs, shift
 from roundtable.runtime.catalog import Catalog
@@ -92,8 +93,7 @@ class _Application(FastAPI):
 def _files_folder(rt: Roundtable, given: str | PathLike[str] | None) -> Path:
     """By default beside an SQLite file, so that two databases never share a user's workspace."""
     if given is None:
-        db = str(rt._db)
-        file = (db.partition(":///")[2].partition("?")[0] if db.startswith("sqlite") else "") if "://" in db else db
+        file = sqlite_file(str(rt._db))
         given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
     return Path(given).expanduser().resolve()
 

@@ -1,6 +1,7 @@
 // What is half typed outlives a reload, a closed tab and a lost login. It stays in this browser.
 
 import { realm } from "./settings.js";
+import { withLocalStorage } from "./storage.js";
 
 const KEPT_MS = 14 * 86_400_000;
 
@@ -34,12 +35,12 @@ export class Draft {
   }
 
   forget() {
-    withStorage((storage) => storage.removeItem(this.#key));
+    withLocalStorage((storage) => storage.removeItem(this.#key));
   }
 
   #save() {
     const values = this.#fields.filter((field) => field.checked || !isTick(field)).map((f) => [f.name, f.value]);
-    withStorage((storage) => storage.setItem(this.#key, JSON.stringify({ at: Date.now(), values })));
+    withLocalStorage((storage) => storage.setItem(this.#key, JSON.stringify({ at: Date.now(), values })));
   }
 
   get #fields() {
@@ -50,7 +51,7 @@ export class Draft {
 export const hasDraft = (name) => !!read(realm + name);
 
 export function forgetDrafts({ olderThanMs = KEPT_MS } = {}) {
-  withStorage((storage) => {
+  withLocalStorage((storage) => {
     for (const key of Object.keys(storage)) {
       if (key.startsWith(realm) && Date.now() - read(key).at >= olderThanMs) storage.removeItem(key);
     }
@@ -59,13 +60,4 @@ export function forgetDrafts({ olderThanMs = KEPT_MS } = {}) {
 
 const isTick = (field) => field.type === "radio" || field.type === "checkbox";
 const accepts = (field, value) => !field.options || [...field.options].some((option) => option.value === value);
-const read = (key) => withStorage((storage) => JSON.parse(storage.getItem(key)));
-
-// Storage may be full or switched off, and the form must work all the same.
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
+const read = (key) => withLocalStorage((storage) => JSON.parse(storage.getItem(key)));

@@ -1,9 +1,10 @@
 // The keys of requests that got no reply. The same request is sent again with the same key, and is done once.
 
 import { realm } from "./settings.js";
+import { withSessionStorage } from "./storage.js";
 
 const STORED_AS = `${realm}unconfirmed`;
-const keys = new Map(withStorage((storage) => JSON.parse(storage.getItem(STORED_AS))));
+const keys = new Map(withSessionStorage((storage) => JSON.parse(storage.getItem(STORED_AS))));
 
 export function keyFor(request) {
   if (!keys.has(request)) keys.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
@@ -19,13 +20,5 @@ export function confirm(request) {
 // Launches, forks and notes outlive a reload. An answer may hold a secret, and its question takes only one anyway.
 function save() {
   const kept = [...keys].filter(([request]) => request.startsWith("runs"));
-  withStorage((storage) => storage.setItem(STORED_AS, JSON.stringify(kept)));
-}
-
-function withStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
+  withSessionStorage((storage) => storage.setItem(STORED_AS, JSON.stringify(kept)));
 }
