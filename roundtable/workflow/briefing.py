@@ -125,18 +125,14 @@ class Briefing:
             "drafts": [self._draft(shown.label, shown.key, chars) for shown in turn.drafts],
         }
 
-    def _draft(self, label: str, key: str, chars: int | None) -> "_Draft":
+    def _draft(self, label: str, key: str, chars: int | None) -> dict[str, Any]:
         prose = self.recall(key).prose
-        failed = [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified]
-        return _Draft(label, _framed(clip(prose.text, chars)), prose.answer and _framed(prose.answer), failed)
-
-
-@dataclass(frozen=True, slots=True)
-class _Draft:
-    label: str
-    text: str
-    position: str | None
-    failed_quotes: Sequence[str]
+        return {
+            "label": label,
+            "text": _framed(clip(prose.text, chars)),
+            "position": prose.answer and _framed(prose.answer),
+            "failed_quotes": [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified],
+        }
 
 
 def clip(text: str, chars: int | None) -> str:
@@ -148,7 +144,7 @@ def clip(text: str, chars: int | None) -> str:
 
 def _framed(text: str) -> str:
     """Material must not be able to close its own frame and speak as the prompt."""
-    return text.replace("</draft", "<\\/draft").replace("</passage", "<\\/passage")
+    return text.replace("</draft", "<\\/draft").replace("</passage", "<\\/passage") if "<" in text else text
 
 
 def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:

@@ -1,16 +1,16 @@
 """The prompt templates: the built-in ones with a user's overrides, compiled once in a sandbox."""
 
-from collections.abc import Mapping, MutableMapping
-from functools import cache, lru_cache
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import DictLoader, StrictUndefined, TemplateSyntaxError, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateSyntaxError, meta
 
 from roundtable.domain.bundled import PROMPTS
 from roundtable.domain.errors import InvalidTableError, nearest
 from roundtable.domain.table_file import read_config
+from roundtable.workflow.sandbox import Sandbox, sandbox_for
 from roundtable.workflow.turns import StepFailedError
 
 # docs/prompts.md says what each holds.
@@ -32,43 +32,13 @@ def prompt_texts(*, short: bool, overrides: Path | None) -> dict[str, str]:
 
 class Prompts:
     def __init__(self, texts: Mapping[str, str]) -> None:
-        self._environment = _environment(frozenset(texts.items()))
+        self._sandbox = sandbox_for(frozenset(texts.items()))
 
     def render(self, name: str, variables: Mapping[str, Any]) -> str:
         try:
-            return self._environment.get_template(f"{name}.jinja").render(variables).strip()
+            return self._sandbox.compiled(f"{name}.jinja").render(variables).strip()
         except Exception as error:
             raise StepFailedError("invalid_table", f"The prompt {name}.jinja failed: {error}.") from error
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
-        # Each render and include copies these, and Jinja's own ChainMap is slow to copy.
-        return {**self.globals, **(d or {})}
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        # Our own data needs none of the sandbox's checks, which take most of a render's time.
-        if type(obj) is dict and attribute in obj:
-            return obj[attribute]
-        if attribute in type(obj).__dict__.get("__dataclass_fields__", ()):
-            return getattr(obj, attribute)
-        return super().getattr(obj, attribute)
-
-
-@lru_cache(maxsize=64)
-def _environment(texts: frozenset[tuple[str, str]]) -> _Sandbox:
-    """Shared by the tables that have the same prompts, so that those are compiled once."""
-    environment = _Sandbox(
-        loader=DictLoader(dict(texts)),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-        cache_size=-1,
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
-    return environment
 
 
 @cache
@@ -96,7 +66,7 @@ def _overrides(folder: Path, known: Mapping[str, str]) -> dict[str, str]:
 def _problem(name: str, text: str) -> str | None:
     known = SYSTEM_VARIABLES if name.endswith("_system.jinja") else VARIABLES
     try:
-        unknown = meta.find_undeclared_variables(_environment(frozenset()).parse(text)) - known
+        unknown = meta.find_undeclared_variables(Sandbox({}).parse(text)) - known
     except TemplateSyntaxError as error:
         return f", line {error.lineno}: {error.message}"
     if unknown and not name.startswith("_"):

@@ -4,4 +4,4 @@ from roundtable.workflow.prompts import Prompts, prompt_texts
 
 _prompts = Prompts(texts := prompt_texts(short=False, overrides=None))
 for _name in texts:
-    _prompts._environment.get_template(_name)
+    _prompts._sandbox.compiled(_name)

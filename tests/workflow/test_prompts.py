@@ -3,6 +3,7 @@ import pytest
 from roundtable import Table
 from roundtable.domain.bundled import built_in_tables
 from roundtable.runtime import admission
+from roundtable.workflow.sandbox import Sandbox
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, refused, says, table
 
 
@@ -69,3 +70,32 @@ async def test_an_override_cannot_reach_python(run_with, tmp_path):
     run = await run_with(Panel(), table(prompts_dir=tmp_path))
     assert run.error.code == "invalid_table"
     assert "unsafe" in run.error.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{% set x = 1 %}{% include "sets" %}{{ x }}',
+        '{% for x in "ab" %}{% include "shows" %}{% endfor %}',
+        '{% set x = 3 %}{% include "counts" %}',
+        '{% include "child" %}{% block part %}own{% endblock %}',
+        '{% include "macros" %}{{ shout is defined }}',
+        '{% include "lost" ignore missing %}{% include ["lost", "shows"] %}{% include "sho" ~ "ws" %}',
+        '{% include "asks" without context %}{% include "asks" %}',
+        '{% filter upper %}{% include "shows" %}{% endfilter %}',
+    ],
+)
+def test_an_include_gives_what_jinja_itself_gives(text):
+    sandbox = Sandbox(
+        {
+            "main": text,
+            "sets": "{% set x = x + 1 %}{{ x }}",
+            "shows": "x is {{ x }}\n",
+            "asks": "{{ x is defined }}",
+            "counts": '{{ x }}{% if x %}{% set x = x - 1 %}{% include "counts" %}{% endif %}',
+            "parent": "[{% block part %}{% endblock %}]",
+            "child": '{% extends "parent" %}{% block part %}{{ x }}{% endblock %}',
+            "macros": "{% macro shout() %}{{ x }}!{% endmacro %}{{ shout() }}",
+        }
+    )
+    assert sandbox.compiled("main").render(x=0) == sandbox.get_template("main").render(x=0)
