@@ -241,16 +241,24 @@ class Roundtable:
         answer: str | None = None,
         table: TableSource = None,
         model: str | None = None,
+        request_id: str | None = None,
     ) -> Run:
         """Store a new run that starts from a round or a pause of this one, and pays only from there.
 
-        Like `start`, it does not work on it: `wait` does.
+        Like `start`, it does not work on it: `wait` does. The same `request_id` gives the same fork.
         """
         async with self._open() as driver:
             services = driver.services
             parent = await find_run(services.store, run_id)
             row = await forks.fork(
-                services, parent, round_number=round, pause_id=pause_id, answer=answer, table=table, model=model
+                services,
+                parent,
+                round_number=round,
+                pause_id=pause_id,
+                answer=answer,
+                table=table,
+                model=model,
+                request_id=request_id,
             )
             return await queries.view(services.store, row)
 

@@ -40,16 +40,13 @@ def table(name: str, **changes: object) -> Table:
 
 
 async def solve(rt: Roundtable, row: Row, model: str, rounds: int) -> dict[str, Outcome]:
-    """A fixed debate, and a `structured` fork of it, which shares every call that it would make alike."""
+    """A fixed debate, and a `structured` fork of it, which shares the seats' calls."""
     debating, structured = (
         table("solver", mode=mode, max_rounds=rounds, routing=False, clarify=False) for mode in ("debate", "structured")
     )
     name = fingerprint([row["question"], model, rounds])
-    debate = await finished(
-        rt, await rt.start(debating, row["question"], model=model, request_id=name, metadata={"of": name})
-    )
-    forks = [run for run in await rt.runs(metadata={"of": name}) if run.forked_from]
-    fork = await finished(rt, forks[0] if forks else await rt.fork(debate.id, round=debate.round + 1, table=structured))
+    debate = await finished(rt, await rt.start(debating, row["question"], model=model, request_id=name))
+    fork = await finished(rt, await rt.fork(debate.id, round=debate.round + 1, table=structured, request_id=f"{name}+"))
     assert debate.result
     assert fork.result
 

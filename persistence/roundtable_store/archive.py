@@ -49,10 +49,6 @@ class Archive(Repository):
             for row in rows[name]:
                 tx.queue(_insert(table), {column.name: row[column.name] for column in table.c})
 
-    async def checkpoint(self, tx: Transaction, run_pk: int) -> str | None:
-        (row,) = await tx.fetch(select(runs.c.checkpoint).where(runs.c.pk == run_pk))
-        return None if row.checkpoint is None else str(row.checkpoint)
-
     async def idle_sessions(self, tx: Transaction, since: float) -> dict[int, int]:
         """The sessions whose runs all ended before `since`, each with its number of runs. They are locked."""
         active = func.sum(case((runs.c.status.in_(ACTIVE), 1), else_=0))

@@ -1,10 +1,10 @@
 """The little that differs between databases."""
 
 import asyncio
-import json
 import time
 from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import Select, Table
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import OperationalError
@@ -16,7 +16,7 @@ from roundtable_store.errors import is_outage, sqlite_code
 PATIENCE_SECONDS = 120
 
 ENGINE_OPTIONS: dict[str, Any] = {
-    "json_serializer": json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode,
+    "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
     "hide_parameters": True,
     "pool_size": 8,
     "max_overflow": 0,

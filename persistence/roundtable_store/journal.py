@@ -29,7 +29,8 @@ def joined_entry(columns: Any) -> Entry | None:
 
 class Journal(Repository):
     def add(self, tx: Transaction, run: RunHead, entry: Entry) -> None:
-        tx.queue(_INSERT, {"run_pk": run.pk, "seq": run.last_seq, **entry._asdict()})
+        key, kind, text, data = entry
+        tx.queue(_INSERT, {"run_pk": run.pk, "seq": run.last_seq, "key": key, "kind": kind, "text": text, "data": data})
 
     async def load(
         self, run_pk: int, keys: Collection[str] | None = None, *, before_seq: int | None = None

@@ -148,8 +148,8 @@ class Runs(Repository):
         parts = [query.where(runs.c.session_pk.in_(some)) for some in in_parts(session_pks)]
         return [tuple(row) for part in parts for row in await self._read(part)]
 
-    async def checkpoint(self, pk: int) -> str | None:
-        (row,) = await self._read(select(runs.c.checkpoint).where(runs.c.pk == pk))
+    async def checkpoint(self, pk: int, tx: Transaction | None = None) -> str | None:
+        (row,) = await (tx.fetch if tx else self._read)(select(runs.c.checkpoint).where(runs.c.pk == pk))
         return None if row.checkpoint is None else str(row.checkpoint)
 
     async def last_active(self, session_pk: int, *, limit: int) -> list[RunRow]:

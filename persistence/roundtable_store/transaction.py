@@ -55,6 +55,10 @@ class RunHead:
     answer_key: str | None = None
     result: dict[str, Any] | None = None
 
+    def copy(self) -> "RunHead":
+        """As it is now. Later writes of the same commit go on changing the original."""
+        return RunHead(*head_values(self))
+
 
 @dataclass(slots=True)
 class BatchRow:
@@ -73,14 +77,17 @@ BATCH = tuple(field.name for field in fields(BatchRow))
 HEAD = tuple(field.name for field in fields(RunHead))
 head_values = attrgetter(*HEAD)
 
-_CHANGING = HEAD[3:]
-_STATUS = _CHANGING.index("status")
-_changing_values = attrgetter(*_CHANGING)
-_SAVE = (
-    runs.update()
-    .where(runs.c.pk == bindparam("run_pk"))
-    .values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
+# Most commits change only these. No index has them, so saving them alone is much cheaper.
+_PROGRESS = (
+    *("stage", "round", "setbacks", "heartbeat_at", "worked_seconds", "last_seq", "updated_at"),
+    *("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated", "held_usd", "held_tokens"),
 )
+_STANDING = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
+_progress_of, _standing_of = attrgetter(*_PROGRESS), attrgetter(*_STANDING)
+_UPDATE = runs.update().values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
+# Each sets the columns that its rows name.
+_SAVE_PROGRESS = _UPDATE.where(runs.c.pk == bindparam("run_pk"))
+_SAVE_ALL = _UPDATE.where(runs.c.pk == bindparam("run_pk"))
 _LOAD_BATCH = locking(select(*batches.c[BATCH]).where(batches.c.name == bindparam("batch")))
 _SAVE_BATCH = batches.update().where(batches.c.name == bindparam("batch"))
 _PARENTS_FIRST = {table: rank for rank, table in enumerate(Base.metadata.sorted_tables)}
@@ -108,7 +115,7 @@ class Transaction:
         self.changes = 0
         self.may_have_webhooks = True
         self._pipe, self._db = pipe, pipe.db
-        self._stored: dict[int, tuple[Any, ...]] = {}
+        self._stored: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}
         self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
         self._checkpoints: dict[int, str] = {}
         self._queued: defaultdict[UpdateBase, list[Mapping[str, Any]]] = defaultdict(list)
@@ -141,7 +148,7 @@ class Transaction:
         """Take in a head that was read under a lock. Returns the one that this transaction's writes share."""
         if run.pk not in self.heads:
             self.heads[run.pk] = run
-            self._stored[run.pk] = _changing_values(run)
+            self._stored[run.pk] = _progress_of(run), _standing_of(run)
         return self.heads[run.pk]
 
     def track_new(self, run: RunHead) -> None:
@@ -178,16 +185,8 @@ class Transaction:
         return (await self._db.execute(statement)).rowcount
 
     async def flush(self, *, commit: bool = False) -> None:
-        for pk, run in self.heads.items():
-            values, checkpoint = _changing_values(run), self._checkpoints.pop(pk, None)
-            if values != self._stored[pk] or checkpoint is not None:
-                if run.status != (was := self._stored[pk][_STATUS]):
-                    self._tally(pk, was, -1)
-                    self._tally(pk, run.status, 1)
-                self._stored[pk] = values
-                self.changed.add(pk)
-                row = dict(zip(_CHANGING, values, strict=True), run_pk=pk, new_checkpoint=checkpoint)
-                self._queued[_SAVE].append(row)
+        for run in self.heads.values():
+            self._save(run)
         for name, (batch, stored) in self._batches.items():
             if batch != stored:
                 self._batches[name] = batch, replace(batch)
@@ -201,6 +200,21 @@ class Transaction:
             # Part of the queue is lost, so whoever caused this flush must not pass for a clean refusal.
             self.changes += 1
             raise
+
+    def _save(self, run: RunHead) -> None:
+        (old_progress, old_standing), checkpoint = self._stored[run.pk], self._checkpoints.pop(run.pk, None)
+        self._stored[run.pk] = progress, standing = _progress_of(run), _standing_of(run)
+        if progress == old_progress and standing == old_standing and checkpoint is None:
+            return
+        self.changed.add(run.pk)
+        row = dict(zip(_PROGRESS, progress, strict=True), run_pk=run.pk, new_checkpoint=checkpoint)
+        if standing == old_standing:
+            self._queued[_SAVE_PROGRESS].append(row)
+            return
+        self._queued[_SAVE_ALL].append(row | dict(zip(_STANDING, standing, strict=True)))
+        if run.status != (old_status := old_standing[0]):
+            self._tally(run.pk, old_status, -1)
+            self._tally(run.pk, run.status, 1)
 
 
 def _sending_order(statement: Any) -> tuple[int, bool]:

@@ -43,6 +43,12 @@ class _Write:
     lease: Lease | None
     done: asyncio.Future[Any] | None
 
+    def refusal(self, run: RunHead | None) -> Exception | None:
+        if lease := self.lease:
+            is_held = run and run.token == lease.token and run.status == "running"
+            return lease.failure or (None if is_held else LeaseLostError())
+        return StoreError("The run no longer exists.", "not_found") if self.run_pk is not None and not run else None
+
     def succeed(self, value: Any) -> None:
         if self.done and not self.done.done():
             self.done.set_result(value)
@@ -57,8 +63,8 @@ class _Write:
 class Writer:
     """Commits changes in the order that they came.
 
-    A change is a function of the transaction. It refuses by raising before it changes anything, and it may
-    be run a second time. Once queued it belongs to the writer: cancelling its caller does not withdraw it.
+    A change is a function of the transaction. One without a lease may refuse, by raising before it changes anything.
+    Any may be run a second time. Once queued it belongs to the writer: cancelling its caller does not withdraw it.
     """
 
     def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
@@ -189,27 +195,22 @@ class _RejectedError(Exception):
 async def _apply_all(tx: Transaction, writes: list[_Write]) -> Outcomes:
     await tx.load({write.run_pk for write in writes if write.run_pk is not None})
     outcomes: Outcomes = []
-    refused: dict[Lease, Exception] = {}
     for write in writes:
         run = None if write.run_pk is None else tx.heads.get(write.run_pk)
-        before = tx.changes, run and head_values(run)
-        try:
-            if write.lease:
-                _check_fence(write.lease, run, refused)
-            elif write.run_pk is not None and run is None:
-                raise StoreError("The run no longer exists.", "not_found")
-            outcomes.append((await (write.change(tx, run) if run else write.change(tx)), None))
-        except Exception as error:
-            if is_from_database(error) or before != (tx.changes, run and head_values(run)):
-                raise
-            outcomes.append((None, error))
-            if write.lease:
-                refused[write.lease] = error
+        if refusal := write.refusal(run):
+            outcomes.append((None, refusal))
+        elif write.lease:
+            outcomes.append((await write.change(tx, run), None))
+        else:
+            outcomes.append(await _apply_or_refuse(tx, write, run))
     return outcomes
 
 
-def _check_fence(lease: Lease, run: RunHead | None, refused: dict[Lease, Exception]) -> None:
-    if earlier := lease.failure or refused.get(lease):
-        raise earlier
-    if run is None or run.token != lease.token or run.status != "running":
-        raise LeaseLostError
+async def _apply_or_refuse(tx: Transaction, write: _Write, run: RunHead | None) -> tuple[Any, Exception | None]:
+    before = tx.changes, run and head_values(run)
+    try:
+        return await (write.change(tx, run) if run else write.change(tx)), None
+    except Exception as error:
+        if is_from_database(error) or before != (tx.changes, run and head_values(run)):
+            raise
+        return None, error

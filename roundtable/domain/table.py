@@ -34,9 +34,6 @@ class Price(Part):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
-    def of(self, read: int, written: int) -> float:
-        return (read * self.input + written * self.output) / 1e6
-
 
 class ModelConfig(Part):
     """One entry of `[models]`. Without `model`, it sets limits for a model given to `Roundtable`."""
@@ -98,7 +95,7 @@ class Seat(Agent):
     def _table_or_tools(self) -> Self:
         if self.table and self.tools:
             raise ValueError("a seat that is a table has no tools of its own; give them to that table's seats")
-        if self.table and self.table.depth >= limits.NESTED_TABLES:
+        if self.table and _depth(self.table) >= limits.NESTED_TABLES:
             raise ValueError(f"tables may be nested {limits.NESTED_TABLES} deep at most")
         return self
 
@@ -161,11 +158,6 @@ class Table(Part):
     def agents(self) -> list[Agent]:
         return [self.manager, *self.seats, self.chair]
 
-    @property
-    def depth(self) -> int:
-        """1, and 1 more for each level of tables that sit at it."""
-        return 1 + max((seat.table.depth for seat in self.seats if seat.table), default=0)
-
     @field_validator("vote", mode="before")
     @classmethod
     def _number_or_choices(cls, value: Any) -> Any:
@@ -202,6 +194,10 @@ class TableFieldsError(InvalidTableError):
     def __init__(self, problems: list[tuple[Location, str]]) -> None:
         super().__init__("\n".join(text for _, text in problems))
         self.problems = problems
+
+
+def _depth(table: Table) -> int:
+    return 1 + max((_depth(seat.table) for seat in table.seats if seat.table), default=0)
 
 
 def _problems(error: ValidationError) -> Iterator[tuple[Location, str]]:

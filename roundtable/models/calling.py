@@ -1,13 +1,11 @@
 """One call to a model, with the one policy for retries, fallbacks, time and a prompt that is too long."""
 
 import asyncio
-import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Usage
@@ -18,12 +16,11 @@ from roundtable.models.protocol import ModelError, ModelRequest, Reply
 from roundtable.models.roster import Endpoint
 from roundtable.models.traffic import Traffic
 from roundtable.models.usage import estimate_prompt, usage_of
+from roundtable.telemetry.logs import logger
 
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_BACKOFF_SECONDS = 30.0
 MAX_RETRY_AFTER_SECONDS = 900.0
-
-logger = logging.getLogger("roundtable")
 
 # The request, then ever shorter forms of it.
 Requests = Callable[[], Iterator[ModelRequest]]
@@ -51,8 +48,7 @@ class Purse(Protocol):
     def release(self, *, may_be_billed: bool) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(NamedTuple):
     request: ModelRequest
     reply: Reply
     model: str
@@ -131,8 +127,10 @@ class Caller:
         concurrency = config.max_concurrency or getattr(model, "max_concurrency", None)
         if prepare := getattr(model, "prepare", None):
             show = self._audience.loading
-            with _model_errors(endpoint):
+            try:
                 await prepare(lambda step, done=None, total=None: show(endpoint.name, step, done, total))
+            except Exception as error:
+                raise _as_model_error(endpoint, error) from error
         async with endpoint.limiter.slot(concurrency, config.requests_per_minute), self._traffic:
             on_text = self._audience.listen()
             if on_text or config.settings:
@@ -140,10 +138,8 @@ class Caller:
             if self._purse:
                 request = await self._purse.reserve(endpoint, request)
             try:
-                with chat_span(endpoint, request) as report, _model_errors(endpoint):
-                    reply = await self._timed(endpoint, request)
-                    text = without_thinking(clean_text(reply.text))
-                    return report(reply if text is reply.text else replace(reply, text=text))
+                with chat_span(endpoint, request) as report:
+                    return report(await self._timed(endpoint, request))
             except ModelError as error:
                 if self._purse:
                     self._purse.release(may_be_billed=error.code == "timeout")
@@ -155,12 +151,12 @@ class Caller:
             async with timer:
                 if self._seconds_left[endpoint.name] <= 0:
                     await asyncio.sleep(1)  # Lets the timer fire before a request goes out.
-                return await endpoint.model.complete(request)
-        except TimeoutError:
-            if not timer.expired():
-                raise
-            message = f"It timed out after {self._seconds:g} seconds (seat_timeout_seconds)."
-            raise ModelError(message, code="timeout") from None
+                return _cleaned(await endpoint.model.complete(request))
+        except Exception as error:
+            if isinstance(error, TimeoutError) and timer.expired():
+                message = f"It timed out after {self._seconds:g} seconds (seat_timeout_seconds)."
+                raise ModelError(message, code="timeout") from None
+            raise _as_model_error(endpoint, error) from error
         except asyncio.CancelledError:
             # A model that leaks the cancellation of its own task must not pass for a stop of ours.
             if (task := asyncio.current_task()) and task.cancelling():
@@ -170,22 +166,28 @@ class Caller:
             self._seconds_left[endpoint.name] -= time.monotonic() - began
 
 
-@contextmanager
-def _model_errors(endpoint: Endpoint) -> Iterator[None]:
-    """Whatever a model raises becomes a `ModelError` whose message is safe to store."""
-    try:
-        yield
-    except ModelError as error:
+def _cleaned(reply: Reply) -> Reply:
+    text = without_thinking(clean_text(reply.text))
+    return reply if text is reply.text else replace(reply, text=text)
+
+
+def _as_model_error(endpoint: Endpoint, error: Exception) -> ModelError:
+    """Whatever a model raised, with a message that is safe to store."""
+    if isinstance(error, ModelError):
         if error.retry_after and not _too_long_a_wait(error):
             endpoint.limiter.hold(error.retry_after)
-        error.message = excerpt(clean_text(error.message), 600)
-        raise
-    except RoundtableError as error:
-        raise ModelError(error.message, code=error.code) from error
-    except Exception as error:
-        logger.debug("%s raised", endpoint.name, exc_info=True)
-        message = excerpt(clean_text(f"{type(error).__name__}: {error}"), 600)
-        raise ModelError(message, retryable=isinstance(error, ConnectionError | TimeoutError)) from error
+        return ModelError(
+            _storable(error.message), code=error.code, retryable=error.retryable, retry_after=error.retry_after
+        )
+    if isinstance(error, RoundtableError):
+        return ModelError(error.message, code=error.code)
+    logger.debug("%s raised", endpoint.name, exc_info=error)
+    message = _storable(f"{type(error).__name__}: {error}")
+    return ModelError(message, retryable=isinstance(error, ConnectionError | TimeoutError))
+
+
+def _storable(message: str) -> str:
+    return excerpt(clean_text(message), 600)
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

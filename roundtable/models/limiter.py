@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 
 class Limiter:
@@ -17,8 +17,11 @@ class Limiter:
         """Let no call start for this long."""
         self._open_at = max(self._open_at, time.monotonic() + seconds)
 
+    def slot(self, concurrency: int | None, per_minute: float | None) -> AbstractAsyncContextManager[None]:
+        return self._slot(concurrency, per_minute) if concurrency or per_minute or self._open_at else nullcontext()
+
     @asynccontextmanager
-    async def slot(self, concurrency: int | None, per_minute: float | None) -> AsyncIterator[None]:
+    async def _slot(self, concurrency: int | None, per_minute: float | None) -> AsyncIterator[None]:
         if concurrency and concurrency not in self._slots:
             self._slots[concurrency] = asyncio.Semaphore(concurrency)
         async with self._slots[concurrency] if concurrency else nullcontext():

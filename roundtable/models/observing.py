@@ -1,7 +1,6 @@
 """One attempt at a model call, as a `chat` span of OpenTelemetry's GenAI conventions."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -9,10 +8,10 @@ from urllib.parse import urlsplit
 from roundtable.models.protocol import Message, ModelRequest, Reply
 from roundtable.models.roster import Endpoint
 from roundtable.models.usage import usage_of
-from roundtable.telemetry.tracing import current_trace, unreported
+from roundtable.telemetry.tracing import if_traced
 
 if TYPE_CHECKING:
-    from roundtable.telemetry.spans import Span
+    from roundtable.telemetry.spans import RunTrace, Span
 
 # Where the conventions' name for a provider is not Pydantic AI's.
 _PROVIDERS = {
@@ -27,12 +26,8 @@ _PROVIDERS = {
 _SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 
 
-@contextmanager
-def chat_span(endpoint: Endpoint, request: ModelRequest) -> Iterator[Callable[[Reply], Reply]]:
-    """Yields a function to pass the reply through."""
-    if not (trace := current_trace()):
-        yield unreported
-        return
+@if_traced
+def chat_span(trace: "RunTrace", endpoint: Endpoint, request: ModelRequest) -> Iterator[Callable[[Reply], Reply]]:
     provider, model, address = _identity(endpoint)
     server = urlsplit(address)
     attributes = {

@@ -29,7 +29,7 @@ def most_tokens(request: ModelRequest) -> tuple[int, int]:
 
 def price_of(endpoint: Endpoint, read: int, written: int) -> float | None:
     if price := endpoint.config.price:
-        return price.of(read, written)
+        return (read * price.input + written * price.output) / 1e6
     listed = getattr(endpoint.model, "price_of", None)
     return listed(read, written) if listed else None
 

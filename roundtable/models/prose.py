@@ -6,6 +6,7 @@ Models decorate these lines, change their case, or run them into a paragraph, so
 import re
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from roundtable.domain.text import excerpt
 
@@ -27,8 +28,7 @@ _LINES_READ = 60
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Prose:
+class Prose(NamedTuple):
     text: str
     answer: str | None = None
     dissent: str | None = None

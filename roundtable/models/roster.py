@@ -1,6 +1,7 @@
 """From a model's name to a connection. The process's own models win over a table's addresses."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class Roster:
                 )
         self._given = dict(given)
         self._connected: dict[tuple[str | None, ...], Model] = {}
-        self._limiters: dict[int, Limiter] = {}
+        self._limiters: defaultdict[int, Limiter] = defaultdict(Limiter)
         self._closing = AsyncExitStack()
         self._importing = asyncio.Lock()
 
@@ -51,7 +52,8 @@ class Roster:
     async def warm_up(self, name: str, configs: Mapping[str, ModelConfig]) -> None:
         """Do the slow part of `chain` off the event loop: a provider's library takes seconds to import."""
         for current in self.names(name, configs):
-            if self._given_for(current, config := _config(current, configs)) is None:
+            config = _config(current, configs)
+            if self._given_for(current, config) is None and _identity(current, config) not in self._connected:
                 async with self._importing:
                     with suppress(RoundtableError):  # `chain` reports it.
                         await asyncio.to_thread(self._connect, current, config)
@@ -67,7 +69,7 @@ class Roster:
         model = self._given_for(name, config)
         if model is None:
             model = self._connect(name, config)
-        return Endpoint(name, model, config, self._limiters.setdefault(id(model), Limiter()))
+        return Endpoint(name, model, config, self._limiters[id(model)])
 
     def address(self, name: str, configs: Mapping[str, ModelConfig]) -> str | None:
         """The `provider:name` behind a name, or None if it is a given model or has a server of its own."""
@@ -85,10 +87,9 @@ class Roster:
     def _connect(self, name: str, config: ModelConfig) -> Model:
         if config.model is None and config.base_url:
             raise InvalidTableError(f"[models.{name}] needs `model`, the name that its server knows.")
-        config = config.model_copy(update={"model": config.model or name})
-        identity = (config.model, config.base_url, config.api_key_env)
+        identity = _identity(name, config)
         if identity not in self._connected:
-            model = connect(config)
+            model = connect(config.model_copy(update={"model": config.model or name}))
             self._closing.push_async_callback(model.aclose)
             self._connected.setdefault(identity, model)  # A warm-up's thread may be at it too.
         return self._connected[identity]
@@ -96,3 +97,7 @@ class Roster:
 
 def _config(name: str, configs: Mapping[str, ModelConfig]) -> ModelConfig:
     return configs.get(name) or _UNSET
+
+
+def _identity(name: str, config: ModelConfig) -> tuple[str | None, ...]:
+    return config.model or name, config.base_url, config.api_key_env

@@ -1,6 +1,5 @@
 """Letting a run in: a new one, or a failed one that is resumed."""
 
-from dataclasses import replace
 from typing import Any
 
 from roundtable.domain import limits
@@ -9,7 +8,7 @@ from roundtable.domain.errors import ConflictError
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
 from roundtable.runtime import inputs
-from roundtable.runtime.casting import all_small, cast, default_model
+from roundtable.runtime.casting import all_small, cast, default_model, warm_up
 from roundtable.runtime.lookup import find_session
 from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.orders import Options, Order, content_hash, options_of, sources_of, table_of
@@ -51,6 +50,7 @@ async def admit(services: Services, order: Order, *, check_setup: bool) -> RunRo
         task=task,
     )
     if check_setup:
+        await warm_up(services.roster, table, model)
         cast(services, snapshot, model, options)
     if sources:
         # A repeated request must not need its files again.
@@ -102,7 +102,7 @@ async def store_run(
     store.participants.add(tx, run.session_pk, _participants(table, launch.model, needs))
     store.events.add(tx, run, "run.queued", {"table": table.name, "kind": "code" if needs.code else "general"})
     store.runs.add(tx, run, launch)
-    return RunRow(replace(run), launch)
+    return RunRow(run.copy(), launch)
 
 
 async def same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow | None:

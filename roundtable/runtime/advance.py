@@ -1,11 +1,9 @@
 """Working on a claimed run: take its steps, save the state after each, and record how it stops."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import replace
 from typing import Any
 
 from roundtable.domain.errors import RoundtableError
@@ -23,6 +21,7 @@ from roundtable.runtime.stepping import Voice, take_steps
 from roundtable.runtime.transitions import fail, move
 from roundtable.runtime.turns.adapter import JournalledAdapter
 from roundtable.runtime.turns.work import Work
+from roundtable.telemetry.logs import logger
 from roundtable.workflow.manager import is_undecided
 from roundtable.workflow.state import WAITING_INPUT, RoundtableState
 from roundtable.workflow.steps import wake
@@ -31,8 +30,6 @@ from roundtable_store import Store, StoreError
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import RunHead, Transaction
 from roundtable_store.writer import RunChange
-
-logger = logging.getLogger("roundtable")
 
 Ending = Callable[[Transaction, RunHead], None]
 
@@ -125,7 +122,7 @@ def _saving(
             run.setbacks = 0
             return None
         ending(tx, run)
-        return replace(run)
+        return run.copy()
 
     return save
 

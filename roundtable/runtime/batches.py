@@ -3,7 +3,6 @@
 import math
 from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from roundtable.domain.batches import Batch
@@ -14,6 +13,7 @@ from roundtable.runtime.orders import RowMark
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import views
 from roundtable.runtime.services import Services
+from roundtable.runtime.views import moment
 from roundtable.workflow.state import SEAT_ROUND
 from roundtable_store.runs import RunFilter
 from roundtable_store.transaction import BatchRow, Transaction
@@ -71,7 +71,7 @@ async def list_batches(services: Services) -> list[Batch]:
             spent_tokens=row.spent_tokens,
             max_cost_usd=row.max_cost_usd,
             max_total_tokens=row.max_total_tokens,
-            updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+            updated_at=moment(row.updated_at),
         )
         for row in await services.store.batches.newest()
     ]

@@ -1,6 +1,5 @@
 """Which model speaks for which agent, and with which tools, at a table and at the tables that sit at it."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,11 +13,10 @@ from roundtable.models.roster import Endpoint, Roster
 from roundtable.runtime.orders import Options
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.telemetry.logs import logger
 from roundtable.tools.policy import stricter
 from roundtable.tools.toolbox import Kit, Needs
 from roundtable.tools.workspace.program import check_program
-
-logger = logging.getLogger("roundtable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +99,13 @@ def cast(services: Services, snapshot: Snapshot, model: str, options: Options, b
     if options.caps(table)["max_cost_usd"] is not None:
         ready.require_prices()
     return ready
+
+
+async def warm_up(roster: Roster, table: Table, model: str) -> None:
+    """So that `cast` does not hold up the event loop, and with it the heartbeats of other runs."""
+    for place in Place.outermost(table, model).all():
+        for name in place.model_names():
+            await roster.warm_up(name, place.configs)
 
 
 def bare_cast(snapshot: Snapshot, model: str) -> Cast:

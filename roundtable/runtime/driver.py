@@ -1,7 +1,6 @@
 """Drives the runs that this process is asked about, and watches those that another process drives."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
@@ -17,6 +16,7 @@ from roundtable.runtime.preparing import prepare
 from roundtable.runtime.queries import view
 from roundtable.runtime.services import Services
 from roundtable.runtime.shift import Shift, Terms
+from roundtable.telemetry.logs import logger
 from roundtable.telemetry.tracing import code_of
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
@@ -26,8 +26,6 @@ from roundtable_store.transaction import RunHead
 # How soon a waiter that could take over notices a dead owner. Commits wake it sooner.
 POLL_SECONDS = 0.1
 _WATCH_SECONDS = 2.0
-
-logger = logging.getLogger("roundtable")
 
 
 class Driver:

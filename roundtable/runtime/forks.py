@@ -34,6 +34,7 @@ async def fork(
 ) -> RunRow:
     store = services.store
     model = chosen = inputs.name("model", model)
+    request_id = inputs.name("request_id", request_id)
     pauses = await store.pauses.of_runs([parent.head.pk])
     before, pauses = await _point(store, parent, pauses, round_number, pause_id, answer)
     notes = [
@@ -49,11 +50,8 @@ async def fork(
     options.model = chosen or options.model
     options.history_of = options.history_of or (parent.head.id if options.joins_session else None)
     attempts = attempts_of(parent, await store.runs.checkpoint(parent.head.pk))
-    options.fork, options.joins_session, options.row = (
-        Fork(run=parent.head.id, before=before, attempts=attempts),
-        False,
-        None,
-    )
+    options.fork = Fork(run=parent.head.id, before=before, attempts=attempts)
+    options.joins_session, options.row = False, None
     launch = parent.launch._replace(
         request_id=request_id,
         request_hash=request_id
@@ -78,7 +76,7 @@ async def fork(
         for note in notes:
             store.journal.add(tx, run, note)
         run.notes = sum(bool(note.text) for note in notes)
-        return RunRow(replace(run), row.launch)
+        return RunRow(run.copy(), row.launch)
 
     return await store.writer.write(change)
 

@@ -42,9 +42,8 @@ class InboxFeed:
         with listed(self._readers, (who.tenant_id, who.user_id), reader := _Reader()):
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._keep_looking(since), name="roundtable-inbox")
-            async for pause in queries.open_pauses(
-                self._store, RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)
-            ):
+            theirs = RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)
+            async for pause in queries.open_pauses(self._store, theirs):
                 told.add(pause.id)
                 yield pause
             while not reader.is_behind:
@@ -71,10 +70,8 @@ class InboxFeed:
             while self._readers:
                 bell.clear()
                 with suppress(StoreError):  # The next look makes up for it.
-                    now, recent = (
-                        self._store.clock.now(),
-                        await self._store.pauses.changed_since(looked_at - _OVERLAP_SECONDS),
-                    )
+                    now = self._store.clock.now()
+                    recent = await self._store.pauses.changed_since(looked_at - _OVERLAP_SECONDS)
                     await self._tell({pk for pk, _ in recent - known}, recent)
                     known, looked_at = recent, now
                 await asyncio.sleep(_BREATHER_SECONDS)

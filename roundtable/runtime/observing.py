@@ -12,7 +12,7 @@ from roundtable.runtime import entries
 from roundtable.runtime.ownership import Claim
 from roundtable.telemetry import logs
 from roundtable.telemetry.logs import logger
-from roundtable.telemetry.tracing import code_of, current_trace, tracing, unreported
+from roundtable.telemetry.tracing import code_of, if_traced, tracing
 from roundtable.tools.protocol import InputNeededError
 from roundtable.workflow.turns import PausedError, StepFailedError, Turn
 from roundtable_store.errors import LeaseLostError
@@ -20,7 +20,7 @@ from roundtable_store.journal import Entry
 from roundtable_store.runs import RunRow
 
 if TYPE_CHECKING:
-    from roundtable.telemetry.spans import Span
+    from roundtable.telemetry.spans import RunTrace, Span
 
 _HARMLESS = (PausedError, InputNeededError, LeaseLostError)
 _OUTCOMES = {"waiting_input": "waiting", "queued": "retrying"}
@@ -94,13 +94,8 @@ def stretch_of(claim: Claim) -> Iterator[Stretch]:
             raise
 
 
-@contextmanager
-def turn_span(turn: Turn, *, is_replay: bool) -> Iterator[Callable[[Entry], Entry]]:
-    """Yields a function to pass the turn's outcome through."""
-    if is_replay or not (trace := current_trace()):
-        yield unreported
-        return
-
+@if_traced
+def turn_span(trace: "RunTrace", turn: Turn) -> Iterator[Callable[[Entry], Entry]]:
     def report(outcome: Entry) -> Entry:
         if outcome.kind == entries.FAILURE:
             span.fail(outcome.data["code"], outcome.text)
@@ -115,13 +110,8 @@ def turn_span(turn: Turn, *, is_replay: bool) -> Iterator[Callable[[Entry], Entr
         yield report
 
 
-@contextmanager
-def tool_span(call: entries.Call, agent_id: str) -> Iterator[Callable[[str], str]]:
-    """Yields a function to pass the tool's result through."""
-    if not (trace := current_trace()):
-        yield unreported
-        return
-
+@if_traced
+def tool_span(trace: "RunTrace", call: entries.Call, agent_id: str) -> Iterator[Callable[[str], str]]:
     def report(result: str) -> str:
         span.reveal("gen_ai.tool.call.result", result)
         return result

@@ -1,6 +1,5 @@
 """What an operator asks of the queue: how it stands, and to recover it."""
 
-from datetime import UTC, datetime
 from typing import get_args
 
 from roundtable.domain.queue import QueuedRun, QueueStatus
@@ -9,7 +8,7 @@ from roundtable.runtime import recovery
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.services import Services
-from roundtable.runtime.views import run_view
+from roundtable.runtime.views import moment, run_view
 from roundtable_store import Store, StoreError
 
 
@@ -54,7 +53,7 @@ async def _queued_run(store: Store, pk: int) -> QueuedRun:
     head, launch, _ = await store.runs.get(pk)
     return QueuedRun(
         id=head.id,
-        created_at=datetime.fromtimestamp(launch.created_at, UTC),
+        created_at=moment(launch.created_at),
         age_seconds=_age(store, launch.created_at),
         blocked_reason=head.blocked_reason,
     )

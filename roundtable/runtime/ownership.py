@@ -77,7 +77,7 @@ async def take(services: Services, tx: Transaction, row: RunRow) -> Claim:
     run.token += 1
     run.owner, run.heartbeat_at, run.blocked_reason = services.presence.id, tx.now, None
     batch = replace(await tx.batch(launch.batch)) if launch.batch else None
-    return Claim(RunRow(replace(run), launch), Lease(run.pk, run.token), batch)
+    return Claim(RunRow(run.copy(), launch), Lease(run.pk, run.token), batch)
 
 
 async def hand_back(store: Store, run_pk: int, owner: str) -> None:

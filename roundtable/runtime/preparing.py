@@ -3,7 +3,7 @@
 import os
 
 from roundtable.domain.errors import SetupError
-from roundtable.runtime.casting import Cast, Place, cast
+from roundtable.runtime.casting import Cast, cast, warm_up
 from roundtable.runtime.checkpoints import restore
 from roundtable.runtime.orders import Options
 from roundtable.runtime.services import Services
@@ -16,15 +16,8 @@ async def cast_for(services: Services, row: RunRow) -> Cast:
     options = Options.model_validate(row.launch.options)
     if options.workspace and not os.path.isdir(options.workspace):  # noqa: ASYNC240, PTH112
         raise SetupError(f"The run's workspace {options.workspace} is not here.", code="missing_workspace")
+    await warm_up(services.roster, snapshot.table, row.launch.model)
     return cast(services, snapshot, row.launch.model, options, row.launch.batch)
-
-
-async def warm_up(services: Services, row: RunRow) -> None:
-    """So that `cast_for` does not hold up the event loop, and with it the heartbeats of other runs."""
-    snapshot = await services.snapshots.load(row.launch.snapshot)
-    for place in Place.outermost(snapshot.table, row.launch.model).all():
-        for name in place.model_names():
-            await services.roster.warm_up(name, place.configs)
 
 
 async def prepare(services: Services, row: RunRow) -> Cast:

@@ -1,6 +1,7 @@
 """Removing old sessions, and the texts that only they used."""
 
 import json
+from collections.abc import Iterable
 
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import Pruned
@@ -33,12 +34,12 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
     return await store.writer.write(change)
 
 
-async def spare_sources(store: Store, tx: Transaction, source_list: str) -> None:
+async def spare_sources(store: Store, tx: Transaction, source_list: str | None, more: Iterable[str] = ()) -> None:
     """Keep a prune from the sources of a run that is being stored. Refuses if one has got there first."""
-    for body in await store.archive.bodies(tx, [source_list]):
-        if await store.archive.lock_texts(tx, [source_list], _documents_in(body), to_remove=False):
-            return
-    raise ConflictError("A prune has just removed some of this run's sources. Launch it again.", code="sources_pruned")
+    lists = [source_list] if source_list else []
+    documents = set(more).union(*map(_documents_in, await store.archive.bodies(tx, lists)))
+    if not await store.archive.lock_texts(tx, lists, documents, to_remove=False):
+        raise ConflictError("A prune has just removed some of this run's sources. Try again.", code="sources_pruned")
 
 
 async def _unused(store: Store, tx: Transaction, snapshots: set[str], documents: set[str]) -> tuple[set[str], set[str]]:

@@ -1,20 +1,17 @@
 """Freeing the runs whose owners have died or gone silent."""
 
 import asyncio
-import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 
 from roundtable.runtime import ownership
 from roundtable.runtime.observing import about
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.services import Services
+from roundtable.telemetry.logs import logger
 from roundtable_store.queue import Holding
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import Transaction
-
-logger = logging.getLogger("roundtable")
 
 
 def suspects(services: Services, holdings: Sequence[Holding]) -> tuple[set[Holding], set[Holding]]:
@@ -33,7 +30,7 @@ async def recover(services: Services, run_pks: Iterable[int], retries: Retries) 
         if not row or not ownership.is_abandoned(services, row.head, tx.now):
             return None
         retries.after_loss(store, tx, row.head)
-        return RunRow(replace(row.head), row.launch)
+        return RunRow(row.head.copy(), row.launch)
 
     rows = [row for row in await asyncio.gather(*(store.writer.write(partial(change, pk)) for pk in run_pks)) if row]
     for row in rows:

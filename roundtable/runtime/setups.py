@@ -1,21 +1,19 @@
 """Which runs a worker is able to take. Runs of one `setup_of` ask the same of it, so it tries each setup once."""
 
-import logging
 import time
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.text import clean_text
 from roundtable.runtime.observing import about
-from roundtable.runtime.preparing import cast_for, warm_up
+from roundtable.runtime.preparing import cast_for
 from roundtable.runtime.services import Services
+from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow, setup_of
 
 # How long it leaves alone the runs for which it lacks something, such as a folder that may yet appear.
 UNABLE_SECONDS = 60.0
 _KEPT = 10_000
-
-logger = logging.getLogger("roundtable")
 
 
 class Setups:
@@ -37,7 +35,6 @@ class Setups:
         if self.can_take(row) or self.obstacle(row):
             return
         try:
-            await warm_up(self._services, row)
             await cast_for(self._services, row)
         except StoreError:
             raise

@@ -1,7 +1,6 @@
 """One worker's time at work, however it comes by its runs: it works on them, and in the end hands them back."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,14 +16,13 @@ from roundtable.runtime.ownership import Claim
 from roundtable.runtime.preparing import cast_for
 from roundtable.runtime.retries import Retries, leave_to_newer
 from roundtable.runtime.services import Services
+from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.transaction import RunHead, Transaction
 
 CONCURRENCY = 16
 DRAIN_SECONDS = 25.0
-
-logger = logging.getLogger("roundtable")
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from roundtable.runtime.admission import enter_session, session_fields
 from roundtable.runtime.checkpoints import restore
 from roundtable.runtime.history import History, load_history
 from roundtable.runtime.orders import Options
+from roundtable.runtime.pruning import spare_sources
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import build_snapshot
 from roundtable.runtime.sources import SourceList
@@ -39,7 +40,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
     async def read(tx: Transaction, run: RunHead) -> dict[str, Any]:
         rows = await store.archive.rows_of(tx, run.pk, run.session_pk)
         parts = {name: [_portable(item) for item in items] for name, items in rows.items()}
-        return {"run": _portable(asdict(run)), "checkpoint": await store.archive.checkpoint(tx, run.pk), **parts}
+        return {"run": _portable(asdict(run)), "checkpoint": await store.runs.checkpoint(run.pk, tx), **parts}
 
     # In the writer's turn, so that a run at work is caught between two of its writes.
     parts = await store.writer.write_run(row.head.pk, read)
@@ -126,6 +127,7 @@ class _Arrival:
             message = f"Another run in this database has the request id '{launch.request_id}'."
             raise ConflictError(message, code="idempotency_conflict")
         base = await enter_session(store, tx, session["pk"]) if session else 0
+        await spare_sources(store, tx, launch.options.get("sources"), (text.digest for text in self.documents))
         session = session or store.sessions.add(tx, session_fields(launch, snapshot.table) | {"id": launch.session_id})
 
         def renumbered(seq: int) -> int:

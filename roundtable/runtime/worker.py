@@ -1,7 +1,6 @@
 """The worker that finds its runs in the database, and the loop that it shares with Temporal's."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,14 +13,13 @@ from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.recovery import Sweeper
 from roundtable.runtime.setups import Setups
 from roundtable.runtime.shift import Shift
+from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow, lane_of
 from roundtable_store.transaction import Transaction
 
 # How soon it notices what no commit announces: a deadline, a retry that is due, a lost worker.
 SWEEP_SECONDS = 1.0
-
-logger = logging.getLogger("roundtable")
 
 
 async def keep_watch(shift: Shift, setups: Setups, bell: asyncio.Event, attend: Callable[[], Awaitable[bool]]) -> None:

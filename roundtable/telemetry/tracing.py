@@ -1,18 +1,19 @@
 """Whether the work at hand is traced. It is decided once for each stretch of a run, so a call pays one look-up."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from roundtable.telemetry.spans import RunTrace
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _current: ContextVar["RunTrace | None"] = ContextVar("roundtable_trace", default=None)
-current_trace = _current.get
+NO_SPAN: AbstractContextManager[Any] = nullcontext(lambda outcome: outcome)
 
 
 @contextmanager
@@ -30,9 +31,17 @@ def tracing(run_id: str, session_id: str, harmless: tuple[type[Exception], ...])
         _current.reset(token)
 
 
-def unreported(outcome: T) -> T:
-    """Stands in for a span's reporter when there is no span."""
-    return outcome
+def if_traced(
+    span: Callable[Concatenate["RunTrace", P], Iterator[Callable[[T], T]]],
+) -> Callable[P, AbstractContextManager[Callable[[T], T]]]:
+    """Like `contextmanager`, for a span that takes the trace and yields a function to pass its outcome through."""
+    opened = contextmanager(span)
+
+    def enter(*args: P.args, **kwargs: P.kwargs) -> AbstractContextManager[Callable[[T], T]]:
+        trace = _current.get()
+        return opened(trace, *args, **kwargs) if trace else NO_SPAN
+
+    return enter
 
 
 def code_of(error: BaseException) -> str:

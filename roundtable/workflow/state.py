@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import StopReason
@@ -78,24 +78,24 @@ class RoundtableState(BaseModel):
     paused_stage: str = MANAGER_DISPATCH
     step: int = 0
     round: int = 0
-    completed_steps: list[str] = []
+    completed_steps: list[str] = Field(default_factory=list)
     intent_type: str | None = None
     dispatch_plan: dict[str, Any] | None = None
-    selected_seat_agent_ids: list[str] = []
-    thread_map: dict[str, str] = {}
-    clarification_keys: list[str] = []
-    note_keys: list[str] = []
+    selected_seat_agent_ids: list[str] = Field(default_factory=list)
+    thread_map: dict[str, str] = Field(default_factory=dict)
+    clarification_keys: list[str] = Field(default_factory=list)
+    note_keys: list[str] = Field(default_factory=list)
     # Places that failed and ended the run, with the attempt that a resume makes there.
-    attempts: dict[str, int] = {}
+    attempts: dict[str, int] = Field(default_factory=dict)
 
     # What it has found.
-    drafts: dict[str, Draft] = {}
-    ranking: list[str] = []
+    drafts: dict[str, Draft] = Field(default_factory=dict)
+    ranking: list[str] = Field(default_factory=list)
     answer_key: str | None = None
     stop_reason: StopReason | None = None
-    absent: dict[str, str] = {}
-    assumptions: list[str] = []
-    warnings: list[str] = []
+    absent: dict[str, str] = Field(default_factory=dict)
+    assumptions: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump()

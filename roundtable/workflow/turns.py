@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from roundtable.domain.runs import Artifact, Citation
 from roundtable.models.prose import Prose, read_prose
@@ -12,8 +12,7 @@ from roundtable.models.prose import Prose, read_prose
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
+class Shown(NamedTuple):
     """A recorded turn, put before an agent under a label."""
 
     label: str

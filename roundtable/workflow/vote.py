@@ -1,16 +1,14 @@
 """Counting positions, and the rules that end a debate. Code decides these, never a model."""
 
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from roundtable.domain.runs import StopReason
 from roundtable.workflow.positions import normalised
 from roundtable.workflow.state import Draft, RoundtableState
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(NamedTuple):
     """Seats without a position abstain, and are in neither list."""
 
     verdict: str | None
@@ -32,7 +30,8 @@ def count(drafts: Mapping[str, Draft], verdict: str | None = None) -> Tally:
     held = {seat: normalised(draft.position) for seat, draft in drafts.items() if draft.position is not None}
     if not held:
         return Tally(verdict, [], [])
-    winner = Counter(held.values()).most_common(1)[0][0] if verdict is None else normalised(verdict)
+    positions = list(held.values())
+    winner = max(positions, key=positions.count) if verdict is None else normalised(verdict)
     backers = [seat for seat, position in held.items() if position == winner]
     dissenters = [seat for seat, position in held.items() if position != winner]
     return Tally(verdict or drafts[backers[0]].position, backers, dissenters)

@@ -1,9 +1,11 @@
 import asyncio
 import math
+import threading
 
 import pytest
 
 from roundtable import Table
+from roundtable.models import roster
 from roundtable.runtime import admission
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table
@@ -215,3 +217,19 @@ async def test_a_request_is_known_by_what_its_table_holds_and_not_by_how_it_is_n
     path.write_text('[[seats]]\nid = "b"')
     with refused("idempotency_conflict"):
         await rt.start(path, "Go", request_id="file")
+
+
+@pytest.mark.databases("sqlite")
+async def test_a_launch_loads_its_provider_off_the_event_loop(open_rt, monkeypatch):
+    class Provider(Panel):
+        async def aclose(self):
+            pass
+
+    def connect(config):
+        threads.append(threading.current_thread())
+        return Provider()
+
+    threads = []
+    monkeypatch.setattr(roster, "connect", connect)
+    assert (await (await open_rt()).run(table(), "Go", model="slow:to-import")).status == "succeeded"
+    assert [thread is threading.current_thread() for thread in threads] == [False]

@@ -107,6 +107,24 @@ async def test_a_prune_spares_the_sources_of_a_run_that_is_being_stored(one, oth
 
 
 @pytest.mark.databases("sqlite", "postgres")
+async def test_an_import_whose_sources_are_pruned_under_it_is_refused(one, other, source, monkeypatch):
+    exported = await one.export_run((await one.run(table(), "Go", sources=[source])).id)
+    await one.prune(0)
+    await one.run(table(), "With the same sources", sources=[source])
+    keep = (shelf := one._driver.services.shelf).keep
+
+    async def keep_then_prune(sources):
+        await keep(sources)
+        await other.prune(0)
+
+    monkeypatch.setattr(shelf, "keep", keep_then_prune)
+    with refused("sources_pruned"):
+        await one.import_run(exported)
+    assert await one.runs() == []
+    assert (await one.export_run((await one.import_run(exported)).id))["documents"] == exported["documents"]
+
+
+@pytest.mark.databases("sqlite", "postgres")
 @pytest.mark.parametrize("after", ["read", "keep"])
 async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other, source, monkeypatch, after):
     await one.run(table(), "Go", sources=[source])

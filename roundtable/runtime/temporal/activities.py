@@ -1,7 +1,6 @@
 """The one activity: work on a run if it is ready, and say when to look at it again."""
 
 import asyncio
-import logging
 from contextlib import suppress
 
 from temporalio import activity
@@ -14,12 +13,11 @@ from roundtable.runtime.setups import UNABLE_SECONDS, Setups
 from roundtable.runtime.shift import Shift
 from roundtable.runtime.temporal import workflow
 from roundtable.runtime.temporal.workflow import Next
+from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow
 
 _SOON_SECONDS = 0.25
-
-logger = logging.getLogger("roundtable")
 
 
 class Activities:

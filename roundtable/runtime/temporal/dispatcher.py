@@ -1,8 +1,6 @@
 """Telling Temporal what has been committed. Clients only write to SQL, where `signal_at` marks the runs to tell of."""
 
 import asyncio
-import logging
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -13,6 +11,7 @@ from temporalio.service import RPCError
 from roundtable.domain.runs import ENDED
 from roundtable.runtime.temporal import workflow
 from roundtable.runtime.temporal.connection import Settings
+from roundtable.telemetry.logs import logger
 from roundtable_store import Store
 from roundtable_store.runs import RunRow, lane_of
 from roundtable_store.transaction import Transaction
@@ -22,8 +21,6 @@ LEASE_SECONDS = 10.0
 # A run that stands still is signalled again, at ever longer intervals, in case Temporal has lost its workflow.
 REMINDER_SECONDS = 60.0
 _AT_ONCE = 50
-
-logger = logging.getLogger("roundtable")
 
 
 class Dispatcher:
@@ -48,7 +45,7 @@ class Dispatcher:
         for row in rows:
             row.head.signal_at = tx.now + LEASE_SECONDS
         # Copies, since a later write in this commit may make a signal due again.
-        return [RunRow(replace(row.head), row.launch) for row in rows]
+        return [RunRow(row.head.copy(), row.launch) for row in rows]
 
     async def _signal(self, row: RunRow) -> bool:
         try:

@@ -1,7 +1,6 @@
 """The worker that gets its runs from Temporal."""
 
 import asyncio
-import logging
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -14,11 +13,10 @@ from roundtable.runtime.temporal.activities import Activities
 from roundtable.runtime.temporal.connection import Settings
 from roundtable.runtime.temporal.dispatcher import Dispatcher
 from roundtable.runtime.worker import keep_watch
+from roundtable.telemetry.logs import logger
 
 # A server that is away must not keep the runs from being handed back.
 GOODBYE_SECONDS = 5.0
-
-logger = logging.getLogger("roundtable")
 
 
 async def serve(address: str, shift: Shift) -> None:

@@ -17,9 +17,11 @@ from roundtable.runtime.turns.nested import convene
 from roundtable.runtime.turns.scribe import Note, Scribe
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.work import Work
+from roundtable.telemetry.tracing import NO_SPAN
 from roundtable.tools.threads import in_thread
 from roundtable.tools.workspace import outputs
 from roundtable.workflow.briefing import Briefing
+from roundtable.workflow.result import prose_of
 from roundtable.workflow.state import CODE_TASK, SEAT_ROUND, RoundtableState, place_of
 from roundtable.workflow.turns import Clarification, Spoken, Turn
 from roundtable_store.errors import LeaseLostError
@@ -59,8 +61,7 @@ class JournalledAdapter:
 
     async def citations(self, key: str) -> list[Citation]:
         if key not in self._checked:
-            entry = self._work.record.journal[key]
-            prose = self._spoken(key).prose if entry.data["stage"] == SEAT_ROUND else entries.shown(entry)
+            prose = prose_of(self._work.record.journal[key].data["stage"], self._spoken(key))
             self._checked[key] = await self._work.citations(prose.text)
         return self._checked[key]
 
@@ -101,7 +102,7 @@ class JournalledAdapter:
         await scribe.announce(Note("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round}))
         broadcast, purse = Broadcast(scribe, turn), Purse(self._work.budget, turn.agent_id)
         try:
-            with scribe.speaking(broadcast.repeat), turn_span(turn, is_replay=self._work.is_replay) as report:
+            with scribe.speaking(broadcast.repeat), NO_SPAN if self._work.is_replay else turn_span(turn) as report:
                 entry = report(await self._outcome(await self._with_material(turn), broadcast, purse))
             return await scribe.write(entry, self._ending(turn, entry, broadcast), purse)
         except (asyncio.CancelledError, LeaseLostError):
@@ -114,9 +115,11 @@ class JournalledAdapter:
     def _ending(self, turn: Turn, entry: Entry, broadcast: Broadcast) -> Note:
         if entry.kind == entries.REPLY and self._scribe.is_watched:
             broadcast.finish(entries.shown(entry).text)
-        data = {"message_id": broadcast.message_id, "usage": self._usage_with_tools(entry)}
+        data: dict[str, Any] = {"message_id": broadcast.message_id} if broadcast.message_id else {}
+        if usage := self._usage_with_tools(entry):
+            data["usage"] = usage
         kind = "turn.completed" if entry.kind == entries.REPLY else "turn.failed"
-        return Note(kind, turn.agent_id, turn.key, {name: value for name, value in data.items() if value})
+        return Note(kind, turn.agent_id, turn.key, data)
 
     async def _outcome(self, turn: Turn, broadcast: Broadcast, purse: Purse) -> Entry:
         if turn.stage == CODE_TASK:

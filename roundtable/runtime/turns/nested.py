@@ -25,7 +25,8 @@ async def convene(outer: Sitting, turn: Turn, adapter_for: Callable[[Work, Cast,
     """The inner table's answer as the seat's draft. Its questions pause the outer run."""
     work, cast = outer.work, outer.cast.inner[turn.agent_id]
     state = _inner_state(outer, turn, cast)
-    adapter, voice, scribe, numbers = (adapter_for(work, cast, state), Voice(), Scribe(work, cast.place.scope), count())
+    adapter, scribe = adapter_for(work, cast, state), Scribe(work, cast.place.scope)
+    voice, numbers = Voice(), count()
 
     async def tell() -> None:
         for output in voice.take_outputs():

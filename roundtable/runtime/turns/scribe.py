@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from roundtable.domain.runs import Usage, add_costs
 from roundtable.runtime import entries
@@ -16,8 +15,7 @@ from roundtable_store.transaction import RunHead, Transaction
 from roundtable_store.writer import RunChange
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(NamedTuple):
     """An event to store."""
 
     type: str

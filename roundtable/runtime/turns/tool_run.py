@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -15,6 +14,7 @@ from roundtable.runtime.entries import Call
 from roundtable.runtime.observing import tool_span
 from roundtable.runtime.turns.scribe import Note
 from roundtable.runtime.turns.sitting import Sitting
+from roundtable.telemetry.logs import logger
 from roundtable.tools.protocol import (
     Answers,
     InputNeededError,
@@ -32,8 +32,6 @@ from roundtable_store.journal import Entry
 MAX_INPUT_ROUNDS = 10
 # A tool that keeps its own deadline gets a moment to report what it has.
 _GRACE_SECONDS = 0.05
-
-logger = logging.getLogger("roundtable")
 
 
 class ToolRun:
