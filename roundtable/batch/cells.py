@@ -21,8 +21,11 @@ def data_columns(schema: Mapping[str, Any] | None, taken: Iterable[str]) -> dict
     if schema is None:
         return {}
     used = {folded(name) for name in (*taken, *COLUMNS)}
-    fields = schema.get("properties") or ()
-    return {f"rt_data_{name}" if folded(name) in used else name: name for name in fields} or {"rt_data": None}
+
+    def free(name: str) -> str:
+        return free(f"rt_data_{name}") if folded(name) in used else name
+
+    return {free(name): name for name in schema.get("properties") or ()} or {free("rt_data"): None}
 
 
 def cells_of(run: Run, data: Mapping[str, str | None]) -> dict[str, Cell]:

@@ -4,7 +4,8 @@ from enum import Enum, auto
 
 from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.plan import Plan
-from roundtable.batch.slots import Slot, Standing, merged
+from roundtable.batch.rows import merged
+from roundtable.batch.slots import Slot, Standing
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import WORKING, Pause
 from roundtable.domain.text import fingerprint
@@ -24,7 +25,11 @@ class Job(Enum):
     GO_ON = auto()
 
 
-def job_for(plan: Plan, slot: Slot) -> Job | None:
+def jobs_of(plan: Plan) -> list[tuple[Slot, Job]]:
+    return [(slot, job) for slot in plan.in_reach if (job := _job_for(plan, slot))]
+
+
+def _job_for(plan: Plan, slot: Slot) -> Job | None:
     run, request = slot.run, plan.request
     if slot.error:
         return None

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS
 from roundtable.batch.matching import follow_moves, match_rows
+from roundtable.batch.rows import RowReader
+from roundtable.batch.sheets.excel import unguard
 from roundtable.batch.sheets.reading import read_sheet
-from roundtable.batch.sheets.replacing import is_open
+from roundtable.batch.sheets.replacing import SheetLockedError, is_open
 from roundtable.batch.sheets.sheet import Row, Sheet, folded, is_blank, text_of
-from roundtable.batch.sheets.writing import SheetLockedError, unguard, would_lose, write_sheet
-from roundtable.batch.slots import RowReader, Slot
+from roundtable.batch.sheets.writing import would_lose, write_sheet
+from roundtable.batch.slots import Slot
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 from roundtable.domain.text import counted
 
@@ -41,7 +43,7 @@ def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
     return lambda row: unguard(text_of(row.cells.get(column))).strip()
 
 
-class Output:
+class OutputFile:
     """Its methods block, so they run in a thread."""
 
     def __init__(
@@ -97,17 +99,20 @@ class Output:
             except (SheetLockedError, ConflictError) as error:
                 if isinstance(error, ConflictError):
                     self._seen = None
-                self._write(beside := self._free_name(), slots, rules)
+                self._write(beside := self._copy_path(), slots, rules)
                 self._beside = beside, _stamp(beside)
                 self._warn(f"{error} A copy of the results is in {beside.name}. What you type there is not read.")
         except OSError as error:
             raise StorageError(f"Cannot write {self.path}: {error.strerror}. The database has the results.") from error
 
-    def _free_name(self) -> Path:
+    def _copy_path(self) -> Path:
         """The copy that this invocation wrote, unless somebody has opened or changed it. Else a new name."""
         if self._beside and _stamp(self._beside[0]) == self._beside[1] and not is_open(self._beside[0]):
             return self._beside[0]
-        names = (self.path.with_stem(f"{self.path.stem}.new{number if number > 1 else ''}") for number in count(1))
+        return self._unused("new")
+
+    def _unused(self, label: str) -> Path:
+        names = (self.path.with_stem(f"{self.path.stem}.{label}{number if number > 1 else ''}") for number in count(1))
         return next(path for path in names if not path.exists())
 
     def _write(self, path: Path, slots: Sequence[Slot], rules: str) -> None:
@@ -117,7 +122,7 @@ class Output:
 
     def _back_up(self) -> None:
         if self._would_lose:
-            backup = self.path.with_stem(f"{self.path.stem}.{time.strftime('%Y%m%d-%H%M%S')}.backup")
+            backup = self._unused(time.strftime("%Y%m%d-%H%M%S.backup"))
             shutil.copy2(self.path, backup)
             self._warn(f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}.")
             self._would_lose = None

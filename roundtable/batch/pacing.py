@@ -14,14 +14,14 @@ _MARGIN = 1.25
 
 
 class Pacer:
-    def __init__(self, account: Account, ledger: Ledger, concurrency: int) -> None:
-        self._concurrency = concurrency
+    def __init__(self, account: Account, ledger: Ledger, concurrency: int, *, drives: bool) -> None:
         self.stopped: RunError | None = None
-        self._caps, self._spent, self._ledger = (
-            (account.max_cost_usd, account.max_total_tokens),
-            account.spent,
-            ledger,
-        )
+        self._concurrency = concurrency
+        # While all goes well a few more rows stand ready, so that no model waits for a launch to reach the disk.
+        # Only this process makes them wait their turn: a worker would start them at once.
+        self._spare = concurrency // 2 if drives else 0
+        self._caps = account.max_cost_usd, account.max_total_tokens
+        self._spent, self._ledger = account.spent, ledger
         self._dearest: Amount | None = None
         self._through = self._streak = 0
         self._last_fault: str | None = None
@@ -29,9 +29,8 @@ class Pacer:
     def has_room(self, in_flight: int) -> bool:
         """One row at a time is always allowed. It goes as far as the cap lets it, and parks there."""
         if self._caps == (None, None):
-            # While all goes well a few rows stand ready, so that no model waits for a launch to reach the disk.
             is_healthy = self._dearest is not None and not self._streak
-            return in_flight < self._concurrency + is_healthy * (self._concurrency // 2)
+            return in_flight < self._concurrency + (self._spare if is_healthy else 0)
         if not in_flight or in_flight >= self._concurrency:
             return not in_flight
         if not (self._ledger.largest.tokens or self._through):

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS, data_columns
-from roundtable.batch.output import Output, text_in
+from roundtable.batch.output import OutputFile, text_in
 from roundtable.batch.request import BatchRequest
+from roundtable.batch.rows import RowReader, make_slots
 from roundtable.batch.rules import rules_of
-from roundtable.batch.sheets.sheet import Sheet, folded
+from roundtable.batch.sheets.sheet import Row, Sheet, folded
 from roundtable.batch.sheets.tasks import task_maker
-from roundtable.batch.slots import RowReader, Slot, Standing, make_slots
+from roundtable.batch.slots import Slot, Standing
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
 from roundtable.domain.table import Table
@@ -36,7 +37,7 @@ class Plan:
     account: Account
     data: dict[str, str | None]
     slots: list[Slot]
-    output: Output
+    output: OutputFile
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -64,6 +65,10 @@ class Plan:
             "Choose --on-change keep or --on-change rerun (in Python, on_change)."
         )
 
+    def require_decision(self) -> None:
+        if change := self.undecided_change():
+            raise ConflictError(change, code="table_changed")
+
 
 async def make_plan(services: Services, request: BatchRequest, *, drives: bool) -> Plan:
     name, table = request.batch_name, table_of(request.table)
@@ -85,7 +90,7 @@ async def make_plan(services: Services, request: BatchRequest, *, drives: bool) 
         cast(services, snapshot, model, Options()).require_prices()
     elif drives:  # Otherwise it is the workers that need the models.
         cast(services, snapshot, model, Options())
-    output = Output(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
+    output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
     if earlier := await asyncio.to_thread(output.read):
         await _check_runs_are_here(services, name, earlier, output.path)
 
@@ -101,9 +106,13 @@ async def make_plan(services: Services, request: BatchRequest, *, drives: bool) 
 
 
 def _without_our_columns(sheet: Sheet) -> Sheet:
-    """An earlier output may serve as the input."""
+    """An earlier output may serve as the input. Its results must not pass for those of the new runs."""
     ours = {folded(column) for column in COLUMNS}
-    return replace(sheet, columns=[column for column in sheet.columns if folded(column) not in ours])
+    columns = [column for column in sheet.columns if folded(column) not in ours]
+    if columns == sheet.columns:
+        return sheet
+    rows = [Row(row.number, {column: row.cells[column] for column in columns}) for row in sheet.rows]
+    return replace(sheet, columns=columns, rows=rows)
 
 
 async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, path: Path) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from roundtable.batch.jobs import Job, do_job, job_for
+from roundtable.batch.jobs import Job, do_job, jobs_of
 from roundtable.batch.pacing import Pacer
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.request import BatchRequest
 from roundtable.batch.slots import Slot
-from roundtable.batch.summary import closing_warnings, summarise
+from roundtable.batch.summary import closing_warnings, preview, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import RunError, Usage
@@ -28,14 +28,9 @@ _SHARE = 0.03
 
 async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
     plan = await make_plan(driver.services, request, drives=driver.drives)
-    jobs = [(slot, job) for slot in plan.in_reach if (job := job_for(plan, slot))]
-    change = plan.undecided_change()
     if request.dry_run:
-        summary = summarise(plan, to_do=len(jobs))
-        summary.warnings += filter(None, [change])
-        return summary
-    if change:
-        raise ConflictError(change, code="table_changed")
+        return preview(plan)
+    plan.require_decision()
     kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
     settings = {"out": str(plan.output.path), "data_columns": list(plan.data), "kept_under": kept}
     settings |= {"task_column": request.task_column, "task_template": request.task_template}
@@ -45,7 +40,7 @@ async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
     at_work = driver.services.batches[plan.name]
     at_work.connections, at_work.floor = plan.table.models, asyncio.Semaphore(request.concurrency)
     with _short_collections():
-        return await _Runner(driver, replace(plan, account=account), jobs).run()
+        return await _Runner(driver, replace(plan, account=account), jobs_of(plan)).run()
 
 
 @contextmanager
@@ -68,7 +63,8 @@ class _Runner:
         # Rows that have been paid for in part come first.
         self._waiting = deque(sorted(jobs, key=lambda item: item[1] is Job.LAUNCH))
         self._to_do, self._done, self._began = len(jobs), 0, time.monotonic()
-        self._pacer = Pacer(plan.account, driver.services.batches[plan.name].ledger, plan.request.concurrency)
+        ledger = driver.services.batches[plan.name].ledger
+        self._pacer = Pacer(plan.account, ledger, plan.request.concurrency, drives=driver.drives)
         self._in_flight = 0
         self._one_ended, self._all_ended = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()

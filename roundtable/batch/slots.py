@@ -1,21 +1,15 @@
 """A row of the sheet, with what identifies it and the run that it has."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from roundtable.batch.cells import UNUSED, cells_of, question_text, shown_pause
-from roundtable.batch.sheets.sheet import Cell, Row, Sheet, text_of
-from roundtable.domain import limits
-from roundtable.domain.errors import InvalidInputError, SetupError
+from roundtable.batch.sheets.sheet import Cell, Row
 from roundtable.domain.runs import Pause, Run, RunError, Usage
 from roundtable.domain.text import fingerprint
-from roundtable.domain.tooling import WebConfig
-from roundtable.runtime import inputs
 from roundtable.runtime.orders import RowMark
-from roundtable.runtime.sources import SourceList, StoredShelf
+from roundtable.runtime.sources import SourceList
+from roundtable.tools.sources.formats import is_url
 
 
 @dataclass(slots=True)
@@ -64,7 +58,7 @@ class Slot:
     @property
     def content(self) -> str:
         # A page may differ at each visit, so a URL counts by its name alone.
-        files = {name: digest for name, digest in (self.sources or SourceList()).documents.items() if not _is_url(name)}
+        files = {name: digest for name, digest in (self.sources or SourceList()).documents.items() if not is_url(name)}
         return fingerprint(files)[:16] if files else ""
 
     def swap_runs(self, other: "Slot") -> None:
@@ -106,78 +100,3 @@ class Slot:
         if warnings := [str(text) for text in (*caveats, ours.get("rt_warnings")) if text]:
             ours["rt_warnings"] = "\n".join(warnings)
         return self.row.cells | ours | self.added
-
-
-@dataclass(frozen=True, slots=True)
-class RowReader:
-    """How the rows of one sheet give their tasks and name their sources."""
-
-    task: Callable[[Row], str]
-    source_column: str | None
-    folder: Path
-
-    def names(self, row: Row) -> list[str]:
-        return _names(text_of(row.cells.get(self.source_column or "")), self.folder)
-
-    def sameness(self, row: Row) -> str:
-        return fingerprint([self.task(row), self.names(row)])[:24]
-
-
-async def make_slots(sheet: Sheet, reader: RowReader, shelf: StoredShelf, web: WebConfig) -> list[Slot]:
-    """Reads each row's own sources, so that a row with a bad one fails before anything is spent on it."""
-    slots, seen, read = [], Counter[str](), dict[str, SourceList]()
-    for row in sheet.rows:
-        task, names, same = reader.task(row), reader.names(row), reader.sameness(row)
-        seen[same] += 1
-        slots.append(slot := Slot(row, task, f"{same}.{seen[same]}"))
-        try:
-            inputs.text("task", task, limits.TASK_CHARS)
-            for name in names:
-                if name not in read:
-                    read[name] = await shelf.read([_located(name, reader.folder)], web)
-                if not read[name].documents:
-                    raise InvalidInputError(" ".join(read[name].warnings) or f"{name} holds nothing to read.")
-                slot.sources = merged(slot.sources or SourceList(), read[name])
-        except SetupError:
-            raise
-        except InvalidInputError as error:
-            slot.sources, slot.error = None, RunError(code=error.code, message=error.message)
-    return slots
-
-
-def merged(first: SourceList, second: SourceList) -> SourceList:
-    documents = dict(first.documents)
-    for name, digest in second.documents.items():
-        free, number = name, 1
-        while documents.setdefault(free, digest) != digest:
-            free = f"{name} ({(number := number + 1)})"
-    return SourceList(documents, [*first.warnings, *second.warnings])
-
-
-def _names(cell: str, folder: Path) -> list[str]:
-    """One on each line, or with ";" between them, unless that is part of a file's name."""
-    lines = [line.strip() for line in cell.split("\n")]
-    parts = ([line] if _exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines)
-    return [name.strip() for names in parts for name in names if name.strip()]
-
-
-def _located(name: str, folder: Path) -> str:
-    """Beside the sheet, or else from the current folder."""
-    if _is_url(name):
-        return name
-    for spelling in (name, name.replace("\\", "/")):
-        for start in (folder, Path()):
-            if _exists(start, spelling):
-                return str(start / spelling)
-    return name
-
-
-def _is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
-
-
-def _exists(folder: Path, name: str) -> bool:
-    try:
-        return bool(name) and (folder / name).exists()
-    except (OSError, ValueError):
-        return False

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from roundtable.batch.jobs import jobs_of
 from roundtable.batch.plan import Plan
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.runs import Usage
@@ -33,6 +34,13 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
         warnings=[*plan.shared.warnings, *plan.warnings, *plan.output.warnings],
     )
+
+
+def preview(plan: Plan) -> BatchSummary:
+    """Before any work, as a dry run gives it."""
+    summary = summarise(plan, to_do=len(jobs_of(plan)))
+    summary.warnings += filter(None, [plan.undecided_change()])
+    return summary
 
 
 def closing_warnings(plan: Plan) -> list[str]:

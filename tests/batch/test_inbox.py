@@ -1,5 +1,9 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
+from roundtable.batch import output
 from tests.batch.conftest import clerk
 from tests.support.panel import ASK, prompt
 
@@ -59,6 +63,16 @@ async def test_the_users_columns_follow_their_rows_or_else_are_backed_up(rt, des
     assert "2 rows" in (await desk.run(rt)).warnings[0]
     (backup,) = tmp_path.glob("*.backup.csv")
     assert "fine" in backup.read_text()
+
+
+async def test_a_backup_never_replaces_one_from_the_same_second(rt, desk, tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "time", SimpleNamespace(strftime=lambda form: time.strftime(form, time.gmtime(0))))
+    desk.fill("a")
+    await desk.run(rt)
+    for correction in ("First thought", "Second thought"):
+        desk.type_in("rt_answer", correction)
+        await desk.run(rt)
+    assert ["First thought" in path.read_text() for path in sorted(tmp_path.glob("*.backup*"))] == [True, False]
 
 
 async def test_what_is_typed_while_the_batch_runs_is_kept(open_rt, rt, desk):

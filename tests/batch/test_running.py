@@ -9,6 +9,7 @@ from roundtable.batch.cells import COLUMNS
 from roundtable.models import ModelError
 from tests.batch.conftest import clerk, solo, task_of
 from tests.support.panel import Gate, prompt, refused, says, until
+from tests.support.workers import working
 
 
 def asked(model):
@@ -35,6 +36,23 @@ async def test_a_template_a_list_and_data_columns(open_rt, tmp_path):
     row = json.loads(out.read_text())
     assert asked(model) == ["Size of Oslo {year} in 2031?"]
     assert (row["city"], row["year"], row["size"], row["rt_data_city"]) == ("Oslo {year}", 2031, 3, ["x"])
+
+
+async def test_an_earlier_output_serves_as_the_input_without_its_results(rt, desk, tmp_path):
+    desk.fill("a", "b")
+    await desk.run(rt)
+    desk.file, desk.out = desk.out, tmp_path / "second.csv"
+    await desk.run(rt, limit=1)
+    assert [(row["rt_status"], row["rt_answer"]) for row in desk.rows()] == [("succeeded", "a"), ("pending", "")]
+    assert (await desk.run(rt)).succeeded == 2
+
+
+async def test_a_data_column_never_takes_the_name_of_an_input_column(open_rt, tmp_path):
+    rt, out = await open_rt(clerk(chair={"size": 3})), tmp_path / "out.jsonl"
+    table = solo(output_schema={"type": "object", "properties": {"size": {}}})
+    await rt.batch([{"task": "a", "size": 1, "rt_data_size": 2}], table, out=out)
+    row = json.loads(out.read_text())
+    assert (row["size"], row["rt_data_size"], row["rt_data_rt_data_size"]) == (1, 2, 3)
 
 
 async def test_only_new_work_is_done_and_equal_rows_stay_separate(rt, desk, model):
@@ -247,3 +265,19 @@ async def test_no_more_rows_call_models_at_once_than_the_concurrency(open_rt, de
     first_four, model = asyncio.Barrier(4), clerk(ann=slow)
     desk.fill(*(f"task {n}" for n in range(24)))
     assert ((await desk.run(await open_rt(model), concurrency=4)).succeeded, most) == (24, 4)
+
+
+async def test_no_more_rows_are_left_to_workers_at_once_than_the_concurrency(open_rt, desk, monkeypatch):
+    monkeypatch.setattr(runner, "PROGRESS_SECONDS", 0.01)
+    model, seen = clerk(ann=[says(1), Gate()]), []
+    desk.fill(*"abcd")
+    async with working(await open_rt(model)):
+        batch = asyncio.create_task(desk.run(await open_rt(drive=False), concurrency=2, on_progress=seen.append))
+
+        async def past_the_first_row():
+            return [summary for summary in seen if summary.done_now][1:]
+
+        later = (await until(past_the_first_row))[-1]
+        batch.cancel()
+        await asyncio.wait([batch])
+    assert (later.succeeded, later.running, later.pending) == (1, 2, 1)

@@ -12,9 +12,11 @@ import pytest
 from openpyxl.comments import Comment
 from python_calamine import CalamineWorkbook
 
+from roundtable.batch.sheets.excel import unguard
 from roundtable.batch.sheets.reading import read_sheet, sheet_of
+from roundtable.batch.sheets.replacing import SheetLockedError
 from roundtable.batch.sheets.sheet import Row, Sheet, text_of
-from roundtable.batch.sheets.writing import SheetLockedError, check_output, unguard, would_lose, write_sheet
+from roundtable.batch.sheets.writing import check_output, would_lose, write_sheet
 from roundtable.domain.errors import InvalidInputError
 
 FORMATS = ["csv", "tsv", "xlsx", "jsonl"]

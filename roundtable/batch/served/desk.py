@@ -11,14 +11,13 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from roundtable.batch import reading_back
-from roundtable.batch.jobs import job_for
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.served.attendant import Attendant
 from roundtable.batch.served.orders import OutputFormat, SheetOrder, as_request
-from roundtable.batch.summary import summarise
+from roundtable.batch.summary import preview, summarise
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRow, BatchSummary, ServedBatch
-from roundtable.domain.errors import ConflictError, InvalidInputError
+from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.table import Vote
 from roundtable.domain.text import excerpt, fingerprint
@@ -47,14 +46,10 @@ class Desk:
         """The same name, or without one the same sheet and order, is the same batch, which goes on."""
         order = await self._order(who, file_name, content, dict(asked))
         async with self._planned(order, content, caps) as plan:
-            to_do = sum(1 for slot in plan.in_reach if job_for(plan, slot))
-            summary, now = summarise(plan, to_do=to_do), self._store.clock.now()
-            change = plan.undecided_change()
+            summary = preview(plan)
         if dry_run:
-            summary.warnings += filter(None, [change])
-            return _view(order, summary, plan.account, now, is_due=False)
-        if change:
-            raise ConflictError(change, code="table_changed")
+            return _view(order, summary, plan.account, self._store.clock.now(), is_due=False)
+        plan.require_decision()
         await self._save_caps(plan)
         sheet = await sheets.send_in(self._store, who, order.model_dump(mode="json"), content, summary)
         self.attendant.bell.set()

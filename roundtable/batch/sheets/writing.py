@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from roundtable.batch.sheets import xlsx
-from roundtable.batch.sheets.excel import cut, guard, unguard
-from roundtable.batch.sheets.replacing import SheetLockedError, replacing
+from roundtable.batch.sheets.excel import cut, guard
+from roundtable.batch.sheets.replacing import replacing
 from roundtable.batch.sheets.sheet import Cell, Sheet, header_of, text_of
 from roundtable.batch.sheets.xlsx.additions import additions
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import clean_json
-
-__all__ = ["SheetLockedError", "check_output", "unguard", "would_lose", "write_sheet"]
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 
