@@ -83,7 +83,7 @@ def execute(words: list[str]) -> int:
     flags = list(takewhile(lambda word: word != "--", words))
     out = Output(as_json="--json" in flags)
     try:
-        with out.in_charge():
+        with out.noting_warnings():
             return _dispatch(words, flags, out)
     except Stopped as stop:
         out.stopped()

@@ -4,12 +4,13 @@ import asyncio
 
 from roundtable.cli import keyboard
 from roundtable.cli.dialogues import DIALOGUES
+from roundtable.cli.dialogues.prompting import Reply, object_to
 from roundtable.cli.opening import AnyRoundtable
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
 from roundtable.cli.views.pauses import question
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import Pause
+from roundtable.domain.runs import Pause, Receipt
 
 _POLL_SECONDS = 0.3
 _CLOSED = {
@@ -35,16 +36,19 @@ async def ask(rt: AnyRoundtable, pause: Pause, out: Output) -> bool:
             typing.cancel()
         out.note("")
         try:
-            reply = typing.result()
-            await (rt.decide if pause.calls else rt.answer)(pause.id, **reply)
+            await send(rt, pause, typing.result())
         except EOFError:
             return False
         except InvalidInputError as error:
-            out.note(styled(error.message, style="red"))
+            object_to(out, error.message)
             continue
         except ConflictError as error:
             out.note(styled(await _closed(rt, pause) or error.message, style="yellow"))
         return True
+
+
+async def send(rt: AnyRoundtable, pause: Pause, reply: Reply) -> Receipt:
+    return await (rt.decide if pause.calls else rt.answer)(pause.id, **reply)
 
 
 async def _closed(rt: AnyRoundtable, pause: Pause) -> str | None:

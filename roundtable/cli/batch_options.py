@@ -98,10 +98,8 @@ class BatchFlags:
         """These options as typed, with some changed. None or False leaves one out."""
         words = []
         for field in fields(self):
-            flag, value = (
-                "--" + field.name.replace("_", "-"),
-                changes.get(field.name, getattr(self, field.name)),
-            )
+            flag = "--" + field.name.replace("_", "-")
+            value = changes.get(field.name, getattr(self, field.name))
             if value is True:
                 words.append(flag)
             elif isinstance(value, list):

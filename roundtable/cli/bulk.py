@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from roundtable.cli import keyboard
+from roundtable.cli.asking import send
 from roundtable.cli.dialogues import DIALOGUES
 from roundtable.cli.dialogues.prompting import Reply, advise, object_to
 from roundtable.cli.hints import Hints
@@ -31,7 +32,7 @@ class Answers:
     async def give(self, pauses: Iterable[Pause], reply: Reply) -> None:
         for pause in pauses:
             try:
-                receipt = await (self._rt.decide if pause.calls else self._rt.answer)(pause.id, **reply)
+                receipt = await send(self._rt, pause, reply)
             except ConflictError as error:
                 if error.code not in _CLOSED:
                     raise

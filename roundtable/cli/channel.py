@@ -44,6 +44,11 @@ class Channel:
     def can_redraw(self) -> bool:
         return self.is_terminal and not self.console.is_dumb_terminal
 
+    @property
+    def width(self) -> int | None:
+        """None where there is no limit."""
+        return self.console.width if self.is_terminal else None
+
     def print(self, *blocks: RenderableType) -> None:
         """Each block on its own lines: laid out for a terminal, and plain for anything else."""
         for block in blocks:

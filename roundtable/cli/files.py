@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.domain.errors import RoundtableError
 
 STDOUT = "-"
 _HEAD_BYTES = 8192
@@ -56,10 +56,3 @@ REPORT = FileKind(
 
 def report_beside(output: str, suffix: str = ".html") -> Path:
     return Path(output).with_suffix(f".report{suffix}")
-
-
-def read_bytes(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes()
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read {file}: {error.strerror}.") from None

@@ -12,7 +12,7 @@ from roundtable.cli.opening import AnyRoundtable
 from roundtable.cli.output import Output
 from roundtable.cli.remote import is_remote
 from roundtable.cli.stopping import to_the_end
-from roundtable.cli.views.outcome import report, report_detached, same_table
+from roundtable.cli.views.outcome import same_table, tell_detached, tell_outcome
 from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import SetupError
 from roundtable.domain.events import Event
@@ -49,7 +49,7 @@ async def drive(
     run = await (store() if slow else to_the_end(store()))
     if detach:
         out.way_on = None
-        report_detached(run, out, hints)
+        tell_detached(run, out, hints)
         return status.DONE
     try:
         run = await _work(rt, run, out)
@@ -59,7 +59,7 @@ async def drive(
         out.way_on = hints.to(advice + also, "resume", run.id)
         raise
     out.way_on = None
-    report(run, out, hints)
+    tell_outcome(run, out, hints)
     return _EXIT.get(run.status, status.FAILED)
 
 

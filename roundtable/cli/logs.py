@@ -14,16 +14,16 @@ def logging_to(out: Output) -> Iterator[None]:
     """Log to stderr from INFO up, in place of notes. Handlers and levels that an --app has set win."""
     root, ours = logging.getLogger(), logging.getLogger("roundtable")
     handler, level = _Lines(out.stderr), ours.level
-    if not (root.handlers or any(other is not out.notes for other in ours.handlers)):
+    if not (root.handlers or any(other is not out.warnings for other in ours.handlers)):
         root.addHandler(handler)
         ours.setLevel(level or logging.INFO)
-    ours.removeHandler(out.notes)
+    ours.removeHandler(out.warnings)
     propagated, ours.propagate = ours.propagate, True
     try:
         yield
     finally:
         ours.propagate = propagated
-        ours.addHandler(out.notes)
+        ours.addHandler(out.warnings)
         ours.setLevel(level)
         root.removeHandler(handler)
 

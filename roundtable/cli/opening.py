@@ -1,11 +1,11 @@
 """The Roundtable that a command works on, as --db, --app and --url describe it."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import roundtable
 from roundtable.cli.factory import load_app
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from roundtable.client import RemoteRoundtable
 
 AnyRoundtable: TypeAlias = "roundtable.Roundtable | RemoteRoundtable"
+T = TypeVar("T")
 
 
 class NoDatabaseError(NotFoundError):
@@ -39,6 +40,15 @@ async def opened(
     except NotFoundError:
         out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
         raise
+
+
+async def listed(options: Options, out: Output, query: Callable[[AnyRoundtable], Awaitable[list[T]]]) -> list[T]:
+    """What the query finds. Where there is no database, that is nothing."""
+    try:
+        async with opened(options, out) as rt:
+            return await query(rt)
+    except NoDatabaseError:
+        return []
 
 
 @asynccontextmanager
@@ -116,4 +126,5 @@ def _missing(rt: "roundtable.Roundtable") -> Path | None:
 def _file(db: str | os.PathLike[str]) -> Path | None:
     """The file that a path or an SQLite URL names. The library judges anything else."""
     name = sqlite_file(os.fspath(db))
-    return None if name in ("", ":memory:") else Path(name).expanduser().resolve()
+    # Unlike Path.expanduser, this does not raise for an unknown user.
+    return None if name in ("", ":memory:") else Path(os.path.expanduser(name)).resolve()  # noqa: PTH111

@@ -28,7 +28,7 @@ class Output:
         self.stdout, self.stderr = Channel(sys.stdout), Channel(sys.stderr)
         # What to tell the user if the command ends early, by a refusal or a signal.
         self.way_on: Hint | None = None
-        self.notes = _Warnings(self)
+        self.warnings = _Warnings(self)
         self._has_document = False
 
     @property
@@ -45,6 +45,11 @@ class Output:
     def note(self, *blocks: RenderableType) -> None:
         self.stderr.print(*blocks)
 
+    def suggest(self, *blocks: RenderableType) -> None:
+        """A note on what to do next. A program that reads JSON has no use for it."""
+        if not self.as_json:
+            self.note(*blocks)
+
     def refuse(self, code: str, message: str) -> None:
         self._end_early(code, message, styled((f"Error ({code}): ", "bold red"), message))
 
@@ -60,15 +65,15 @@ class Output:
             os.write(2, f"{cursor}\nStopped. {safe(str(self.way_on or ''))}\n".encode())
 
     @contextmanager
-    def in_charge(self) -> Iterator[None]:
+    def noting_warnings(self) -> Iterator[None]:
         """Print the library's warnings as notes, so that they do not tear the live view."""
         logger = logging.getLogger("roundtable")
         propagated, logger.propagate = logger.propagate, False
-        logger.addHandler(self.notes)
+        logger.addHandler(self.warnings)
         try:
             yield
         finally:
-            logger.removeHandler(self.notes)
+            logger.removeHandler(self.warnings)
             logger.propagate = propagated
 
     def _end_early(self, code: str, message: str, headline: RenderableType) -> None:

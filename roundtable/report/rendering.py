@@ -17,15 +17,16 @@ Format = Literal["html", "markdown"]
 
 _FILTERS = (
     excerpt,
+    counted,
     wording.as_json,
     wording.cost,
-    counted,
     wording.moment,
     wording.p_value,
     wording.percent,
     wording.some,
     wording.speaker,
     wording.tokens,
+    wording.why_it_ended,
 )
 
 
@@ -56,7 +57,7 @@ def environment(format: Format) -> Environment:  # noqa: A002
     )
     templates.filters |= {function.__name__: function for function in _FILTERS}
     templates.filters["number"] = "{:,}".format
-    templates.globals |= {"STATES": wording.STATES, "STOPS": wording.STOPS, "PAUSES": wording.PAUSES}
+    templates.globals |= {"STATES": wording.STATES, "PAUSES": wording.PAUSES}
     if format == "markdown":
         templates.filters |= {
             "prose": markdown.rewritten,

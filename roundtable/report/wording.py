@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from roundtable.domain.runs import Usage
+from roundtable.domain.runs import Run, Usage
 
 STATES = {
     "succeeded": "Answered",
@@ -16,7 +16,7 @@ STATES = {
     "queued": "Queued",
     "pending": "Pending",
 }
-STOPS = {
+_STOPS = {
     "direct": "The manager answered alone",
     "unanimous": "The seats agreed",
     "finished": "No further round was needed",
@@ -45,6 +45,11 @@ DEEDS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "
 def routed(route: str, source: str) -> str:
     """What the manager did."""
     return "is skipped" if source in ("caller", "table") and route != "code" else ROUTES.get(route, "decides")
+
+
+def why_it_ended(run: Run) -> str:
+    assert run.result
+    return "The code program finished" if run.kind == "code" and not run.round else _STOPS[run.result.stop_reason]
 
 
 def cost(usage: Usage | None, per: float = 1) -> str:

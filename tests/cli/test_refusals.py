@@ -20,6 +20,7 @@ from tests.support.panel import ASK
         (["run", "Hi", "--model", "nonesuch"], 2, "unknown_model", "nonesuch"),
         (["run", "Hi", "--db", "bad.toml"], 1, "storage_error", "not a Roundtable database"),
         (["runs", "--db", "bad.toml"], 1, "storage_error", "not a Roundtable database"),
+        (["run", "Hi", "--db", "~nobody-here/x.db"], 2, "invalid_input", "~nobody-here"),
         (["runs", "--db", ""], 2, "invalid_input", "must be a file"),
         (["runs", "--status", "done"], 2, "invalid_input", "succeeded"),
         (["runs", "--limit", "0"], 2, "invalid_input", "--limit"),
@@ -32,6 +33,7 @@ from tests.support.panel import ASK
         (["answer", "abc", "yes", "--decline"], 2, "invalid_input", "either"),
         (["check", "bad.toml"], 2, "invalid_table", "line 1"),
         (["init", "bad.toml"], 1, "already_exists", "another name"),
+        (["init", "~nobody-here/t.toml"], 1, "io_error", "~nobody-here"),
         (["init", "no/folder.toml"], 1, "io_error", "no/folder.toml"),
     ],
 )

@@ -43,6 +43,12 @@ def test_the_answer_comes_with_all_that_qualifies_it(run, panel, write_table):
     assert "di is absent" in done.err
 
 
+def test_the_end_of_a_council_is_not_put_down_to_the_manager(run, panel, write_table):
+    write_table('mode = "council"', 'vote = "number"', "routing = false")
+    panel.scripts["cy"] = says(2)
+    assert "Ended      no further round was needed\n" in run().out
+
+
 def test_a_known_cost_is_shown(run, panel):
     reply = Reply('{"decision": "direct", "answer": "Four."}', input_tokens=1200, output_tokens=5, cost_usd=0.0123)
     panel.scripts["manager"] = reply

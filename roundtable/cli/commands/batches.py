@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 from roundtable.cli import status
 from roundtable.cli.batch_options import BatchFlags
 from roundtable.cli.files import REPORT, report_beside
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, hints_for, opened, rehearsing
+from roundtable.cli.opening import AnyRoundtable, hints_for, listed, opened, rehearsing
 from roundtable.cli.options import DEFAULTS, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
@@ -32,8 +31,8 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
     detach = flags.workers
-    if detach and not (flags.dry_run or out.as_json or hints.url):
-        out.note(start_a_worker(hints))
+    if detach and not (flags.dry_run or hints.url):
+        out.suggest(start_a_worker(hints))
     async with (
         rehearsing(options, detach=detach) if flags.dry_run else opened(options, out, create=True, detach=detach) as rt
     ):
@@ -46,8 +45,8 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     steps = list(
         _after_dry_run(summary, flags, again) if flags.dry_run else _next_steps(summary, stored, flags, again, hints)
     )
-    if steps and not out.as_json:
-        out.note("", *steps)
+    if steps:
+        out.suggest("", *steps)
     if summary.failed or (summary.stopped and summary.stopped.code != "budget"):
         return status.FAILED
     return status.WAITING if summary.waiting or summary.stopped else status.DONE
@@ -55,12 +54,8 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
 
 async def batches(*, options: Options = DEFAULTS, out: Out) -> int:
     """List the batches, with their runs and what they have spent."""
-    found: list[Batch] = []
-    with suppress(NoDatabaseError):
-        async with opened(options, out) as rt:
-            found = await rt.batches()
-    width = out.stdout.console.width if out.stdout.is_terminal else None
-    out.result(found, batch_table(found, width) if found else styled("There are no batches."))
+    found = await listed(options, out, lambda rt: rt.batches())
+    out.result(found, batch_table(found, out.stdout.width) if found else styled("There are no batches."))
     return status.DONE
 
 

@@ -1,7 +1,6 @@
 """The open questions: listing them, and answering many at once."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -9,7 +8,7 @@ from cyclopts import Parameter, validators
 from roundtable.cli import keyboard, status
 from roundtable.cli.bulk import Answers, assuming
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import NoDatabaseError, hints_for, opened
+from roundtable.cli.opening import hints_for, listed, opened
 from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
@@ -17,7 +16,6 @@ from roundtable.cli.views.inbox import group_list
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup
-from roundtable.domain.runs import Pause
 from roundtable.domain.text import counted
 
 _PAGE = 100
@@ -60,25 +58,19 @@ async def inbox(
 
 
 async def _list_groups(batch: str | None, user: str | None, options: Options, out: Output) -> None:
-    groups: list[PauseGroup] = []
-    with suppress(NoDatabaseError):
-        async with opened(options, out) as rt:
-            groups = await rt.inbox(batch=batch, user_id=user)
+    groups = await listed(options, out, lambda rt: rt.inbox(batch=batch, user_id=user))
     pauses = sorted((pause for group in groups for pause in group.pauses), key=lambda pause: pause.created_at)
     hints = hints_for(options)
     out.result(pauses, *(group_list(groups, hints, batch) if groups else [styled(_NOTHING)]))
-    if len(pauses) > 1 and not out.as_json:
+    if len(pauses) > 1:
         total = styled(f"{len(pauses):,} open, in {counted(len(groups), 'group')}.", style="bold")
-        out.note("", total, *_shortcuts(groups, hints, _again(batch, user)))
+        out.suggest("", total, *_shortcuts(groups, hints, _again(batch, user)))
 
 
 async def _list_page(
     batch: str | None, user: str | None, limit: int, after: str | None, options: Options, out: Output
 ) -> None:
-    found: list[Pause] = []
-    with suppress(NoDatabaseError):
-        async with opened(options, out) as rt:
-            found = await rt.pauses(batch=batch, user_id=user, limit=limit + 1, after=after)
+    found = await listed(options, out, lambda rt: rt.pauses(batch=batch, user_id=user, limit=limit + 1, after=after))
     page, hints = found[:limit], hints_for(options)
     singles = [PauseGroup(kind=pause.kind, question=pause.question, pauses=[pause]) for pause in page]
     out.result(page, *(group_list(singles, hints, batch) if page else [styled(_NOTHING)]))

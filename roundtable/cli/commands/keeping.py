@@ -9,7 +9,7 @@ from rich.console import Group
 
 from roundtable.cli import status
 from roundtable.cli.arguments import days
-from roundtable.cli.files import EXPORT, STDOUT, read_bytes
+from roundtable.cli.files import EXPORT, STDOUT
 from roundtable.cli.opening import hints_for, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import styled, unbroken
@@ -74,7 +74,9 @@ async def prune(
 def _exported(file: str) -> dict[str, Any]:
     try:
         # From bytes, json sees a BOM, and the UTF-16 that PowerShell's > writes.
-        document = json.loads(read_bytes(file))
+        document = json.loads(Path(file).read_bytes())
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{file} is not JSON: {error}. Give a file that export wrote.") from None
     if not isinstance(document, dict):

@@ -13,12 +13,12 @@ from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.wording import local_time
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, Role
 
-User = Annotated[str, Parameter(metavar="ID")]
+GivenId = Annotated[str, Parameter(metavar="ID")]
 
 
 async def create(
     *,
-    user: User,
+    user: GivenId,
     tenant: Id = None,
     role: Role = "user",
     grant: Annotated[list[Grant] | None, repeatable("GRANT")] = None,
@@ -69,8 +69,8 @@ async def revoke(key: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
 
 async def link(
     *,
-    user: User = LOCAL_USER,
-    tenant: User = DEFAULT_TENANT,
+    user: GivenId = LOCAL_USER,
+    tenant: GivenId = DEFAULT_TENANT,
     role: Role | None = None,
     at: Annotated[str, Parameter(metavar="URL")] = f"http://{HOST}:{PORT}",
     options: Options = DEFAULTS,

@@ -62,8 +62,8 @@ async def queue(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> 
     async with opened(options, out) as rt:
         found = await rt.queue(tenant_id=tenant)
     out.result(found, standing(found))
-    if (steps := list(next_steps(found, hints_for(options)))) and not out.as_json:
-        out.note("", *steps)
+    if steps := list(next_steps(found, hints_for(options))):
+        out.suggest("", *steps)
     return status.DONE
 
 

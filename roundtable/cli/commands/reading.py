@@ -1,6 +1,5 @@
 """Commands that show what is stored. None of them creates a database."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -8,7 +7,7 @@ from cyclopts import Parameter, validators
 from roundtable.cli import status as exit_status
 from roundtable.cli.following import closing, stored_as_they_come
 from roundtable.cli.hints import option
-from roundtable.cli.opening import NoDatabaseError, hints_for, opened
+from roundtable.cli.opening import hints_for, listed, opened
 from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
 from roundtable.cli.text import styled
 from roundtable.cli.views import listings
@@ -16,7 +15,7 @@ from roundtable.cli.views.narration import log_line
 from roundtable.cli.views.outcome import follow_up, heading, outcome
 from roundtable.domain import limits
 from roundtable.domain.events import Event
-from roundtable.domain.runs import WORKING, Run, RunStatus
+from roundtable.domain.runs import WORKING, RunStatus
 from roundtable.domain.text import excerpt
 
 Limit = Annotated[int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))]
@@ -42,8 +41,8 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
         *listings.turns(history, rendered=rendered),
         *outcome(found, hints, rendered=rendered),
     )
-    if found.result and not out.as_json:
-        out.note("", follow_up(found, hints))
+    if found.result:
+        out.suggest("", follow_up(found, hints))
     return exit_status.DONE
 
 
@@ -75,19 +74,20 @@ async def runs(
         limit: The most runs to list.
         after: Start after this run, the last of the page before.
     """
-    found: list[Run] = []
-    with suppress(NoDatabaseError):
-        async with opened(options, out) as rt:
-            found = await rt.runs(
-                status=status,
-                batch=batch,
-                session_id=session,
-                user_id=user,
-                request_id=request_id,
-                limit=limit + 1,
-                after=after,
-            )
-    page, width = found[:limit], out.stdout.console.width if out.stdout.is_terminal else None
+    found = await listed(
+        options,
+        out,
+        lambda rt: rt.runs(
+            status=status,
+            batch=batch,
+            session_id=session,
+            user_id=user,
+            request_id=request_id,
+            limit=limit + 1,
+            after=after,
+        ),
+    )
+    page = found[:limit]
     filters = [
         *option("--status", *status or ()),
         *option("--batch", batch),
@@ -96,7 +96,7 @@ async def runs(
         *option("--request-id", request_id),
     ]
     nothing = styled("No runs match." if filters or after else "There are no runs.")
-    out.result(page, listings.run_table(page, width) if page else nothing)
+    out.result(page, listings.run_table(page, out.stdout.width) if page else nothing)
     if len(found) > limit:
         out.note(hints_for(options).to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id))
     return exit_status.DONE

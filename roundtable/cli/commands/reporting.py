@@ -38,8 +38,8 @@ async def report(
         format: By default what the suffix of --out says, or else html.
         expected_column: A batch's column with the right answers, to score the panel against its seats.
     """
-    if file not in (None, STDOUT):
-        REPORT.check(Path(str(file)))
+    if file is not None and file != STDOUT:
+        REPORT.check(Path(file))
     chosen = _format(format, file)
     async with opened(options, out) as rt:
         text = await rt.report(target, format=chosen, expected_column=expected_column)

@@ -1,5 +1,6 @@
 """Commands about a table. None touches a database."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -31,11 +32,10 @@ async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEF
     """
     _write_starter(file)
     out.result({"file": file}, styled(f"Wrote {file}."))
-    if not out.as_json:
-        out.note(
-            Hints().to("Edit its seats and its model. To check it", "check", file),
-            Hints(options.chosen_db).to("To use it", "run", "YOUR QUESTION", *option("--table", file)),
-        )
+    out.suggest(
+        Hints().to("Edit its seats and its model. To check it", "check", file),
+        Hints(options.chosen_db).to("To use it", "run", "YOUR QUESTION", *option("--table", file)),
+    )
     return status.DONE
 
 
@@ -100,7 +100,7 @@ async def prompts(
 
 
 def _write_starter(file: str) -> None:
-    path, starter = Path(file).expanduser(), (PROMPTS / "starter.toml").read_bytes()
+    path, starter = Path(os.path.expanduser(file)), (PROMPTS / "starter.toml").read_bytes()  # noqa: PTH111
     try:
         new = path.open("xb")
     except FileExistsError:

@@ -16,15 +16,8 @@ from roundtable.cli.views.prose import prose
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.cli.views.wording import deadline, full_usage, local_time
 from roundtable.domain.runs import Citation, Result, Run
+from roundtable.report.wording import why_it_ended
 
-_STOPS = {
-    "direct": "the manager answered alone",
-    "unanimous": "the seats agreed",
-    "finished": "the manager saw no need for another round",
-    "stalled": "no seat changed its position",
-    "max_rounds": "the last round was reached",
-    "budget": "the cap was reached, so it answered with what had been paid for",
-}
 _STANDINGS = {
     "queued": "is queued",
     "running": "is running",
@@ -37,7 +30,7 @@ _STANDINGS = {
 _OF_THE_TABLE = ("unknown_model", "model_unreachable", "context_overflow", "invalid_table")
 
 
-def report(run: Run, out: Output, hints: Hints) -> None:
+def tell_outcome(run: Run, out: Output, hints: Hints) -> None:
     """The end of a command that drove the run. An answer or a question is a result; a failure is not."""
     blocks = outcome(run, hints, rendered=out.stdout.is_terminal)
     if run.result and out.stdout.is_terminal:
@@ -47,21 +40,20 @@ def report(run: Run, out: Output, hints: Hints) -> None:
     else:
         out.result(run)
         out.note(*blocks)
-    if run.result and not out.as_json:
-        out.note("", follow_up(run, hints))
+    if run.result:
+        out.suggest("", follow_up(run, hints))
 
 
-def report_detached(run: Run, out: Output, hints: Hints) -> None:
+def tell_detached(run: Run, out: Output, hints: Hints) -> None:
     """The end of a command that only stored. A repeated request may find its run in any state."""
     out.result(run, styled(f"Run {run.id} {_STANDINGS[run.status]}."))
-    if not out.as_json:
-        needs_one = run.status == "queued" and not hints.url
-        out.note(*([start_a_worker(hints)] if needs_one else []), hints.to("To see it", "show", run.id))
+    needs_one = run.status == "queued" and not hints.url
+    out.suggest(*([start_a_worker(hints)] if needs_one else []), hints.to("To see it", "show", run.id))
 
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.result:
-        facts = [*_qualifications(run.result, run.kind), ("Usage", full_usage(run.usage)), ("Run", run.id)]
+        facts = [*_qualifications(run.result), ("Ended", _ending(run, run.result)), *_last_facts(run)]
         quotes: list[RenderableType] = [Facts([_cited(citation) for citation in run.result.citations]), ""]
         answer = prose(run.result.answer, rendered=rendered)
         return [answer, "", *(quotes if run.result.citations else ()), Facts(facts)]
@@ -94,8 +86,7 @@ def heading(run: Run, *, task: str) -> Facts:
             ("Batch", run.batch),
             ("Fork of", run.forked_from),
             ("Request", run.request_id),
-            # A result ends with these.
-            *([] if run.result else [("Usage", full_usage(run.usage)), ("Run", run.id)]),
+            *([] if run.result else _last_facts(run)),
         ]
     )
 
@@ -111,26 +102,28 @@ def same_table(run: Run, code: str) -> str | None:
     return f"Resuming uses the table that this run began with. If you edit the table, start a new run{request}."
 
 
+def _last_facts(run: Run) -> list[tuple[str, str]]:
+    return [("Usage", full_usage(run.usage)), ("Run", run.id)]
+
+
 def _cited(citation: Citation) -> tuple[str, str]:
     place = ", ".join(filter(None, [citation.source, citation.locator]))
     words = " ".join(f'{place}: "{citation.quote}"'.split())
     return ("Verified", words) if citation.verified else ("UNVERIFIED", f"{words} (not found in the source)")
 
 
-def _qualifications(result: Result, kind: str) -> Iterator[tuple[str, str | None]]:
+def _qualifications(result: Result) -> Iterator[tuple[str, str | None]]:
     yield "Verdict", result.verdict
     yield "Data", None if result.data is None else json.dumps(result.data, ensure_ascii=False)
-    yield (
-        "Agreement",
-        None if result.agreement is None else f"{result.agreement:.0%} of the seats that answered",
-    )
+    yield "Agreement", None if result.agreement is None else f"{result.agreement:.0%} of the seats that answered"
     yield from (("Dissent", f"{dissent.seat}: {dissent.position}") for dissent in result.dissent)
     yield from (("File", f"{file.path} ({decimal(file.size)})") for file in result.artifacts)
     yield "Ranking", ", ".join(result.ranking)
     yield from (("Absent", f"{absence.seat}: {absence.reason}") for absence in result.absent)
     yield from (("Assumed", assumption) for assumption in result.assumptions)
     yield from (("Warning", warning) for warning in result.warnings)
-    if kind == "code" and not result.positions:
-        yield "Ended", "the code program finished"
-    else:
-        yield "Ended", _STOPS.get(result.stop_reason, result.stop_reason)
+
+
+def _ending(run: Run, result: Result) -> str:
+    also = ", so it answered with what had been paid for" if result.stop_reason == "budget" else ""
+    return why_it_ended(run).lower() + also
