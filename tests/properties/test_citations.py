@@ -75,8 +75,8 @@ def test_a_quote_is_found_whatever_the_typography_on_either_side(phrase, in_sour
 def test_no_part_of_a_number_passes_for_the_number(phrase, number, form):
     amount = form.format(number)
     source = Quotable(f"{phrase} was {amount} units")
-    assert source.find(f"was {amount}") is not None
+    assert source.span(f"was {amount}") is not None
     for cut in range(1, len(amount)):
-        assert amount[:cut] == "-" or source.find(f"was {amount[:cut]}") is None
-        assert source.find(f"{amount[cut:]} units") is None
-    assert source.find("was " + re.sub(r"\d", r"\g<0>0", amount, count=1)) is None
+        assert amount[:cut] == "-" or source.span(f"was {amount[:cut]}") is None
+        assert source.span(f"{amount[cut:]} units") is None
+    assert source.span("was " + re.sub(r"\d", r"\g<0>0", amount, count=1)) is None

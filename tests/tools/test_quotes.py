@@ -80,7 +80,7 @@ def test_a_flood_of_openings_hides_no_later_citation(piece):
     ],
 )
 def test_the_form_of_a_quote_is_forgiven(quote, text):
-    assert Quotable(text).find(quote) is not None
+    assert Quotable(text).span(quote) is not None
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_the_form_of_a_quote_is_forgiven(quote, text):
     ],
 )
 def test_a_change_of_meaning_is_not_forgiven(quote, text):
-    assert Quotable(text).find(quote) is None
+    assert Quotable(text).span(quote) is None
 
 
 @settings(deadline=None)
@@ -139,7 +139,7 @@ def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
     words = [f"x{word}{n}x" for n, word in enumerate(words)] + ["xend"]
     first = data.draw(st.integers(0, len(words) - 1))
     quote, text = " ".join(words[first : first + data.draw(st.integers(1, 30))]), " \n".join(words)
-    assert Quotable(text).find(quote) == sum(len(word) + 2 for word in words[:first])
+    assert Quotable(text).span(quote)[0] == sum(len(word) + 2 for word in words[:first])
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ async def test_each_quote_is_checked_against_the_source_that_it_names():
 async def test_a_quote_from_any_version_of_a_page_verifies():
     library = library_of({})
     for content in (b"Open today", b"Closed today"):
-        await library.save("page", extract(content, "page"))
+        await library.save("page", await extract(content, "page"))
     citations = await library.citations('[page: "Open today", "Closed today", "Open never"]')
     assert [citation.verified for citation in citations] == [True, True, False]
     assert (library.ids, (await library.document("page")).text) == (["page"], "Closed today")

@@ -10,8 +10,9 @@ import pytest
 from roundtable.domain.errors import SetupError
 from roundtable.tools.sources import extract as extraction
 from roundtable.tools.sources import isolation, limits
-from roundtable.tools.sources.extract import UnreadableError, extract, extract_safely
-from tests.tools.test_sources_samples import SCAN, edited, pdf, saved, word, workbook
+from roundtable.tools.sources.documents import UnreadableError
+from roundtable.tools.sources.extract import extract
+from tests.tools.test_sources_samples import SCAN, document_of, edited, pdf, saved, word, workbook
 
 ARTICLE = "".join(
     f"<p>The harbour was dredged in stage {n}, and the pilots, at last, had deep water.</p>" for n in range(9)
@@ -59,28 +60,28 @@ def where(document, words):
     ],
 )
 def test_the_encoding_is_found(text, encoding):
-    assert extract(text.encode(encoding), "a.txt").text == text
+    assert document_of(text.encode(encoding), "a.txt").text == text
 
 
 def test_a_stray_byte_spoils_nothing_else_and_the_text_can_be_stored():
-    document = extract(("北京欢迎你" * 5).encode() + b"\xff\x00!", "a.txt")
+    document = document_of(("北京欢迎你" * 5).encode() + b"\xff\x00!", "a.txt")
     assert document.text == "北京欢迎你" * 5 + "\ufffd\ufffd!"
 
 
 def test_lines_are_counted_with_any_line_end():
-    assert where(extract(b"one\r\n\r\nthree\rfour\n", "main.py"), "four") == "line 4"
+    assert where(document_of(b"one\r\n\r\nthree\rfour\n", "main.py"), "four") == "line 4"
 
 
 def test_the_digest_depends_on_content_and_format_but_not_on_the_name():
-    text = extract(b"a,b\n1,2", "a.txt").digest
-    assert text == extract(b"a,b\n1,2", "https://example.org/b.md", "text/plain; charset=UTF-8").digest
-    assert text not in (extract(b"a,b\n1,2", "a.csv").digest, extract(b"a,b\n1,3", "a.txt").digest)
+    text = document_of(b"a,b\n1,2", "a.txt").digest
+    assert text == document_of(b"a,b\n1,2", "https://example.org/b.md", "text/plain; charset=UTF-8").digest
+    assert text not in (document_of(b"a,b\n1,2", "a.csv").digest, document_of(b"a,b\n1,3", "a.txt").digest)
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
 def test_rows_keep_their_headings_and_numbers(separator):
     table = 'Staff list\n\nname,city,pay\nAda,"Lon\ndon",10\n,,\nBo,,12\n'.replace(",", separator)
-    document = extract(table.encode(), "staff.csv")
+    document = document_of(table.encode(), "staff.csv")
     assert document.text == "Staff list\nname | city | pay\nname: Ada | city: Lon don | pay: 10\nname: Bo | pay: 12"
     assert (where(document, "Ada"), where(document, "Bo")) == ("row 4", "row 6")
 
@@ -98,12 +99,12 @@ def test_rows_keep_their_headings_and_numbers(separator):
     ],
 )
 def test_untidy_tables_are_not_mislabelled(table, last_line):
-    assert extract(table.encode(), "a.csv").text.split("\n")[-1] == last_line
+    assert document_of(table.encode(), "a.csv").text.split("\n")[-1] == last_line
 
 
 def test_a_workbook_is_read_by_sheet_and_row():
     rows = [[], [None, "item", "cost", "due", "paid"], [None, "tea", 0.1 + 0.2, datetime(2024, 3, 1), True]]
-    document = extract(workbook(Empty=[], Costs=rows, Stock=[["item", "count"], ["rice", 1500]]), "a.xlsx")
+    document = document_of(workbook(Empty=[], Costs=rows, Stock=[["item", "count"], ["rice", 1500]]), "a.xlsx")
     assert "item: tea | cost: 0.3 | due: 2024-03-01 | paid: TRUE\n" in document.text
     assert (where(document, "tea"), where(document, "count: 1500")) == ("Costs, row 3", "Stock, row 2")
     assert json.loads(json.dumps(document.layout)) == document.layout
@@ -117,22 +118,22 @@ def test_a_word_file_is_read_in_order_with_tables_and_tracked_changes():
     file.add_paragraph("Last")
     change = b"</w:r><w:del><w:r><w:delText> old</w:delText></w:r></w:del><w:ins><w:r><w:t>ing</w:t></w:r></w:ins>"
     content = edited(saved(file), "word/document.xml", b"Last</w:t></w:r>", b"Last</w:t>" + change)
-    assert extract(content, "a.docx").text == "Area 10²\ntea | 1.50\nLasting"
+    assert document_of(content, "a.docx").text == "Area 10²\ntea | 1.50\nLasting"
 
 
 def test_a_pdf_is_read_by_page_and_its_scanned_pages_are_named():
-    document = extract(pdf("First things", "", SCAN, "Last things"), "download")
+    document = document_of(pdf("First things", "", SCAN, "Last things"), "download")
     assert (where(document, "First"), where(document, "Last")) == ("page 1", "page 4")
     assert document.warnings == ["some pages seem to be scanned, so their text is missing: page 3"]
 
 
 def test_a_pdf_that_opens_without_a_password_is_read():
-    assert extract(pdf("Restricted", password=""), "a.pdf").text == "Restricted"
+    assert document_of(pdf("Restricted", password=""), "a.pdf").text == "Restricted"
 
 
 def test_a_page_gives_its_main_text():
     page = f"<title>Port</title><nav><a href=/>Menu</a></nav><article>{ARTICLE}</article><footer>Cookies</footer>"
-    text = extract(f"<html>{page}</html>".encode(), "https://example.org/port").text
+    text = document_of(f"<html>{page}</html>".encode(), "https://example.org/port").text
     assert text.startswith("Port\nThe harbour was dredged in stage 0")
     assert "stage 8" in text
     assert "Menu" not in text
@@ -149,13 +150,15 @@ def test_a_page_gives_its_main_text():
     ],
 )
 def test_a_page_with_little_markup_is_not_lost(markup, text):
-    assert extract(markup.encode(), "a.html").text == text
+    assert document_of(markup.encode(), "a.html").text == text
 
 
 def test_a_declared_charset_is_honoured():
-    assert extract('<meta charset="iso-8859-2">Łódź'.encode("iso-8859-2"), "a.html").text == "Łódź"
-    assert extract("Plzeň".encode("cp1250"), "http://example.org", "text/html; charset=windows-1250").text == "Plzeň"
-    assert extract("café".encode("cp1252"), "a.txt", "text/plain; charset=zlib").text == "café"
+    assert document_of('<meta charset="iso-8859-2">Łódź'.encode("iso-8859-2"), "a.html").text == "Łódź"
+    assert (
+        document_of("Plzeň".encode("cp1250"), "http://example.org", "text/html; charset=windows-1250").text == "Plzeň"
+    )
+    assert document_of("café".encode("cp1252"), "a.txt", "text/plain; charset=zlib").text == "café"
 
 
 REFUSED = {
@@ -187,7 +190,7 @@ REFUSED = {
 async def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name):
     make, reason = REFUSED[name]
     with pytest.raises(UnreadableError, match=reason):
-        await extract_safely(make(), name)
+        await extract(make(), name)
 
 
 @pytest.fixture
@@ -202,13 +205,13 @@ async def test_a_parser_that_runs_out_of_time_is_ended_and_the_next_file_is_read
     with monkeypatch.context() as patch:
         patch.setattr(limits, "MAX_SECONDS", 0.1)
         with pytest.raises(UnreadableError, match="took more than"):
-            await extract_safely(SLOW_PAGE, "slow.html")
+            await extract(SLOW_PAGE, "slow.html")
     assert parsers[0].process.poll() is not None
-    assert (await extract_safely(b"<p>Fine</p>", "a.html")).text == "Fine"
+    assert (await extract(b"<p>Fine</p>", "a.html")).text == "Fine"
 
 
 async def test_cancelling_ends_the_parser(parsers):
-    task = asyncio.create_task(extract_safely(SLOW_PAGE, "slow.html"))
+    task = asyncio.create_task(extract(SLOW_PAGE, "slow.html"))
     while not parsers:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
     task.cancel()
@@ -217,15 +220,15 @@ async def test_cancelling_ends_the_parser(parsers):
 
 
 def test_one_parser_serves_many_files(parsers):
-    assert [extract(word(f"File {n}"), "a.docx").text for n in range(3)] == ["File 0", "File 1", "File 2"]
+    assert [document_of(word(f"File {n}"), "a.docx").text for n in range(3)] == ["File 0", "File 1", "File 2"]
     assert len(set(parsers)) == 1
 
 
 def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
     (tmp_path / "main.py").write_text(
-        "import sys\n"
+        "import asyncio, sys\n"
         "from roundtable.tools.sources import extract, gather, library, tools\n"
-        "print(extract.extract(b'<p>Hello</p>', 'a.html').text)\n"
+        "print(asyncio.run(extract.extract(b'<p>Hello</p>', 'a.html')).text)\n"
         "print({'pypdf', 'trafilatura', 'docx', 'python_calamine', 'sqlalchemy'} & set(sys.modules))\n"
     )
     ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
@@ -234,6 +237,6 @@ def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
 
 def test_only_the_formats_that_need_the_extra_ask_for_it(monkeypatch):
     monkeypatch.setattr(extraction, "find_spec", lambda name: None)
-    assert extract(b"a,b\n1,2", "a.csv").text.endswith("a: 1 | b: 2")
+    assert document_of(b"a,b\n1,2", "a.csv").text.endswith("a: 1 | b: 2")
     with pytest.raises(SetupError, match="'documents' extra"):
-        extract(pdf("Words"), "a.pdf")
+        document_of(pdf("Words"), "a.pdf")

@@ -30,8 +30,8 @@ def shelf():
 
 @pytest.fixture
 def extracted(monkeypatch):
-    names, extract = [], gathering.extract_safely
-    monkeypatch.setattr(gathering, "extract_safely", lambda *given: names.append(given[1]) or extract(*given))
+    names, extract = [], gathering.extract
+    monkeypatch.setattr(gathering, "extract", lambda *given: names.append(given[1]) or extract(*given))
     return names
 
 

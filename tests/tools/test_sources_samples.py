@@ -1,7 +1,9 @@
 """Files and a shelf for the tests of sources."""
 
+import asyncio
 import io
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import docx
 import openpyxl
@@ -30,9 +32,15 @@ class MemoryShelf:
         self.documents[document.digest] = document
 
 
+def document_of(*file):
+    """In a thread, so that it works with or without a running loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, extract(*file)).result()
+
+
 def library_of(files, shelf=None, indexes=None):
     shelf = shelf or MemoryShelf()
-    documents = {name: extract(it if isinstance(it, bytes) else it.encode(), name) for name, it in files.items()}
+    documents = {name: document_of(it if isinstance(it, bytes) else it.encode(), name) for name, it in files.items()}
     shelf.documents |= {document.digest: document for document in documents.values()}
     return Library(shelf, indexes or Indexes(), {name: document.digest for name, document in documents.items()})
 

@@ -86,7 +86,7 @@ async def test_runs_share_one_index_and_a_saved_page_does_not_rebuild_it(builds)
     shelf, indexes = MemoryShelf(), Indexes()
     runs = [library_of(FILES, shelf, indexes) for _ in range(5)]
     assert await asyncio.gather(*(found(run, "barley") for run in runs)) == [["farm.txt"]] * 5
-    await runs[0].save("https://example.org", extract(b"Barley prices: barley is dear.", "page"))
+    await runs[0].save("https://example.org", await extract(b"Barley prices: barley is dear.", "page"))
     assert await found(runs[0], "barley prices") == ["https://example.org", "farm.txt"]
     assert await found(runs[0], "barley harvested") == ["farm.txt", "https://example.org"]
     assert await found(runs[1], "prices") == []

@@ -13,24 +13,18 @@ from roundtable.tools.sources.isolation import Parsing
 from roundtable.tools.sources.readers import delimited
 from roundtable.tools.threads import in_thread
 
-__all__ = ["UnreadableError", "extract", "extract_safely"]
-
 # The formats that a library parses, each in a child process.
 _LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "python_calamine"}
 
 
-def extract(content: bytes, name: str, media_type: str | None = None) -> Document:
-    """Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra."""
-    form = identify(content, name, media_type)
-    text, layout = _parsing(content, form).run() if form.kind in _LIBRARIES else _read_plain(content, form)
-    return _document(form.digest(content), text, layout)
+async def extract(content: bytes, name: str, media_type: str | None = None) -> Document:
+    """Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra.
 
-
-async def extract_safely(content: bytes, name: str, media_type: str | None = None) -> Document:
-    """`extract`, off the event loop. Cancelling it ends the parser."""
+    Cancelling it ends the parser.
+    """
     form = await in_thread(lambda: identify(content, name, media_type))
     if form.kind in _LIBRARIES:
-        text, layout = await _parsing(content, form).run_async()
+        text, layout = await _parsing(content, form).run()
     else:
         text, layout = await in_thread(lambda: _read_plain(content, form))
     return await in_thread(lambda: _document(form.digest(content), text, layout))

@@ -16,7 +16,7 @@ from roundtable.domain.text import clean_text, excerpt
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Shelf, UnreadableError
-from roundtable.tools.sources.extract import extract_safely
+from roundtable.tools.sources.extract import extract
 from roundtable.tools.sources.formats import identify
 from roundtable.tools.sources.listing import list_entries, read_file
 from roundtable.tools.threads import in_thread
@@ -118,7 +118,7 @@ async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None
         if reason and time.monotonic() < until:
             raise UnreadableError(reason)
         try:
-            document = await extract_safely(content, name, media_type)
+            document = await extract(content, name, media_type)
         except UnreadableError as error:
             if len(_refusals) >= limits.FILES:
                 _refusals.clear()

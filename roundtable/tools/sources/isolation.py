@@ -108,13 +108,13 @@ class Parsing:
         self._child: _Child | None = None
         self._stopped = False
 
-    async def run_async(self) -> tuple[str, dict[str, Any]]:
+    async def run(self) -> tuple[str, dict[str, Any]]:
         try:
-            return await in_thread(self.run)
+            return await in_thread(self._parse)
         finally:
             self._stop()
 
-    def run(self) -> tuple[str, dict[str, Any]]:
+    def _parse(self) -> tuple[str, dict[str, Any]]:
         with _pool.slots:
             line = self._exchange()
         if not line.endswith(b"\n"):

@@ -96,10 +96,6 @@ class Quotable:
         self._skeleton = "".join(blocks)
         self._block_starts = [0, *accumulate(map(len, blocks))]
 
-    def find(self, quote: str) -> int | None:
-        """The offset in the text at which the quote first starts."""
-        return span[0] if (span := self.span(quote)) else None
-
     def span(self, quote: str) -> tuple[int, int] | None:
         """Where in the text the quote first starts, and where it ends."""
         return next(filter(None, map(self._span, dict.fromkeys(_readings(quote)))), None)

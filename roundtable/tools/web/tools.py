@@ -11,7 +11,7 @@ from roundtable.domain.tooling import WebConfig
 from roundtable.tools.function import tool
 from roundtable.tools.protocol import Invocation, Tool, ToolError
 from roundtable.tools.sources.documents import Document, Extracted, UnreadableError
-from roundtable.tools.sources.extract import extract_safely
+from roundtable.tools.sources.extract import extract
 from roundtable.tools.web.download import download
 from roundtable.tools.web.search import Hit, Service, searxng_from_environment
 
@@ -29,7 +29,7 @@ async def fetch_url(url: str, call: Invocation) -> str:
     url = url.strip()
     content, media_type = await download(url, call.web.allow_hosts)
     try:
-        document = await extract_safely(content, url, media_type)
+        document = await extract(content, url, media_type)
     except (UnreadableError, SetupError) as error:
         raise ToolError(f"The page cannot be read: {error}") from None
     await _save(url, document, call)
