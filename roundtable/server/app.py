@@ -16,6 +16,7 @@ from roundtable.domain.errors import InvalidInputError
 from roundtable.runtime import inputs, shift
 from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.orders import TableSource
+from roundtable.server.headers import CarefulHeaders
 from roundtable.server.hosts import HostCheck
 from roundtable.server.limits import Limits
 from roundtable.server.pages.routes import add_pages
@@ -79,7 +80,8 @@ def create_app(
     if origins:
         everything: dict[str, Any] = {name: ["*"] for name in ("allow_methods", "allow_headers", "expose_headers")}
         app.add_middleware(CORSMiddleware, allow_origins=list(settings.origins), **everything)
-    app.add_middleware(HostCheck, hosts=hosts)
+    app.add_middleware(HostCheck, hosts=[_host(host) for host in hosts])
+    app.add_middleware(CarefulHeaders)
     return app
 
 
@@ -96,6 +98,12 @@ def _files_folder(rt: Roundtable, given: str | PathLike[str] | None) -> Path:
         file = sqlite_file(str(rt._db))
         given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
     return Path(given).expanduser().resolve()
+
+
+def _host(host: str) -> str:
+    if "/" in host:
+        raise InvalidInputError(f"'{host}' is not a host. Give only its name, such as panel.example.com.")
+    return host
 
 
 def _origin(origin: str) -> str:

@@ -1,22 +1,15 @@
-"""What every request and response passes: the check of `Host`, and headers that keep browsers careful."""
+"""The check of `Host`, which every request passes."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers, MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from roundtable.domain.text import excerpt
 from roundtable.server.problems import problem
-
-_UNLESS_SET = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class HostCheck:
@@ -26,18 +19,11 @@ class HostCheck:
         self._app, self._patterns = app, ["localhost", *(_name_in(host) for host in hosts)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_carefully(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in _UNLESS_SET.items():
-                    headers.setdefault(name, value)
-            await send(message)
-
         app = self._app
         if scope["type"] == "http" and not self._is_ours(name := _name_in(Headers(scope=scope).get("host", ""))):
             advice = "Add it with --allow-host, or to create_app's `hosts`."
             app = problem(400, "invalid_host", f"This server is not known as '{excerpt(name, 100)}'. {advice}")
-        await app(scope, receive, send_carefully)
+        await app(scope, receive, send)
 
     def _is_ours(self, name: str) -> bool:
         try:
@@ -53,4 +39,4 @@ def _name_in(host: str) -> str:
         _ = parts.port
     except ValueError:
         return ""
-    return parts.hostname or "" if parts.netloc == host and "@" not in host else ""
+    return (parts.hostname or "") if parts.netloc == host and "@" not in host else ""

@@ -17,6 +17,10 @@ async def test_only_known_hosts_are_served(serve):
     assert statuses == [200] * len(good) + [400] * len(bad)
 
 
+async def test_a_load_balancer_may_ask_with_head(serve):
+    assert (await (await serve()).with_key(None).head("/healthz")).status_code == 200
+
+
 @pytest.mark.parametrize(("origins", "allowed"), [((), None), (["https://app.example/"], "https://app.example")])
 async def test_other_origins_may_read_only_if_configured(serve, origins, allowed):
     ada = await (await serve(origins=origins)).caller()
@@ -108,7 +112,14 @@ async def test_an_unforeseen_failure_tells_the_log_and_not_the_caller(serve, cap
 
 
 @pytest.mark.parametrize(
-    "options", [{"origins": ["app.example"]}, {"hosts": "a.example"}, {"concurrency": 0}, {"tables": ["default"] * 2}]
+    "options",
+    [
+        {"origins": ["app.example"]},
+        {"hosts": "a.example"},
+        {"hosts": ["https://a.example"]},
+        {"concurrency": 0},
+        {"tables": ["default"] * 2},
+    ],
 )
 async def test_a_wrong_setting_is_refused_before_anything_is_served(open_rt, options):
     with refused("invalid_table" if "tables" in options else "invalid_input"):

@@ -26,6 +26,7 @@ async def queue(who: Who, served: Served) -> QueueStatus:
     return await operating.queue_status(served.services, who.tenant_id)
 
 
+@keyless.head("/healthz", include_in_schema=False)
 @keyless.get("/healthz")
 async def health(served: Served) -> Health:
     """Whether the database answers and the server's background work goes on."""
