@@ -78,6 +78,12 @@ async def current(store: Store, row: RunRow) -> Run:
     return await view(store, await store.runs.get(row.head.pk))
 
 
+async def with_events(store: Store, row: RunRow) -> tuple[Run, list[Event]]:
+    """The run, and the events that led to it as it stands."""
+    run = await view(store, row)
+    return run, [event async for event in stored_events(store, row, 0, run.last_seq)]
+
+
 async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
     pauses: dict[int, list[PauseRow]] = {row.head.pk: [] for row in rows if row.head.status == "waiting_input"}
     for pause in _open(await store.pauses.of_runs(list(pauses))):

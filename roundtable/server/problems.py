@@ -57,16 +57,22 @@ def answer_with_problems(app: FastAPI) -> None:
         app.add_exception_handler(kind, _as_problem)
 
 
+def fit_to_show(error: RoundtableError) -> RoundtableError:
+    """A failure of storage names the database or a folder of the server, so its message goes to the log instead."""
+    if error.code != StorageError.code:
+        return error
+    logger.warning("A request has failed. %s", error.message)
+    return StorageError("The server cannot use its storage just now. Its log has the cause.")
+
+
 async def _as_problem(request: Request, error: Exception) -> Response:
     match error:
         case RateLimitedError():
             return problem(429, error.code, error.message, {"Retry-After": str(math.ceil(error.retry_after))})
-        case StorageError(code="storage_error"):  # Its message names the database, or a folder of the server.
-            logger.warning("A request has failed. %s", error.message)
-            return problem(503, error.code, "The server cannot use its storage just now. Its log has the cause.")
         case RoundtableError():
             headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
-            return problem(503 if error.code == "closed" else error.status, error.code, error.message, headers)
+            status = 503 if error.code == "closed" else error.status
+            return problem(status, error.code, fit_to_show(error).message, headers)
         case RequestValidationError():
             return problem(422, "invalid_input", " ".join(map(_mistake, error.errors()[:5])))
         case HTTPException(status_code=404 | 405 as status):

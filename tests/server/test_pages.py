@@ -1,5 +1,6 @@
 """What needs no browser. tests/web has the rest."""
 
+import asyncio
 import re
 
 from roundtable.server.routes.showing import MARKDOWN_CHARS
@@ -67,3 +68,10 @@ async def test_a_page_that_a_seat_fetched_has_passages_too(serve):
         ada = await (await serve(Panel(ann=[fetch, cited]), equipped("fetch_url", web=LOOPBACK))).caller()
         run = await ada.run()
     assert (await ada.read(f"runs/{run['id']}/passage"))["after"] == ", and carries eight lanes."
+
+
+async def test_a_page_leaves_the_cause_of_a_failure_of_storage_to_the_log(serve, sql, caplog):
+    ada = await (await serve(worker=False)).caller()
+    await asyncio.to_thread(sql, "ALTER TABLE rt_sheets RENAME TO lost")
+    page = await ada.get("/batches/abc", headers=BROWSER)
+    assert (page.status_code, "rt_sheets" in page.text, "rt_sheets" in caplog.text) == (503, False, True)

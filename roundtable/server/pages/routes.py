@@ -85,7 +85,5 @@ async def static_file(version: str, name: str) -> Response:
 
 
 async def _standing(served: Service, who: Principal, run_id: str) -> dict[str, Any]:
-    row = await access.seen_run(served.store, who, run_id)
-    run = await queries.view(served.store, row)
-    events = [event async for event in queries.stored_events(served.store, row, 0, run.last_seq)]
+    run, events = await queries.with_events(served.store, await access.seen_run(served.store, who, run_id))
     return {"run": run, "movement": movement_of(run, events)}

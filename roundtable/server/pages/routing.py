@@ -13,6 +13,7 @@ from roundtable.runtime.services import store_errors
 from roundtable.server.callers import identify
 from roundtable.server.logins import root_of
 from roundtable.server.pages.rendering import page
+from roundtable.server.problems import fit_to_show
 from roundtable.server.routing import service_of
 
 
@@ -28,7 +29,7 @@ class PageRoute(APIRoute):
             except UnauthorizedError:
                 return _to_login(request)
             except RoundtableError as error:
-                return page(request, "refusal", error.status, error=error)
+                return page(request, "refusal", error.status, error=fit_to_show(error))
 
         return guarded
 

@@ -33,7 +33,5 @@ async def get_artifact(run_id: str, path: str, who: Who, served: Served) -> Resp
 
 @router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
 async def get_report(run_id: str, who: Who, served: Served, format: Format = "html") -> Response:  # noqa: A002
-    row = await access.seen_run(served.store, who, run_id)
-    run = await queries.view(served.store, row)
-    events = [event async for event in queries.stored_events(served.store, row, 0, run.last_seq)]
+    run, events = await queries.with_events(served.store, await access.seen_run(served.store, who, run_id))
     return downloads.report(await asyncio.to_thread(run_report, run, events, format), format, f"run-{run.id}")
