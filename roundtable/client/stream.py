@@ -24,6 +24,7 @@ async def stream(link: Link, path: str, after: int) -> AsyncGenerator[Event]:
     patience = Patience(link.connection.retry_seconds)
     while (response := await _open(link, path, after, patience)).status_code != httpx2.codes.NO_CONTENT:
         opened = time.monotonic()
+        response.encoding = "utf-8-sig"  # As the standard has it, whatever charset a proxy names.
         try:
             async for frame in httpx2.EventSource(response, _EVENT_BYTES):
                 if not frame.data:

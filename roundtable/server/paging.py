@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+from fastapi import Query
 from pydantic import BaseModel, Field
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.limits import HTTP_PAGE
 
-MAX_PAGE = HTTP_PAGE
+Limit = Annotated[int, Query(ge=1, le=HTTP_PAGE)]
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ class Filters(BaseModel, extra="forbid"):
 
 
 class Paged(Filters):
-    limit: int = Field(100, ge=1, le=MAX_PAGE)
+    limit: int = Field(100, ge=1, le=HTTP_PAGE)
     after: str | None = None
 
 

@@ -49,10 +49,21 @@ def frame_of(item: BaseModel) -> bytes:
 
 
 class EventStream(Response, Generic[T]):
+    """`after` is the reader's cursor. `if_cut` is the last item of a stream that the server ends before its time."""
+
     def __init__(
-        self, service: Service, caller: Caller, items: AsyncGenerator[T], encode: Callable[[T], bytes]
+        self,
+        service: Service,
+        caller: Caller,
+        items: AsyncGenerator[T],
+        encode: Callable[[T], bytes],
+        *,
+        after: int = 0,
+        if_cut: T | None = None,
     ) -> None:
         self._service, self._caller, self._items, self._encode = service, caller, items, encode
+        self._after = after
+        self._goodbye = b"" if if_cut is None else encode(if_cut)
         self.status_code, self.media_type, self.background = 200, "text/event-stream", None
         self.init_headers({"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"})
 
@@ -63,7 +74,9 @@ class EventStream(Response, Generic[T]):
         key = self._caller.key
         with self._service.open_streams.one_for(self._caller.who, key.id if key else None) as end:
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            await write(format_sse_event(comment="open", retry=_RECONNECT_MS))
+            # By the standard, a reader's last id is wiped if a new connection's first frame has none.
+            cursor = str(self._after) if self._after else None
+            await write(format_sse_event(comment="open", id=cursor, retry=_RECONNECT_MS))
             tasks = [asyncio.create_task(work) for work in (self._pour(write), _beat(write), _until_gone(receive))]
             try:
                 await asyncio.wait([end, *tasks], return_when=asyncio.FIRST_COMPLETED)
@@ -72,7 +85,7 @@ class EventStream(Response, Generic[T]):
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(TimeoutError, OSError):  # The reader may have stopped reading.
-            await asyncio.wait_for(send({"type": "http.response.body", "body": b""}), _GOODBYE_SECONDS)
+            await asyncio.wait_for(send({"type": "http.response.body", "body": self._goodbye}), _GOODBYE_SECONDS)
 
     async def _pour(self, write: Callable[[bytes], Any]) -> None:
         """On a failure the stream just ends. Its reader reconnects, and is then told or served."""
@@ -81,6 +94,7 @@ class EventStream(Response, Generic[T]):
                 async with aclosing(self._items) as items:
                     async for item in items:
                         await write(self._encode(item))
+                self._goodbye = b""
         except Exception as error:
             logger.warning("A stream ended early: %s", error, exc_info=not isinstance(error, RoundtableError))
 

@@ -102,6 +102,17 @@ async def test_a_gap_that_no_snapshot_can_fill_is_an_error(subscribe):
         await anext(await subscribe([GAP], snapshot(message("Late"), has_earlier=True)))
 
 
+async def test_any_framing_that_the_standard_allows_is_read_and_an_unfinished_event_is_not(pretend):
+    first, second = event("new.thing", 1, text="é\u2028"), event("new.thing", 2)
+    unfinished = event("cut.off", 2)
+    split = first.model_dump_json().replace(",", ",\r\n: aside\rid: a\0\ndata: ", 1)
+    bodies = [f"\ufeffdata:{split}\r\rdata: {unfinished.model_dump_json()}\n", f"data: {second.model_dump_json()}\n\n"]
+    replies = [answering(body, Content_Type="text/event-stream; charset=latin-1") for body in bodies]
+    rt = await pretend({"sessions/s": [answering(snapshot(cursor=0).model_dump_json())], "sessions/s/events": replies})
+    subscription = await rt.subscribe("s")
+    assert [await anext(subscription), await anext(subscription)] == [first, second]
+
+
 async def test_a_malformed_event_is_an_error(subscribe):
     with refused("bad_response", "message_id"):
         await anext(await subscribe([event("turn.delta")]))

@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import AsyncExitStack, aclosing
 
+import httpx2
 import pytest
 from sqlalchemy import event as sql_events
 
@@ -179,3 +180,16 @@ async def test_the_inbox_stream_has_the_callers_open_pauses_and_then_their_chang
         ("Two?", "open"),
         ("One?", "cancelled"),
     ]
+
+
+async def test_a_new_connection_begins_by_confirming_the_readers_cursor(serve):
+    ada = await (await serve(Panel(manager=ASK))).caller()
+    run = await ada.run()
+    cursor = {"Last-Event-ID": str(run["last_seq"])}
+    for path in (f"runs/{run['id']}", f"sessions/{run['session_id']}"):
+        async with (
+            ada.stream("GET", f"/v1/{path}/events", headers=cursor) as response,
+            aclosing(aiter(httpx2.EventSource(response))) as frames,
+        ):
+            first = await anext(frames)
+        assert (first.id, first.data, first.retry) == (cursor["Last-Event-ID"], "", 1000)

@@ -199,3 +199,18 @@ async def test_a_launch_whose_reply_is_lost_is_one_run_even_after_a_reload(serve
     await button(page, "Start the run").click()
     await page.wait_for_url("**/runs/*")
     assert len((await ada.api.read("runs"))["items"]) == 1
+
+
+async def test_any_framing_that_the_standard_allows_is_read_and_an_unfinished_event_is_not(serve, log_in):
+    page = await (await log_in(await serve())).open("runs")
+    stream = '\ufeffdata:[1,\r\n: aside\rid: a\0\ndata: "\u2028"]\r\rretry: 5\n\ndata: 2\r\n\r\ndata: 3\n'
+    replies = [{"body": stream, "content_type": "text/event-stream"}, {"status": 204}]
+    await page.route("**/v1/made-up", lambda route: route.fulfill(**replies.pop(0)))
+    read = """async () => {
+        const { follow } = await import(new URL("stream.js", document.querySelector("script[type=module]").src));
+        const seen = [];
+        const { signal } = new AbortController();
+        await follow(() => "made-up", { signal, onOpen() {}, onData: (data) => seen.push(data) });
+        return seen;
+    }"""
+    assert await page.evaluate(read) == [[1, "\u2028"], 2]

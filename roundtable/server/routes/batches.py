@@ -4,7 +4,7 @@ import asyncio
 from io import BytesIO
 from typing import Annotated, Literal
 
-from fastapi import File, Query, Response, UploadFile
+from fastapi import File, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.batch.served.orders import OutputFormat
@@ -13,7 +13,7 @@ from roundtable.domain.fields import Text
 from roundtable.report.batches import batch_report
 from roundtable.report.rendering import Format
 from roundtable.server import downloads
-from roundtable.server.paging import MAX_PAGE, Page, page_of
+from roundtable.server.paging import Limit, Page, page_of
 from roundtable.server.routing import Served, Who, api_router
 
 router = api_router("batches")
@@ -49,19 +49,15 @@ class Resumption(BaseModel, extra="forbid"):
 
 @router.post("/batches", status_code=202)
 async def start_batch(form: Annotated[SheetForm, File()], who: Who, served: Served) -> ServedBatch:
-    """Send a sheet. Sending it again starts nothing twice."""
-    asked, caps = (
-        form.model_dump(exclude={"file", "dry_run", *_CAPS}),
-        {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None},
-    )
+    """Send a sheet. Sending it again starts nothing twice, unless it has `retry_failed`."""
+    asked = form.model_dump(exclude={"file", "dry_run", *_CAPS})
+    caps = {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None}
     content = await form.file.read()
     return await served.desk.send_in(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
 
 
 @router.get("/batches")
-async def list_batches(
-    who: Who, served: Served, after: str | None = None, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100
-) -> Page[ServedBatch]:
+async def list_batches(who: Who, served: Served, after: str | None = None, limit: Limit = 100) -> Page[ServedBatch]:
     """Those that were sent to a server, newest first."""
     return page_of(await served.desk.newest(who, after, limit + 1), limit, lambda batch: batch.id)
 

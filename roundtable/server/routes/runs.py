@@ -11,7 +11,7 @@ from roundtable.domain.runs import ENDED, ExpectedFile, Replay, Run, RunStatus
 from roundtable.runtime import access, admission, answers, notes, queries, replay, transfer, transitions
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.server import sse
-from roundtable.server.paging import MAX_PAGE, Page, Paged, page_of
+from roundtable.server.paging import Limit, Page, Paged, page_of
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
 
 router = api_router("runs")
@@ -139,9 +139,7 @@ async def export_run(run_id: str, who: Who, served: Served) -> dict[str, Any]:
 
 
 @router.get("/runs/{run_id}/history")
-async def run_history(
-    run_id: str, who: Who, served: Served, after: sse.Cursor, limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 200
-) -> Page[Event]:
+async def run_history(run_id: str, who: Who, served: Served, after: sse.Cursor, limit: Limit = 200) -> Page[Event]:
     """The stored events, as a list."""
     row, found = await access.seen_run(served.store, who, run_id), list[Event]()
     async with aclosing(queries.stored_events(served.store, row, after, row.head.last_seq)) as events:
@@ -160,4 +158,4 @@ async def stream_run(run_id: str, caller: Calling, served: Served, after: sse.Cu
     row = await access.seen_run(served.store, caller.who, run_id)
     if row.head.status in ENDED and after == row.head.last_seq:
         return Response(status_code=204)  # This is what stops a browser from reconnecting.
-    return sse.EventStream(served, caller, served.streams.of_run(row, after), sse.frame_of)
+    return sse.EventStream(served, caller, served.streams.of_run(row, after), sse.frame_of, after=after)

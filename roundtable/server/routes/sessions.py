@@ -32,7 +32,7 @@ async def stream_session(session_id: str, caller: Calling, served: Served, after
     """Stored and live events of all its runs, for as long as the reader stays."""
     session = await access.seen_session(served.store, caller.who, session_id)
     events = served.streams.of_session(session["pk"], session["id"], after)
-    return sse.EventStream(served, caller, events, sse.frame_of)
+    return sse.EventStream(served, caller, events, sse.frame_of, after=after)
 
 
 @router.post("/sessions/{session_id}/takeover")

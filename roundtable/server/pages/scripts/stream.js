@@ -19,10 +19,10 @@ export async function follow(path, { signal, onOpen, onData }) {
       const response = await request(`v1/${path()}`, { signal: AbortSignal.any([signal, watchdog.signal]) });
       onOpen();
       if (response.status === 204) return;
-      for await (const line of linesOf(response)) {
-        watchdog.feed();
-        if (line.startsWith("data: ") && !signal.aborted) onData(parseJson(line.slice("data: ".length)));
-        if (line === ": heartbeat") waitMs = FIRST_WAIT_MS;
+      for await (const lines of framesOf(response, () => watchdog.feed())) {
+        const data = dataOf(lines);
+        if (data && !signal.aborted) onData(parseJson(data));
+        if (lines.includes(": heartbeat")) waitMs = FIRST_WAIT_MS;
       }
     } catch (error) {
       if (!(error instanceof ApiError && error.mayPass)) throw error;
@@ -33,16 +33,25 @@ export async function follow(path, { signal, onOpen, onData }) {
   }
 }
 
-// A broken connection ends the lines like a closed one, and the half line that it leaves is dropped.
-async function* linesOf(response) {
+function dataOf(lines) {
+  return lines.flatMap((line) => line.match(/^data: ?(.*)/s)?.[1] ?? []).join("\n");
+}
+
+// The lines up to each blank one. A broken connection ends like a closed one, and the half frame is dropped.
+async function* framesOf(response, onChunk) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
+  const frame = [];
   while (true) {
     const { done, value } = await reader.read().catch(() => ({ done: true }));
     if (done) return;
-    const lines = (unfinished + value).split("\n");
+    onChunk();
+    const lines = (unfinished + value).split(/\r\n|\r(?!$)|\n/); // A last CR may be half of a CRLF.
     unfinished = lines.pop();
-    yield* lines;
+    for (const line of lines) {
+      if (line) frame.push(line);
+      else yield frame.splice(0);
+    }
   }
 }
 
