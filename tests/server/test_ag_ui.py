@@ -129,6 +129,16 @@ async def test_a_cancel_keeps_the_text_so_far(serve, agent_of):
     await work
 
 
+async def test_a_stream_that_the_server_cuts_off_is_an_error_and_no_success(serve, agent_of):
+    server = await serve(None, SOLO, worker=False)
+    agent = await agent_of(server)
+    agent.start("How many?")
+    await agent.until_started()
+    await server.stop()
+    await agent.finish()
+    assert (agent.events[-1]["type"], agent.events[-1].get("code")) == ("RUN_ERROR", "stream_lost")
+
+
 async def test_repeating_a_run_id_after_a_cut_goes_on_with_the_same_run(serve, agent_of):
     panel = Panel(bob=(bob := Halting("Bob begins ", says(1, "Bob begins and ends."))))
     server, agent, work = await watched(serve, panel, PAIR, agent_of)
@@ -294,3 +304,7 @@ async def test_launch_options_are_forwarded_and_bad_requests_are_refused(serve):
     await ask([{"type": "text", "text": "One"}, {"type": "text", "text": "two"}], options={"metadata": {"a": 1}})
     (run,) = await server.rt.runs(metadata={"ag_ui_thread_id": "t", "a": 1})
     assert (run.task, run.status) == ("One\n\ntwo", "succeeded")
+
+    await ask([image, {"type": "text", "text": "What is it?"}], runId="with an image")
+    latest, _ = await server.rt.runs()
+    assert latest.task == "What is it?\n\n(Attached, but left out since only text is read: image.)"

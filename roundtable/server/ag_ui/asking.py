@@ -35,12 +35,15 @@ def launch_options(asked: RunAgentInput) -> dict[str, Any]:
 
 
 def _text(message: UserMessage) -> str:
+    """The protocol has other parts skipped. The task says so, or the panel would answer as if it had seen them."""
     if isinstance(message.content, str):
         return message.content
     texts = [part.text for part in message.content if isinstance(part, TextPart)]
-    if len(texts) < len(message.content):
-        raise InvalidInputError(
-            "A message can hold only text. Send files to POST /v1/sources, and their ids in "
-            "forwardedProps.roundtable.sources."
-        )
+    if skipped := [part.type for part in message.content if not isinstance(part, TextPart)]:
+        if not "".join(texts).strip():
+            raise InvalidInputError(
+                "The message has no text. Send files to POST /v1/sources, and their ids in "
+                "forwardedProps.roundtable.sources."
+            )
+        texts.append(f"(Attached, but left out since only text is read: {', '.join(skipped)}.)")
     return "\n\n".join(texts)

@@ -8,6 +8,11 @@ from roundtable.domain.sessions import message_of
 from roundtable.server.ag_ui.interrupts import interrupt_of
 from roundtable.server.ag_ui.transcript import Events, Transcript
 
+# The official client takes a stream that merely ends for a run that went well.
+CUT_OFF = ag.RunErrorEvent(
+    code="stream_lost", message="The server cut the stream off, and the run may still go on. Send the same runId again."
+)
+
 
 class Translation:
     def __init__(self, asked: ag.RunAgentInput) -> None:

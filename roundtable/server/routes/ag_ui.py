@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from roundtable.runtime import threads
 from roundtable.server import sse
 from roundtable.server.ag_ui import asking
-from roundtable.server.ag_ui.translation import Translation
+from roundtable.server.ag_ui.translation import CUT_OFF, Translation
 from roundtable.server.routes.runs import Launch
 from roundtable.server.routing import Calling, Served, api_router
 
@@ -35,7 +35,11 @@ async def run_agent(table: str, body: RunAgentInput, caller: Calling, served: Se
                 for event in translation.of(item):
                     yield event
 
-    return sse.EventStream(served, caller, events(), lambda event: EventEncoder().encode(event).encode())
+    return sse.EventStream(served, caller, events(), _frame_of, if_cut=CUT_OFF)
+
+
+def _frame_of(event: BaseEvent) -> bytes:
+    return EventEncoder().encode(event).encode()
 
 
 def _launch(table: str, body: RunAgentInput) -> dict[str, Any]:
