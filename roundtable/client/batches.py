@@ -59,7 +59,10 @@ async def _send_in(link: Link, sheet: tuple[str, bytes], form: dict[str, Any]) -
     if form.get("sources") is not None:
         form["sources"] = await upload(link, form["sources"])
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
-    response = await link.send("POST", "batches", files={"file": sheet}, data=wire.body(form | lifted))
+    # The server takes a repeat for the same batch, but would try its failed rows once more.
+    repeatable = not form.get("retry_failed")
+    fields = wire.body(form | lifted)
+    response = await link.send("POST", "batches", files={"file": sheet}, data=fields, repeatable=repeatable)
     return parsed(ServedBatch, response.content)
 
 

@@ -1,4 +1,4 @@
-"""Asking a server, as one user, until it answers. Every change carries a key, so a repeat does nothing twice."""
+"""Asking a server, as one user, until it answers. A repeat does nothing twice."""
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass

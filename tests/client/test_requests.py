@@ -48,6 +48,14 @@ async def test_a_key_whose_reply_is_lost_is_not_made_twice(connect):
     assert [key.user_id for key in await rt.keys()].count("bob") == 1
 
 
+async def test_a_batch_whose_reply_is_lost_does_not_retry_its_failed_rows_twice(connect, tmp_path):
+    rt = await connect(None, SOLO)
+    rt.network.lost.append(b"POST /v1/batches")
+    with refused("unreachable", "may have done"):
+        await rt.batch(["Why?"], out=tmp_path / "out.csv", retry_failed=True)
+    assert rt.network.sent.count(b"POST /v1/batches") == 1
+
+
 async def test_passing_refusals_are_retried_under_one_key_and_after_the_wait_that_is_asked(pretend, monkeypatch):
     waits, sleep = [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: (waits.append(seconds), sleep(0))[1])
