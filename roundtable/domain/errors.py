@@ -87,9 +87,15 @@ def missing_extra(extra: str, needed_for: str) -> SetupError:
     )
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that a mistyped one is most like, whatever their case."""
+    by_lower = {name.lower(): name for name in known}
+    return next((by_lower[name] for name in get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=0.5)), None)
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name closest to a mistyped one."""
+    """A sentence that offers the closest name, or else all."""
     names = sorted(known)
-    if close := get_close_matches(word[:200].lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean '{close[0]}'?"
+    if close := closest(word, names):
+        return f"Did you mean '{close}'?"
     return f"Known: {', '.join(names)}." if names else ""

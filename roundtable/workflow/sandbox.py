@@ -52,7 +52,7 @@ class _Inliner(NodeTransformer):
         if not (isinstance(name, str) and name in self._sandbox.texts and node.with_context) or name in self._within:
             return node
         included = self._sandbox.parse(self._sandbox.texts[name], name)
-        if included.find((nodes.Extends, nodes.Block)):
+        if included.find(nodes.Extends) or included.find(nodes.Block):
             return node
         return nodes.Scope(_Inliner(self._sandbox, [*self._within, name]).visit(included).body, lineno=node.lineno)
 

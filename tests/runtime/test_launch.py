@@ -7,6 +7,7 @@ import pytest
 from roundtable import Table
 from roundtable.models import roster
 from roundtable.runtime import admission
+from roundtable.runtime.turns import broadcast
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table
 
@@ -233,3 +234,14 @@ async def test_a_launch_loads_its_provider_off_the_event_loop(open_rt, monkeypat
     monkeypatch.setattr(roster, "connect", connect)
     assert (await (await open_rt()).run(table(), "Go", model="slow:to-import")).status == "succeeded"
     assert [thread is threading.current_thread() for thread in threads] == [False]
+
+
+@pytest.mark.databases("sqlite")
+async def test_a_download_that_nobody_watches_is_mentioned_once(open_rt, caplog):
+    class Remote(Panel):
+        async def prepare(self, progress):
+            progress("download", 1, 2)
+
+    broadcast._mention_download.cache_clear()
+    await (await open_rt(Remote())).run(table(), "Go")
+    assert caplog.text.count("Downloading the model") == 1

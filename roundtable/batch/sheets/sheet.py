@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from roundtable.batch.sheets import numbers
-from roundtable.domain.errors import InvalidInputError, nearest
+from roundtable.domain.errors import InvalidInputError, closest
 from roundtable.domain.text import clean_text, excerpt
 
 TASK_COLUMNS = ("task", "question", "prompt")
@@ -90,11 +90,8 @@ def listed(names: Iterable[str]) -> str:
 
 
 def suggestion(name: str, known: list[str]) -> str:
-    """`nearest`, for names that have capitals."""
-    lowered = {candidate.lower(): candidate for candidate in known}
-    sentence = nearest(name, lowered)
-    close = [written for lower, written in lowered.items() if sentence == f"Did you mean '{lower}'?"]
-    return f"Did you mean {listed(close)}?" if close else f"It has: {listed(known)}."
+    close = closest(name, known)
+    return f"Did you mean {listed([close])}?" if close else f"It has: {listed(known)}."
 
 
 def text_of(cell: Cell) -> str:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from roundtable.domain.text import clean_text
 from roundtable.models.prose import settled_text
 from roundtable.runtime import entries
 from roundtable.runtime.turns.scribe import Scribe
+from roundtable.telemetry.logs import logger
 from roundtable.workflow.turns import Turn
 from roundtable_store.ids import new_id
 from roundtable_store.journal import Entry
@@ -42,6 +44,8 @@ class Broadcast:
         self._raw = ""
 
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
+        if step == "download" and not self._scribe.is_watched:
+            _mention_download(model)
         self._publish("model.loading", {"model": model, "step": step, "done": done, "total": total})
 
     def finish(self, text: str) -> None:
@@ -93,3 +97,9 @@ class Broadcast:
 
     def _publish(self, kind: str, data: dict[str, Any]) -> None:
         self._scribe.publish(kind, self._turn.agent_id, {"turn": self._turn.key, **data})
+
+
+@cache
+def _mention_download(model: str) -> None:
+    """A script or a batch would otherwise seem to hang."""
+    logger.warning("Downloading the model %s. This happens once, and may take some minutes.", model)
