@@ -31,7 +31,7 @@ def _own_settings(monkeypatch, tmp_path):
     (tmp_path / "temporal.toml").touch()
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "temporal.toml"))
     monkeypatch.setenv("TEMPORAL_TASK_QUEUE", uuid.uuid4().hex)
-    monkeypatch.setattr("roundtable.runtime.worker.SWEEP_SECONDS", 0.1)
+    monkeypatch.setattr("roundtable.runtime.workers.worker.SWEEP_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ async def test_a_cancel_stops_the_call_in_flight_and_ends_the_workflows(rt, work
 
 
 async def test_the_workflow_applies_a_deadline_when_nobody_else_looks(rt, worker, flow, monkeypatch):
-    monkeypatch.setattr("roundtable.runtime.worker.SWEEP_SECONDS", 3600)
+    monkeypatch.setattr("roundtable.runtime.workers.worker.SWEEP_SECONDS", 3600)
     tables = [table(vote="number", pause_timeout_seconds=0.5, on_pause_timeout=policy) for policy in ("assume", "fail")]
     runs = [await rt.start(timed, "How many?") for timed in tables]
     async with worker(Panel(manager=lambda request: DISPATCH if ASK["assumption"] in prompt(request) else ASK)):

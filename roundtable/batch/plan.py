@@ -13,11 +13,12 @@ from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.sheet import Row, Sheet, folded
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.batch.slots import Slot, Standing
+from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
 from roundtable.domain.table import Table
 from roundtable.domain.text import counted
-from roundtable.runtime import batches, inputs
+from roundtable.runtime import batches
 from roundtable.runtime.batches import Account
 from roundtable.runtime.casting import all_small, cast, default_model
 from roundtable.runtime.ledger import Amount

@@ -11,12 +11,11 @@ from roundtable.batch.sheets.reading import read_sheet, sheet_of
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import template_columns
 from roundtable.batch.sheets.writing import check_output
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.keywords import Source
-from roundtable.runtime import inputs
 from roundtable.runtime.orders import TableSource
 from roundtable.runtime.questions import NO_CAP
 from roundtable.runtime.sources import SourceList

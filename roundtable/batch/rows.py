@@ -8,14 +8,13 @@ from pathlib import Path
 
 from roundtable.batch.sheets.sheet import Row, Sheet, text_of
 from roundtable.batch.slots import Slot
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, SetupError
 from roundtable.domain.runs import RunError
+from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.domain.tooling import WebConfig
-from roundtable.runtime import inputs
 from roundtable.runtime.sources import SourceList, StoredShelf
-from roundtable.tools.sources.formats import is_url
 
 
 @dataclass(frozen=True, slots=True)

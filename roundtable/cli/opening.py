@@ -75,7 +75,7 @@ async def rehearsing(options: Options, *, detach: bool) -> AsyncIterator[AnyRoun
     with TemporaryDirectory() as folder:
         async with unopened(options, detach=detach) as rt:
             if _missing(rt):
-                rt._db = Path(folder, "empty.db")
+                rt._host.db = Path(folder, "empty.db")
             async with rt:
                 yield rt
 
@@ -91,15 +91,15 @@ async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["
     db = DEFAULT_DB if chosen is None else chosen
     rt = Roundtable(db) if options.app is None else await load_app(options.app, db)
     try:
-        if chosen is not None and (_file(rt._db) or rt._db) != (_file(chosen) or chosen):
+        if chosen is not None and (_file(rt._host.db) or rt._host.db) != (_file(chosen) or chosen):
             source = "ROUNDTABLE_DB" if options.db is None else "--db"
             raise InvalidInputError(
                 f"{source} names {without_password(chosen)}, but --app {options.app} uses "
-                f"{without_password(os.fspath(rt._db))}. Leave out {source}, "
+                f"{without_password(os.fspath(rt._host.db))}. Leave out {source}, "
                 "or give the factory a parameter for the database and pass it to Roundtable."
             )
         if detach:
-            rt._leave_to_workers()
+            rt._host.leave_to_workers()
         yield rt
     finally:
         await rt.close()
@@ -118,7 +118,7 @@ def _not_remote() -> InvalidInputError:
 
 def _missing(rt: "roundtable.Roundtable") -> Path | None:
     """The database's file, if there is none yet."""
-    file = _file(rt._db)
+    file = _file(rt._host.db)
     # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
     return file if file and not os.path.exists(file) else None  # noqa: PTH110
 

@@ -13,6 +13,7 @@ from roundtable.client.link import Link
 from roundtable.client.problems import not_remote, parsed
 from roundtable.client.results import check_output, keep_results
 from roundtable.client.uploading import upload
+from roundtable.domain import inputs
 from roundtable.domain.batches import Batch, BatchSummary, ServedBatch
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.keywords import BatchOptions, known
@@ -30,7 +31,7 @@ async def run_batch(
     if not callable(on_progress := form.pop("on_progress", None) or (lambda summary: None)):
         raise InvalidInputError("on_progress must be a function.")
     path = await asyncio.to_thread(check_output, out, file)
-    form["name"] = path.stem if form.get("name") is None else wire.name("name", form["name"])
+    form["name"] = path.stem if form.get("name") is None else inputs.text("name", form["name"])
     batch = await _send_in(link, await asyncio.to_thread(_sheet, file), form)
     if form.get("dry_run"):
         return _summary(batch, path)

@@ -1,7 +1,7 @@
 """What `user_id` and `tenant_id` mean, when a key says who is calling."""
 
-from roundtable.client import wire
 from roundtable.client.link import Link
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ForbiddenError
 
@@ -11,7 +11,7 @@ class _Me(Principal, frozen=True, extra="ignore"):
 
 
 async def is_own_tenant(link: Link, tenant_id: str | None) -> bool:
-    return tenant_id is None or wire.name("tenant_id", tenant_id) == (await link.get(_Me, "me")).tenant_id
+    return tenant_id is None or inputs.text("tenant_id", tenant_id) == (await link.get(_Me, "me")).tenant_id
 
 
 async def require_tenant(link: Link, tenant_id: str | None) -> None:

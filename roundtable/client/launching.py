@@ -8,7 +8,8 @@ from roundtable.client.identity import require_tenant
 from roundtable.client.link import Link
 from roundtable.client.overrides import Overrides
 from roundtable.client.problems import not_remote
-from roundtable.client.uploading import one_or_many, upload
+from roundtable.client.uploading import upload
+from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.keywords import RemoteLaunchOptions, known
 from roundtable.domain.runs import Run
@@ -20,10 +21,10 @@ async def launch(link: Link, overrides: Overrides, table: object, task: str, opt
     if not isinstance(fields.get("workspace"), bool | None):
         raise not_remote("A path as the workspace", "Leave it out: each user has one on the server.")
     if (expected := fields.get("expected_files")) is not None:
-        items = one_or_many("expected_files", expected)
+        items = inputs.one_or_many("expected_files", expected)
         fields["expected_files"] = [fspath(item) if isinstance(item, PathLike) else item for item in items]
     for name in ("session_id", "request_id"):
-        fields[name] = None if fields.get(name) is None else wire.name(name, fields[name])
+        fields[name] = inputs.name(name, fields.get(name))
     fields["force_panel"] = bool(fields.get("force_panel"))
     await require_tenant(link, fields.pop("tenant_id", None))
     if fields.get("sources") is not None:

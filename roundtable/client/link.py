@@ -12,7 +12,7 @@ from roundtable.client import wire
 from roundtable.client.connection import Connection
 from roundtable.client.patience import Patience
 from roundtable.client.problems import PASSING, M, bad_response, error_of, parsed, retry_after
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import RoundtableError
 
 # For a server that has never answered. Its address is more likely wrong than it is restarting.
@@ -32,7 +32,7 @@ class Link:
     user_id: str | None = None
 
     def acting_for(self, user_id: str | None) -> "Link":
-        return self if user_id is None else Link(self.connection, wire.name("user_id", user_id))
+        return self if user_id is None else Link(self.connection, inputs.text("user_id", user_id))
 
     async def get(self, model: type[M], path: str) -> M:
         return parsed(model, (await self.send("GET", path)).content)

@@ -8,13 +8,13 @@ from roundtable.client import batches, wire
 from roundtable.client.identity import is_own_tenant, seeing
 from roundtable.client.link import Link
 from roundtable.client.problems import M
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.keywords import Filters, known
 
 
 async def listed(link: Link, model: type[M], path: str, filters: Filters, **paging: Any) -> list[M]:
     params = known(filters, Filters) | paging
-    most = wire.whole_number("limit", params.pop("limit"), 1, limits.PAGE) if "limit" in params else None
+    most = inputs.whole_number("limit", params.pop("limit"), 1, limits.PAGE) if "limit" in params else None
     if isinstance(status := params.get("status"), Sequence) and not isinstance(status, str) and not status:
         return []
     if not await is_own_tenant(link, params.pop("tenant_id", None)):

@@ -20,6 +20,7 @@ from roundtable.client.listing import listed
 from roundtable.client.overrides import Overrides
 from roundtable.client.problems import not_remote, parsed
 from roundtable.client.subscription import Subscription
+from roundtable.domain import inputs
 from roundtable.domain.access import Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError
@@ -72,7 +73,7 @@ class RemoteRoundtable:
     def acting_for(self, user_id: str) -> Self:
         """This client, for one user. They share their connections, so closing either closes both."""
         other = copy.copy(self)
-        other._link = self._link.acting_for(wire.name("user_id", user_id))
+        other._link = self._link.acting_for(inputs.text("user_id", user_id))
         return other
 
     async def start(self, table: str | None, task: str, **options: Unpack[RemoteLaunchOptions]) -> Run:
@@ -120,7 +121,7 @@ class RemoteRoundtable:
         return await listed(self._link, PauseGroup, "inbox", filters)
 
     async def events(self, run_id: str, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
-        after, run = wire.whole_number("after", after, 0, 2**62), await self.get(run_id)
+        after, run = inputs.whole_number("after", after, 0, 2**62), await self.get(run_id)
         link = self._link
         events = following.follow(link, run, after) if follow else following.history(link, run.id, after, run.last_seq)
         async with aclosing(events):
@@ -171,8 +172,9 @@ class RemoteRoundtable:
         answer: str | None = None,
         table: str | None = None,
         model: str | None = None,
+        request_id: str | None = None,
     ) -> Run:
-        fields = {"round": round, "pause_id": pause_id, "answer": answer, "model": model}
+        fields = {"round": round, "pause_id": pause_id, "answer": answer, "model": model, "request_id": request_id}
         return await self._link.post(Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table)})
 
     async def replay(self, run_id: str, *, table: str | None = None) -> Replay:
@@ -206,7 +208,7 @@ class RemoteRoundtable:
         format: Literal["html", "markdown"] = "html",  # noqa: A002
         expected_column: str | None = None,
     ) -> str:
-        name = wire.name("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
+        name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
         params = wire.body({"format": format, "expected_column": expected_column})
         if batch := await batches.find(self._link, name, PurePath(name).stem):
             return (await self._link.send("GET", batches.path_of(batch, "report"), params=params)).text
@@ -258,7 +260,7 @@ class RemoteRoundtable:
 
         It replaces this client's earlier subscription to the session.
         """
-        link, after = self._link, None if after is None else wire.whole_number("after", after, 0, 2**53)
+        link, after = self._link, None if after is None else inputs.whole_number("after", after, 0, 2**53)
         if session_id is None:
             snapshot = await link.post(Session, "sessions")
         else:
@@ -277,8 +279,8 @@ class RemoteRoundtable:
 
     async def set_model(self, model: str | None, session_id: str | None = None) -> None:
         """The model for the next launch in that session, or in any. None takes it back."""
-        session_id = None if session_id is None else wire.name("session_id", session_id)
-        self._overrides.set(self._link.user_id, session_id, None if model is None else wire.name("model", model))
+        session_id = inputs.name("session_id", session_id)
+        self._overrides.set(self._link.user_id, session_id, inputs.name("model", model))
 
     async def import_run(self, *_: object, **__: object) -> NoReturn:
         raise not_remote("Importing a run")

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from roundtable.client.problems import not_remote
-from roundtable.domain import limits
-from roundtable.domain.errors import InvalidInputError, NotFoundError, TooLargeError
+from roundtable.domain import inputs, limits
+from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 
 
@@ -24,7 +24,7 @@ def segment(kind: str, given: object) -> str:
 
 
 def file_path(given: str) -> str:
-    parts = name("artifact's path", given, 4096).split("/")
+    parts = inputs.text("artifact's path", given, 4096).split("/")
     if {"", ".", ".."} & set(parts):
         raise NotFoundError(f"The run has no artifact '{excerpt(given, 200)}'.")
     return "/".join(quote(part, safe="") for part in parts)
@@ -36,19 +36,11 @@ def table_name(table: object) -> str | None:
     raise not_remote("A Table or a table's file", "Give the name of a table that the server offers.")
 
 
-def name(field: str, value: object, limit: int = limits.NAME_CHARS) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InvalidInputError(f"The {field} must be text that is not empty.")
-    if len(value) > limit:
-        raise TooLargeError(f"The {field} has {len(value):,} characters, and the limit is {limit:,}.")
-    return clean_text(value)
-
-
 def idempotency_key(given: str | None = None) -> str:
     """A new one, or the caller's in a form that a header can carry."""
     if given is None:
         return f"auto-{secrets.token_hex(16)}"
-    key = name("idempotency_key", given)
+    key = inputs.text("idempotency_key", given)
     return key if key.isascii() and key.isprintable() and key == key.strip() else fingerprint(key)
 
 
@@ -64,9 +56,3 @@ def json_value(field: str, value: object) -> Any:
         return clean_json(value)
     except ValueError as error:
         raise InvalidInputError(f"The {field} cannot be sent: {error}.") from None
-
-
-def whole_number(field: str, value: object, low: int, high: int) -> int:
-    if type(value) is not int or not low <= value <= high:
-        raise InvalidInputError(f"{field} must be a whole number from {low:,} to {high:,}.")
-    return value

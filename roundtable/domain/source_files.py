@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain import limits
+from roundtable.domain.errors import InvalidInputError, TooLargeError
 from roundtable.domain.passwords import without_password
 from roundtable.domain.text import clean_text, excerpt
 
@@ -25,7 +26,21 @@ def citable(name: str) -> str:
     return re.sub(r"[\x00-\x1f]", " ", clean_text(name)).replace('"', "'")
 
 
-def at_path(source: str) -> Iterator[Entry]:
+def is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def list_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
+    entries: dict[Entry, None] = {}
+    for source in [os.fspath(source) for source in sources]:
+        for entry in [Entry(clean_text(source))] if is_url(source) else _at_path(source):
+            entries[entry] = None
+            if len(entries) > limits.SOURCE_FILES:
+                raise TooLargeError(f"The sources hold more than {limits.SOURCE_FILES:,} files. Name a smaller folder.")
+    return list(entries)
+
+
+def _at_path(source: str) -> Iterator[Entry]:
     path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
     if not source or not os.path.lexists(path):
         raise InvalidInputError(

@@ -7,6 +7,8 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup
 
+from roundtable.domain.source_files import is_url
+
 # The report's own headings come first in the outline.
 _HEADING_SHIFT = 3
 _DIRECTED = {"paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"}
@@ -14,7 +16,7 @@ _DIRECTED = {"paragraph_open", "heading_open", "bullet_list_open", "ordered_list
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:  # noqa: N802
-        return url.lower().startswith(("http://", "https://"))
+        return is_url(url)
 
 
 def _tame(state: StateCore) -> None:

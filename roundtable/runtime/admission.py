@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
-from roundtable.runtime import inputs
 from roundtable.runtime.casting import all_small, cast, default_model, warm_up
 from roundtable.runtime.lookup import find_session
 from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.orders import Options, Order, content_hash, options_of, sources_of, table_of
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.pruning import spare_sources
+from roundtable.runtime.revisiting.pruning import spare_sources
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.transitions import move, requeue

@@ -7,11 +7,10 @@ from contextlib import suppress
 from json import loads
 from typing import Any
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.schemas import violations
 from roundtable.domain.text import clean_json, excerpt
-from roundtable.runtime import inputs
 from roundtable.runtime.questions import RUN_AGAIN, SKIP
 from roundtable_store.pauses import PauseRow
 

@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import Receipt
-from roundtable.runtime import inputs
 from roundtable.runtime.answer_forms import Content
 from roundtable.runtime.pauses import as_open, expire, go_on, is_overdue
 from roundtable.runtime.services import Services

@@ -7,15 +7,16 @@ from contextlib import suppress
 from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.runtime import ownership
-from roundtable.runtime.admission import readmit
+from roundtable.runtime.admission import admit, readmit
 from roundtable.runtime.advance import advance
 from roundtable.runtime.keeper import Keeper
 from roundtable.runtime.observing import about
+from roundtable.runtime.orders import Order
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.preparing import prepare
 from roundtable.runtime.queries import view
 from roundtable.runtime.services import Services
-from roundtable.runtime.shift import Shift, Terms
+from roundtable.runtime.workers.shift import Shift, Terms
 from roundtable.telemetry.logs import logger
 from roundtable.telemetry.tracing import code_of
 from roundtable_store import StoreError
@@ -42,6 +43,10 @@ class Driver:
         self._keeper = Keeper(services.store)
         self._closed = False
         services.store.writer.listeners.append(self._stop_if_cancelled)
+
+    async def admit(self, order: Order) -> RunRow:
+        """Store a run, unless this process is to drive it and could not."""
+        return await admit(self.services, order, check_setup=self.drives)
 
     async def settle(self, row: RunRow) -> Run:
         """The run, once it waits or ends."""

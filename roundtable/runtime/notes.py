@@ -1,9 +1,9 @@
 """Notes from a person to a run at work. They need no token, and are taken in between two steps."""
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import ConflictError, TooLargeError
 from roundtable.domain.runs import ENDED
-from roundtable.runtime import entries, inputs
+from roundtable.runtime import entries
 from roundtable.runtime.once import is_repeat, remember
 from roundtable.runtime.turns.scribe import Scribe
 from roundtable.runtime.turns.work import Work

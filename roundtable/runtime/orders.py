@@ -9,14 +9,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.keywords import Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
-from roundtable.runtime import inputs
 from roundtable.runtime.questions import NO_CAP
 from roundtable.tools.toolbox import Needs
 from roundtable.tools.workspace.outputs import check_expected_path
@@ -115,7 +114,7 @@ def options_of(order: Order, earlier: Options | None) -> Options:
         model=inputs.name("model", order.model) or (earlier.model if earlier else None),
         sources=order.source_list or (earlier.sources if earlier and order.sources is None else None),
         workspace=(earlier.workspace if earlier else None) if order.workspace is None else _folder(order.workspace),
-        expected_files=[_expected_file(item) for item in _one_or_many("expected_files", order.expected_files)],
+        expected_files=[_expected_file(item) for item in inputs.one_or_many("expected_files", order.expected_files)],
         context=inputs.json_data("context", order.context, limits.METADATA_CHARS),
         kind=order.kind,
         listed_commands_only=order.listed_commands_only and order.kind == "code",
@@ -132,7 +131,7 @@ def options_of(order: Order, earlier: Options | None) -> Options:
 
 
 def sources_of(order: Order) -> list[str]:
-    sources = _one_or_many("sources", order.sources)
+    sources = inputs.one_or_many("sources", order.sources)
     if not all(isinstance(source, str | PathLike) and fspath(source) for source in sources):
         raise InvalidInputError("Each source must be a path or a URL.")
     return [fspath(source) for source in sources]
@@ -164,15 +163,6 @@ def content_hash(order: Order, table: Table, task: str, session_id: str | None, 
 @cache
 def _built_in(name: str) -> Table:
     return Table.load(built_in_tables()[name])
-
-
-def _one_or_many(field: str, value: Any) -> list[Any]:
-    if value is None or isinstance(value, str | PathLike | Mapping):
-        return [] if value is None else [value]
-    try:
-        return list(value)
-    except TypeError:
-        raise InvalidInputError(f"{field} must be a list.") from None
 
 
 def _folder(given: str | PathLike[str]) -> str:

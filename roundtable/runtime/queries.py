@@ -4,12 +4,11 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
-from roundtable.runtime import inputs
 from roundtable.runtime.lookup import find_pause, find_run, find_session
 from roundtable.runtime.pauses import expire_overdue, is_overdue
 from roundtable.runtime.views import asker_of, event_view, pause_view, run_view

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime import inputs
 from roundtable.runtime.transitions import fail, move
 from roundtable_store import Store
 from roundtable_store.transaction import RunHead, Transaction

@@ -19,9 +19,9 @@ from roundtable.domain.table import ModelConfig
 from roundtable.models.roster import Roster
 from roundtable.models.traffic import Traffic
 from roundtable.runtime.ledger import Ledger
-from roundtable.runtime.live import Hub
+from roundtable.runtime.live.hub import Hub
+from roundtable.runtime.live.relay import Relay
 from roundtable.runtime.presence import Presence
-from roundtable.runtime.relay import Relay
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.snapshots import Snapshots
 from roundtable.runtime.sources import StoredShelf

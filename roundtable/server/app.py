@@ -11,11 +11,12 @@ from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
 from roundtable.api import DEFAULT_DB, Roundtable
+from roundtable.domain import inputs
 from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime import inputs, shift
-from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.orders import TableSource
+from roundtable.runtime.serving.catalog import Catalog
+from roundtable.runtime.workers import shift
 from roundtable.server.headers import CarefulHeaders
 from roundtable.server.hosts import HostCheck
 from roundtable.server.limits import Limits
@@ -51,7 +52,7 @@ def create_app(
         if isinstance(given, str):
             raise InvalidInputError(f"{name} takes a list, even of one.")
     settings = Settings(
-        catalog=Catalog(tables, models, rt._roster.given, _files_folder(rt, files)),
+        catalog=Catalog(tables, models, rt._host.roster.given, _files_folder(rt, files)),
         limits=limits or Limits(),
         authenticate=authenticate,
         origins=[_origin(origin) for origin in origins],
@@ -95,7 +96,7 @@ class _Application(FastAPI):
 def _files_folder(rt: Roundtable, given: str | PathLike[str] | None) -> Path:
     """By default beside an SQLite file, so that two databases never share a user's workspace."""
     if given is None:
-        file = sqlite_file(str(rt._db))
+        file = sqlite_file(str(rt._host.db))
         given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
     return Path(given).expanduser().resolve()
 

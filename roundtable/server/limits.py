@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import RateLimitedError
-from roundtable.runtime import inputs
 
 _CALLERS_KEPT = 100_000
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import RateLimitedError, RoundtableError, StorageError
-from roundtable.runtime import keys
 from roundtable.runtime.services import Services, store_errors
+from roundtable.runtime.serving import keys
 from roundtable.server.limits import Limits
 
 KEY_CHECK_SECONDS = 5.0

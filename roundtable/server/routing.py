@@ -8,8 +8,8 @@ from fastapi.params import Form
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
-from roundtable.runtime import inputs
 from roundtable.runtime.services import store_errors
 from roundtable.server import problems
 from roundtable.server.bodies import with_body

@@ -12,9 +12,9 @@ from fastapi import Request
 from roundtable.api import Roundtable
 from roundtable.batch.served.desk import Desk
 from roundtable.domain.access import Principal
-from roundtable.runtime.catalog import Catalog
-from roundtable.runtime.inbox_feed import InboxFeed
-from roundtable.runtime.streams import Streams
+from roundtable.runtime.serving.catalog import Catalog
+from roundtable.runtime.serving.inbox_feed import InboxFeed
+from roundtable.runtime.serving.streams import Streams
 from roundtable.server.limits import Limits, RequestRate
 from roundtable.server.open_streams import OpenStreams
 from roundtable.server.webhooks import courier
@@ -66,9 +66,9 @@ class Service:
             for endpoint in self.settings.webhooks:
                 await endpoint.check()
             closing = AsyncExitStack()
-            if self.rt._driver is None:  # One that is open is its owner's to close.
+            if self.rt._host.driver is None:  # One that is open is its owner's to close.
                 await closing.enter_async_context(self.rt)
-            async with self.rt._open() as driver:
+            async with self.rt._host.open() as driver:
                 self.driver, self.services, self.store = driver, driver.services, driver.services.store
             await self._start_webhooks()
             self.streams, self.inbox = Streams(self.services), InboxFeed(self.services)

@@ -14,7 +14,7 @@ from typing import Any
 from roundtable import Roundtable, RoundtableError, Table, tool
 from roundtable.models import ModelRequest
 from roundtable.runtime import ownership
-from roundtable.runtime.shift import Shift
+from roundtable.runtime.workers.shift import Shift
 from roundtable.testing import FunctionModel, Reply, ToolCall
 from roundtable_store import postgres
 from scripts.storm.notebook import TOKEN, Notebook

@@ -92,8 +92,12 @@ async def test_a_question_takes_one_answer(either):
     assert "2031" in prompt(model.of("ann")[0])
     assert (await rt.pauses(), [p.answer for p in await rt.pauses(status=None, run_id=run.id)]) == ([], ["2031"])
 
-    fork = await rt.wait((await rt.fork(run.id, pause_id=pause.id, answer="1999")).id)
+    fork = await rt.wait((await rt.fork(run.id, pause_id=pause.id, answer="1999", request_id="再")).id)
     assert (fork.forked_from, fork.status, "1999" in prompt(model.of("ann")[-1])) == (run.id, "succeeded", True)
+    assert fork.request_id == "再"
+    assert await rt.fork(run.id, pause_id=pause.id, answer="1999", request_id="再") == fork
+    with refused("idempotency_conflict"):
+        await rt.fork(run.id, pause_id=pause.id, answer="2000", request_id="再")
 
 
 async def test_a_tool_runs_only_if_it_is_approved(either):

@@ -7,7 +7,9 @@ import pytest
 from roundtable import Table, tool
 from roundtable.client import stream
 from roundtable.models import ModelError
-from roundtable.runtime import entries, live, streams
+from roundtable.runtime import entries
+from roundtable.runtime.live import hub
+from roundtable.runtime.serving import streams
 from roundtable.runtime.turns.scribe import Scribe
 from tests.client.reading import SOLO, Pen, numbers, of, said, texts, up_to
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, events_of, refused, table, until, using
@@ -182,7 +184,7 @@ async def test_dropped_deltas_are_recovered_too(connect, monkeypatch):
     _, subscription = await subscribed(rt)
     pen.write("One.")
     seen = await up_to(subscription, "turn.delta")
-    monkeypatch.setattr(live, "MAX_UNREAD", 0)
+    monkeypatch.setattr(hub, "MAX_UNREAD", 0)
     pen.finish(" Two.")
     seen += await up_to(subscription, "stream.reset")
     assert (texts(seen), said(seen)[1:]) == (["One. Two."], [("turn", "One. Two."), ("answer", "One. Two.")])

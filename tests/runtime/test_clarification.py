@@ -173,7 +173,7 @@ async def test_cancelling_closes_the_question_for_good(rt, waiting):
 
 
 async def test_a_waiting_run_has_no_owner_and_its_old_token_is_void(rt, waiting):
-    services = rt._driver.services
+    services = rt._host.driver.services
     parked = await find_run(services.store, waiting.id)
     assert parked.head.owner is None
     assert await ownership.claim(services, parked) is None

@@ -2,7 +2,7 @@ import asyncio
 from collections import defaultdict
 
 from roundtable.models import ModelError
-from roundtable.runtime import live
+from roundtable.runtime.live import hub
 from tests.support.databases import dump
 from tests.support.panel import ASK, DISPATCH, Panel, events_of, says, table
 
@@ -91,7 +91,7 @@ async def test_following_another_processs_run_misses_nothing(open_rt):
 
 
 async def test_a_slow_reader_gets_a_gap_and_every_stored_event(open_rt, monkeypatch):
-    monkeypatch.setattr(live, "MAX_UNREAD", 5)
+    monkeypatch.setattr(hub, "MAX_UNREAD", 5)
     rt = await open_rt(Panel())
     run = await rt.start(table(mode="debate", max_rounds=40), "Go")
     stream = rt.events(run.id, follow=True)

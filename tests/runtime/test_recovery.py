@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from roundtable import Roundtable
-from roundtable.runtime import keeper, ownership, recovery, worker
+from roundtable.runtime import keeper, ownership
+from roundtable.runtime.workers import recovery, worker
 from tests.support.panel import ASK, Gate, Panel, events_of, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
 from tests.support.workers import SOLO, once, told, working

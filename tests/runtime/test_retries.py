@@ -1,7 +1,7 @@
 import pytest
 
 from roundtable.models import ModelError
-from roundtable.runtime import worker
+from roundtable.runtime.workers import worker
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, says, table
 from tests.support.workers import once, told, working
 

@@ -8,7 +8,7 @@ import pytest
 from roundtable import tool
 from roundtable.domain.errors import SetupError
 from roundtable.models import roster
-from roundtable.runtime import setups, worker
+from roundtable.runtime.workers import setups, worker
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, refused, says, table, until, using
 from tests.support.workers import SOLO, once, told, working

@@ -221,6 +221,17 @@ async def test_a_new_message_that_is_refused_leaves_the_question_open(serve):
     assert (await ada.read("pauses"))["items"] == [pause]
 
 
+async def test_a_new_message_gives_up_no_question_that_it_leaves_out(serve):
+    asks = using(call("request_clarification", question="Which?"))
+    ada = await (await serve(Panel(ann=asks, bob=asks))).caller()
+    messages = [{"id": text, "role": "user", "content": text} for text in ("How many?", "Never mind.")]
+    await ada.do("ag-ui/panel", threadId="t", runId="one", messages=messages[:1])
+    one, other = (await ada.read("pauses"))["items"]
+    response = await ada.do("ag-ui/panel", threadId="t", runId="two", messages=messages, resume=[cancelled(one)])
+    assert refusal(response) == (409, "pause_pending")
+    assert (await ada.read("pauses"))["items"] == [one, other]
+
+
 async def test_a_thread_goes_on_after_its_question_has_expired(serve, agent_of, sql):
     server = await serve(Panel(manager=[ASK, DIRECT]), table(name="panel", pause_timeout_seconds=9999))
     agent = await agent_of(server)

@@ -5,7 +5,8 @@ import httpx2
 import pytest
 from sqlalchemy import event as sql_events
 
-from roundtable.runtime import live, relay, streams
+from roundtable.runtime.live import hub, relay
+from roundtable.runtime.serving import streams
 from roundtable.server import sse
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, says, table, until
 from tests.support.server import ok, up_to
@@ -130,7 +131,7 @@ async def test_a_reader_that_stalls_holds_neither_the_run_nor_memory(serve, monk
     def watches():
         return [watch for listed in server.app.state.service.services.hub.watches.values() for watch in listed]
 
-    monkeypatch.setattr(live, "MAX_UNREAD", 3)
+    monkeypatch.setattr(hub, "MAX_UNREAD", 3)
     is_watched = asyncio.Event()
     server = await serve(Panel(ann=flood), SOLO)
     ada = await server.caller()

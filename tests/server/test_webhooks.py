@@ -13,7 +13,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from roundtable import Roundtable
 from roundtable.cli import main
 from roundtable.domain.errors import SetupError
-from roundtable.runtime import outbox
+from roundtable.runtime.serving import outbox
 from roundtable.server import create_app
 from roundtable.server.webhooks import courier, endpoint
 from roundtable.tools.web import guard
@@ -209,7 +209,7 @@ async def test_the_outbox_is_bounded_and_a_pruned_run_is_dropped_from_it(hooked,
 @pytest.mark.databases("postgres")  # On SQLite these statements go past SQLAlchemy's events.
 async def test_a_database_with_no_webhooks_runs_no_statement_for_them(open_rt):
     rt, statements = await open_rt(Panel(manager=ASK)), []
-    engine = rt._driver.services.store.engine.sync_engine
+    engine = rt._host.driver.services.store.engine.sync_engine
     sql_events.listen(engine, "before_cursor_execute", lambda _, __, statement, *___: statements.append(statement))
     await rt.cancel((await rt.run(table(), "Go")).id)
     assert any("INSERT INTO rt_events" in statement for statement in statements)

@@ -8,7 +8,7 @@ from contextlib import aclosing
 import pytest
 
 from roundtable import Roundtable
-from roundtable.runtime import relay
+from roundtable.runtime.live import relay
 from tests.support.databases import hang_up
 from tests.support.panel import Panel, says, table
 from tests.support.processes import CONTEXT, spawn

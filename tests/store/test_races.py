@@ -111,7 +111,7 @@ async def test_an_import_whose_sources_are_pruned_under_it_is_refused(one, other
     exported = await one.export_run((await one.run(table(), "Go", sources=[source])).id)
     await one.prune(0)
     await one.run(table(), "With the same sources", sources=[source])
-    keep = (shelf := one._driver.services.shelf).keep
+    keep = (shelf := one._host.driver.services.shelf).keep
 
     async def keep_then_prune(sources):
         await keep(sources)
@@ -128,7 +128,7 @@ async def test_an_import_whose_sources_are_pruned_under_it_is_refused(one, other
 @pytest.mark.parametrize("after", ["read", "keep"])
 async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other, source, monkeypatch, after):
     await one.run(table(), "Go", sources=[source])
-    step = getattr(shelf := one._driver.services.shelf, after)
+    step = getattr(shelf := one._host.driver.services.shelf, after)
 
     async def step_then_prune(*arguments):
         found = await step(*arguments)
@@ -144,7 +144,7 @@ async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other,
 
 @pytest.mark.databases("sqlite", "postgres")
 async def test_a_follow_up_whose_session_is_pruned_before_it_is_stored_finds_no_session(one, other, monkeypatch):
-    old, runs = await one.run(table(), "Go"), one._driver.services.store.runs
+    old, runs = await one.run(table(), "Go"), one._host.driver.services.store.runs
     newest = runs.newest
 
     async def read_then_prune(*arguments, **options):

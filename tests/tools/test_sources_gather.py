@@ -113,10 +113,10 @@ async def test_a_bad_file_is_tried_once_for_a_batch(tmp_path, shelf, extracted):
     assert first.warnings == second.warnings != []
 
 
-@pytest.mark.parametrize("limit", ["FILES", "TOTAL_BYTES"])
+@pytest.mark.parametrize("limit", ["domain.limits.SOURCE_FILES", "tools.sources.limits.TOTAL_BYTES"])
 async def test_too_much_in_all_is_refused(tmp_path, shelf, monkeypatch, limit):
     write(tmp_path, {"a": "1", "b": "2", "c": "3"})
-    monkeypatch.setattr(limits, limit, 2)
+    monkeypatch.setattr(f"roundtable.{limit}", 2)
     with pytest.raises(TooLargeError):
         await gather([tmp_path], shelf, download)
 

@@ -11,11 +11,11 @@ from roundtable.batch.served.orders import SheetOrder, as_request
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import RoundtableError, StorageError
 from roundtable.domain.runs import RunError
-from roundtable.runtime import sheets
-from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.driver import Driver
 from roundtable.runtime.services import Services, store_errors
-from roundtable.runtime.sheets import LEASE_SECONDS, SheetRow
+from roundtable.runtime.serving import sheets
+from roundtable.runtime.serving.catalog import Catalog
+from roundtable.runtime.serving.sheets import LEASE_SECONDS, SheetRow
 
 LOOK_SECONDS = 2.0
 REPORT_SECONDS = 1.0

@@ -15,17 +15,19 @@ from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.served.attendant import Attendant
 from roundtable.batch.served.orders import OutputFormat, SheetOrder, as_request
 from roundtable.batch.summary import preview, summarise
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRow, BatchSummary, ServedBatch
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.table import Vote
 from roundtable.domain.text import excerpt, fingerprint
-from roundtable.runtime import access, batches, inputs, sheets, uploads
+from roundtable.runtime import batches
 from roundtable.runtime.batches import Account
-from roundtable.runtime.catalog import Catalog
 from roundtable.runtime.services import Services
-from roundtable.runtime.sheets import SheetRow
+from roundtable.runtime.serving import access, sheets, uploads
+from roundtable.runtime.serving.catalog import Catalog
+from roundtable.runtime.serving.sheets import SheetRow
 from roundtable.runtime.views import moment
 
 # A cap that is absent stays as it was, and one that is None is lifted.

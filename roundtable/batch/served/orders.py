@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from roundtable.batch.request import BatchRequest
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import RoundtableError
-from roundtable.runtime.catalog import Catalog
+from roundtable.runtime.serving.catalog import Catalog
 from roundtable.runtime.sources import SourceList
 
 OutputFormat = Literal["csv", "tsv", "xlsx", "jsonl"]

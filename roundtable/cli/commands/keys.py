@@ -84,7 +84,7 @@ async def link(
         role: By default operator for the local user, and user for others.
         at: The server's address.
     """
-    from roundtable.runtime.keys import principal
+    from roundtable.runtime.serving.keys import principal
     from roundtable.server.links import login_link
 
     who = principal(user, tenant, role or ("operator" if user == LOCAL_USER else "user"))

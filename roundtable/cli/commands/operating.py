@@ -47,7 +47,7 @@ async def worker(
     )
     async with opened_here(options, create=True) as rt:
         with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a worker ends.
-            logger.info("Taking runs from %s.", without_password(str(rt._db)))
+            logger.info("Taking runs from %s.", without_password(str(rt._host.db)))
             await rt.work(**terms)
     out.result({"stopped": True})
     return status.DONE

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from roundtable.domain.errors import missing_extra
-from roundtable.runtime.shift import Shift
+from roundtable.runtime.workers.shift import Shift
 
 
 async def serve(address: str, shift: Shift) -> None:

@@ -9,10 +9,10 @@ from temporalio.exceptions import ApplicationError
 from roundtable.domain.runs import ENDED
 from roundtable.runtime import ownership
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.setups import UNABLE_SECONDS, Setups
-from roundtable.runtime.shift import Shift
 from roundtable.runtime.temporal import workflow
 from roundtable.runtime.temporal.workflow import Next
+from roundtable.runtime.workers.setups import UNABLE_SECONDS, Setups
+from roundtable.runtime.workers.shift import Shift
 from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow

@@ -6,13 +6,13 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from roundtable.runtime.setups import Setups
-from roundtable.runtime.shift import Shift
 from roundtable.runtime.temporal import workflow
 from roundtable.runtime.temporal.activities import Activities
 from roundtable.runtime.temporal.connection import Settings
 from roundtable.runtime.temporal.dispatcher import Dispatcher
-from roundtable.runtime.worker import keep_watch
+from roundtable.runtime.workers.setups import Setups
+from roundtable.runtime.workers.shift import Shift
+from roundtable.runtime.workers.worker import keep_watch
 from roundtable.telemetry.logs import logger
 
 # A server that is away must not keep the runs from being handed back.

@@ -2,7 +2,7 @@
 
 from roundtable.models.protocol import ToolCall
 from roundtable.runtime import entries
-from roundtable.runtime.heritage import DivergedError
+from roundtable.runtime.revisiting.heritage import DivergedError
 from roundtable.runtime.turns.sitting import Sitting
 from roundtable.runtime.turns.tool_calls import ToolCalls
 from roundtable.tools.workspace.program import ProgramTool

@@ -7,7 +7,7 @@ from roundtable.models.calling import Answered, Caller
 from roundtable.models.prose import read_prose
 from roundtable.models.protocol import Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
-from roundtable.runtime.heritage import DivergedError
+from roundtable.runtime.revisiting.heritage import DivergedError
 from roundtable.runtime.turns.broadcast import Broadcast
 from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.equipment import equip

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from roundtable.domain.runs import Usage, add_costs
 from roundtable.runtime import entries
 from roundtable.runtime.ledger import Amount
-from roundtable.runtime.live import live_event
+from roundtable.runtime.live.hub import live_event
 from roundtable.runtime.turns.budget import Purse
 from roundtable.runtime.turns.work import Work
 from roundtable_store.journal import Entry

@@ -9,11 +9,11 @@ from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.domain.tooling import Risk
 from roundtable.runtime import entries
-from roundtable.runtime.heritage import Heritage
 from roundtable.runtime.mcp_prompts import login_name
 from roundtable.runtime.orders import Options
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.record import Record, load_record
+from roundtable.runtime.revisiting.heritage import Heritage
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.runtime.turns.budget import Budget

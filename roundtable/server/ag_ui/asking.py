@@ -7,7 +7,7 @@ from typing import Any
 from ag_ui.core import Message, RunAgentInput, TextPart, UserMessage
 
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime.threads import Reply, Said
+from roundtable.runtime.serving.threads import Reply, Said
 from roundtable.server.ag_ui.interrupts import answer_of
 
 

@@ -8,7 +8,8 @@ from starlette.exceptions import HTTPException
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError
 from roundtable.report.movement import movement_of
-from roundtable.runtime import access, queries
+from roundtable.runtime import queries
+from roundtable.runtime.serving import access
 from roundtable.server.pages import assets
 from roundtable.server.pages.rendering import page, wants_a_page
 from roundtable.server.pages.routing import PageRoute

@@ -10,7 +10,7 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from roundtable.runtime import threads
+from roundtable.runtime.serving import threads
 from roundtable.server import sse
 from roundtable.server.ag_ui import asking
 from roundtable.server.ag_ui.translation import CUT_OFF, Translation

@@ -9,7 +9,8 @@ from fastapi import Form, Response, UploadFile
 from roundtable.domain.offers import Upload
 from roundtable.report.rendering import Format
 from roundtable.report.runs import run_report
-from roundtable.runtime import access, artifacts, queries, uploads
+from roundtable.runtime import queries
+from roundtable.runtime.serving import access, artifacts, uploads
 from roundtable.server import downloads
 from roundtable.server.routing import Served, Who, api_router
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from roundtable.domain.errors import StorageError
 from roundtable.domain.queue import QueueStatus
-from roundtable.runtime import access, operating
+from roundtable.runtime.serving import access
+from roundtable.runtime.workers import operating
 from roundtable.server import problems
 from roundtable.server.routing import Served, Who, api_router
 

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, StrictInt
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, PauseStatus, Receipt
-from roundtable.runtime import access, answer_forms, answers, queries
+from roundtable.runtime import answer_forms, answers, queries
+from roundtable.runtime.serving import access
 from roundtable.server import sse
 from roundtable.server.paging import Filters, Page, Paged, page_of
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router

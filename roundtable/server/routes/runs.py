@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.domain.events import Event
 from roundtable.domain.runs import ENDED, ExpectedFile, Replay, Run, RunStatus
-from roundtable.runtime import access, admission, answers, notes, queries, replay, transfer, transitions
+from roundtable.runtime import admission, answers, notes, queries, transitions
 from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.revisiting import replay, transfer
+from roundtable.runtime.serving import access
 from roundtable.server import sse
 from roundtable.server.paging import Limit, Page, Paged, page_of
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
@@ -43,6 +45,7 @@ class Fork(BaseModel, extra="forbid"):
     answer: str | None = None
     table: str | None = None
     model: str | None = None
+    request_id: str | None = Field(default=None, description="By default the Idempotency-Key.")
 
 
 class Note(BaseModel, extra="forbid"):
@@ -117,9 +120,8 @@ async def interject(run_id: str, body: Note, who: Who, key: IdempotencyKey, serv
 async def fork_run(run_id: str, who: Who, key: IdempotencyKey, served: Served, body: Fork | None = None) -> Run:
     """Store a new run that starts from a round or a pause of this one."""
     parent, asked = await access.own_run(served.store, who, run_id), (body or Fork()).model_dump()
-    return await queries.view(
-        served.store, await served.catalog.fork(served.services, parent, asked | {"request_id": key})
-    )
+    asked["request_id"] = key if asked["request_id"] is None else asked["request_id"]
+    return await queries.view(served.store, await served.catalog.fork(served.services, parent, asked))
 
 
 @router.post("/runs/{run_id}/replay")

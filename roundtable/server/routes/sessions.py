@@ -4,7 +4,7 @@ from fastapi import Response
 from pydantic import BaseModel, StrictInt
 
 from roundtable.domain.sessions import Session
-from roundtable.runtime import access, sessions
+from roundtable.runtime.serving import access, sessions
 from roundtable.server import sse
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
 

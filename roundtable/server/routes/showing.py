@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.runs import CitedPassage
 from roundtable.report import prose
-from roundtable.runtime import access, citations
+from roundtable.runtime.serving import access, citations
 from roundtable.server.routing import Served, Who, api_router
 
 MARKDOWN_CHARS = 200_000

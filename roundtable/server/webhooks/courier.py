@@ -9,9 +9,9 @@ import httpx2
 
 from roundtable.domain.errors import StorageError
 from roundtable.domain.runs import ENDED
-from roundtable.runtime import outbox
-from roundtable.runtime.outbox import Delivery
 from roundtable.runtime.services import Services, store_errors
+from roundtable.runtime.serving import outbox
+from roundtable.runtime.serving.outbox import Delivery
 from roundtable.server.webhooks.endpoint import Endpoint, Failure
 
 AT_ONCE = 16

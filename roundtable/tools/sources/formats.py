@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 from urllib.parse import urlsplit
 
+from roundtable.domain.source_files import is_url
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import UnreadableError
 
@@ -44,10 +45,6 @@ class Format:
         digest = hashlib.sha256(f"{self.kind};{self.charset or ''};".encode())
         digest.update(content)
         return digest.hexdigest()
-
-
-def is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
 
 
 def check_size(size: int) -> None:

@@ -2,23 +2,25 @@
 
 import asyncio
 import re
+import stat
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from os import PathLike
+from pathlib import Path
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 from roundtable.domain.errors import TooLargeError
-from roundtable.domain.source_files import Entry, citable
+from roundtable.domain.limits import SOURCE_FILES
+from roundtable.domain.source_files import Entry, cause_of, citable, list_entries
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Shelf, UnreadableError
 from roundtable.tools.sources.extract import extract
-from roundtable.tools.sources.formats import identify
-from roundtable.tools.sources.listing import list_entries, read_file
+from roundtable.tools.sources.formats import check_size, identify
 from roundtable.tools.threads import in_thread
 
 Download = Callable[[str], Awaitable[tuple[bytes, str | None]]]
@@ -79,7 +81,7 @@ class _Intake:
         if entry.problem:
             raise UnreadableError(entry.problem)
         if path := entry.path:
-            content, media_type = await in_thread(lambda: read_file(path)), None
+            content, media_type = await in_thread(lambda: _read_file(path)), None
         else:
             _check_url(entry.name)
             content, media_type = await self._download(entry.name)
@@ -120,7 +122,7 @@ async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None
         try:
             document = await extract(content, name, media_type)
         except UnreadableError as error:
-            if len(_refusals) >= limits.FILES:
+            if len(_refusals) >= SOURCE_FILES:
                 _refusals.clear()
             _refusals[digest] = time.monotonic() + _REFUSAL_SECONDS, error.reason
             raise
@@ -147,3 +149,15 @@ def _other_names(entry: Entry) -> Iterator[str]:
     if entry.path:
         yield citable("/".join(entry.path.parts[1:][-entry.name.count("/") - 2 :]))
     yield from (f"{entry.name} ({number})" for number in count(2))
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        # Before it is opened: that alone would wait for ever on a pipe, and may set a device going.
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise UnreadableError("it is not a regular file")
+        check_size(status.st_size)
+        with path.open("rb") as file:
+            return file.read(status.st_size)
+    except OSError as error:
+        raise UnreadableError(cause_of(error)) from None

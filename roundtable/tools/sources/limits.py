@@ -1,6 +1,6 @@
 """Bounds on what is read as a source. docs/sources.md lists them."""
 
-from roundtable.domain.limits import SOURCE_BYTES, SOURCE_FILES
+from roundtable.domain.limits import SOURCE_BYTES
 
 MB = 1_000_000
 
@@ -19,6 +19,5 @@ SECONDS_PER_MB = 30.0
 MAX_SECONDS = 180.0
 
 # For all the sources of one run.
-FILES = SOURCE_FILES
 TOTAL_BYTES = 250 * MB
 WARNINGS = 20

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ForbiddenError
-from roundtable.runtime import inputs, queries
+from roundtable.runtime import queries
 from roundtable.runtime.lookup import find_pause, find_run, find_session
 from roundtable_store import SessionRow, Store
 from roundtable_store.pauses import PauseRow

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from roundtable.domain.events import Event
-from roundtable.runtime.live import Hub
+from roundtable.runtime.live.hub import Hub
 from roundtable_store import Store, StoreError
 from roundtable_store.database import open_feed
 from roundtable_store.transaction import RunHead

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from roundtable.domain import limits
@@ -9,7 +10,7 @@ from roundtable.domain.errors import InvalidInputError, TooLargeError, nearest
 from roundtable.domain.text import clean_json, clean_text
 
 
-def text(field: str, value: object, limit: int) -> str:
+def text(field: str, value: object, limit: int = limits.NAME_CHARS) -> str:
     if not isinstance(value, str):
         raise InvalidInputError(f"The {field} must be text, not {type(value).__name__}.")
     if not value.strip().strip("\ufeff\u200b\x00"):
@@ -20,7 +21,7 @@ def text(field: str, value: object, limit: int) -> str:
 
 
 def name(field: str, value: object) -> str | None:
-    return None if value is None else text(field, value, limits.NAME_CHARS)
+    return None if value is None else text(field, value)
 
 
 def json_data(field: str, value: object, limit: int) -> Any:
@@ -39,6 +40,15 @@ def metadata(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise InvalidInputError(f"The metadata must be a dict, not {type(value).__name__}.")
     return dict(json_data("metadata", value, limits.METADATA_CHARS))
+
+
+def one_or_many(field: str, value: Any) -> list[Any]:
+    if value is None or isinstance(value, str | PathLike | Mapping):
+        return [] if value is None else [value]
+    try:
+        return list(value)
+    except TypeError:
+        raise InvalidInputError(f"{field} must be a list.") from None
 
 
 def whole_number(field: str, value: object, low: int, high: int) -> int:

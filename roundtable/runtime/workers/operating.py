@@ -4,11 +4,11 @@ from typing import get_args
 
 from roundtable.domain.queue import QueuedRun, QueueStatus
 from roundtable.domain.runs import Run, RunStatus
-from roundtable.runtime import recovery
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.retries import Retries
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import moment, run_view
+from roundtable.runtime.workers import recovery
 from roundtable_store import Store, StoreError
 
 

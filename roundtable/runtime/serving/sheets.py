@@ -4,8 +4,8 @@ from typing import Any
 
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchSummary
-from roundtable.runtime import access
 from roundtable.runtime.lookup import only
+from roundtable.runtime.serving import access
 from roundtable_store import Store
 from roundtable_store.sheets import SheetRow as SheetRow
 from roundtable_store.transaction import Transaction

@@ -6,9 +6,9 @@ from roundtable.runtime import entries
 from roundtable.runtime.advance import opening_state
 from roundtable.runtime.casting import all_small, bare_cast
 from roundtable.runtime.checkpoints import attempts_of
-from roundtable.runtime.heritage import DivergedError, Heritage
 from roundtable.runtime.notes import take_notes
 from roundtable.runtime.ownership import Claim
+from roundtable.runtime.revisiting.heritage import DivergedError, Heritage
 from roundtable.runtime.services import Services
 from roundtable.runtime.stepping import Voice, take_steps
 from roundtable.runtime.turns.adapter import JournalledAdapter

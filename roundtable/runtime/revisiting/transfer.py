@@ -14,7 +14,7 @@ from roundtable.runtime.admission import enter_session, session_fields
 from roundtable.runtime.checkpoints import restore
 from roundtable.runtime.history import History, load_history
 from roundtable.runtime.orders import Options
-from roundtable.runtime.pruning import spare_sources
+from roundtable.runtime.revisiting.pruning import spare_sources
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import build_snapshot
 from roundtable.runtime.sources import SourceList

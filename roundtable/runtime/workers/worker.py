@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 
 from roundtable.runtime import ownership
-from roundtable.runtime.fairness import Rota
 from roundtable.runtime.ownership import Claim
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.recovery import Sweeper
-from roundtable.runtime.setups import Setups
-from roundtable.runtime.shift import Shift
+from roundtable.runtime.workers.fairness import Rota
+from roundtable.runtime.workers.recovery import Sweeper
+from roundtable.runtime.workers.setups import Setups
+from roundtable.runtime.workers.shift import Shift
 from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow, lane_of

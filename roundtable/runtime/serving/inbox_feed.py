@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from roundtable.domain.access import Principal
 from roundtable.domain.runs import Pause
 from roundtable.runtime import queries
-from roundtable.runtime.live import MAX_UNREAD, listed
+from roundtable.runtime.live.hub import MAX_UNREAD, listed
+from roundtable.runtime.live.relay import LOOK_SECONDS
 from roundtable.runtime.pauses import as_open, expire_overdue
-from roundtable.runtime.relay import LOOK_SECONDS
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import pause_view
 from roundtable_store import StoreError

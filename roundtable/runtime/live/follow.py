@@ -6,8 +6,8 @@ from functools import partial
 
 from roundtable.domain.events import Event
 from roundtable.runtime.driver import Driver
+from roundtable.runtime.live.reading import Reading
 from roundtable.runtime.queries import stored_events
-from roundtable.runtime.reading import Reading
 from roundtable_store.runs import RunRow
 
 

@@ -5,16 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
 from roundtable.domain.offers import SeatInfo, TableInfo
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt, fingerprint
-from roundtable.runtime import access, admission, forks, inputs, uploads
+from roundtable.runtime import admission
 from roundtable.runtime.casting import Place, default_model
 from roundtable.runtime.orders import Order, TableSource, table_of
+from roundtable.runtime.revisiting import forks
 from roundtable.runtime.services import Services
+from roundtable.runtime.serving import access, uploads
 from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter, RunRow

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import entries, inputs
+from roundtable.runtime import entries
 from roundtable.runtime.admission import same_request, store_run
 from roundtable.runtime.answer_forms import answer_content
 from roundtable.runtime.casting import all_small

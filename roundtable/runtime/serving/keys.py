@@ -5,10 +5,11 @@ import secrets
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, get_args
 
+from roundtable.domain import inputs
 from roundtable.domain.access import Grant, Key, NewKey, Principal, Role
 from roundtable.domain.errors import ForbiddenError, InvalidInputError, UnauthorizedError, nearest
-from roundtable.runtime import access, inputs
 from roundtable.runtime.lookup import only
+from roundtable.runtime.serving import access
 from roundtable.runtime.views import moment
 from roundtable_store import Store
 from roundtable_store.ids import new_id

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import count
 
+from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError, TooLargeError
+from roundtable.domain.limits import SOURCE_FILES
 from roundtable.domain.offers import Upload
 from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, excerpt, fingerprint
-from roundtable.runtime import inputs
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
@@ -38,8 +39,8 @@ async def upload(services: Services, who: Principal, name: str, content: bytes, 
 
 
 async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> SourceList:
-    if len(upload_ids) > limits.FILES:
-        raise TooLargeError(f"A run takes at most {limits.FILES:,} sources.")
+    if len(upload_ids) > SOURCE_FILES:
+        raise TooLargeError(f"A run takes at most {SOURCE_FILES:,} sources.")
     found, sources = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids), SourceList()
     if sum(row.size for row in found.values()) > limits.TOTAL_BYTES:
         raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")

@@ -5,10 +5,11 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import RoundtableError, SetupError
 from roundtable.domain.text import clean_text, counted
 from roundtable.models.traffic import Traffic
-from roundtable.runtime import inputs, ownership
+from roundtable.runtime import ownership
 from roundtable.runtime.advance import advance
 from roundtable.runtime.keeper import Keeper
 from roundtable.runtime.observing import about

@@ -4,18 +4,19 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import ENDED, Pause, Run
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import access, answer_forms, answers, inputs, queries, sessions, transitions
-from roundtable.runtime.catalog import Catalog
+from roundtable.runtime import answer_forms, answers, queries, transitions
 from roundtable.runtime.orders import options_of
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.services import Services
-from roundtable.runtime.streams import Streams
+from roundtable.runtime.serving import access, sessions
+from roundtable.runtime.serving.catalog import Catalog
+from roundtable.runtime.serving.streams import Streams
 from roundtable.runtime.views import asker_of, pause_view
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
@@ -60,8 +61,10 @@ class Thread:
             return await self._launch(said, launch) if said else await self._latest()
         row, pauses = await self._asked(replies)
         if said and (self._moves_on(said, replies, row, pauses) or await self._has_launched(row)):
-            is_open = any(pause.status == "open" for pause in pauses)
-            return await self._launch(said, launch, instead_of=row if is_open else None)
+            # A question that was left out is not given up, so it refuses the launch.
+            waiting = {pause.pk for pause in await self._store.pauses.of_runs([row.head.pk]) if pause.status == "open"}
+            gives_up = waiting and waiting <= {pause.pk for pause in pauses}
+            return await self._launch(said, launch, instead_of=row if gives_up else None)
         await self._answer(row, pauses, replies)
         return Stretch(await self._store.runs.get(row.head.pk), min(pause.request["seq"] for pause in pauses))
 

@@ -8,7 +8,7 @@ from functools import partial
 from roundtable.domain.events import Event
 from roundtable.domain.runs import ENDED
 from roundtable.runtime import queries
-from roundtable.runtime.reading import Reading, gap
+from roundtable.runtime.live.reading import Reading, gap
 from roundtable.runtime.services import Services
 from roundtable_store.runs import RunRow
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 
 from roundtable.domain.events import Event
-from roundtable.runtime.live import Hub, Watch
+from roundtable.runtime.live.hub import Hub, Watch
 
 # Gives the stored events above the first number, up to the second.
 Read = Callable[[int, int], AsyncIterator[Event]]

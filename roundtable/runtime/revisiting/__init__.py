@@ -1,0 +1,1 @@
+"""What can be done with a run's record: forks, replays, export and import, and pruning."""

@@ -1,0 +1,1 @@
+"""Working unattended: the queue, a worker's shift, and recovery."""
