@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
@@ -29,6 +30,10 @@ Row = dict[str, Any]
 T = TypeVar("T")
 
 
+class RunFailedError(Exception):
+    pass
+
+
 class Outcome(NamedTuple):
     is_right: bool
     tokens: int
@@ -40,7 +45,7 @@ def table(name: str, **changes: object) -> Table:
 
 
 async def solve(rt: Roundtable, row: Row, model: str, rounds: int) -> dict[str, Outcome]:
-    """A fixed debate, and a `structured` fork of it, which shares the seats' calls."""
+    """A fixed debate, and a `structured` fork of it, which shares the seats' calls wherever their prompts are the same."""
     debating, structured = (
         table("solver", mode=mode, max_rounds=rounds, routing=False, clarify=False) for mode in ("debate", "structured")
     )
@@ -66,7 +71,7 @@ async def solve(rt: Roundtable, row: Row, model: str, rounds: int) -> dict[str, 
 
 async def finished(rt: Roundtable, run: Run) -> Run:
     if (run := await rt.resume(run.id)).error:
-        raise RoundtableError(f"Run {run.id} failed: {run.error.message} Run this again to go on.")
+        raise RunFailedError(f"Run {run.id} failed: {run.error.message}")
     return run
 
 
@@ -91,18 +96,23 @@ async def judge(rt: Roundtable, row: Row, model: str) -> tuple[bool, bool]:
 
 async def in_order(work: Callable[[Row], Awaitable[T]], rows: Sequence[Row], at_once: int, minutes: float) -> list[T]:
     """The results up to the first row that was not done in time, so that quick rows are not favoured."""
-    done: dict[int, T] = {}
+    done: dict[int, T | None] = {}
     waiting = iter(enumerate(rows))
 
     async def take_rows() -> None:
         for number, row in waiting:
-            done[number] = await work(row)
+            try:
+                done[number] = await work(row)
+            except RunFailedError as error:
+                print(f"Question {number + 1} is left out this time. {error}", file=sys.stderr)
+                done[number] = None
 
     with suppress(TimeoutError):
         async with asyncio.timeout(60 * minutes), asyncio.TaskGroup() as group:
             for _ in range(at_once):
                 group.create_task(take_rows())
-    return [done[number] for number in range(min({*range(len(rows) + 1)} - done.keys()))]
+    in_time = range(min({*range(len(rows) + 1)} - done.keys()))
+    return [result for number in in_time if (result := done[number]) is not None]
 
 
 def share(right: int, total: int) -> str:
@@ -132,11 +142,21 @@ def print_in3(judged: list[tuple[bool, bool]]) -> None:
         print(f"\nBalanced accuracy is {mean(recalls):.0%}. Chance is 50%.\n")
 
 
-def read_rows(path: str) -> list[Row]:
-    try:
-        return [json.loads(line) for line in Path(path).read_text(encoding="utf-8-sig").split("\n") if line.strip()]
-    except (OSError, ValueError) as error:
-        raise argparse.ArgumentTypeError(f"{path} is not a readable JSON Lines file: {error}") from None
+def read_rows(*fields: str) -> Callable[[str], list[Row]]:
+    """Each row must have these fields. "a|b" is either."""
+
+    def read(path: str) -> list[Row]:
+        try:
+            rows = [json.loads(line) for line in Path(path).read_text("utf-8-sig").split("\n") if line.strip()]
+        except (OSError, ValueError) as error:
+            raise argparse.ArgumentTypeError(f"{path} is not a readable JSON Lines file: {error}") from None
+        for number, row in enumerate(rows, start=1):
+            for names in (field.split("|") for field in fields):
+                if not (isinstance(row, dict) and row.keys() & names):
+                    raise argparse.ArgumentTypeError(f"row {number} of {path} has no {' or '.join(names)}")
+        return rows
+
+    return read
 
 
 def alternating(rows: list[Row]) -> list[Row]:
@@ -161,8 +181,8 @@ async def evaluate(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="local")
-    parser.add_argument("--gsm8k", type=read_rows, default=[], metavar="PATH")
-    parser.add_argument("--in3", type=read_rows, default=[], metavar="PATH")
+    parser.add_argument("--gsm8k", type=read_rows("question", "answer|ground_truth"), default=[], metavar="PATH")
+    parser.add_argument("--in3", type=read_rows("task", "vague"), default=[], metavar="PATH")
     parser.add_argument("--db", default=".roundtable/evaluation.db", help="use a new one after a change to a prompt")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--minutes", type=float, default=60, help="for each data set")

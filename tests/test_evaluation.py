@@ -2,6 +2,8 @@ import json
 import re
 import sys
 
+import pytest
+
 from scripts import evaluate_answers
 from tests.support.openai_server import OpenAIServer
 
@@ -35,3 +37,21 @@ def test_the_evaluation_scores_each_way_and_pays_once(tmp_path, monkeypatch, cap
     assert [right for right, _ in rows] == ["1", "2", "2", "2"]
     assert tokens == sorted(set(tokens))
     assert "Balanced accuracy is 75%" in first
+
+
+def test_a_wrong_file_is_refused_before_anything_is_paid_for(tmp_path, monkeypatch, capsys):
+    (tmp_path / "g").write_text('{"question": "Say 1.", "answer": "#### 1"}\n{"question": "Say 2."}')
+    monkeypatch.setattr(sys, "argv", ["evaluate", "--gsm8k", str(tmp_path / "g")])
+    with pytest.raises(SystemExit):
+        evaluate_answers.main()
+    assert re.search(r"row 2 of \S+ has no answer or ground_truth", capsys.readouterr().err)
+
+
+async def test_a_question_that_fails_is_named_and_the_others_still_count(capsys):
+    async def work(row):
+        if row == "b":
+            raise evaluate_answers.RunFailedError("Filtered.")
+        return row
+
+    assert await evaluate_answers.in_order(work, "abc", 1, 1) == ["a", "c"]
+    assert "Question 2 is left out this time. Filtered." in capsys.readouterr().err

@@ -78,6 +78,7 @@ class Writer:
         self._id, self._shard, self._commits = new_id(), random.randrange(_SHARDS), 0
         self._queue: deque[_Write] = deque()
         self._task: asyncio.Task[None] | None = None
+        self._is_closed = False
 
     def write(self, change: Callable[[Transaction], Awaitable[T]]) -> asyncio.Future[T]:
         return self._awaited(change, None, None)
@@ -100,7 +101,7 @@ class Writer:
 
     async def close(self) -> None:
         await self.drain()
-        db, self._kept, self.keeps_connection = self._kept, None, False
+        db, self._kept, self.keeps_connection, self._is_closed = self._kept, None, False, True
         if db:
             await db.close()
 
@@ -110,6 +111,9 @@ class Writer:
         return done
 
     def _add(self, write: _Write) -> None:
+        if self._is_closed:
+            write.fail(StoreError("This Roundtable is closed. Open a new one.", "closed"))
+            return
         self._queue.append(write)
         # The task ends with the queue, so a store that is left alone needs no closing.
         if self._task is None or self._task.done():

@@ -77,6 +77,8 @@ class Roster:
         return None if config.base_url or self._given_for(name, config) else config.model or name
 
     async def aclose(self) -> None:
+        async with self._importing:
+            self._importing = asyncio.Lock()  # It may be opened again, on another event loop.
         self._connected.clear()
         self._limiters.clear()
         await self._closing.aclose()

@@ -111,7 +111,7 @@ async def same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow 
     if earlier and earlier.launch.request_hash != launch.request_hash:
         raise ConflictError(
             f"The request id '{launch.request_id}' belongs to run {earlier.head.id}, which has another task, "
-            "table, model, session or sources. Use a new request id.",
+            "table, model, session, sources or starting point. Use a new request id.",
             code="idempotency_conflict",
         )
     return earlier

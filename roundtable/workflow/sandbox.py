@@ -47,14 +47,24 @@ class _Inliner(NodeTransformer):
     def __init__(self, sandbox: Sandbox, within: list[str]) -> None:
         self._sandbox, self._within = sandbox, within
 
-    def visit_Include(self, node: nodes.Include) -> nodes.Node:  # noqa: N802
+    def visit_Template(self, node: nodes.Template) -> nodes.Node:  # noqa: N802
+        return self.generic_visit(node) if _is_plain(node) else node
+
+    def visit_Include(self, node: nodes.Include) -> nodes.Node | list[nodes.Node]:  # noqa: N802
         name = node.template.value if isinstance(node.template, nodes.Const) else None
         if not (isinstance(name, str) and name in self._sandbox.texts and node.with_context) or name in self._within:
             return node
         included = self._sandbox.parse(self._sandbox.texts[name], name)
-        if included.find(nodes.Extends) or included.find(nodes.Block):
+        if not _is_plain(included):
             return node
-        return nodes.Scope(_Inliner(self._sandbox, [*self._within, name]).visit(included).body, lineno=node.lineno)
+        _Inliner(self._sandbox, [*self._within, name]).visit(included)
+        return included.body
+
+
+def _is_plain(template: nodes.Template) -> bool:
+    """Whether it binds no name outside a loop, and changes no setting, so that it means the same wherever it stands."""
+    plain = nodes.Output | nodes.If | nodes.For | nodes.Include
+    return all(isinstance(statement, plain) for statement in template.find_all(nodes.Stmt))
 
 
 @lru_cache(maxsize=64)

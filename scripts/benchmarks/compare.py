@@ -19,6 +19,7 @@ class Case(NamedTuple):
 
 CASES = {
     "many": Case("Runs a second, 200 at once, R=2", "runs_per_second", "400 2 200"),
+    "tuned": Case("The same, with every side's collector tuned", "runs_per_second", "400 2 200 --rare-collections"),
     "alone": Case("Milliseconds a call, one run at a time, R=2", "ms_per_call", "50 2 1"),
     "http": Case("Runs a second over HTTP, 50 at once, R=2", "runs_per_second", "100 2 50 --http"),
     "size8": Case("Bytes on disk for each byte of replies, R=8", "bytes_per_byte", "200 8 10", repeated=False),

@@ -6,6 +6,7 @@ the run. The model answers at once, with 2,000 bytes.
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import resource
@@ -85,9 +86,16 @@ def measure(side: Side) -> None:
         parser.add_argument(name, type=int)
     parser.add_argument("--http", action="store_true")
     parser.add_argument("--setting")
+    parser.add_argument("--rare-collections", action="store_true", help="as Roundtable sets them for itself")
     options = parser.parse_args()
+    if options.rare_collections:
+        gc.set_threshold(100_000)
     calls_a_run = options.rounds * (1 + len(SEATS)) + 1
-    with tempfile.TemporaryDirectory() as folder, _model(options.http) as model:
+    # Not in the system's temporary folder, which may be in memory, where a sync costs nothing.
+    with (
+        tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as folder,
+        _model(options.http) as model,
+    ):
         opened = side(Path(folder, "bench.db"), options.rounds, model, options.setting)
         seconds = asyncio.run(_work(opened, options.runs, options.at_once))
         size, calls = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()), model.calls()

@@ -16,9 +16,10 @@ from tests.support.crashing import Fuse
 from tests.support.panel import DISPATCH, call, equipped, events_of, results, says
 
 SEATS = ("ann", "bob")
-TABLE = equipped("look", seats=SEATS, routing=True, max_rounds=1)
-# The manager's, and for each seat its question and its reply.
-CALLS = 5
+# The third seat asks nothing, so each resume meets a finished turn.
+TABLE = equipped("look", seats=(*SEATS, "cy"), routing=True, max_rounds=1)
+# The manager's, the third seat's, and for each other seat its question and its reply.
+CALLS = 6
 ENDED = ("succeeded", "cancelled")
 # Picks among what there is, so that the steps do not depend on timing. Small numbers are the newest.
 PICKS = st.integers(0, 2)
@@ -66,6 +67,8 @@ class Runs(RuleBasedStateMachine):
         self.at_work.calls += 1
         if request.agent_id == "manager":
             return DISPATCH
+        if request.agent_id not in SEATS:
+            return says(1)
         if heard := results(request):
             return says(1, heard[0])
         return Reply(tool_calls=[call("request_clarification", question=f"What should {request.agent_id} use?")])
@@ -170,6 +173,8 @@ class Runs(RuleBasedStateMachine):
         stored = (await self.rt.runs())[::-1]
         assert [run.id for run in stored] == [run.id for run in self.runs]
         assert set(Counter(run.session_id for run in stored if run.status not in ENDED).values()) <= {1}
+        waiting = {run.id for run in stored if run.status == "waiting_input"}
+        assert {pause.run_id for pause in await self.rt.pauses()} == waiting
         last_seq = Counter()
         for run, expected in zip(stored, self.runs, strict=True):
             assert (run.status if run.status in ENDED else None) == expected.ended

@@ -43,6 +43,14 @@ async def done(open_rt):
     return await rt.wait(run.id)
 
 
+async def test_a_fork_is_the_same_request_however_it_is_spelt(done, open_rt):
+    rt = await open_rt()
+    fork = await rt.fork(done.id, request_id="f")
+    assert await rt.fork(done.id, round=1, model=done.model, request_id="f") == fork
+    with refused("idempotency_conflict", "starting point"):
+        await rt.fork(done.id, round=2, request_id="f")
+
+
 async def test_a_replay_needs_no_model_and_changes_nothing(done, open_rt):
     rt = await open_rt()
     replay = await rt.replay(done.id)

@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from roundtable import Table
+from roundtable import Roundtable, Table
 from roundtable.models import roster
 from roundtable.runtime import admission
 from roundtable.runtime.turns import broadcast
 from roundtable.testing import Reply
-from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table
+from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table, until
 
 
 async def test_start_only_stores_the_run(open_rt):
@@ -220,20 +220,56 @@ async def test_a_request_is_known_by_what_its_table_holds_and_not_by_how_it_is_n
         await rt.start(path, "Go", request_id="file")
 
 
+class Provider(Panel):
+    """Stands in for a provider's library, which is slow to import."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.threads, self.imported, self.is_open = [], threading.Event(), False
+        self.imported.set()
+        monkeypatch.setattr(roster, "connect", self.connect)
+
+    def connect(self, config):
+        self.threads.append(threading.current_thread())
+        self.is_open = self.imported.wait()
+        return self
+
+    async def aclose(self):
+        self.is_open = False
+
+
 @pytest.mark.databases("sqlite")
-async def test_a_launch_loads_its_provider_off_the_event_loop(open_rt, monkeypatch):
-    class Provider(Panel):
-        async def aclose(self):
-            pass
+def test_launches_load_their_provider_off_the_event_loop_and_again_on_another(db, monkeypatch):
+    async def run_two():
+        async with rt:
+            runs = await asyncio.gather(*(rt.run(table(), "Go", model="slow:import") for _ in range(2)))
+        return [run.status for run in runs]
 
-    def connect(config):
-        threads.append(threading.current_thread())
-        return Provider()
+    provider, rt = Provider(monkeypatch), Roundtable(db)
+    assert [asyncio.run(run_two()), asyncio.run(run_two())] == [["succeeded"] * 2] * 2
+    assert [thread is threading.current_thread() for thread in provider.threads] == [False, False]
 
-    threads = []
-    monkeypatch.setattr(roster, "connect", connect)
-    assert (await (await open_rt()).run(table(), "Go", model="slow:to-import")).status == "succeeded"
-    assert [thread is threading.current_thread() for thread in threads] == [False]
+
+@pytest.mark.databases("sqlite")
+async def test_closing_while_a_provider_loads_stores_nothing_and_leaves_nothing_open(open_rt, monkeypatch, sql):
+    async def is_loading():
+        return provider.threads
+
+    async def store_is_closed():
+        return writer._is_closed
+
+    provider, rt = Provider(monkeypatch), await open_rt()
+    provider.imported.clear()
+    writer = rt._host.driver.services.store.writer
+    launch = asyncio.create_task(rt.run(table(), "Go", model="slow:import"))
+    await until(is_loading)
+    closing = asyncio.create_task(rt.close())
+    await until(store_is_closed)
+    provider.imported.set()
+    with refused("closed"):
+        await launch
+    await closing
+    assert (provider.is_open, sql("SELECT id FROM rt_runs")) == (False, [])
 
 
 @pytest.mark.databases("sqlite")

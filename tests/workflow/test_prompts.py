@@ -76,6 +76,9 @@ async def test_an_override_cannot_reach_python(run_with, tmp_path):
     "text",
     [
         '{% set x = 1 %}{% include "sets" %}{{ x }}',
+        '{% include "shows" %}{% set x = 1 %}',
+        '{% include "sets" %}{{ x }}{% include "late" %}',
+        '{% autoescape true %}{% include "marks" %}{% endautoescape %}',
         '{% for x in "ab" %}{% include "shows" %}{% endfor %}',
         '{% set x = 3 %}{% include "counts" %}',
         '{% include "child" %}{% block part %}own{% endblock %}',
@@ -91,6 +94,8 @@ def test_an_include_gives_what_jinja_itself_gives(text):
             "main": text,
             "sets": "{% set x = x + 1 %}{{ x }}",
             "shows": "x is {{ x }}\n",
+            "late": '{% include "shows" %}{% set x = 1 %}',
+            "marks": '{{ "<" ~ x }}',
             "asks": "{{ x is defined }}",
             "counts": '{{ x }}{% if x %}{% set x = x - 1 %}{% include "counts" %}{% endif %}',
             "parent": "[{% block part %}{% endblock %}]",

@@ -53,14 +53,15 @@ async def fork(
     attempts = attempts_of(parent, await store.runs.checkpoint(parent.head.pk))
     options.fork = Fork(run=parent.head.id, before=before, attempts=attempts)
     options.joins_session, options.row = False, None
+    model = model or parent.launch.model
+    point = pause_id or answer or round_number or 1
     launch = parent.launch._replace(
         request_id=request_id,
-        request_hash=request_id
-        and fingerprint([parent.head.id, round_number, pause_id, answer, snapshot.digest, model]),
+        request_hash=request_id and fingerprint([parent.head.id, point, answer, snapshot.digest, model]),
         batch=None,
         table_name=snapshot.table.name,
         snapshot=snapshot.digest,
-        model=model or parent.launch.model,
+        model=model,
         options=options.model_dump(exclude_defaults=True),
     )
 
