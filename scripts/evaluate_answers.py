@@ -45,7 +45,7 @@ def table(name: str, **changes: object) -> Table:
 
 
 async def solve(rt: Roundtable, row: Row, model: str, rounds: int) -> dict[str, Outcome]:
-    """A fixed debate, and a `structured` fork of it, which shares the seats' calls wherever their prompts are the same."""
+    """A fixed debate, and a `structured` fork of it, which shares each seat's call that has the same prompt."""
     debating, structured = (
         table("solver", mode=mode, max_rounds=rounds, routing=False, clarify=False) for mode in ("debate", "structured")
     )

@@ -158,6 +158,12 @@ class Runs(RuleBasedStateMachine):
         self.work(number, None)
         assert run.ended == "succeeded"
 
+    @rule(crash=CRASHES)
+    def give_up_on_a_question(self, crash):
+        self.launch(None, None)
+        self.work(0, None)
+        self.cancel(0, crash)
+
     @rule(number=PICKS, crash=CRASHES)
     def cancel(self, number, crash):
         run = self.pick(number)
