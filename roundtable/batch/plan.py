@@ -20,7 +20,7 @@ from roundtable.domain.table import Table
 from roundtable.domain.text import counted
 from roundtable.runtime import batches
 from roundtable.runtime.batches import Account
-from roundtable.runtime.casting import all_small, cast, default_model
+from roundtable.runtime.casting import all_small, cast, default_model, warm_up
 from roundtable.runtime.ledger import Amount
 from roundtable.runtime.orders import Options, Order, sources_of, table_of
 from roundtable.runtime.services import Services
@@ -87,10 +87,12 @@ async def make_plan(services: Services, request: BatchRequest, *, drives: bool) 
 
     reader, data = reader_for(sheet), data_columns(table.output_schema, sheet.columns)
     snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
-    if account.max_cost_usd is not None:
-        cast(services, snapshot, model, Options()).require_prices()
-    elif drives:  # Otherwise it is the workers that need the models.
-        cast(services, snapshot, model, Options())
+    needs_prices = account.max_cost_usd is not None
+    if drives or needs_prices:  # Otherwise it is the workers that need the models.
+        await warm_up(services.roster, table, model)
+        ready = cast(services, snapshot, model, Options())
+        if needs_prices:
+            ready.require_prices()
     output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
     if earlier := await asyncio.to_thread(output.read):
         await _check_runs_are_here(services, name, earlier, output.path)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import openpyxl
 import pytest
@@ -8,7 +9,8 @@ from roundtable.batch import runner
 from roundtable.batch.cells import COLUMNS
 from roundtable.models import ModelError
 from tests.batch.conftest import clerk, solo, task_of
-from tests.support.panel import Gate, prompt, refused, says, until
+from tests.support.panel import Gate, prompt, refused, says, table, until
+from tests.support.provider import Provider
 from tests.support.workers import working
 
 
@@ -26,6 +28,12 @@ async def test_the_output_is_the_input_with_our_columns(rt, desk):
     assert (blank["rt_status"], blank["rt_error"]) == ("failed", "invalid_input: The task is empty.")
     assert (summary.name, summary.succeeded, summary.failed, summary.usage.cost_usd) == ("results", 2, 1, 0.4)
     assert {run.id for run in await rt.runs(batch="results")} == {first["rt_run_id"], second["rt_run_id"]}
+
+
+async def test_a_provider_is_loaded_off_the_event_loop(rt, tmp_path, monkeypatch):
+    provider = Provider(monkeypatch)
+    summary = await rt.batch([{"task": "Go"}], table(), out=tmp_path / "out.csv", model="slow:import")
+    assert (summary.succeeded, [thread is threading.current_thread() for thread in provider.threads]) == (1, [False])
 
 
 async def test_a_template_a_list_and_data_columns(open_rt, tmp_path):

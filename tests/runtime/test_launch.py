@@ -5,11 +5,11 @@ import threading
 import pytest
 
 from roundtable import Roundtable, Table
-from roundtable.models import roster
 from roundtable.runtime import admission
 from roundtable.runtime.turns import broadcast
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table, until
+from tests.support.provider import Provider
 
 
 async def test_start_only_stores_the_run(open_rt):
@@ -218,24 +218,6 @@ async def test_a_request_is_known_by_what_its_table_holds_and_not_by_how_it_is_n
     path.write_text('[[seats]]\nid = "b"')
     with refused("idempotency_conflict"):
         await rt.start(path, "Go", request_id="file")
-
-
-class Provider(Panel):
-    """Stands in for a provider's library, which is slow to import."""
-
-    def __init__(self, monkeypatch):
-        super().__init__()
-        self.threads, self.imported, self.is_open = [], threading.Event(), False
-        self.imported.set()
-        monkeypatch.setattr(roster, "connect", self.connect)
-
-    def connect(self, config):
-        self.threads.append(threading.current_thread())
-        self.is_open = self.imported.wait()
-        return self
-
-    async def aclose(self):
-        self.is_open = False
 
 
 @pytest.mark.databases("sqlite")

@@ -38,7 +38,8 @@ export class Turn {
 
   setState(state, label = "") {
     this.element.dataset.state = this.state = state;
-    this.#status.textContent = label;
+    // A narrow card cuts a long model name short.
+    this.#status.textContent = this.#status.title = label;
   }
 
   /** Adds something to what the turn did before it spoke. */
