@@ -1,12 +1,16 @@
 """A short run of scripts/chaos on each backend, and proof that its checks can fail."""
 
+import asyncio
 import copy
 
 import pytest
 
+from roundtable import Roundtable
+from scripts.storm import workload
 from scripts.storm.checks import violations
 from scripts.storm.trial import storm_on
-from tests.support import processes  # noqa: F401 (It has workers fork with their imports done.)
+from tests.support import processes
+from tests.support.panel import until
 
 RUNS = 10
 
@@ -75,3 +79,26 @@ def test_the_promises_hold_on_sqlite_and_each_check_can_fail(db, tmp_path):
 def test_the_promises_hold_through_a_restart_of_the_server(backend, postgres_url, request, tmp_path):
     server = request.getfixturevalue(f"{backend}_server")
     assert survived(postgres_url, server, tmp_path).faults["restart"] == 1
+
+
+async def test_a_worker_that_starts_during_the_restart_joins_in_after_it(postgres_url, postgres_server, tmp_path):
+    log = tmp_path / "workers.log"
+    worker = processes.CONTEXT.Process(target=workload.work, args=(postgres_url, None, tmp_path), daemon=True)
+
+    async def was_refused():
+        assert worker.is_alive()
+        return log.exists() and "cannot be reached" in log.read_text()
+
+    postgres_server.stop()
+    worker.start()
+    try:
+        try:
+            await until(was_refused)
+        finally:
+            await asyncio.to_thread(postgres_server.start)
+        async with Roundtable(postgres_url, drive=False) as rt:
+            run = await rt.start(workload.TABLE, "Case 0: what is the total?")
+            assert [pause.kind for pause in (await rt.wait(run.id)).pauses] == ["approval"]
+    finally:
+        worker.kill()
+        worker.join()

@@ -8,6 +8,8 @@ import asyncio
 import logging
 import random
 import re
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,18 +109,24 @@ def work(db: str, temporal: str | None, folder: Path) -> None:
     notebook = Notebook(folder / "notebook")
 
     async def serve() -> None:
-        async with Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook)) as rt:
-            while True:
-                try:
-                    # One run may be struck many times in a row.
-                    return await rt.work(temporal=temporal, max_attempts=50, retry_delays=[0.5])
-                except RoundtableError as error:
-                    # Starting while Temporal is away is an error, after which a supervisor would try again.
-                    if error.code != "temporal_error":
-                        raise
-                    await asyncio.sleep(0.5)
+        rt = Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook))
+        await _supervised(rt.__aenter__, "storage_error")
+        # One run may be struck many times in a row.
+        await _supervised(partial(rt.work, temporal=temporal, max_attempts=50, retry_delays=[0.5]), "temporal_error")
 
     asyncio.run(serve())
+
+
+async def _supervised(start: Callable[[], Awaitable[object]], code: str) -> object:
+    """Starting while a server is away is an error, after which a supervisor would try again."""
+    while True:
+        try:
+            return await start()
+        except RoundtableError as error:
+            if error.code != code:
+                raise
+            logging.warning("Starting again: %s", error)
+            await asyncio.sleep(0.5)
 
 
 def _hurry(*, with_temporal: bool) -> None:
