@@ -111,8 +111,12 @@ def work(db: str, temporal: str | None, folder: Path) -> None:
     async def serve() -> None:
         rt = Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook))
         await _supervised(rt.__aenter__, "storage_error")
-        # One run may be struck many times in a row.
-        await _supervised(partial(rt.work, temporal=temporal, max_attempts=50, retry_delays=[0.5]), "temporal_error")
+        try:
+            # One run may be struck many times in a row.
+            working = partial(rt.work, temporal=temporal, max_attempts=50, retry_delays=[0.5])
+            await _supervised(working, "temporal_error")
+        finally:
+            await rt.close()
 
     asyncio.run(serve())
 
