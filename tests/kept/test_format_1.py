@@ -2,13 +2,21 @@
 
 import csv
 import gzip
+from pathlib import Path
 
 import httpx2
 import pytest
 
 from roundtable.server import create_app
-from tests.kept.make import KEPT, KEY, PAYS, ROWS, TABLE, bank
-from tests.support.panel import Panel, decisions, events_of, says
+from tests.kept.make import bank
+from tests.support.panel import Panel, call, decisions, events_of, says, table, using
+
+KEPT = Path(__file__).with_name("format_1.db.gz")
+# The key opens only this database.
+KEY = Path(__file__).with_name("format_1.key")
+TABLE = table(vote="number", max_rounds=1)
+ROWS = ["How many cats?", "How many dogs?", "How many hens?"]
+PAYS = using(call("pay", amount=5))
 
 
 @pytest.fixture

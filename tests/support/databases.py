@@ -5,7 +5,7 @@ import itertools
 import re
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +25,11 @@ def execute(db, statement, *parameters):
     places = itertools.count(1)
     numbered = re.sub(r"\?", lambda _: f"${next(places)}", statement) if parameters else statement
     return _wait(_fetch(db, numbered, parameters))
+
+
+def execute_script(url, statements):
+    """Run many statements on PostgreSQL."""
+    _wait(_execute(url, statements))
 
 
 def async_url(db):
@@ -85,12 +90,23 @@ def hang_up(url):
     return len(execute(url, f"SELECT {_HANG_UP}"))
 
 
-async def _fetch(url, statement, parameters):
+@asynccontextmanager
+async def _connected(url):
     connection = await asyncpg.connect(url, ssl=False)
     try:
-        return [tuple(row) for row in await connection.fetch(statement, *parameters)]
+        yield connection
     finally:
         await connection.close()
+
+
+async def _fetch(url, statement, parameters):
+    async with _connected(url) as connection:
+        return [tuple(row) for row in await connection.fetch(statement, *parameters)]
+
+
+async def _execute(url, statements):
+    async with _connected(url) as connection:
+        await connection.execute(statements)
 
 
 async def _migrate(url):
