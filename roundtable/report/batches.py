@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from roundtable.domain.batches import BatchRow
 from roundtable.domain.runs import Result, Usage
 from roundtable.domain.table import Vote
-from roundtable.report.agreement import Agreement, agreement_of
 from roundtable.report.findings import findings_of
 from roundtable.report.rendering import Format, render
-from roundtable.report.scoring import compare, expected_position, matches
+from roundtable.report.scoring import Agreement, compare, expected_position, matches
 from roundtable.report.wording import STATES
+from roundtable.workflow.vote import stored_tally
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +57,9 @@ def _line(row: BatchRow, vote: Vote) -> Line:
         return Line(row, row.run.status if row.run else state, None, None, None)
     expected = expected_position(row, vote)
     is_right = None if expected is None else matches(result.verdict, expected)
-    return Line(row, row.run.status, result, agreement_of(result, vote), is_right)
+    tally = stored_tally(result, vote)
+    return Line(row, row.run.status, result, Agreement.of(tally) if tally else None, is_right)
 
 
 def _least_agreed_first(line: Line) -> tuple[object, ...]:
-    strength = line.agreement.strength if line.agreement else ()
-    return list(STATES).index(line.state), line.agreement is None, strength, line.row.number
+    return list(STATES).index(line.state), line.agreement is None, line.agreement, line.row.number

@@ -1,6 +1,5 @@
 """How the seats' positions moved from round to round."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -10,6 +9,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import Run
 from roundtable.workflow.positions import normalised
 from roundtable.workflow.state import SEAT_ROUND
+from roundtable.workflow.vote import count
 
 # Positions up to this long fit in the picture. With any longer one, all go by letters.
 _LABEL_CHARS = 7
@@ -63,7 +63,7 @@ def movement_of(run: Run, events: Sequence[Event]) -> Movement | None:
     silences |= dict.fromkeys(held, "no position")
     rounds = range(1, max(number for _, number in silences) + 1)
     verdict = run.result.verdict if run.result else None
-    camps = _camps([position for position in held.values() if position], verdict)
+    camps = _camps(held, verdict)
     lanes: dict[str, list[Step]] = {seat: [] for seat, _ in silences}
     for seat, steps in lanes.items():
         before = None
@@ -92,15 +92,15 @@ def _from_events(events: Sequence[Event]) -> tuple[dict[_Place, str | None], dic
     return held, silences
 
 
-def _camps(positions: Sequence[str], verdict: str | None) -> dict[str, Camp]:
-    """The verdict first, then the most often held."""
-    spellings = {normalised(position): position for position in reversed(positions)}
-    times, winner = Counter(map(normalised, positions)), verdict and normalised(verdict)
-    keys = sorted(times, key=lambda key: (key != winner, -times[key], key))
-    fit = all(_width(position) <= _LABEL_CHARS for position in spellings.values())
+def _camps(held: dict[_Place, str | None], verdict: str | None) -> dict[str, Camp]:
+    """Every position that was held in any round: the verdict first, and then the most often held."""
+    holders = count({str(place): position for place, position in held.items()}).positions
+    winner = verdict and normalised(verdict)
+    ranked = sorted(holders, key=lambda one: (normalised(one) != winner, -len(holders[one]), normalised(one)))
+    fit = all(_width(position) <= _LABEL_CHARS for position in ranked)
     return {
-        key: Camp(number, spellings[key], spellings[key] if fit else _letter(number), key == winner)
-        for number, key in enumerate(keys)
+        normalised(one): Camp(number, one, one if fit else _letter(number), normalised(one) == winner)
+        for number, one in enumerate(ranked)
     }
 
 

@@ -7,11 +7,25 @@ from dataclasses import dataclass, field
 from roundtable.domain.batches import BatchRow
 from roundtable.domain.runs import Result, Usage
 from roundtable.domain.table import Vote
-from roundtable.report.agreement import Agreement, agreement_of
 from roundtable.report.chance import mcnemar, wilson_interval
 from roundtable.workflow.positions import normalised, position_of
-from roundtable.workflow.state import Draft
-from roundtable.workflow.vote import count
+from roundtable.workflow.vote import Tally, count, stored_tally
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Agreement:
+    """A tally's head count. It sorts by strength, in which one seat of one says less than four of four."""
+
+    share: float
+    backers: int
+    voters: int
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Agreement":
+        return cls(tally.agreement or 0, len(tally.backers), tally.voters)
+
+    def __str__(self) -> str:
+        return f"{self.backers} of {self.voters}" if self.voters else "No position"
 
 
 @dataclass(slots=True)
@@ -92,7 +106,7 @@ def compare(rows: Sequence[BatchRow], vote: Vote) -> Comparison | None:
     for row in rows:
         _enter(comparison, row)
     comparison.seats = dict(comparison.seats)
-    comparison.levels = dict(sorted(comparison.levels.items(), key=lambda item: item[0].strength, reverse=True))
+    comparison.levels = dict(sorted(comparison.levels.items(), reverse=True))
     return comparison if comparison.blank < len(rows) else None
 
 
@@ -123,16 +137,16 @@ def _enter_answer(
     comparison: Comparison, result: Result, usage: Usage, opening: dict[str, Usage], expected: str
 ) -> None:
     is_right = matches(result.verdict, expected)
-    if (agreement := agreement_of(result, comparison.vote)) is None:
+    if (tally := stored_tally(result, comparison.vote)) is None:
         comparison.direct.add(is_right)
         return
     first = {one.seat: one.position for one in result.positions if one.round == 1}
-    voted = count({seat: Draft(key=seat, position=position) for seat, position in first.items()}).verdict
+    voted = count(first).verdict
     first_round = sum(opening.values(), Usage()) if first.keys() <= opening.keys() else None
     comparison.panel.enter(result.verdict, expected, usage, panel_is_right=is_right)
     comparison.first_vote.enter(voted, expected, first_round, panel_is_right=is_right)
     for seat, position in first.items():
         comparison.seats[seat].enter(position, expected, opening.get(seat), panel_is_right=is_right)
-    level = comparison.levels[agreement]
+    level = comparison.levels[Agreement.of(tally)]
     level.add(is_right)
     level.any_seat_right += any(matches(position, expected) for position in first.values())

@@ -41,7 +41,7 @@ def position_of(answer: str | None, vote: Vote) -> str | None:
 
 
 def normalised(position: str) -> str:
-    """Equal for positions that differ only in case, spacing, emphasis or their full stop."""
+    """The form in which positions are compared: without case, spacing, emphasis or a full stop."""
     text = unicodedata.normalize("NFKC", position).casefold()
     return " ".join(text.replace("*", "").replace("`", "").split()).strip("\"'“”‘’«»_ ").rstrip(".!。\"'” ")
 
@@ -91,7 +91,8 @@ def _plain_digits(digits: str) -> str | None:
 
 
 def _choice(answer: str, choices: list[str]) -> str | None:
-    text, known = normalised(answer), {normalised(choice): choice for choice in choices}
+    text = normalised(answer)
+    known = {normalised(choice): choice for choice in choices}
     if text in known:
         return known[text]
     # The longest first, so that "approve with changes" is not read as "approve".

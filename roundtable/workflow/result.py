@@ -12,7 +12,7 @@ from roundtable.workflow.positions import position_of
 from roundtable.workflow.state import MANAGER_DISPATCH, VALIDATION, RoundtableState
 from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, Spoken
-from roundtable.workflow.vote import Tally, count
+from roundtable.workflow.vote import NO_DISSENT_LINE, Tally, current_tally
 
 _NOBODY = re.compile(r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I)
 
@@ -34,9 +34,9 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     assert state.stop_reason
     _, prose = answer_of(state, adapter)
     if not state.drafts:
-        tally = Tally(_direct_verdict(state, prose), [], [])
+        tally = current_tally(state, _direct_verdict(state, prose))
     elif state.vote or state.stop_reason == "budget":
-        tally = count(state.drafts)
+        tally = current_tally(state)
         _warn_about_vote(state, tally, prose)
     else:
         tally = _chairs_tally(state, prose)
@@ -62,24 +62,19 @@ def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
 
 
 def _warn_about_vote(state: RoundtableState, tally: Tally, prose: Prose) -> None:
-    if abstained := [seat for seat, draft in state.drafts.items() if draft.position is None]:
-        state.warn(f"No position could be read from {', '.join(abstained)}, which counts as abstaining.")
+    if tally.abstained:
+        state.warn(f"No position could be read from {', '.join(tally.abstained)}, which counts as abstaining.")
     chairs = position_of(prose.answer, state.vote)
     if state.vote and tally.verdict is not None and chairs not in (None, tally.verdict):
         state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {tally.verdict}.")
 
 
 def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
-    """Prose cannot be counted, so the chair says which drafts disagree with its answer."""
-    compared = count(state.drafts)
-    verdict = prose.answer or compared.verdict
+    """Count by what the chair says about dissent, since code cannot compare prose."""
     named = _dissenters(state, prose.dissent)
-    if named is not None:
-        backers = [seat for seat in state.drafts if seat not in named]
-        return Tally(verdict, backers, [seat for seat in state.drafts if seat in named])
-    state.warn("The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written.")
-    behind_chair = count(state.drafts, verdict)
-    return behind_chair if behind_chair.backers else Tally(verdict, compared.backers, compared.dissenters)
+    if named is None:
+        state.warn(NO_DISSENT_LINE)
+    return current_tally(state, prose.answer, named)
 
 
 def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:

@@ -12,7 +12,7 @@ from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.synthesis import SynthesisExecutor
 from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, StepFailedError
 from roundtable.workflow.validation import ValidationExecutor
-from roundtable.workflow.vote import count
+from roundtable.workflow.vote import current_tally
 
 EXECUTORS: Mapping[str, type[Executor]] = {
     stages.MANAGER_DISPATCH: ManagerDispatchExecutor,
@@ -68,6 +68,6 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
 
 def _make_do(state: RoundtableState) -> None:
     """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
-    seat = next(iter(count(state.drafts).backers or state.drafts))
+    seat = next(iter(current_tally(state).backers or state.drafts))
     state.stage, state.stop_reason, state.answer_key = stages.VALIDATION, "budget", state.drafts[seat].key
     state.warn(f"The cap was reached before the panel had finished, so the answer is the draft of {seat}.")

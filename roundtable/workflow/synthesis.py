@@ -4,13 +4,13 @@ from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
 from roundtable.workflow.turns import Context, Shown, Turn
-from roundtable.workflow.vote import Tally, count
+from roundtable.workflow.vote import Tally, current_tally
 
 
 class SynthesisExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
-        tally = count(state.drafts)
+        tally = current_tally(state)
         if state.vote and state.mode == "structured" and tally.unanimous and not state.note_keys:
             # The chair would have nothing to weigh.
             state.answer_key = state.drafts[tally.backers[0]].key
@@ -35,7 +35,7 @@ class SynthesisExecutor(Executor):
             facts={
                 "verdict": tally.verdict if state.vote else None,
                 "backers": len(tally.backers),
-                "voters": len(tally.backers) + len(tally.dissenters),
+                "voters": tally.voters,
                 "ranking": [label_of[seat] for seat in state.ranking],
             },
             drafts=[Shown(label, state.drafts[seat].key) for label, seat in labels.items()],
