@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from roundtable.batch.sheets.sheet import Cell, folded
 from roundtable.domain.runs import Citation, Pause, Run
+from roundtable.files.cells import Cell
+from roundtable.files.grid import folded
 
 COLUMNS = (
     *("rt_status", "rt_answer", "rt_verdict", "rt_agreement", "rt_dissent", "rt_citations", "rt_unverified"),

@@ -3,8 +3,9 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 
-from roundtable.batch.sheets.sheet import Row, Sheet, text_of
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.slots import Slot
+from roundtable.files.cells import text_of
 
 
 def match_rows(

@@ -12,11 +12,13 @@ from roundtable.batch.rows import RowReader
 from roundtable.batch.sheets.excel import unguard
 from roundtable.batch.sheets.reading import read_sheet
 from roundtable.batch.sheets.replacing import SheetLockedError, is_open
-from roundtable.batch.sheets.sheet import Row, Sheet, folded, is_blank, text_of
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.writing import would_lose, write_sheet
 from roundtable.batch.slots import Slot
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 from roundtable.domain.text import counted
+from roundtable.files.cells import is_blank, text_of
+from roundtable.files.grid import folded
 
 # Longer cells may have been cut to fit a spreadsheet.
 _COMPARED_CHARS = 30_000

@@ -10,7 +10,7 @@ from roundtable.batch.output import OutputFile, text_in
 from roundtable.batch.request import BatchRequest
 from roundtable.batch.rows import RowReader, make_slots
 from roundtable.batch.rules import rules_of
-from roundtable.batch.sheets.sheet import Row, Sheet, folded
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.batch.slots import Slot, Standing
 from roundtable.domain import inputs
@@ -18,6 +18,7 @@ from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
 from roundtable.domain.table import Table
 from roundtable.domain.text import counted
+from roundtable.files.grid import folded
 from roundtable.runtime import batches
 from roundtable.runtime.batches import Account
 from roundtable.runtime.casting import all_small, cast, default_model, warm_up

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.batch.output import read_output, text_in
-from roundtable.batch.sheets.sheet import Sheet, text_of
+from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.domain.batches import BatchRow
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.runs import Run
 from roundtable.domain.table import Vote
+from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.lookup import find_run
 from roundtable.runtime.services import Services

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from roundtable.batch.sheets.sheet import Row, Sheet, text_of
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.slots import Slot
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, SetupError
@@ -14,6 +14,7 @@ from roundtable.domain.runs import RunError
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.domain.tooling import WebConfig
+from roundtable.files.cells import text_of
 from roundtable.runtime.sources import SourceList, StoredShelf
 
 

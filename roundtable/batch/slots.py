@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from roundtable.batch.cells import UNUSED, cells_of, question_text, shown_pause
-from roundtable.batch.sheets.sheet import Cell, Row
+from roundtable.batch.sheets.sheet import Row
 from roundtable.domain.runs import Pause, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
+from roundtable.files.cells import Cell
 from roundtable.runtime.orders import RowMark
 from roundtable.runtime.sources import SourceList
 

@@ -7,11 +7,11 @@ from datetime import date, datetime, timedelta
 import openpyxl
 import pytest
 
-from roundtable.batch.sheets import reading, xlsx
+from roundtable.batch.sheets import excel, reading
 from roundtable.batch.sheets.reading import read_sheet, sheet_of
-from roundtable.batch.sheets.sheet import Formatted, text_of
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.domain.errors import InvalidInputError, TooLargeError
+from roundtable.files.cells import Formatted, text_of
 
 CLEAN = 'zip,task\n00123,"Is Zürich big, or small?"\n04500,"Say ""hi""\nand stop"\n'
 TABLE = [["zip", "task"], ["00123", "Is Zürich big, or small?"], ["04500", 'Say "hi"\nand stop']]
@@ -217,7 +217,7 @@ def test_a_formula_gives_its_saved_result_and_is_no_task_without_one(read):
 
 
 def test_only_xlsx_needs_the_extra(read, monkeypatch):
-    monkeypatch.setattr(xlsx, "find_spec", lambda name: None)
+    monkeypatch.setattr(excel, "find_spec", lambda name: None)
     assert table(read(CLEAN)) == TABLE
     with pytest.raises(InvalidInputError, match="'documents' extra"):
         read(workbook(Data=TABLE), "in.xlsx")

@@ -13,11 +13,12 @@ from openpyxl.comments import Comment
 from python_calamine import CalamineWorkbook
 
 from roundtable.batch.sheets.excel import unguard
-from roundtable.batch.sheets.reading import read_sheet, sheet_of
+from roundtable.batch.sheets.reading import parse_sheet, read_sheet, sheet_of
 from roundtable.batch.sheets.replacing import SheetLockedError
-from roundtable.batch.sheets.sheet import Row, Sheet, text_of
-from roundtable.batch.sheets.writing import check_output, would_lose, write_sheet
+from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.writing import check_output, render_sheet, would_lose, write_sheet
 from roundtable.domain.errors import InvalidInputError
+from roundtable.files.cells import text_of
 
 FORMATS = ["csv", "tsv", "xlsx", "jsonl"]
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(1)", "\t=1", "\n =1", "- a list"]
@@ -106,6 +107,12 @@ def test_an_answer_too_long_for_excel_is_cut_visibly(tmp_path, suffix):
     assert whole == "x" * 32_767
     assert cut.endswith("🙂… [cut: 20,000 characters in all]")
     assert len(cut.encode("utf-16-le")) <= 2 * 32_767
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_sheet_goes_to_bytes_and_back(suffix):
+    content = render_sheet(sheet_of(["Où est Zürich?"]), f"out.{suffix}", ours=())
+    assert [row.cells for row in parse_sheet(content, f"in.{suffix}").rows] == [{"task": "Où est Zürich?"}]
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from roundtable.batch.sheets.excel import guard, unguard
 from roundtable.batch.sheets.reading import read_sheet
-from roundtable.batch.sheets.sheet import Row, Sheet, Style, text_of
+from roundtable.batch.sheets.sheet import Row, Sheet, Style
 from roundtable.batch.sheets.writing import write_sheet
+from roundtable.files.cells import text_of
 from tests.properties import seeded
 
 PIECES = [*"a ,;\t|\"'\n=-@é北😀\x0b\u2028\\", "007", "1e3", "task", "_x000B_", "```"]

@@ -8,9 +8,9 @@ import docx
 import pytest
 
 from roundtable.domain.errors import SetupError
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import extract as extraction
 from roundtable.tools.sources import isolation, limits
-from roundtable.tools.sources.documents import UnreadableError
 from roundtable.tools.sources.extract import extract
 from tests.tools.test_sources_samples import SCAN, document_of, edited, pdf, saved, word, workbook
 
@@ -180,7 +180,7 @@ REFUSED = {
         "XML entities",
     ),
     "sparse.xlsx": (
-        lambda: edited(workbook(S=[[1], [2]]), "xl/worksheets/sheet1.xml", b'r="A2"', b'r="XFD1048576"'),
+        lambda: workbook(S=[{"XFD": ""}] * 611),
         "spans more than",
     ),
 }
@@ -229,7 +229,7 @@ def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
         "import asyncio, sys\n"
         "from roundtable.tools.sources import extract, gather, library, tools\n"
         "print(asyncio.run(extract.extract(b'<p>Hello</p>', 'a.html')).text)\n"
-        "print({'pypdf', 'trafilatura', 'docx', 'python_calamine', 'sqlalchemy'} & set(sys.modules))\n"
+        "print({'pypdf', 'trafilatura', 'docx', 'openpyxl', 'sqlalchemy'} & set(sys.modules))\n"
     )
     ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("Hello\nset()\n", "")

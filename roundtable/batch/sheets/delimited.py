@@ -1,26 +1,23 @@
-"""Reading CSV and TSV."""
+"""A CSV or TSV file as a sheet."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from roundtable.batch.sheets.grid import header_in, sheet_from
-from roundtable.batch.sheets.headers import Line, head_of, table_header
-from roundtable.batch.sheets.sheet import TASK_COLUMNS, Sheet, Style, is_blank
+from roundtable.batch.sheets.grid import header_in, sheet_from, table_header
+from roundtable.batch.sheets.sheet import TASK_COLUMNS, Sheet, Style
 from roundtable.domain.errors import InvalidInputError
-from roundtable.tools.sources.readers.delimited import EXCEL_HINT, SEPARATORS, fit
+from roundtable.files.cells import is_blank
+from roundtable.files.delimited import DECLARED_SEPARATOR, SEPARATORS, QuotingError, fit, split
+from roundtable.files.grid import Line, head_of
 
 _SAMPLE = 1_000_000
-_LINE = re.compile(r".*\n|.+")
 _WHOLE_LINE = re.compile(r'(?:"((?:[^"]|"")*+)" *|(.*))(?:\n|\Z)')
 _IN_PROSE = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b)")
 
 
 def read(text: str, hints: Sequence[str], origin: str) -> Sheet:
-    # The limit is the whole process's, so it is only ever raised. Its default is less than one long task.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    if declared := EXCEL_HINT.match(text):
+    if declared := DECLARED_SEPARATOR.match(text):
         text = "\n" + text[declared.end() :]  # So that lines keep their numbers.
     separator = _separator(text[:_SAMPLE], declared[1] if declared else SEPARATORS, hints)
     if separator is None:
@@ -33,8 +30,8 @@ def read(text: str, hints: Sequence[str], origin: str) -> Sheet:
 
 
 def _separator(sample: str, candidates: str, hints: Sequence[str]) -> str | None:
-    """None if the file is one column, whose commas belong to its tasks."""
-    heads = {separator: head_of(_split(sample, separator, skip_spaces=True)) for separator in candidates}
+    """The separator, or None if the file is one column, whose commas belong to its tasks."""
+    heads = {separator: head_of(split(sample, separator, skip_spaces=True)) for separator in candidates}
     headers = {separator: header for separator in heads if (header := table_header(heads[separator], hints))}
     if not headers:
         return next((separator for separator in heads if _is_regular(sample, separator)), None)
@@ -49,37 +46,24 @@ def _separator(sample: str, candidates: str, hints: Sequence[str]) -> str | None
 
 def _is_regular(sample: str, separator: str) -> bool:
     """Whether nearly every line has this separator, and not as prose has it."""
-    head = head_of(_split(_IN_PROSE.sub(" ", sample), separator))
+    head = head_of(split(_IN_PROSE.sub(" ", sample), separator))
     return sum(len(line.cells) > 1 for line in head) > 0.8 * len(head)
 
 
 def _lines(text: str, separator: str, origin: str) -> list[Line]:
     # Spaces after a separator belong to the cell, unless they stand before its opening quote.
     spaced = bool(re.search(rf'{re.escape(separator)} +"(?!")', text)) and any(
-        re.match(' +"', str(cell)) for line in _split(text, separator) for cell in line.cells
+        re.match(' +"', str(cell)) for line in split(text, separator) for cell in line.cells
     )
     try:
-        return list(_split(text, separator, skip_spaces=spaced, strict=True))
-    except csv.Error as error:
+        return list(split(text, separator, skip_spaces=spaced, strict=True))
+    except QuotingError as error:
         if separator == "\t":  # Many programs write TSV with no quoting at all.
             return [Line(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1)]
         raise InvalidInputError(
-            f"{origin}, line {error}: a cell opens with a quote that does not close at its end. "
+            f"{origin}, line {error.line_number}: a cell opens with a quote that does not close at its end. "
             'Put the whole cell in quotes, and double each quote inside it ("").'
         ) from None
-
-
-def _split(text: str, separator: str, *, skip_spaces: bool = False, strict: bool = False) -> Iterator[Line]:
-    """Raises a `csv.Error` that holds the number of the line on which the broken row begins."""
-    lines = (line[0] for line in _LINE.finditer(text))  # StringIO would take four bytes a character.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces, strict=strict)
-    number = 1
-    try:
-        for cells in reader:
-            yield Line(number, cells)
-            number = reader.line_num + 1
-    except csv.Error:
-        raise csv.Error(number) from None
 
 
 def _whole_lines(text: str) -> Iterator[Line]:

@@ -1,17 +1,45 @@
-"""Text made safe for a spreadsheet program to open."""
+"""What a spreadsheet program makes of our text, and what people add to a workbook in it."""
 
+import html
 import re
+import zipfile
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+
+from roundtable.batch.sheets.sheet import listed
+from roundtable.domain.errors import missing_extra
+from roundtable.files.archive import checked_parts
+from roundtable.files.errors import UnreadableError
+from roundtable.files.workbook import FORMULA
 
 CELL_CHARS = 32_767
+TITLE = "Results"
 
 # Text that already looks guarded is guarded again, so that `unguard` is exact.
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@－＝＋＠])")
+_LIKE_A_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@－＝＋＠])")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_WORKSHEET = re.compile(r'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"')
+# What it is called, how the name of its part begins, and what gives it away there.
+_SIGNS = [
+    ("formulas", "xl/worksheets/", FORMULA),
+    ("links", "xl/worksheets/", re.compile(rb"<hyperlink\s")),
+    ("conditional formats", "xl/worksheets/", re.compile(rb"<conditionalFormatting\s")),
+    ("validation rules", "xl/worksheets/", re.compile(rb"<dataValidation\s")),
+    ("comments", "xl/comments", re.compile(rb"<comment\s")),
+    ("charts or pictures", "xl/drawings/", re.compile(rb"Anchor[\s>]")),
+    ("cell colours", "xl/styles", re.compile(rb'patternType="solid"')),
+]
+
+
+def require_extra(needed_for: str) -> None:
+    if find_spec("openpyxl") is None:
+        raise missing_extra("documents", needed_for)
 
 
 def guard(text: str) -> str:
     """Puts an apostrophe before text that would be taken for a formula in a CSV file."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if _LIKE_A_FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def unguard(text: str) -> str:
@@ -24,3 +52,19 @@ def cut(text: str) -> str:
         return text
     note = f"… [cut: {len(text):,} characters in all]"
     return units[: (CELL_CHARS - len(note)) * 2].decode("utf-16-le", "ignore") + note
+
+
+def additions(path: Path) -> list[str]:
+    """What the workbook holds besides the values of its table."""
+    worksheets: list[str] = []
+    found: set[str] = set()
+    try:
+        for part, xml in checked_parts(path.read_bytes()):
+            if part == "xl/workbook.xml":
+                worksheets = [html.unescape(name) for name in _WORKSHEET.findall(xml.decode(errors="replace"))]
+            found |= {what for what, start, sign in _SIGNS if part.startswith(start) and sign.search(xml)}
+    except (OSError, UnreadableError, zipfile.BadZipFile, zlib.error):
+        return ["content that cannot be read"]
+    others = [name for name in worksheets if name != TITLE] if len(worksheets) > 1 else []
+    named = [f"the worksheet{'s' * (len(others) > 1)} {listed(others)}"] if others else []
+    return named + [what for what, _, _ in _SIGNS if what in found]

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from typing import Any
 
-from roundtable.batch.sheets.sheet import TASK_COLUMNS, Cell, Formatted, Row, Sheet, folded, is_blank
+from roundtable.batch.sheets.sheet import TASK_COLUMNS, Row, Sheet
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import clean_json, clean_text
+from roundtable.files.cells import Cell, Formatted, is_blank
+from roundtable.files.grid import folded
 
 _FILLED = re.compile(r"[^\s\ufeff]")
 

@@ -3,18 +3,10 @@
 import re
 from collections.abc import Callable, Collection
 
-from roundtable.batch.sheets.sheet import (
-    TASK_COLUMNS,
-    Row,
-    Sheet,
-    Uncalculated,
-    folded,
-    header_of,
-    is_blank,
-    listed,
-    text_of,
-)
+from roundtable.batch.sheets.sheet import TASK_COLUMNS, Row, Sheet, header_of, listed
 from roundtable.domain.errors import InvalidInputError
+from roundtable.files.cells import Uncalculated, is_blank, text_of
+from roundtable.files.grid import folded
 
 # A LaTeX command comes first so that it is passed over: \boxed{answer} must not give away the column "answer".
 _BRACES = re.compile(r"\\[A-Za-z]{2,}(?:\{[^{}]*\})+|\{\{(?P<double>[^{}\n]+)\}\}|\{(?P<single>[^{}\n]+)\}")

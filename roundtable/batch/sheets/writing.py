@@ -2,51 +2,67 @@
 
 import codecs
 import csv
+import io
 import json
 import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO
 
-from roundtable.batch.sheets import xlsx
-from roundtable.batch.sheets.excel import cut, guard
+from roundtable.batch.sheets.excel import additions, cut, guard, require_extra
 from roundtable.batch.sheets.replacing import replacing
-from roundtable.batch.sheets.sheet import Cell, Sheet, header_of, text_of
-from roundtable.batch.sheets.xlsx.additions import additions
+from roundtable.batch.sheets.sheet import Sheet, header_of
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import clean_json
+from roundtable.files.cells import Cell, text_of
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 
 
 def check_output(path: str | os.PathLike[str]) -> None:
     """Refuses a path that `write_sheet` could not write, so that this is known before anything is spent."""
-    target, suffix = Path(os.path.realpath(path)), Path(path).suffix.lower()
     try:
-        problem = _problem(target)
+        problem = _problem(Path(os.path.realpath(path)))
     except OSError as error:
         problem = error.strerror
     if problem:
         raise InvalidInputError(f"Cannot write {path}: {problem}. Choose another path for the output.")
+    check_format(os.fspath(path))
+
+
+def check_format(name: str) -> None:
+    """Refuses a file name whose format cannot be written."""
+    suffix = Path(name).suffix.lower()
     if suffix not in _SUFFIXES:
-        raise InvalidInputError(f"Cannot write {path}: the name must end in one of {', '.join(_SUFFIXES)}.")
+        raise InvalidInputError(f"Cannot write {name}: the name must end in one of {', '.join(_SUFFIXES)}.")
     if suffix == ".xlsx":
-        xlsx.require_extra("Writing an xlsx file")
+        require_extra("Writing an xlsx file")
 
 
 def write_sheet(path: str | os.PathLike[str], sheet: Sheet, *, ours: Collection[str]) -> None:
-    """Replaces the file atomically. `ours` are the columns with our own or a model's text. Cells may be missing."""
+    """Replaces the file atomically with what `render_sheet` gives."""
     check_output(path)
-    suffix = Path(path).suffix.lower()
     with replacing(Path(path)) as stream:
-        if suffix == ".xlsx":
-            from roundtable.batch.sheets.xlsx.writing import write
+        _write(stream, sheet, Path(path).suffix.lower(), ours)
 
-            write(stream, sheet, ours)
-        elif suffix == ".jsonl":
-            _write_json_lines(stream, sheet)
-        else:
-            _write_delimited(stream, sheet, ours, "\t" if suffix == ".tsv" else sheet.style.separator)
+
+def render_sheet(sheet: Sheet, name: str, *, ours: Collection[str]) -> bytes:
+    """The content of a file called `name`. `ours` are the columns with our own or a model's text."""
+    check_format(name)
+    stream = io.BytesIO()
+    _write(stream, sheet, Path(name).suffix.lower(), ours)
+    return stream.getvalue()
+
+
+def _write(stream: BinaryIO, sheet: Sheet, suffix: str, ours: Collection[str]) -> None:
+    if suffix == ".xlsx":
+        from roundtable.batch.sheets.xlsx_writing import write
+
+        write(stream, sheet, ours)
+    elif suffix == ".jsonl":
+        _write_json_lines(stream, sheet)
+    else:
+        _write_delimited(stream, sheet, ours, "\t" if suffix == ".tsv" else sheet.style.separator)
 
 
 def would_lose(path: str | os.PathLike[str]) -> str | None:

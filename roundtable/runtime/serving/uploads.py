@@ -10,10 +10,10 @@ from roundtable.domain.limits import SOURCE_FILES
 from roundtable.domain.offers import Upload
 from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, excerpt, fingerprint
+from roundtable.files.errors import UnreadableError
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import UnreadableError
 from roundtable.tools.sources.gather import left_out, partly_read, shelve
 from roundtable_store.uploads import UploadRow
 

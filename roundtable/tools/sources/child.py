@@ -8,13 +8,14 @@ import json
 import os
 import sys
 from contextlib import suppress
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from roundtable.domain.text import excerpt
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import UnreadableError
 
+_READERS = {"html": "html:read", "pdf": "pdf:read", "docx": "docx:read", "xlsx": "rows:read_workbook"}
 OUT_OF_MEMORY = f"it is damaged, or needs more than {limits.MEMORY_BYTES // limits.MB:,} MB of memory"
 
 
@@ -40,9 +41,9 @@ def serve() -> None:
 
 def _parse(content: bytes, kind: str, charset: str | None) -> dict[str, Any]:
     try:
-        extracted = import_module(f"roundtable.tools.sources.readers.{kind}").read(content, charset)
+        extracted = resolve_name(f"roundtable.tools.sources.readers.{_READERS[kind]}")(content, charset)
     except UnreadableError as error:
-        return {"refused": error.reason}
+        return {"refused": str(error)}
     except MemoryError:
         return {"refused": OUT_OF_MEMORY}
     except Exception as error:

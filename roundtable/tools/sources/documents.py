@@ -10,14 +10,6 @@ LAYOUT_VERSION = 1
 Unit = Literal["line", "page", "row"]
 
 
-class UnreadableError(Exception):
-    """There is no text to be had. `reason` is a clause that can follow the source's name."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
-
 class Section(NamedTuple):
     """A page, or a run of rows with one row on each line. `number` is that of the page or the first row."""
 

@@ -5,16 +5,17 @@ from typing import Any
 
 from roundtable.domain.errors import missing_extra
 from roundtable.domain.text import clean_json, clean_text
+from roundtable.files.decoding import decode
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.decoding import decode
-from roundtable.tools.sources.documents import Document, Extracted, UnreadableError
+from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.formats import Format, identify
 from roundtable.tools.sources.isolation import Parsing
-from roundtable.tools.sources.readers import delimited
+from roundtable.tools.sources.readers.rows import read_delimited
 from roundtable.tools.threads import in_thread
 
 # The formats that a library parses, each in a child process.
-_LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "python_calamine"}
+_LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "openpyxl"}
 
 
 async def extract(content: bytes, name: str, media_type: str | None = None) -> Document:
@@ -39,7 +40,7 @@ def _parsing(content: bytes, form: Format) -> Parsing:
 def _read_plain(content: bytes, form: Format) -> tuple[str, dict[str, Any]]:
     text = decode(content, form.charset)
     _check_length(text)
-    extracted = delimited.read(text) if form.kind == "csv" else Extracted(text)
+    extracted = read_delimited(text) if form.kind == "csv" else Extracted(text)
     return extracted.text, extracted.layout
 
 

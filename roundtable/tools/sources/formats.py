@@ -8,8 +8,8 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from roundtable.domain.source_files import is_url
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import UnreadableError
 
 Kind = Literal["text", "csv", "html", "pdf", "docx", "xlsx"]
 

@@ -16,9 +16,10 @@ from roundtable.domain.errors import TooLargeError
 from roundtable.domain.limits import SOURCE_FILES
 from roundtable.domain.source_files import Entry, cause_of, citable, list_entries
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import Shelf, UnreadableError
+from roundtable.tools.sources.documents import Shelf
 from roundtable.tools.sources.extract import extract
 from roundtable.tools.sources.formats import check_size, identify
 from roundtable.tools.threads import in_thread
@@ -124,7 +125,7 @@ async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None
         except UnreadableError as error:
             if len(_refusals) >= SOURCE_FILES:
                 _refusals.clear()
-            _refusals[digest] = time.monotonic() + _REFUSAL_SECONDS, error.reason
+            _refusals[digest] = time.monotonic() + _REFUSAL_SECONDS, str(error)
             raise
         await shelf.put(document)
         return digest, document.warnings

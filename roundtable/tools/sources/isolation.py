@@ -10,8 +10,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import child, limits
-from roundtable.tools.sources.documents import UnreadableError
 from roundtable.tools.sources.formats import Format
 from roundtable.tools.threads import in_thread
 

@@ -8,9 +8,10 @@ from pydantic import Field
 from roundtable.domain.errors import SetupError
 from roundtable.domain.text import clean_text
 from roundtable.domain.tooling import WebConfig
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.function import tool
 from roundtable.tools.protocol import Invocation, Tool, ToolError
-from roundtable.tools.sources.documents import Document, Extracted, UnreadableError
+from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.extract import extract
 from roundtable.tools.web.download import download
 from roundtable.tools.web.search import Hit, Service, searxng_from_environment

@@ -5,8 +5,8 @@ from typing import Any
 
 from docx.oxml.parser import parse_xml
 
+from roundtable.files.archive import checked_parts
 from roundtable.tools.sources.documents import Extracted
-from roundtable.tools.sources.readers.archive import checked_parts
 from roundtable.tools.sources.readers.superscripts import raised
 
 _PARTS = ("word/document", "word/footnotes", "word/endnotes")

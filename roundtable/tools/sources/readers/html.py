@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import trafilatura
 
-from roundtable.tools.sources.decoding import decode
+from roundtable.files.decoding import decode
 from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.readers.superscripts import raised
 

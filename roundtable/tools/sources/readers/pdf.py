@@ -5,8 +5,9 @@ import io
 from pypdf import PdfReader
 
 from roundtable.domain.text import clean_text
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import Extracted, Section, UnreadableError
+from roundtable.tools.sources.documents import Extracted, Section
 
 # A scanned page may carry a little real text, such as a stamped number.
 _STAMP_CHARS = 20

@@ -1,56 +1,81 @@
-"""Rows of cells as lines of text, in which each value follows its column's heading."""
+"""CSV, TSV and xlsx files as lines of text, in which each value follows its column's heading."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from datetime import timedelta
+from itertools import chain, zip_longest
 
 from roundtable.domain.text import excerpt
+from roundtable.files import delimited
+from roundtable.files.cells import Cell, ErrorValue, Formatted, text_of
+from roundtable.files.errors import UnreadableError
+from roundtable.files.grid import Line, find_header, head_of
+from roundtable.files.workbook import Workbook
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import Extracted, Section, UnreadableError
+from roundtable.tools.sources.documents import Extracted, Section
 
-Row = tuple[int, list[str]]
-
-_HEAD_ROWS = 30
-_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\d[\d.,' ]*[%)]?")
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_SAMPLE_CHARS = 65_536
 
 
-def tabulate(sheets: Iterable[tuple[str, Iterable[Sequence[str]]]]) -> Extracted:
-    """Takes each sheet's name with all its rows, from row 1."""
-    lines, sections, size = list[str](), list[Section](), 0
-    for sheet, rows in sheets:
+def read_delimited(text: str) -> Extracted:
+    if declared := delimited.DECLARED_SEPARATOR.match(text):
+        text = text[declared.end() :]
+    sample = text[:_SAMPLE_CHARS]
+    separator = declared[1] if declared else max(delimited.SEPARATORS, key=lambda it: delimited.fit(sample, it))
+    lines = delimited.split(text, separator, skip_spaces=True, strict=True)
+    try:
+        # A row has the number that a spreadsheet shows, even below a cell of several lines.
+        return _tabulate([("", (Line(number, line.cells) for number, line in enumerate(lines, 1)))])
+    except delimited.QuotingError:
+        # With broken quoting, values could land under the wrong headings. Plain lines lose nothing.
+        return Extracted(text)
+
+
+def read_workbook(content: bytes, charset: str | None) -> Extracted:
+    book = Workbook(content)
+    return _tabulate((title, book.lines(title)) for title in book.titles)
+
+
+def _tabulate(sheets: Iterable[tuple[str, Iterable[Line]]]) -> Extracted:
+    texts: list[str] = []
+    sections: list[Section] = []
+    size = 0
+    for title, lines in sheets:
         following = None
-        for number, line in _lines(rows):
+        for number, text in _with_headings(lines):
             if number != following:
-                sections.append(Section(size, number, sheet))
-            lines.append(line)
-            size, following = size + len(line) + 1, number + 1
+                sections.append(Section(size, number, title))
+            texts.append(text)
+            size += len(text) + 1
+            following = number + 1
             if size > limits.TEXT_CHARS:
                 raise UnreadableError(f"it has more than {limits.TEXT_CHARS:,} characters of text")
-    return Extracted("\n".join(lines), "row", sections)
+    return Extracted("\n".join(texts), "row", sections)
 
 
-def _lines(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    tidy = ((number, [" ".join(cell.split()) for cell in row]) for number, row in enumerate(rows, 1) if any(row))
-    filled = (row for row in tidy if any(row[1]))
-    head = list(islice(filled, _HEAD_ROWS))
-    header, headings = _header(head), list[str]()
-    for number, cells in chain(head, filled):
-        pairs = zip_longest(headings[: len(cells)], cells)
-        yield number, " | ".join(f"{heading}: {cell}" if heading else cell for heading, cell in pairs if cell)
-        if number == header:
-            headings = [excerpt(cell, 80) for cell in cells]
+def _with_headings(lines: Iterable[Line]) -> Iterator[tuple[int, str]]:
+    stored = (Line(number, [_stored(cell) for cell in cells]) for number, cells in lines if cells)
+    head = head_of(stored)
+    header = find_header(head)
+    headings: Sequence[str] = []
+    for line in chain(head, stored):
+        pairs = zip_longest(headings, line.cells)
+        if text := " | ".join(f"{heading}: {cell}" if heading else str(cell) for heading, cell in pairs if cell):
+            yield line.number, text
+        if line is header:
+            headings = [excerpt(str(cell), 80) for cell in line.cells]
 
 
-def _header(head: Sequence[Row]) -> int | None:
-    """The first row that is about as wide as the table, unless it holds figures. Titles may be above it."""
-    widths = [sum(map(bool, cells)) for _, cells in head]
-    usual = sorted(widths)[(len(widths) - 1) * 3 // 4] if widths else 0
-    if usual < 2:  # A single column is as likely to be notes as a table.
-        return None
-    for (number, cells), width in zip(head, widths, strict=True):
-        # The corner above a column of row names is often empty.
-        if width > usual * 2 / 3 or (width == usual - 1 and not cells[0]):
-            figures = any(_NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in cells)
-            return None if figures else number
-    return None
+def _stored(cell: Cell) -> str:
+    """The cell's value on one line, without its number format."""
+    match cell:
+        case ErrorValue():
+            return ""
+        case str():
+            return " ".join(cell.split())
+        case Formatted(value):
+            return _stored(value)
+        case int() | float() if not isinstance(cell, bool):
+            return f"{cell:.15g}"  # Excel's own precision, which hides binary rounding.
+        case timedelta():
+            return str(cell)
+    return text_of(cell)

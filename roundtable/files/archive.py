@@ -4,18 +4,20 @@ import io
 import zipfile
 from collections.abc import Iterator
 
-from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import UnreadableError
+from roundtable.files.errors import UnreadableError
+
+UNPACKED_MB = 200
+PARTS = 10_000
 
 
 def checked_parts(content: bytes) -> Iterator[tuple[str, bytes]]:
     """The name and content of each XML part."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
-        if len(members) > limits.ARCHIVE_MEMBERS:
-            raise UnreadableError(f"it has more than {limits.ARCHIVE_MEMBERS:,} parts")
-        if sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
-            raise UnreadableError(f"it unpacks to more than {limits.UNPACKED_BYTES // limits.MB} MB")
+        if len(members) > PARTS:
+            raise UnreadableError(f"it has more than {PARTS:,} parts")
+        if sum(member.file_size for member in members) > UNPACKED_MB * 1_000_000:
+            raise UnreadableError(f"it unpacks to more than {UNPACKED_MB} MB")
         for member in members:
             if member.filename.endswith((".xml", ".rels")):
                 with archive.open(member) as file:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from roundtable.domain.text import clean_text
-from roundtable.tools.sources.documents import UnreadableError
+from roundtable.files.errors import UnreadableError
 
 _SAMPLE = 65_536
 _BOMS = {

@@ -1,6 +1,7 @@
 """Writing a workbook, row by row."""
 
 import math
+import re
 from collections.abc import Collection
 from datetime import date, time, timedelta
 from typing import Any, BinaryIO
@@ -10,17 +11,20 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 
-from roundtable.batch.sheets.excel import cut
-from roundtable.batch.sheets.numbers import DIGITS
-from roundtable.batch.sheets.sheet import Cell, Formatted, Sheet, header_of, text_of
-from roundtable.batch.sheets.xlsx.additions import TITLE
-from roundtable.batch.sheets.xlsx.escapes import escape
+from roundtable.batch.sheets.excel import TITLE, cut
+from roundtable.batch.sheets.sheet import Sheet, header_of
 from roundtable.domain.errors import TooLargeError
+from roundtable.files.cells import Cell, Formatted, text_of
+from roundtable.files.numbers import DIGITS
 
-ROWS, COLUMNS = 1_048_575, 16_384
+ROWS = 1_048_575
+COLUMNS = 16_384
 
-_NARROWEST, _WIDEST = 10, 60
+_NARROWEST = 10
+_WIDEST = 60
 _MEASURED_ROWS = 200
+# What XML forbids is written as _xHHHH_, and so is an underscore that would begin such an escape.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def write(stream: BinaryIO, sheet: Sheet, ours: Collection[str]) -> None:
@@ -65,7 +69,8 @@ class _Cells:
         return self._styled(cell, number_format=shown_as)
 
     def _text(self, text: str) -> Any:
-        cell = WriteOnlyCell(self._page, cut(escape(text)))
+        escaped = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+        cell = WriteOnlyCell(self._page, cut(escaped))
         cell.data_type = "s"  # Or openpyxl makes a formula of "=1+1", and an error of "#N/A".
         return cell
 

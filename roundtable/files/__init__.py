@@ -1,0 +1,1 @@
+"""Files as people save them, read alike for batches and for sources."""
