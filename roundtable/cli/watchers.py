@@ -11,14 +11,14 @@ from roundtable.cli.text import styled
 from roundtable.cli.views.board import Board, Loading
 from roundtable.cli.views.narration import narrate
 from roundtable.cli.views.stage import Stage, summary
-from roundtable.cli.views.wording import speaker
 from roundtable.domain.events import Event
+from roundtable.report.wording import speaker
 
 _FRAME_SECONDS = 0.1
 # The outcome and the question say these better.
 _UNSAID = {
     *("run.queued", "run.started", "run.resumed", "run.waiting", "run.succeeded", "run.failed"),
-    *("run.cancelled", "clarification.required", "approval.required", "turn.started"),
+    *("run.cancelled", "clarification.required", "approval.required", "pause.closed", "turn.started"),
 }
 # The live view draws these.
 _DRAWN = {"round.started", "turn.completed", "turn.failed", "tool.started", "tool.completed"}

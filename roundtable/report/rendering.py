@@ -1,10 +1,13 @@
-"""The templates, set up so that whatever they print is escaped for its format."""
+"""The templates, set up so that whatever they print is escaped. Each function of `wording` is a filter."""
 
 import base64
 import hashlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
+from inspect import getmembers, isfunction
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,20 +17,6 @@ from roundtable.domain.text import clean_text, counted, excerpt
 from roundtable.report import markdown, prose, wording
 
 Format = Literal["html", "markdown"]
-
-_FILTERS = (
-    excerpt,
-    counted,
-    wording.as_json,
-    wording.cost,
-    wording.moment,
-    wording.p_value,
-    wording.percent,
-    wording.some,
-    wording.speaker,
-    wording.tokens,
-    wording.why_it_ended,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,15 +44,12 @@ def environment(format: Format) -> Environment:  # noqa: A002
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {function.__name__: function for function in _FILTERS}
+    templates.filters |= dict(getmembers(wording, isfunction)) | {"excerpt": excerpt, "counted": counted}
     templates.filters["number"] = "{:,}".format
+    templates.filters["by_label"] = partial(groupby, key=attrgetter("label"))
     templates.globals |= {"STATES": wording.STATES, "PAUSES": wording.PAUSES}
     if format == "markdown":
-        templates.filters |= {
-            "prose": markdown.rewritten,
-            "fenced": markdown.fenced,
-            "quoted": markdown.quoted,
-        }
+        templates.filters |= {"prose": markdown.rewritten, "fenced": markdown.fenced, "quoted": markdown.quoted}
     else:
         templates.filters["prose"] = prose.as_html
         templates.globals["asset"] = asset

@@ -1,11 +1,17 @@
-"""Numbers and states in words, the same in every format."""
+"""A run's facts in words. The terminal, the reports and the web app all say these, and only lay them out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
-from roundtable.domain.runs import Run, Usage
+from rich.filesize import decimal
+
+from roundtable.domain.events import Event
+from roundtable.domain.runs import Citation, Result, Run, Usage
+
+Tone = Literal["event", "person", "trouble"]
 
 STATES = {
     "succeeded": "Answered",
@@ -16,14 +22,6 @@ STATES = {
     "queued": "Queued",
     "pending": "Pending",
 }
-_STOPS = {
-    "direct": "The manager answered alone",
-    "unanimous": "The seats agreed",
-    "finished": "No further round was needed",
-    "stalled": "No seat changed its position",
-    "max_rounds": "The last round was reached",
-    "budget": "The spending cap was reached",
-}
 PAUSES = {
     "clarification": "has a question",
     "elicitation": "passes on a tool's question",
@@ -31,40 +29,196 @@ PAUSES = {
     "unknown_outcome": "was interrupted in a tool call",
     "budget": "reached the spending cap",
 }
-ROUTES = {
+# What an agent does in its turn. A seat in a round needs no such words.
+ACTIONS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
+LOADING = {"download": "Downloading", "convert": "Converting", "load": "Loading"}
+AGREEMENT = "Agreement"
+CUT_OFF = "The reply was cut off at its token limit."
+NOT_FOUND = "not found in the source"
+
+_STOPS = {
+    "direct": "the manager answered alone",
+    "unanimous": "the seats agreed",
+    "finished": "no further round was needed",
+    "stalled": "no seat changed its position",
+    "max_rounds": "the last round was reached",
+    "budget": "the spending cap was reached, so it answered with what had been paid for",
+}
+_ROUTES = {
     "clarification": "decides to ask",
     "direct": "answers alone",
     "dispatch": "calls a round",
     "finish": "ends the discussion",
     "code": "hands the task to the table's code program",
 }
-OVERRULED = {"rule": " (by the table's rules)", "fallback": " (as a fallback)"}
-DEEDS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
+_OVERRULED = {"rule": " (by the table's rules)", "fallback": " (as a fallback)"}
+# By an event's type, or its type and reason: a tone, a headline and a detail. The event's data fills the braces.
+_EVENTS: dict[str, tuple[Tone, str, str]] = {
+    "direct.skipped": ("event", "The manager gave no answer of its own, so every seat is asked.", ""),
+    "direct.skipped code_task": ("event", "The manager cannot do a code task alone, so every seat is asked.", ""),
+    "direct.skipped expected_files": (
+        "event",
+        "The manager cannot write the expected files alone, so every seat is asked.",
+        "",
+    ),
+    "session.escalated": ("event", "The last answer was the manager's alone. This one goes to the panel.", ""),
+    "run.recovered": ("event", "Going on from where the run stopped.", ""),
+    "run.resumed retry": ("event", "The run is resumed.", ""),
+    "run.interjected": ("person", "A note for the manager", "{text}"),
+    "pause.closed": ("event", "The question closed unanswered ({status}).", ""),
+    "run.retrying": ("trouble", "Attempt {attempt} follows in {delay_seconds}s, after {code}", "{message}"),
+    "validation.failed": ("trouble", "The result failed its checks", "{reason}"),
+    "run.failed": ("trouble", "The run failed ({code})", "{message}"),
+    "run.cancelled": ("trouble", "The run was cancelled.", ""),
+}
+# The web app's scripts describe events as they arrive, from these.
+FOR_SCRIPTS = {
+    "STATES": STATES,
+    "PAUSES": PAUSES,
+    "ACTIONS": ACTIONS,
+    "LOADING": LOADING,
+    "AGREEMENT": AGREEMENT,
+    "CUT_OFF": CUT_OFF,
+    "ROUTES": _ROUTES,
+    "OVERRULED": _OVERRULED,
+    "EVENTS": _EVENTS,
+}
 
 
-def routed(route: str, source: str) -> str:
-    """What the manager did."""
-    return "is skipped" if source in ("caller", "table") and route != "code" else ROUTES.get(route, "decides")
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """One thing to know about a result. `seat` is whom it is about, and `hint` explains a figure."""
+
+    label: str
+    text: str
+    seat: str = ""
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.seat and f"{self.seat}:", self.text, self.hint]))
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What happened in an event. If the event has an agent, the headline goes after its name."""
+
+    tone: Tone
+    headline: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.detail}" if self.detail else self.headline
+
+
+def figures(result: Result) -> Iterator[Fact]:
+    """The verdict, and how many seats are behind it."""
+    if result.verdict:
+        yield Fact("Verdict", result.verdict)
+    if result.agreement is not None:
+        yield Fact(AGREEMENT, percent(result.agreement), hint="of the seats that answered")
+
+
+def qualifications(result: Result) -> Iterator[Fact]:
+    """All that a reader should know before relying on the answer."""
+    yield from (Fact("Dissent", dissent.position, dissent.seat) for dissent in result.dissent)
+    if result.ranking:
+        yield Fact("Ranking", ", ".join(result.ranking))
+    yield from (Fact("Absent", absence.reason, absence.seat) for absence in result.absent)
+    yield from (Fact("Assumed", assumption) for assumption in result.assumptions)
+    yield from (Fact("Warning", warning) for warning in result.warnings)
+
+
+def quote_source(citation: Citation) -> Fact:
+    """Whether a quote was verified, and where it is said to be."""
+    place = ", ".join(filter(None, [citation.source, citation.locator]))
+    return Fact("Verified", place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
 
 
 def why_it_ended(run: Run) -> str:
     assert run.result
-    return "The code program finished" if run.kind == "code" and not run.round else _STOPS[run.result.stop_reason]
+    return "the code program finished" if run.kind == "code" and not run.round else _STOPS[run.result.stop_reason]
 
 
-def cost(usage: Usage | None, per: float = 1) -> str:
+def why_it_stopped(run: Run) -> Description:
+    """Why a run that has no open question has no answer either."""
+    if run.error:
+        return _filled_in("run.failed", run.error.model_dump())
+    if run.status == "cancelled":
+        return _filled_in("run.cancelled", {})
+    return Description("event", "The run has not finished", run.blocked_reason or "")
+
+
+def describe(event: Event) -> Description | None:
+    """None for an event that each view shows in a form of its own, such as a turn, and for an unknown one."""
+    data = event.data
+    if event.type == "intent.routed":
+        return Description("event", _route(data["route"], data["source"]), data["reason"] or "")
+    if event.type == "round.started":
+        manner = ", in turn" if data["execution_mode"] == "sequential" else ""
+        return Description("event", f"Round {data['round']}", ", ".join(data["seats"]) + manner)
+    if event.type == "turn.failed":
+        return Description("trouble", "is absent" if data["stage"] == "seat_round" else "failed", data["message"])
+    if event.type == "pause.answered":
+        return _answer(data)
+    key = next((key for key in (f"{event.type} {data.get('reason')}", event.type) if key in _EVENTS), None)
+    return _filled_in(key, data) if key else None
+
+
+def _filled_in(key: str, data: dict[str, Any]) -> Description:
+    tone, headline, detail = _EVENTS[key]
+    values = {name: f"{value:g}" if isinstance(value, float) else value for name, value in data.items()}
+    return Description(tone, headline.format_map(values), detail.format_map(values))
+
+
+def _route(route: str, source: str) -> str:
+    if source in ("caller", "table") and route != "code":
+        return "is skipped"
+    return _ROUTES.get(route, "decides") + _OVERRULED.get(source, "")
+
+
+def _answer(data: dict[str, Any]) -> Description:
+    if data["decisions"]:
+        rulings = (
+            " ".join(filter(None, [one["decision"], one["call_id"], one["reason"] and f"({one['reason']})"]))
+            for one in data["decisions"]
+        )
+        return Description("person", "was told", ", ".join(rulings))
+    if data["action"] == "decline":
+        return Description("person", "goes on without an answer")
+    if not (data["answer"] or data["data"]):
+        return Description("person", "was told to go on")
+    return Description("person", "was told", data["answer"] or as_json(data["data"], indent=None))
+
+
+def cost(usage: Usage | None, per: float = 1, about: str = "≈") -> str:
+    """What was spent, divided by `per`. An estimate is marked with `about`."""
     if usage is None or usage.cost_usd is None:
         return "unknown"
-    dollars = usage.cost_usd / per
-    if dollars < 0.0001:
-        return "under $0.0001" if dollars else "$0"
-    return f"{_about(usage)}${dollars:,.{2 if dollars >= 1 else 4}f}"
+    return dollars(usage.cost_usd / per, about if usage.estimated else "")
 
 
-def tokens(usage: Usage | None, per: int = 1) -> str:
+def dollars(amount: float, about: str = "") -> str:
+    if amount < 0.0001:
+        return "under $0.0001" if amount else "$0"
+    return f"{about}${amount:,.{2 if amount >= 1 else 4}f}"
+
+
+def tokens(usage: Usage | None, per: int = 1, about: str = "≈") -> str:
     if usage is None:
         return "unknown"
-    return f"{_about(usage)}{(usage.input_tokens + usage.output_tokens) / per:,.0f}"
+    return f"{about if usage.estimated else ''}{(usage.input_tokens + usage.output_tokens) / per:,.0f}"
+
+
+def usage_key(usage: Usage) -> Iterator[str]:
+    """What the marks in a cost mean."""
+    if usage.estimated:
+        yield "≈ marks an estimate: a model gave no token counts."
+    if usage.cost_usd is None:
+        yield "A cost is unknown where a model has no known price."
+
+
+def file_size(size: int) -> str:
+    return decimal(size)
 
 
 def percent(share: float, places: int = 0) -> str:
@@ -86,12 +240,9 @@ def some(items: Sequence[object], limit: int = 20) -> str:
 
 
 def speaker(scope: Sequence[str], agent_id: str | None) -> str:
-    return " / ".join(filter(None, [*scope, agent_id]))
+    """An agent's name, after those of the seats at which its table sits."""
+    return "/".join(filter(None, [*scope, agent_id]))
 
 
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2)
-
-
-def _about(usage: Usage) -> str:
-    return "≈" if usage.estimated else ""
+def as_json(value: Any, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)

@@ -135,7 +135,7 @@ async def test_files_and_data_are_listed(report, kind, tmp_path):
     panel = Panel(ann=using(call("write_file", path="a_b.md", content="42")), chair={"weeks": 3})
     seated = equipped("write_file", output_schema={"type": "object"})
     page = await report(panel, seated, kind, workspace=tmp_path / "work")
-    assert table_under(page, "File") == {"a_b.md": ["2 Bytes", hashlib.sha256(b"42").hexdigest()]}
+    assert table_under(page, "File") == {"a_b.md": ["2 bytes", hashlib.sha256(b"42").hexdigest()]}
     assert '{ "weeks": 3 }' in texts(page, "//pre")
 
 
@@ -146,7 +146,7 @@ async def test_a_nested_table_stays_together_and_out_of_the_outer_positions(repo
     nested = texts(page, "//li[@class='table'] | //p[starts-with(., 'At the table')]/following-sibling::*[1]")
     assert [("x thinks" in text, "y thinks" in text, "ann thinks" in text) for text in nested] == [(True, True, False)]
     assert list(table_under(page, "Seat")) == ["ann", "team"]
-    assert list(table_under(page, "Agent")) == ["ann", "team / x", "team / y", "Total"]
+    assert list(table_under(page, "Agent")) == ["ann", "team/x", "team/y", "Total"]
 
 
 async def test_a_question_shows_while_open_and_with_its_answer_afterwards(open_rt, kind):

@@ -9,9 +9,10 @@ from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.facts import Facts
-from roundtable.cli.views.wording import cost, dollars, duration, full_usage, local_time
+from roundtable.cli.views.wording import cost, duration, full_usage, local_time
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
+from roundtable.report.wording import dollars
 
 _DOT = Text(" · ", "dim")
 _WIDEST_BAR = 80

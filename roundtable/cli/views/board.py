@@ -7,8 +7,8 @@ from rich.filesize import decimal
 from roundtable.cli.views.lanes import Lane
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Usage
+from roundtable.report.wording import LOADING
 
-_STEPS = {"download": "Downloading", "convert": "Converting", "load": "Loading"}
 _ADJOURNING = {
     *("intent.routed", "validation.passed", "validation.failed"),
     *("run.succeeded", "run.failed", "run.cancelled"),
@@ -24,7 +24,7 @@ class Loading:
 
     @property
     def title(self) -> str:
-        return f"{_STEPS.get(self.step, self.step)} {self.model}"
+        return f"{LOADING.get(self.step, self.step)} {self.model}"
 
     @property
     def size(self) -> str:

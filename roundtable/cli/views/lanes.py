@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roundtable.cli.views.calls import ending, glimpse
-from roundtable.cli.views.narration import told
-from roundtable.cli.views.wording import speaker
+from roundtable.cli.views.narration import what_happened
 from roundtable.domain.events import Event
+from roundtable.report.wording import speaker
 
 State = Literal["waiting", "working", "retrying", "paused", "done", "absent"]
 
@@ -93,9 +93,9 @@ class Lane:
             case "turn.discarded":
                 deed.state, deed.draft = "retrying" if data["reason"] else "working", ""
             case "turn.completed":
-                deed.state, deed.words, deed.draft = "done", f"{who} {told(event) or 'decided'}", ""
+                deed.state, deed.words, deed.draft = "done", f"{who} {what_happened(event) or 'decided'}", ""
             case "turn.failed":
-                deed.state, deed.words, deed.draft = "absent", f"{who} {told(event)}", ""
+                deed.state, deed.words, deed.draft = "absent", f"{who} {what_happened(event)}", ""
 
 
 def _inner_name(event: Event) -> str:

@@ -10,10 +10,11 @@ from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.calls import arguments, call_status
 from roundtable.cli.views.narration import narrate
 from roundtable.cli.views.prose import prose
-from roundtable.cli.views.wording import SHORT_ID, STATUS_STYLES, cost, local_time, speaker, stage_title
+from roundtable.cli.views.wording import SHORT_ID, STATUS_STYLES, cost, local_time, stage_title
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Run
 from roundtable.domain.text import excerpt
+from roundtable.report.wording import speaker
 
 # The columns that a narrow terminal goes without, and the width from which each is shown.
 _OPTIONAL = {"STARTED": 70, "TABLE": 90, "COST": 100}

@@ -1,10 +1,8 @@
 """Where a run stands: its answer with all that qualifies it, its question, or why it stopped."""
 
-import json
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.filesize import decimal
 from rich.rule import Rule
 
 from roundtable.cli.hints import Hint, Hints
@@ -16,7 +14,7 @@ from roundtable.cli.views.prose import prose
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.cli.views.wording import deadline, full_usage, local_time
 from roundtable.domain.runs import Citation, Result, Run
-from roundtable.report.wording import why_it_ended
+from roundtable.report import wording
 
 _STANDINGS = {
     "queued": "is queued",
@@ -53,21 +51,21 @@ def tell_detached(run: Run, out: Output, hints: Hints) -> None:
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.result:
-        facts = [*_qualifications(run.result), ("Ended", _ending(run, run.result)), *_last_facts(run)]
-        quotes: list[RenderableType] = [Facts([_cited(citation) for citation in run.result.citations]), ""]
+        quotes: list[RenderableType] = [Facts([_quote(citation) for citation in run.result.citations]), ""]
         answer = prose(run.result.answer, rendered=rendered)
-        return [answer, "", *(quotes if run.result.citations else ()), Facts(facts)]
+        return [answer, "", *(quotes if run.result.citations else ()), Facts(list(_facts(run, run.result)))]
     if run.pauses:
         return [block for pause in run.pauses for block in ("", open_question(pause, hints))][1:]
     if run.error:
+        why = wording.why_it_stopped(run)
         caveat = same_table(run, run.error.code)
         return [
-            styled((f"The run failed ({run.error.code}): ", "bold red"), run.error.message),
+            styled((f"{why.headline}: ", "bold red"), why.detail),
             *([styled(caveat)] if caveat else []),
             hints.to("Finished turns are kept. To try again", "resume", run.id),
         ]
     if run.status == "cancelled":
-        return [styled(f"Run {run.id} was cancelled. Its finished turns are kept.")]
+        return [styled(f"Run {run.id} {_STANDINGS[run.status]}. Its finished turns are kept.")]
     return [hints.to("To go on with it, or to watch it", "resume", run.id)]
 
 
@@ -106,24 +104,15 @@ def _last_facts(run: Run) -> list[tuple[str, str]]:
     return [("Usage", full_usage(run.usage)), ("Run", run.id)]
 
 
-def _cited(citation: Citation) -> tuple[str, str]:
-    place = ", ".join(filter(None, [citation.source, citation.locator]))
-    words = " ".join(f'{place}: "{citation.quote}"'.split())
-    return ("Verified", words) if citation.verified else ("UNVERIFIED", f"{words} (not found in the source)")
+def _quote(citation: Citation) -> tuple[str, str]:
+    source = wording.quote_source(citation)
+    words = " ".join(f'{source.text}: "{citation.quote}"'.split())
+    return source.label, f"{words} ({source.hint})" if source.hint else words
 
 
-def _qualifications(result: Result) -> Iterator[tuple[str, str | None]]:
-    yield "Verdict", result.verdict
-    yield "Data", None if result.data is None else json.dumps(result.data, ensure_ascii=False)
-    yield "Agreement", None if result.agreement is None else f"{result.agreement:.0%} of the seats that answered"
-    yield from (("Dissent", f"{dissent.seat}: {dissent.position}") for dissent in result.dissent)
-    yield from (("File", f"{file.path} ({decimal(file.size)})") for file in result.artifacts)
-    yield "Ranking", ", ".join(result.ranking)
-    yield from (("Absent", f"{absence.seat}: {absence.reason}") for absence in result.absent)
-    yield from (("Assumed", assumption) for assumption in result.assumptions)
-    yield from (("Warning", warning) for warning in result.warnings)
-
-
-def _ending(run: Run, result: Result) -> str:
-    also = ", so it answered with what had been paid for" if result.stop_reason == "budget" else ""
-    return why_it_ended(run).lower() + also
+def _facts(run: Run, result: Result) -> Iterator[tuple[str, str | None]]:
+    yield from ((fact.label, str(fact)) for fact in [*wording.figures(result), *wording.qualifications(result)])
+    yield "Data", None if result.data is None else wording.as_json(result.data, indent=None)
+    yield from (("File", f"{file.path} ({wording.file_size(file.size)})") for file in result.artifacts)
+    yield "Ended", wording.why_it_ended(run)
+    yield from _last_facts(run)

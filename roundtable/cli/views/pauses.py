@@ -11,9 +11,10 @@ from roundtable.cli.forms import Field, fields_of
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.text import styled, unbroken
 from roundtable.cli.views.calls import proposals
-from roundtable.cli.views.wording import deadline, speaker
+from roundtable.cli.views.wording import deadline
 from roundtable.domain.runs import Pause, PauseKind
 from roundtable.domain.text import counted
+from roundtable.report.wording import speaker
 
 
 def question(pause: Pause, *, numbered: bool = True) -> RenderableType:

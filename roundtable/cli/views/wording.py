@@ -1,12 +1,14 @@
 """Numbers, times and stages in words."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from roundtable.domain.runs import Usage
 from roundtable.domain.text import counted
+from roundtable.report import wording
 
 SHORT_ID = 8
+# The mark of an estimate, in a form that every terminal has.
+_ABOUT = "~"
 STATUS_STYLES = {"succeeded": "green", "failed": "red", "waiting_input": "yellow", "cancelled": "dim"}
 _STAGES = {
     "manager_dispatch": "Decision",
@@ -18,36 +20,22 @@ _STAGES = {
 
 
 def cost(usage: Usage) -> str:
-    if usage.cost_usd is None:
-        return "unknown"
-    return dollars(usage.cost_usd, _about(usage))
-
-
-def dollars(amount: float, about: str = "") -> str:
-    if amount == 0:
-        return "$0"
-    if amount < 0.0001:
-        return "<$0.0001"
-    return f"{about}${amount:,.{2 if amount >= 1 else 4}f}"
+    return wording.cost(usage, about=_ABOUT)
 
 
 def brief_usage(usage: Usage) -> str:
-    return f"{_about(usage)}{usage.input_tokens + usage.output_tokens:,} tokens · cost {cost(usage)}"
+    return f"{wording.tokens(usage, about=_ABOUT)} tokens · cost {cost(usage)}"
 
 
 def full_usage(usage: Usage) -> str:
-    about, estimated = _about(usage), " (estimated)" if usage.estimated else ""
-    tokens = f"{about}{usage.input_tokens:,} tokens in, {about}{usage.output_tokens:,} out{estimated}"
+    about = _ABOUT if usage.estimated else ""
+    tokens = f"{about}{usage.input_tokens:,} tokens in, {about}{usage.output_tokens:,} out{about and ' (estimated)'}"
     return f"{counted(usage.model_calls, 'model call')}, {tokens}, cost {cost(usage)}"
 
 
 def duration(seconds: float) -> str:
     whole = max(0, int(seconds))
-    for size, unit, part_size, part_unit in (
-        (86_400, "d", 3600, "h"),
-        (3600, "h", 60, "m"),
-        (60, "m", 1, "s"),
-    ):
+    for size, unit, part_size, part_unit in ((86_400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if whole >= size:
             return f"{whole // size}{unit} {whole % size // part_size}{part_unit}"
     return f"{whole}s"
@@ -64,12 +52,3 @@ def deadline(moment: datetime) -> str:
 
 def stage_title(stage: str, round_number: int) -> str:
     return f"Round {round_number}" if stage == "seat_round" else _STAGES.get(stage, stage)
-
-
-def speaker(scope: Sequence[str], agent_id: str | None) -> str:
-    """An agent's name, after those of the seats at which its table sits."""
-    return "/".join(filter(None, [*scope, agent_id]))
-
-
-def _about(usage: Usage) -> str:
-    return "~" if usage.estimated else ""

@@ -20,14 +20,14 @@ _POLICY = (
     # So that only `fromServer` in dom.js can turn text into elements.
     "require-trusted-types-for 'script'; trusted-types server"
 )
-_WORDS = {name: getattr(wording, name) for name in ("STATES", "PAUSES", "ROUTES", "OVERRULED", "DEEDS")}
 
 
 def page(request: Request, name: str, status: int = 200, **values: Any) -> Response:
     root = root_of(request)
     caller: Caller | None = getattr(request.state, "caller", None)
     who = caller and caller.who
-    for_scripts = {"root": root, "me": who and who.model_dump(), "csrf": caller and caller.csrf_token, "words": _WORDS}
+    csrf = caller and caller.csrf_token
+    for_scripts = {"root": root, "me": who and who.model_dump(), "csrf": csrf, "words": wording.FOR_SCRIPTS}
     frame = {"root": root, "static": f"{root}static/{assets.version()}/", "who": who, "for_scripts": for_scripts}
     text = _templates().get_template(f"{name}.html").render(frame | values)
     return HTMLResponse(clean_text(text), status, {"Content-Security-Policy": _POLICY})

@@ -7,8 +7,10 @@ const UNITS = { day: 86_400, hour: 3600, minute: 60 };
 const relative = new Intl.RelativeTimeFormat("en");
 
 export const number = (value) => value.toLocaleString("en");
+// Python rounds a half to the even number, and both must show five of eight alike.
+export const percent = (share) => share.toLocaleString("en", { style: "percent", roundingMode: "halfEven" });
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const speaker = ({ scope, agent_id }) => [...scope, agent_id].filter(Boolean).join(" / ");
+export const speaker = ({ scope, agent_id }) => [...scope, agent_id].filter(Boolean).join("/");
 export const excerpt = (text, length) => (text.length > length ? `${text.slice(0, length).trimEnd()}…` : text);
 export const badge = (status) => h("span.badge", { class: status }, words.STATES[status]);
 export const avatar = (name) => h("span.avatar", { "aria-hidden": "true" }, [...name][0]);
@@ -16,7 +18,7 @@ export const avatar = (name) => h("span.avatar", { "aria-hidden": "true" }, [...
 export function dollars(amount) {
   if (amount < 0.0001) return amount ? "under $0.0001" : "$0";
   const places = amount >= 1 ? 2 : 4;
-  return `$${amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: places })}`;
+  return `$${amount.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places })}`;
 }
 
 export function cost(usage) {

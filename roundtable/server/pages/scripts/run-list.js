@@ -1,9 +1,9 @@
 // Runs as a list, with or without filters.
 
 import { find, h } from "./dom.js";
-import { badge, cost, excerpt, time } from "./format.js";
+import { badge, cost, excerpt, percent, time } from "./format.js";
 import { listing, showItems } from "./listing.js";
-import { me, root } from "./settings.js";
+import { me, root, words } from "./settings.js";
 
 export function showRuns(list, runs) {
   showItems(list, runs.map(summary), row);
@@ -32,7 +32,7 @@ export function filteredRuns(box, fixed = {}) {
 function summary({ id, task, status, table, user_id, created_at, usage, result, error, pauses, blocked_reason }) {
   const gist = result?.verdict ?? result?.answer ?? error?.message ?? pauses[0]?.question ?? blocked_reason ?? "";
   const facts = [
-    typeof result?.agreement === "number" && `${Math.round(100 * result.agreement)}% agree`,
+    typeof result?.agreement === "number" && `${words.AGREEMENT} ${percent(result.agreement)}`,
     user_id !== me.user_id && `by ${user_id}`,
     table,
     usage.cost_usd && cost(usage),

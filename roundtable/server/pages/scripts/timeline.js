@@ -83,9 +83,9 @@ export class Timeline {
   }
 
   #newTurn(agentId, stage) {
-    const deed = words.DEEDS[stage];
-    if (!deed && stage !== "seat_round") return null;
-    const turn = (!deed && this.#seats.get(agentId)) || new Turn(agentId, stage === "peer_ranking" ? null : deed);
+    const action = words.ACTIONS[stage];
+    if (!action && stage !== "seat_round") return null;
+    const turn = (!action && this.#seats.get(agentId)) || new Turn(agentId, stage === "peer_ranking" ? null : action);
     if (stage === "peer_ranking") (this.#rankings ??= this.#addGroup("The seats rank the drafts")).append(turn.element);
     else if (!turn.element.parentNode) this.#add(h("li", turn.element));
     this.#latest.set(agentId, turn);
@@ -114,7 +114,7 @@ export class Timeline {
     if (!asked) return;
     const entry = remark("question", speaker(asked), words.PAUSES[asked.data.kind], asked.data.question);
     const reply = () => [h("b", h("bdi", data.answered_by)), ": ", h("bdi", replyTo(asked.data, data))];
-    entry.append(h("p.reply", type === "pause.answered" ? reply() : `It closed unanswered (${data.status}).`));
+    entry.append(h("p.reply", type === "pause.answered" ? reply() : remarkOn(event).textContent));
     this.#add(entry);
   }
 
@@ -132,7 +132,7 @@ export class Timeline {
   #conclude(answer) {
     for (const [agentId, turn] of this.#latest) {
       if (turn.prose.text === answer && turn.element.parentNode.matches("li")) {
-        turn.element.parentNode.replaceWith(remark("note", agentId, "wrote the answer above"));
+        turn.element.parentNode.replaceWith(remark("event", agentId, "wrote the answer above"));
       }
     }
   }

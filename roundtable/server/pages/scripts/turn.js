@@ -4,8 +4,8 @@ import { argumentList, exact } from "./calls.js";
 import { fill, h } from "./dom.js";
 import { avatar, excerpt, number } from "./format.js";
 import { Prose } from "./markdown.js";
+import { words } from "./settings.js";
 
-const LOADING = { download: "Downloading", convert: "Converting", load: "Loading" };
 const TROUBLED = ["error", "rejected", "refused", "unknown"];
 
 export class Turn {
@@ -18,8 +18,8 @@ export class Turn {
   #calls = new Map();
   #messageId = null;
 
-  constructor(agentId, deed) {
-    const name = h("p", h("b", h("bdi", agentId)), deed ? ` ${deed}` : null);
+  constructor(agentId, action) {
+    const name = h("p", h("b", h("bdi", agentId)), action ? ` ${action}` : null);
     const heading = h("header", avatar(agentId), name, this.#status);
     this.element = h(
       "article.card.turn",
@@ -82,7 +82,7 @@ export class Turn {
     this.setState("done", model ?? "");
     fill(
       this.#end,
-      cut_off && h("p.hint", "The reply was cut off at its token limit."),
+      cut_off && h("p.hint", words.CUT_OFF),
       stage === "seat_round" && position ? h("p.position", h("span.unseen", "Position: "), h("bdi", position)) : null,
     );
   }
@@ -110,5 +110,5 @@ export class Turn {
 }
 
 export function loading({ step, done, total }) {
-  return `${LOADING[step]} the model${total ? `, ${number(Math.floor((100 * done) / total))}%` : ""}`;
+  return `${words.LOADING[step]} the model${total ? `, ${number(Math.floor((100 * done) / total))}%` : ""}`;
 }
