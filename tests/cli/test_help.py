@@ -10,23 +10,16 @@ import pytest
 from rich.console import Console
 
 from roundtable.cli.app import app
+from tests.pins.commands import names_in
 
 PAGE = Path(__file__).parents[2] / "docs" / "command-line.md"
 MARK = "-->\n"
 PROVIDERS = {"pydantic_ai", "openai", "xllamacpp"}
 
 
-def commands(group):
-    """Each command that does something, with those below it."""
-    for name in (name for name in group if not name.startswith("-")):
-        if group[name].default_command:
-            yield name
-        yield from (f"{name} {inner}" for inner in commands(group[name]))
-
-
 def reference():
     sections = []
-    for name in commands(app):
+    for name in names_in(app):
         console = Console(file=io.StringIO(), width=100, force_terminal=False)
         app.help_print(name.split(), console=console)
         text = re.sub(r" +\n", "\n", console.file.getvalue()).strip()

@@ -1,10 +1,14 @@
-"""The public surface, a line for each fact. `python -m tests.pins` writes the two lists anew.
+"""The public surface: Python's names, the HTTP API and the commands.
 
-A line may be added. One that goes or changes is a promise broken.
+The two .txt files list today's, so that a change shows in a diff. `released/` has each release's, which never changes.
 """
 
 from pathlib import Path
 
-from tests.pins import openapi, python
+from tests.pins import commands, openapi, python
 
-PINS = {Path(__file__).with_name(f"{name}.txt"): module for name, module in [("python", python), ("openapi", openapi)]}
+HERE = Path(__file__).parent
+# docs/command-line.md is the list of today's commands.
+LISTS = {HERE / "python.txt": python, HERE / "openapi.txt": openapi}
+SURFACES = {"python": python, "openapi": openapi, "commands": commands}
+RELEASED = HERE / "released"

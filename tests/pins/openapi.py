@@ -4,12 +4,18 @@ import json
 
 from roundtable import Roundtable
 from roundtable.server import create_app
+from tests.pins.openapi_changes import breaks
+
+__all__ = ["breaks", "describe", "lines"]
 
 PROSE = {"title", "description", "examples"}
 
 
-def lines():
-    document = create_app(Roundtable()).openapi()
+def describe():
+    return create_app(Roundtable()).openapi()
+
+
+def lines(document):
     for path, methods in sorted(document["paths"].items()):
         for method, operation in sorted(methods.items()):
             yield from (f"{method.upper()} {path} {line}" for line in _operation(operation))
