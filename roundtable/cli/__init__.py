@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 
 def program() -> int:
-    """`main`, in a process of its own. Looking for cycles would take a quarter of a short command's time."""
+    """Run `main` in a process of its own. Looking for cycles would take a quarter of a short command's time."""
     gc.set_threshold(100_000)
     # openpyxl warns of what it would drop on saving a workbook, and we never save one that we read.
     warnings.filterwarnings("ignore", module="openpyxl")

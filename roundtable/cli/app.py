@@ -13,49 +13,40 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import (
-    answering,
-    batches,
-    driving,
-    inbox,
-    keeping,
-    keys,
-    operating,
-    reading,
-    reporting,
-    revisiting,
-    serving,
-    tables,
-)
+from roundtable.cli.commands import answers, archive, batches, inbox, reports, runs, server, show, tables, workers
+from roundtable.cli.logs import showing_warnings
 from roundtable.cli.output import Output
+from roundtable.cli.spans import exporting
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.passwords import without_password
-from roundtable.telemetry.export import exporting
 
+_OPTION = re.compile(r"--?[a-zA-Z][\w-]*(=\S*)?")
+
+# Each returns its exit status, or nothing if it can only succeed or raise.
 COMMANDS: list[Callable[..., Any]] = [
-    driving.run,
+    runs.run,
     batches.batch,
     inbox.inbox,
-    answering.answer,
-    answering.approve,
-    answering.reject,
-    driving.resume,
-    driving.cancel,
-    reading.show,
-    reading.runs,
+    answers.answer,
+    answers.approve,
+    answers.reject,
+    runs.resume,
+    runs.cancel,
+    show.show,
+    show.runs,
     batches.batches,
-    reading.events,
-    reporting.report,
-    serving.serve,
-    operating.worker,
-    operating.queue,
-    revisiting.interject,
-    revisiting.fork,
-    revisiting.replay,
-    keeping.export,
-    keeping.import_,
-    keeping.prune,
+    show.events,
+    reports.report,
+    server.serve,
+    workers.worker,
+    workers.queue,
+    runs.interject,
+    runs.fork,
+    archive.replay,
+    archive.export,
+    archive.import_,
+    archive.prune,
     tables.init,
     tables.check,
     tables.prompts,
@@ -70,12 +61,12 @@ app = App(
 )
 for place, function in enumerate(COMMANDS):
     app.command(function, sort_key=place)
-app["queue"].command(operating.recover)
-app.command(App(name="keys", help="Make, list and revoke a server's keys.", sort_key=COMMANDS.index(serving.serve)))
-app["keys"].command(keys.create)
-app["keys"].command(keys.list_keys, name="list")
-app["keys"].command(keys.revoke)
-app["keys"].command(keys.link)
+app["queue"].command(workers.recover)
+app.command(App(name="keys", help="Make, list and revoke a server's keys.", sort_key=COMMANDS.index(server.serve)))
+app["keys"].command(server.create_key, name="create")
+app["keys"].command(server.list_keys, name="list")
+app["keys"].command(server.revoke_key, name="revoke")
+app["keys"].command(server.link)
 
 
 def execute(words: list[str]) -> int:
@@ -83,7 +74,7 @@ def execute(words: list[str]) -> int:
     flags = list(takewhile(lambda word: word != "--", words))
     out = Output(as_json="--json" in flags)
     try:
-        with out.noting_warnings():
+        with showing_warnings(out):
             return _dispatch(words, flags, out)
     except Stopped as stop:
         out.stopped()
@@ -110,15 +101,12 @@ def _dispatch(words: list[str], flags: list[str], out: Output) -> int:
     out.as_json = "options" in bound.kwargs and bound.kwargs["options"].json
     # What an --app prints must not get into the results.
     with redirect_stdout(sys.stderr), exporting():
-        return run_until_stopped(command(*bound.args, **bound.kwargs, out=out), out.abandon)
+        return run_until_stopped(command(*bound.args, **bound.kwargs, out=out), out.stopped_by_force) or status.DONE
 
 
 def _mistyped_option(arguments: Iterable[object], flags: list[str]) -> str | None:
-    """A task may start with a hyphen, so the parser would take `--jsno` for one."""
-    return next(
-        (word for word in flags if word in arguments and re.fullmatch(r"--?[a-zA-Z][\w-]*(=\S*)?", word)),
-        None,
-    )
+    """Find a word such as `--jsno`, which the parser took for a task, since a task may start with a hyphen."""
+    return next((word for word in flags if word in arguments and _OPTION.fullmatch(word)), None)
 
 
 def _misuse(problem: str, words: list[str]) -> InvalidInputError:

@@ -8,12 +8,11 @@ from typing import cast
 from roundtable.cli import status
 from roundtable.cli.asking import ask
 from roundtable.cli.hints import Hints
-from roundtable.cli.opening import AnyRoundtable
+from roundtable.cli.opening import AnyRoundtable, is_remote
 from roundtable.cli.output import Output
-from roundtable.cli.remote import is_remote
+from roundtable.cli.progress import watcher_for
 from roundtable.cli.stopping import to_the_end
 from roundtable.cli.views.outcome import same_table, tell_detached, tell_outcome
-from roundtable.cli.watchers import watcher_for
 from roundtable.domain.errors import SetupError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Run
@@ -43,12 +42,12 @@ async def drive(
     async def store() -> Run:
         run = await storing
         purpose = "The server goes on with the run. To watch it" if hints.url else f"{kept} To go on"
-        out.way_on = hints.to(purpose, "resume", run.id)
+        out.next_step = hints.to(purpose, "resume", run.id)
         return run
 
     run = await (store() if slow else to_the_end(store()))
     if detach:
-        out.way_on = None
+        out.next_step = None
         tell_detached(run, out, hints)
         return status.DONE
     try:
@@ -56,9 +55,9 @@ async def drive(
     except SetupError as error:
         also = "" if hints.app else " (with --app, if the run's models or tools are in Python)"
         advice = " ".join(filter(None, [kept, same_table(run, error.code), "Once this is fixed, go on"]))
-        out.way_on = hints.to(advice + also, "resume", run.id)
+        out.next_step = hints.to(advice + also, "resume", run.id)
         raise
-    out.way_on = None
+    out.next_step = None
     tell_outcome(run, out, hints)
     return _EXIT.get(run.status, status.FAILED)
 
@@ -81,13 +80,13 @@ async def _watch(rt: AnyRoundtable, run: Run, out: Output) -> None:
     if watcher.shows_text or run.model.partition(":")[0] == "local":
         events = rt.events(run.id, after=run.last_seq, follow=True)
     else:
-        events = stored_as_they_come(rt, run.id, run.last_seq)
+        events = follow_stored(rt, run.id, run.last_seq)
     async with watcher.showing(), closing(events):
         async for event in events:
             watcher.see(event)
 
 
-async def stored_as_they_come(rt: AnyRoundtable, run_id: str, after: int) -> AsyncIterator[Event]:
+async def follow_stored(rt: AnyRoundtable, run_id: str, after: int) -> AsyncIterator[Event]:
     """Like following the run's events, but without the live ones, so that no model has to stream."""
     if is_remote(rt):  # A server's models stream anyway.
         async with closing(rt.events(run_id, after=after, follow=True)) as events:

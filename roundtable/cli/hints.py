@@ -29,13 +29,11 @@ class Hint:
 class Hints:
     db: str | None = None
     app: str | None = None
-    # More options for every command.
-    also: tuple[str, ...] = ()
     url: str | None = None
 
     def to(self, purpose: str, *words: str) -> Hint:
         parts = (
-            shlex.join([*_program(), *words, *self.also]),
+            shlex.join([*_program(), *words]),
             _db_option(self.db),
             shlex.join([*option("--app", self.app), *option("--url", self.url)]),
         )
@@ -53,7 +51,7 @@ def option(name: str, *values: str | None) -> list[str]:
 
 
 def _db_option(db: str | None) -> str:
-    """A password is never printed. The shell can fill it in from the variable; otherwise it takes PGPASSWORD."""
+    """The --db option without its password, which then comes from the variable or from PGPASSWORD."""
     shown = db and without_password(db)
     if shown != db and db == os.environ.get("ROUNDTABLE_DB"):
         return '--db "$ROUNDTABLE_DB"'

@@ -17,7 +17,8 @@ _MOST_BYTES = 4 * limits.TASK_CHARS + len(codecs.BOM_UTF8)
 def read_all() -> str:
     if sys.stdin is None:
         return ""
-    raw, stdin = bytearray(), cast(BufferedReader, sys.stdin.buffer)
+    raw = bytearray()
+    stdin = cast(BufferedReader, sys.stdin.buffer)
     with interruptible():
         # In pieces, since Python attends to signals only between its own steps.
         while len(raw) <= _MOST_BYTES and (piece := stdin.read1()):
@@ -44,7 +45,9 @@ def forget_typing() -> None:
 
 async def read_line() -> str | None:
     """A line from the terminal, or None at the end of input."""
-    loop, ready, terminal = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    terminal = sys.stdin.fileno()
     line = b""
     loop.add_reader(terminal, ready.set)
     try:

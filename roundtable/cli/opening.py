@@ -8,11 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import roundtable
-from roundtable.cli.factory import load_app
-from roundtable.cli.hints import Hints
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
-from roundtable.cli.remote import remote
+from roundtable.cli.user_app import load_app
 from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.passwords import without_password
@@ -38,7 +36,7 @@ async def opened(
     except NoDatabaseError:
         raise
     except NotFoundError:
-        out.way_on = out.way_on or hints_for(options).to("To list the runs", "runs")
+        out.next_step = out.next_step or options.hints.to("To list the runs", "runs")
         raise
 
 
@@ -55,7 +53,7 @@ async def listed(options: Options, out: Output, query: Callable[[AnyRoundtable],
 async def opened_here(
     options: Options, *, create: bool = False, detach: bool = False
 ) -> AsyncIterator["roundtable.Roundtable"]:
-    """For what needs the database itself. With ROUNDTABLE_URL set, the default one is hardly what is meant."""
+    """Open the database itself, and refuse a server. With ROUNDTABLE_URL set, the default one is hardly meant."""
     if options.chosen_url is not None:
         raise _not_remote()
     async with unopened(options, detach=detach) as rt:
@@ -66,8 +64,8 @@ async def opened_here(
 
 
 @asynccontextmanager
-async def rehearsing(options: Options, *, detach: bool) -> AsyncIterator[AnyRoundtable]:
-    """For a dry run. Where there is no database, an empty one stands in, and is removed."""
+async def opened_for_dry_run(options: Options, *, detach: bool) -> AsyncIterator[AnyRoundtable]:
+    """Open what a dry run needs. Where there is no database, an empty one stands in, and is removed."""
     if server := remote(options):
         async with server:
             yield server
@@ -105,10 +103,6 @@ async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["
         await rt.close()
 
 
-def hints_for(options: Options) -> Hints:
-    return Hints(url=options.chosen_url) if options.chosen_url else Hints(options.chosen_db, options.app)
-
-
 def _not_remote() -> InvalidInputError:
     return InvalidInputError(
         "This command does not work over HTTP, as --url or ROUNDTABLE_URL asks. Run it on the server, with --db.",
@@ -128,3 +122,26 @@ def _file(db: str | os.PathLike[str]) -> Path | None:
     name = sqlite_file(os.fspath(db))
     # Unlike Path.expanduser, this does not raise for an unknown user.
     return None if name in ("", ":memory:") else Path(os.path.expanduser(name)).resolve()  # noqa: PTH111
+
+
+def remote(options: Options) -> "RemoteRoundtable | None":
+    """The server that --url names, if any. Its key comes from the environment, so no list of processes shows it."""
+    is_local = options.db is not None or options.app is not None
+    if is_local and options.url is not None:
+        raise InvalidInputError("A server has its own database and models. Give --url without --db and --app.")
+    if not is_local and options.url is None and os.environ.get("ROUNDTABLE_URL") and options.chosen_db:
+        raise InvalidInputError("Both ROUNDTABLE_URL and ROUNDTABLE_DB are set. Choose one with --url or --db.")
+    if (url := options.chosen_url) is None:
+        return None
+    if not (key := os.environ.get("ROUNDTABLE_API_KEY")):
+        advice = "On the server, `roundtable keys create --user NAME --db FILE` makes one."
+        raise InvalidInputError(f"Set ROUNDTABLE_API_KEY to a key for this server. {advice}", code="missing_key")
+    from roundtable.client import RemoteRoundtable  # Slow to import, and --help has no need of it.
+
+    return RemoteRoundtable(url, api_key=key)
+
+
+def is_remote(rt: object) -> bool:
+    from roundtable.client import RemoteRoundtable
+
+    return isinstance(rt, RemoteRoundtable)

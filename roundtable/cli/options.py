@@ -1,14 +1,21 @@
-"""The options and arguments that several commands share."""
+"""The options and arguments that several commands share, and those whose text has a form of its own."""
 
+import json
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, validators
 
+from roundtable.cli.hints import Hints
 from roundtable.cli.output import Output
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.text import excerpt
 
-HOST, PORT = "127.0.0.1", 8470
+HOST = "127.0.0.1"
+PORT = 8470
 
 _COMMON = Group("Common options", sort_key=1)
 
@@ -32,7 +39,7 @@ def given(**keywords: object) -> dict[str, Any]:
 
 
 def repeatable(metavar: str) -> Parameter:
-    """For an option that gives one text each time, even a text that looks like a JSON list."""
+    """Mark an option that gives one text each time, even a text that looks like a JSON list."""
     return Parameter(metavar=metavar, json_list=False)
 
 
@@ -67,6 +74,43 @@ class Options(BasicOptions):
             return os.environ.get("ROUNDTABLE_URL") or None
         return self.url
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(url=self.chosen_url) if self.chosen_url else Hints(self.chosen_db, self.app)
+
 
 BASIC_DEFAULTS = BasicOptions()
 DEFAULTS = Options()
+
+
+def json_value(option: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f'{option} takes JSON, such as \'{{"name": "Ada"}}\', and this is none: {error}.'
+        ) from None
+
+
+def days(option: str, text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:d|days?)?", text.strip().lower())):
+        raise InvalidInputError(f"{option} takes days, such as 30 or 30d, not '{excerpt(text, 80)}'.")
+    return float(found[1])
+
+
+def expected_file(text: str) -> dict[str, str]:
+    """Read PATH, or PATH::TEXT."""
+    path, _, contains = text.partition("::")
+    return {"path": path, "contains": contains} if contains else {"path": path}
+
+
+def pairs(option: str, texts: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise InvalidInputError(f"{option} takes KEY=VALUE, not '{excerpt(text, 80)}'.")
+        if key in found:
+            raise InvalidInputError(f"{option} gives '{excerpt(key, 80)}' twice.")
+        found[key] = value
+    return found

@@ -13,19 +13,19 @@ T = TypeVar("T")
 
 
 class Stopped(BaseException):
-    """Like KeyboardInterrupt, it is no `Exception`, so that no handler on its way swallows it."""
+    """A signal ended the command. Like KeyboardInterrupt it is no `Exception`, so that no handler swallows it."""
 
     def __init__(self, number: int) -> None:
         self.signal = number
 
 
-def run_until_stopped(command: Coroutine[Any, Any, int], last_words: Callable[[], None]) -> int:
-    """The command's exit status. Raises `Stopped` if a signal ended it."""
+def run_until_stopped(command: Coroutine[Any, Any, T], on_forced_exit: Callable[[], None]) -> T:
+    """Run the command in an event loop of its own. Raises `Stopped` if a signal ended it."""
     received: list[int] = []
 
     def stop(number: int) -> None:
         if received:
-            last_words()
+            on_forced_exit()
             os._exit(status.SIGNALLED + number)  # The store survives any crash, so this loses nothing.
         received.append(number)
         if not loop.is_closed():
@@ -43,7 +43,7 @@ def run_until_stopped(command: Coroutine[Any, Any, int], last_words: Callable[[]
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """For code that blocks the event loop, and so would not notice a cancellation."""
+    """Let a signal interrupt code that blocks the event loop, and so would not notice a cancellation."""
 
     def stop(number: int) -> None:
         raise Stopped(number)

@@ -8,7 +8,7 @@ from roundtable.cli import status
 from roundtable.cli.batch_options import BatchFlags
 from roundtable.cli.files import REPORT, report_beside
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import AnyRoundtable, hints_for, listed, opened, rehearsing
+from roundtable.cli.opening import AnyRoundtable, listed, opened, opened_for_dry_run
 from roundtable.cli.options import DEFAULTS, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
@@ -27,23 +27,26 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     Args:
         file: The tasks: a CSV, TSV, xlsx or JSON Lines file, or text with one task a line.
     """
-    hints = hints_for(options)
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
     detach = flags.workers
-    if detach and not (flags.dry_run or hints.url):
-        out.suggest(start_a_worker(hints))
+    if detach and not (flags.dry_run or options.hints.url):
+        out.suggest(start_a_worker(options.hints))
     async with (
-        rehearsing(options, detach=detach) if flags.dry_run else opened(options, out, create=True, detach=detach) as rt
+        opened_for_dry_run(options, detach=detach)
+        if flags.dry_run
+        else opened(options, out, create=True, detach=detach) as rt
     ):
-        summary = await _run(rt, file, flags, hints, out)
+        summary = await _run(rt, file, flags, options.hints, out)
         report = None if flags.dry_run else await _write_report(rt, summary, flags)
         stored = next((one for one in await rt.batches() if one.name == summary.name), None)
     projects = flags.dry_run or flags.limit is not None
     out.result(summary, standing(summary, dry_run=flags.dry_run, projects=projects, report=report))
-    again = partial(_again, file, flags, hints)
+    again = partial(_again, file, flags, options.hints)
     steps = list(
-        _after_dry_run(summary, flags, again) if flags.dry_run else _next_steps(summary, stored, flags, again, hints)
+        _after_dry_run(summary, flags, again)
+        if flags.dry_run
+        else _next_steps(summary, stored, flags, again, options.hints)
     )
     if steps:
         out.suggest("", *steps)
@@ -52,11 +55,10 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     return status.WAITING if summary.waiting or summary.stopped else status.DONE
 
 
-async def batches(*, options: Options = DEFAULTS, out: Out) -> int:
+async def batches(*, options: Options = DEFAULTS, out: Out) -> None:
     """List the batches, with their runs and what they have spent."""
     found = await listed(options, out, lambda rt: rt.batches())
     out.result(found, batch_table(found, out.stdout.width) if found else styled("There are no batches."))
-    return status.DONE
 
 
 def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
@@ -78,12 +80,14 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
         with batch_progress(out) as on_progress:
             keywords["on_progress"] = on_progress
             same = "Finished work is kept. To go on, run the same command again"
-            out.way_on = hints.to(same, "batch", file, *flags.words())
+            out.next_step = hints.to(same, "batch", file, *flags.words())
             return await rt.batch(file, flags.table, out=flags.out, **keywords)
     except RoundtableError as error:
-        out.way_on = None
+        out.next_step = None
         if error.code == "table_changed":
-            out.way_on = hints.to("To keep them, and pay nothing twice", "batch", file, *flags.words(on_change="keep"))
+            out.next_step = hints.to(
+                "To keep them, and pay nothing twice", "batch", file, *flags.words(on_change="keep")
+            )
         raise
 
 

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from roundtable.cli import keyboard, status
-from roundtable.cli.bulk import Answers, assuming
+from roundtable.cli import keyboard
+from roundtable.cli.asking import Answers, assuming
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import hints_for, listed, opened
+from roundtable.cli.opening import listed, opened
 from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
-from roundtable.cli.views.inbox import group_list
+from roundtable.cli.views.pauses import group_list
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup
@@ -32,7 +32,7 @@ async def inbox(
     after: Id = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """List the open questions, with equal ones grouped, and how to answer each.
 
     Args:
@@ -54,43 +54,41 @@ async def inbox(
         await _answer_many(batch, user, options, out, asking=answer)
     else:
         await _list_groups(batch, user, options, out)
-    return status.DONE
 
 
 async def _list_groups(batch: str | None, user: str | None, options: Options, out: Output) -> None:
     groups = await listed(options, out, lambda rt: rt.inbox(batch=batch, user_id=user))
     pauses = sorted((pause for group in groups for pause in group.pauses), key=lambda pause: pause.created_at)
-    hints = hints_for(options)
-    out.result(pauses, *(group_list(groups, hints, batch) if groups else [styled(_NOTHING)]))
+    out.result(pauses, *(group_list(groups, options.hints, batch) if groups else [styled(_NOTHING)]))
     if len(pauses) > 1:
         total = styled(f"{len(pauses):,} open, in {counted(len(groups), 'group')}.", style="bold")
-        out.suggest("", total, *_shortcuts(groups, hints, _again(batch, user)))
+        out.suggest("", total, *_shortcuts(groups, options.hints, _again(batch, user)))
 
 
 async def _list_page(
     batch: str | None, user: str | None, limit: int, after: str | None, options: Options, out: Output
 ) -> None:
     found = await listed(options, out, lambda rt: rt.pauses(batch=batch, user_id=user, limit=limit + 1, after=after))
-    page, hints = found[:limit], hints_for(options)
+    page = found[:limit]
     singles = [PauseGroup(kind=pause.kind, question=pause.question, pauses=[pause]) for pause in page]
-    out.result(page, *(group_list(singles, hints, batch) if page else [styled(_NOTHING)]))
+    out.result(page, *(group_list(singles, options.hints, batch) if page else [styled(_NOTHING)]))
     if len(found) > limit:
-        out.note(hints.to("For more", *_again(batch, user), "--limit", str(limit), "--after", page[-1].id))
+        out.inform(options.hints.to("For more", *_again(batch, user), "--limit", str(limit), "--after", page[-1].id))
 
 
 async def _answer_many(batch: str | None, user: str | None, options: Options, out: Output, *, asking: bool) -> None:
-    hints = hints_for(options)
     async with opened(options, out) as rt:
-        groups, answers = await rt.inbox(batch=batch, user_id=user), Answers(rt, out)
-        out.way_on = hints.to("The answers so far are stored. To see the rest", *_again(batch, user))
+        groups = await rt.inbox(batch=batch, user_id=user)
+        answers = Answers(rt, out)
+        out.next_step = options.hints.to("The answers so far are stored. To see the rest", *_again(batch, user))
         if asking and groups:
             await answers.ask_for(groups)
         else:
             await answers.give(assuming(groups), {"action": "decline"})
         left = sum(len(group.pauses) for group in await rt.inbox(batch=batch, user_id=user))
-    answers.tell(hints)
+    answers.tell(options.hints)
     if left:
-        out.note(hints.to(f"To see the {counted(left, 'question')} still open", *_again(batch, user)))
+        out.inform(options.hints.to(f"To see the {counted(left, 'question')} still open", *_again(batch, user)))
 
 
 def _shortcuts(groups: Sequence[PauseGroup], hints: Hints, again: list[str]) -> Iterator[Hint]:

@@ -9,22 +9,20 @@ from rich.text import Text
 
 import roundtable
 from roundtable.cli import status
-from roundtable.cli.arguments import pairs
 from roundtable.cli.hints import Hints, option
-from roundtable.cli.opening import unopened
-from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out, repeatable
-from roundtable.cli.remote import remote
+from roundtable.cli.opening import remote, unopened
+from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out, pairs, repeatable
+from roundtable.cli.progress import watcher_for
 from roundtable.cli.text import styled
-from roundtable.cli.views.mcp_prompts import prompt_list
-from roundtable.cli.views.prose import prose
-from roundtable.cli.watchers import watcher_for
+from roundtable.cli.views.layout import prose
+from roundtable.cli.views.listings import prompt_list
 from roundtable.domain.bundled import PROMPTS
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.runs import ModelCheck
 from roundtable.domain.text import counted
 
 
-async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEFAULTS, out: Out) -> int:
+async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEFAULTS, out: Out) -> None:
     """Write a starter table, with comments that explain it.
 
     Args:
@@ -36,7 +34,6 @@ async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEF
         Hints().to("Edit its seats and its model. To check it", "check", file),
         Hints(options.chosen_db).to("To use it", "run", "YOUR QUESTION", *option("--table", file)),
     )
-    return status.DONE
 
 
 async def check(table: str, /, *, model: Model = None, options: Options = DEFAULTS, out: Out) -> int:
@@ -45,24 +42,20 @@ async def check(table: str, /, *, model: Model = None, options: Options = DEFAUL
     Args:
         table: A table's file, or a built-in table's name.
     """
-    loaded, watcher = roundtable.Table.load(table), watcher_for(out)
+    loaded = roundtable.Table.load(table)
+    watcher = watcher_for(out)
     async with unopened(options) as rt, watcher.showing():
         try:
             checks = await rt._try_models(loaded, model, watcher.loading)
         except RoundtableError as error:
             if error.code == "unknown_tool" and options.app is None:
                 again = ["check", table, *option("--model", model)]
-                out.way_on = Hints(app="MODULE:FACTORY").to("If it is a Python tool, name your app", *again)
+                out.next_step = Hints(app="MODULE:FACTORY").to("If it is a Python tool, name your app", *again)
             raise
     ok = not any(tried.error for tried in checks)
-    out.result(
-        {"table": loaded.name, "ok": ok, "models": checks},
-        styled(
-            ("✓ ", "green"),
-            f"The table {loaded.name} is valid: {loaded.mode}, {counted(len(loaded.seats), 'seat')}.",
-        ),
-        *map(_verdict, checks),
-    )
+    valid = f"The table {loaded.name} is valid: {loaded.mode}, {counted(len(loaded.seats), 'seat')}."
+    document = {"table": loaded.name, "ok": ok, "models": checks}
+    out.result(document, styled(("✓ ", "green"), valid), *map(_model_line, checks))
     return status.DONE if ok else status.FAILED
 
 
@@ -74,7 +67,7 @@ async def prompts(
     arg: Annotated[list[str] | None, repeatable("KEY=VALUE")] = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """List the prompts of a table's MCP servers, or print one to use as a task.
 
     Args:
@@ -96,11 +89,11 @@ async def prompts(
             out.result([], styled("The table's MCP servers offer no prompts."))
         else:
             out.result([], styled("The table has no MCP servers, so no prompts."))
-    return status.DONE
 
 
 def _write_starter(file: str) -> None:
-    path, starter = Path(os.path.expanduser(file)), (PROMPTS / "starter.toml").read_bytes()  # noqa: PTH111
+    path = Path(os.path.expanduser(file))  # noqa: PTH111
+    starter = (PROMPTS / "starter.toml").read_bytes()
     try:
         new = path.open("xb")
     except FileExistsError:
@@ -120,7 +113,7 @@ def _unwritable(file: str, error: OSError) -> RoundtableError:
     return RoundtableError(f"Cannot write {file}: {error.strerror}. Choose another place.", code="io_error")
 
 
-def _verdict(tried: ModelCheck) -> Text:
+def _model_line(tried: ModelCheck) -> Text:
     if tried.error is None:
         return styled(("✓ ", "green"), f"The model {tried.model} answers.")
     cause = tried.error.message.removeprefix(f"{tried.model}: ")

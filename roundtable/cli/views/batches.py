@@ -1,6 +1,6 @@
 """A batch while it runs, where it stands afterwards, and the list of all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.facts import Facts
+from roundtable.cli.views.layout import Facts, listing
 from roundtable.cli.views.wording import cost, duration, full_usage, local_time
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
@@ -16,8 +16,6 @@ from roundtable.report.wording import dollars
 
 _DOT = Text(" · ", "dim")
 _WIDEST_BAR = 80
-# The columns that a narrow terminal goes without, and the width from which each is shown.
-_OPTIONAL = {"CAP": 70, "UPDATED": 90, "OUTPUT": 110}
 
 
 def progress_bar(summary: BatchSummary, width: int) -> RenderableType:
@@ -33,9 +31,9 @@ def progress_bar(summary: BatchSummary, width: int) -> RenderableType:
         ProgressBar(1, share, complete_style="cyan", finished_style="green"),
         one_line(f"{summary.done_now:,}/{summary.to_do:,}"),
     )
-    counts, outlook = _counts(summary, zeros=True), _outlook(summary)
-    together = _DOT.join([counts, outlook])
-    return Group(bar, *([together] if together.cell_len <= width else [counts, outlook]))
+    parts = [_counts(summary, zeros=True), _outlook(summary)]
+    together = _DOT.join(parts)
+    return Group(bar, *([together] if together.cell_len <= width else parts))
 
 
 def progress_line(summary: BatchSummary) -> Text:
@@ -58,16 +56,8 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
 
 
 def batch_table(batches: Sequence[Batch], width: int | None) -> Table:
-    """`width` is the terminal's, or None where there is no limit."""
-    rows = [_cells(batch) for batch in batches]
-    shown = [name for name in rows[0] if not width or width >= _OPTIONAL.get(name, 0)]
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for name in shown:
-        is_number = name in ("DONE", "WAITING", "FAILED", "SPENT", "CAP")
-        table.add_column(name, justify="right" if is_number else "left", no_wrap=is_number)
-    for row in rows:
-        table.add_row(*(row[name] for name in shown))
-    return table
+    optional = {"CAP": 70, "UPDATED": 90, "OUTPUT": 110}
+    return listing([_cells(batch) for batch in batches], width, optional, ("DONE", "WAITING", "FAILED", "SPENT", "CAP"))
 
 
 def _cells(batch: Batch) -> dict[str, Text]:
@@ -90,31 +80,28 @@ def _cells(batch: Batch) -> dict[str, Text]:
 
 
 def _counts(summary: BatchSummary, *, zeros: bool) -> Text:
-    def parts() -> Iterator[Text]:
-        for number, word, colour in (
-            (summary.succeeded, "done", "green"),
-            (summary.waiting, "waiting", "yellow"),
-            (summary.failed, "failed", "red"),
-        ):
-            if number or zeros:
-                yield styled(f"{number:,} {word}", style=colour if number else "dim")
-        if not zeros and (left := summary.pending + summary.running):
-            yield styled(f"{left:,} to do")
-
-    return _DOT.join(parts())
+    counts = [
+        (summary.succeeded, "done", "green"),
+        (summary.waiting, "waiting", "yellow"),
+        (summary.failed, "failed", "red"),
+    ]
+    if not zeros:
+        counts = [count for count in [*counts, (summary.pending + summary.running, "to do", "")] if count[0]]
+    return _DOT.join(styled(f"{number:,} {word}", style=colour if number else "dim") for number, word, colour in counts)
 
 
 def _outlook(summary: BatchSummary) -> Text:
-    usage, left = summary.usage, summary.seconds_left
+    usage = summary.usage
     spent = counted(usage.input_tokens + usage.output_tokens, "token") if usage.cost_usd is None else cost(usage)
     if summary.stopped:
         return styled(f"{spent} · stopping")
-    return styled(spent if left is None else f"{spent} · {duration(left)} left")
+    return styled(spent if summary.seconds_left is None else f"{spent} · {duration(summary.seconds_left)} left")
 
 
 def _projection(summary: BatchSummary) -> str:
     if summary.projected_tokens is None:
         return "unknown until a row has succeeded"
-    tokens, money = counted(summary.projected_tokens, "token"), summary.projected_cost_usd
+    tokens = counted(summary.projected_tokens, "token")
+    money = summary.projected_cost_usd
     whole = f"{tokens} (no known price)" if money is None else f"{dollars(money)} ({tokens})"
     return f"about {whole} for all rows, from the {summary.succeeded:,} done"

@@ -13,7 +13,7 @@ from roundtable.cli.text import styled, visible
 from roundtable.domain.runs import ProposedCall
 from roundtable.domain.text import excerpt
 
-_GLIMPSE_CHARS = 100
+_BRIEF_CHARS = 100
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim", "[": "yellow"}
 
 
@@ -58,20 +58,20 @@ def arguments(given: Mapping[str, Any]) -> Iterator[RenderableType]:
             yield from (_Verbatim("    ", line) for line in lines)
 
 
-def glimpse(call: Mapping[str, Any]) -> str:
+def brief_call(call: Mapping[str, Any]) -> str:
     """A call in a few words, from the data of its `tool.started`."""
     values = (
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for value in call["arguments"].values()
         if value is not None
     )
-    said = excerpt(", ".join(value[: 4 * _GLIMPSE_CHARS] for value in values), _GLIMPSE_CHARS)
+    said = excerpt(", ".join(value[: 4 * _BRIEF_CHARS] for value in values), _BRIEF_CHARS)
     return f"{call['tool']}({said})"
 
 
-def ending(call: Mapping[str, Any]) -> str:
+def call_outcome(call: Mapping[str, Any]) -> str:
     """How a call went, from the data of its `tool.completed`."""
-    said = excerpt(call["result"][: 4 * _GLIMPSE_CHARS], _GLIMPSE_CHARS)
+    said = excerpt(call["result"][: 4 * _BRIEF_CHARS], _BRIEF_CHARS)
     return f"{call_status(call)}: {said}" if said else call_status(call)
 
 

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from roundtable.cli.text import styled, unbroken
-from roundtable.cli.views.calls import ending, glimpse
+from roundtable.cli.views.calls import brief_call, call_outcome
 from roundtable.domain.events import Event
 from roundtable.domain.text import excerpt
 from roundtable.report.wording import as_json, describe, speaker
@@ -14,15 +14,15 @@ _FINISHED = {
     "synthesis": "wrote the answer",
     "code_task": "finished",
 }
-_WORRYING = {"run.retrying", "turn.failed", "turn.discarded", "validation.failed"}
+_TROUBLE = {"run.retrying", "turn.failed", "turn.discarded", "validation.failed"}
 
 
 def narrate(event: Event) -> Text | None:
     if not (line := what_happened(event)):
         return None
-    is_worrying = event.type in _WORRYING or (event.type == "tool.completed" and event.data["status"] != "ok")
+    is_trouble = event.type in _TROUBLE or (event.type == "tool.completed" and event.data["status"] != "ok")
     indent = "  " if event.type.startswith("tool.") else ""
-    return styled(indent, (_subject(event), "bold"), line, style="yellow" if is_worrying else "")
+    return styled(indent, (_subject(event), "bold"), line, style="yellow" if is_trouble else "")
 
 
 def log_line(event: Event) -> Text:
@@ -48,14 +48,14 @@ def _progress(event: Event) -> str:
         case "turn.discarded", {"reason": reason} if reason:  # Without one, the text only gave way to tool calls.
             return f"gave up an attempt: {reason}"
         case "tool.started", call:
-            return f"calls {glimpse(call)}"
+            return f"calls {brief_call(call)}"
         case "tool.completed", call:
-            return f"{call['tool']} {ending(call)}"
+            return f"{call['tool']} {call_outcome(call)}"
         case "clarification.required", {"question": question}:
             return f"asks: {question}"
         case "approval.required", {"kind": kind, "calls": calls}:
             need = "was interrupted in" if kind == "unknown_outcome" else "needs approval for"
-            return f"{need} {', '.join(map(glimpse, calls))}"
+            return f"{need} {', '.join(map(brief_call, calls))}"
     return "The result passed its checks." if event.type == "validation.passed" else ""
 
 

@@ -8,9 +8,8 @@ from rich.rule import Rule
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
-from roundtable.cli.views.facts import Facts
+from roundtable.cli.views.layout import Facts, prose
 from roundtable.cli.views.pauses import open_question
-from roundtable.cli.views.prose import prose
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.cli.views.wording import deadline, full_usage, local_time
 from roundtable.domain.runs import Citation, Result, Run
@@ -37,7 +36,7 @@ def tell_outcome(run: Run, out: Output, hints: Hints) -> None:
         out.result(run, *blocks)
     else:
         out.result(run)
-        out.note(*blocks)
+        out.inform(*blocks)
     if run.result:
         out.suggest("", follow_up(run, hints))
 

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.text import styled
-from roundtable.cli.views.facts import Facts
+from roundtable.cli.views.layout import Facts
 from roundtable.cli.views.wording import duration
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Run
@@ -14,7 +14,9 @@ from roundtable.domain.text import counted, excerpt
 
 
 def standing(queue: QueueStatus) -> Facts:
-    counts, oldest, beat = queue.counts, queue.oldest_queued, queue.oldest_heartbeat_age_seconds
+    counts = queue.counts
+    oldest = queue.oldest_queued
+    beat = queue.oldest_heartbeat_age_seconds
     queued = {"waiting to retry": queue.retrying, "blocked": queue.blocked}
     running = {
         f"in flight on {counted(queue.workers, 'worker')}": queue.in_flight,

@@ -9,7 +9,6 @@ from roundtable.report import wording
 SHORT_ID = 8
 # The mark of an estimate, in a form that every terminal has.
 _ABOUT = "~"
-STATUS_STYLES = {"succeeded": "green", "failed": "red", "waiting_input": "yellow", "cancelled": "dim"}
 _STAGES = {
     "manager_dispatch": "Decision",
     "peer_ranking": "Ranking",

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from roundtable.cli import status as exit_status
-from roundtable.cli.following import closing, stored_as_they_come
+from roundtable.cli.following import closing, follow_stored
 from roundtable.cli.hints import option
-from roundtable.cli.opening import hints_for, listed, opened
-from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out
+from roundtable.cli.opening import listed, opened
+from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out, given
 from roundtable.cli.text import styled
 from roundtable.cli.views import listings
 from roundtable.cli.views.narration import log_line
@@ -21,7 +20,7 @@ from roundtable.domain.text import excerpt
 Limit = Annotated[int, Parameter(metavar="N", show_default=True, validator=validators.Number(gte=1, lt=limits.PAGE))]
 
 
-async def show(run: str, /, *, transcript: bool = False, options: Options = DEFAULTS, out: Out) -> int:
+async def show(run: str, /, *, transcript: bool = False, options: Options = DEFAULTS, out: Out) -> None:
     """Print a run: its answer, its question, or why it stopped.
 
     Args:
@@ -31,7 +30,7 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
     async with opened(options, out) as rt:
         found = await rt.get(run)
         history = [event async for event in rt.events(found.id)] if transcript else []
-    hints, rendered = hints_for(options), out.stdout.is_terminal
+    rendered = out.stdout.is_terminal
     # The answer is printed below, so its turn is left out.
     history = [event for event in history if not (found.result and _is_the_answer(event))]
     out.result(
@@ -39,11 +38,10 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
         heading(found, task=found.task if transcript else excerpt(found.task, 400)),
         "",
         *listings.turns(history, rendered=rendered),
-        *outcome(found, hints, rendered=rendered),
+        *outcome(found, options.hints, rendered=rendered),
     )
     if found.result:
-        out.suggest("", follow_up(found, hints))
-    return exit_status.DONE
+        out.suggest("", follow_up(found, options.hints))
 
 
 def _is_the_answer(event: Event) -> bool:
@@ -62,7 +60,7 @@ async def runs(
     after: Id = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """List runs, the newest first.
 
     Args:
@@ -74,19 +72,8 @@ async def runs(
         limit: The most runs to list.
         after: Start after this run, the last of the page before.
     """
-    found = await listed(
-        options,
-        out,
-        lambda rt: rt.runs(
-            status=status,
-            batch=batch,
-            session_id=session,
-            user_id=user,
-            request_id=request_id,
-            limit=limit + 1,
-            after=after,
-        ),
-    )
+    wanted = given(status=status, batch=batch, session_id=session, user_id=user, request_id=request_id)
+    found = await listed(options, out, lambda rt: rt.runs(**wanted, limit=limit + 1, after=after))
     page = found[:limit]
     filters = [
         *option("--status", *status or ()),
@@ -98,8 +85,7 @@ async def runs(
     nothing = styled("No runs match." if filters or after else "There are no runs.")
     out.result(page, listings.run_table(page, out.stdout.width) if page else nothing)
     if len(found) > limit:
-        out.note(hints_for(options).to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id))
-    return exit_status.DONE
+        out.inform(options.hints.to("For more", "runs", *filters, "--limit", str(limit), "--after", page[-1].id))
 
 
 async def events(
@@ -110,7 +96,7 @@ async def events(
     follow: bool = False,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """List what happened in a run.
 
     Args:
@@ -122,8 +108,8 @@ async def events(
     async with opened(options, out) as rt:
         found = await rt.get(run)
         if follow and found.status in WORKING:
-            out.way_on = hints_for(options).to("To go on with the run", "resume", found.id)
-        stream = stored_as_they_come(rt, found.id, after) if follow else rt.events(found.id, after=after)
+            out.next_step = options.hints.to("To go on with the run", "resume", found.id)
+        stream = follow_stored(rt, found.id, after) if follow else rt.events(found.id, after=after)
         async with closing(stream):
             async for event in stream:
                 if out.as_json:
@@ -131,4 +117,3 @@ async def events(
                 else:
                     out.stdout.print(log_line(event))
     out.result(seen)
-    return exit_status.DONE

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from roundtable.cli.logs import diverted
 from roundtable.domain.errors import InvalidInputError, missing_extra
 from roundtable.telemetry.logs import logger
 
@@ -17,12 +18,12 @@ if TYPE_CHECKING:
 
 @contextmanager
 def exporting() -> Iterator[None]:
-    """The provider is not made global: other libraries' spans may hold content, and an --app may set its own."""
+    """Export spans meanwhile. The provider is not made global, since other libraries' spans may hold content."""
     if not (variable := _endpoint_variable()):
         yield
         return
     with ExitStack() as stack:
-        stack.enter_context(_complaints_retold())
+        stack.enter_context(diverted(logging.getLogger("opentelemetry"), _SdkWarnings(logging.WARNING)))
         provider = _provider(variable)
         stack.callback(provider.shutdown)  # Sends what is left.
         from roundtable.telemetry.spans import providers
@@ -32,20 +33,8 @@ def exporting() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _complaints_retold() -> Iterator[None]:
-    theirs, handler = logging.getLogger("opentelemetry"), _Complaints(logging.WARNING)
-    propagated, theirs.propagate = theirs.propagate, False
-    theirs.addHandler(handler)
-    try:
-        yield
-    finally:
-        theirs.removeHandler(handler)
-        theirs.propagate = propagated
-
-
-class _Complaints(logging.Handler):
-    """Makes the SDK's warnings ours. It would quote a header that it cannot read, key and all, and every retry."""
+class _SdkWarnings(logging.Handler):
+    """Logs the SDK's warnings as ours. It would quote a header that it cannot read, key and all, and every retry."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "opentelemetry.util.re":

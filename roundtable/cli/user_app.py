@@ -20,10 +20,10 @@ async def load_app(app: str, db: str) -> "roundtable.Roundtable":
     with interruptible():
         found = _find(app)
         if callable(found):
-            with _blaming(f"--app {app} failed"):
+            with _reporting_errors(f"--app {app} failed"):
                 found = _call(found, db)
     if inspect.isawaitable(found):
-        with _blaming(f"--app {app} failed"):
+        with _reporting_errors(f"--app {app} failed"):
             found = await found
     if not isinstance(found, roundtable.Roundtable):
         raise InvalidInputError(
@@ -38,7 +38,7 @@ def _find(app: str) -> Any:
         raise InvalidInputError(f"--app takes module:factory, such as myapp:make_roundtable, not '{app}'.")
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
-    with _blaming(f"--app cannot import '{module_name}'"):
+    with _reporting_errors(f"--app cannot import '{module_name}'"):
         module = import_module(module_name)
     try:
         return attrgetter(name)(module)
@@ -55,7 +55,7 @@ def _call(factory: Any, db: str) -> Any:
 
 
 @contextmanager
-def _blaming(what: str) -> Iterator[None]:
+def _reporting_errors(what: str) -> Iterator[None]:
     """Report an error in the user's code by its last line, in place of a traceback."""
     try:
         yield

@@ -1,23 +1,29 @@
 """Commands that close a pause, and then drive its run on."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from cyclopts import Parameter
 
 from roundtable.cli import status
-from roundtable.cli.arguments import json_value
-from roundtable.cli.bulk import Answers, group_of
-from roundtable.cli.dialogues.prompting import Reply
+from roundtable.cli.asking import Answers, group_of
+from roundtable.cli.dialogues import Reply
 from roundtable.cli.following import drive
-from roundtable.cli.opening import AnyRoundtable, hints_for, opened
-from roundtable.cli.options import DEFAULTS, BatchName, Detach, Options, Out, Prose, repeatable
+from roundtable.cli.hints import Hints
+from roundtable.cli.opening import AnyRoundtable, opened
+from roundtable.cli.options import DEFAULTS, BatchName, Detach, Options, Out, Prose, json_value, repeatable
 from roundtable.cli.output import Output
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, RoundtableError
-from roundtable.domain.runs import ProposedCall, Receipt, Run
+from roundtable.domain.runs import Receipt, Run
 
 Reason = Annotated[str, Prose, Parameter(metavar="TEXT")]
+_OPEN_QUESTIONS = "To see the open questions"
+
+
+class _Decision(NamedTuple):
+    # The starts of the approved calls' ids, or None for all.
+    approved: list[str] | None
+    reason: str
 
 
 async def answer(
@@ -47,16 +53,10 @@ async def answer(
         raise InvalidInputError("Give either your answer, or --decline to go on without one.")
     if batch is not None and not whole_group:
         raise InvalidInputError("--batch limits --all. Give both, or neither.")
-    reply: Reply = {
-        "text": text,
-        "action": "decline" if decline else "accept",
-        "data": json_value("--data", data),
-    }
+    reply: Reply = {"text": text, "action": "decline" if decline else "accept", "data": json_value("--data", data)}
     if whole_group:
         return await _answer_group(pause, reply, batch, options, out)
-    return await _go_on(
-        pause, lambda rt: rt.answer(pause, **reply), options, out, kept="Your answer is stored.", detach=detach
-    )
+    return await _go_on(pause, reply, options, out, detach=detach)
 
 
 async def approve(
@@ -76,11 +76,7 @@ async def approve(
         only: Approve this call, and reject those not named. It may be repeated.
         reason: Why. The model reads it for each call that is rejected.
     """
-
-    def approved(calls: Sequence[ProposedCall]) -> list[str]:
-        return [_call_id(prefix, calls) for prefix in only] if only else [call.call_id for call in calls]
-
-    return await _decide(pause, approved, reason, options, out, detach=detach)
+    return await _go_on(pause, _Decision(only or None, reason), options, out, detach=detach)
 
 
 async def reject(
@@ -92,76 +88,56 @@ async def reject(
         pause: The question's id, as inbox shows it.
         reason: Why, for the model to read.
     """
-    return await _decide(pause, lambda calls: [], reason, options, out, detach=detach)
+    return await _go_on(pause, _Decision([], reason), options, out, detach=detach)
 
 
 async def _answer_group(pause_id: str, reply: Reply, batch: str | None, options: Options, out: Output) -> int:
-    hints = hints_for(options)
     async with opened(options, out) as rt:
-        out.way_on = hints.to("To see the open questions", "inbox")
-        group, answers = await group_of(rt, pause_id, batch), Answers(rt, out)
+        out.next_step = options.hints.to(_OPEN_QUESTIONS, "inbox")
+        group = await group_of(rt, pause_id, batch)
         if group.pauses[0].calls:
             raise InvalidInputError("Tool calls are decided one question at a time. Use approve or reject.")
+        answers = Answers(rt, out)
         await answers.give(group.pauses, reply)
-    answers.tell(hints)
+    answers.tell(options.hints)
     return status.DONE
 
 
-async def _decide(
-    pause_id: str,
-    approved: Callable[[Sequence[ProposedCall]], list[str]],
-    reason: str,
-    options: Options,
-    out: Output,
-    *,
-    detach: bool,
-) -> int:
-    async def reply(rt: AnyRoundtable) -> Receipt:
-        calls = (await rt.pause(pause_id)).calls
-        chosen = approved(calls) if calls else []  # The library refuses a pause with no calls.
-        return await rt.decide(
-            pause_id,
-            [
-                {"call_id": id_, "decision": "approve" if id_ in chosen else "reject", "reason": reason}
-                for id_ in (call.call_id for call in calls)
-            ],
+async def _go_on(pause_id: str, reply: Reply | _Decision, options: Options, out: Output, *, detach: bool) -> int:
+    kept = "Your decision is stored." if isinstance(reply, _Decision) else "Your answer is stored."
+    async with opened(options, out) as rt:
+        return await drive(
+            rt, _store(rt, pause_id, reply, options.hints, out), out, options.hints, kept=kept, detach=detach
         )
 
-    return await _go_on(pause_id, reply, options, out, kept="Your decision is stored.", detach=detach)
+
+async def _store(rt: AnyRoundtable, pause_id: str, reply: Reply | _Decision, hints: Hints, out: Output) -> Run:
+    try:
+        receipt = await (_decide(rt, pause_id, reply) if isinstance(reply, _Decision) else rt.answer(pause_id, **reply))
+    except (NotFoundError, ConflictError) as error:
+        is_late = error.code == "pause_expired"
+        out.next_step = hints.to("To find its run", "runs") if is_late else hints.to(_OPEN_QUESTIONS, "inbox")
+        raise
+    except InvalidInputError:
+        with suppress(RoundtableError):  # The id itself may be what is wrong.
+            run_id = (await rt.pause(pause_id)).run_id
+            out.next_step = hints.to("To see the question, and how to answer it", "show", run_id)
+        raise
+    return receipt.run
 
 
-async def _go_on(
-    pause_id: str,
-    reply: Callable[[AnyRoundtable], Awaitable[Receipt]],
-    options: Options,
-    out: Output,
-    *,
-    kept: str,
-    detach: bool,
-) -> int:
-    hints = hints_for(options)
-
-    async def store() -> Run:
-        try:
-            return (await reply(rt)).run
-        except (NotFoundError, ConflictError) as error:
-            is_late = error.code == "pause_expired"
-            out.way_on = (
-                hints.to("To find its run", "runs") if is_late else hints.to("To see the open questions", "inbox")
-            )
-            raise
-        except InvalidInputError:
-            with suppress(RoundtableError):  # The id itself may be what is wrong.
-                run_id = (await rt.pause(pause_id)).run_id
-                out.way_on = hints.to("To see the question, and how to answer it", "show", run_id)
-            raise
-
-    async with opened(options, out) as rt:
-        return await drive(rt, store(), out, hints, kept=kept, detach=detach)
+async def _decide(rt: AnyRoundtable, pause_id: str, decision: _Decision) -> Receipt:
+    approved = known = [call.call_id for call in (await rt.pause(pause_id)).calls]
+    if known and decision.approved is not None:  # The library refuses a pause with no calls.
+        approved = [_call_id(prefix, known) for prefix in decision.approved]
+    decisions = [
+        {"call_id": call_id, "decision": "approve" if call_id in approved else "reject", "reason": decision.reason}
+        for call_id in known
+    ]
+    return await rt.decide(pause_id, decisions)
 
 
-def _call_id(prefix: str, calls: Sequence[ProposedCall]) -> str:
-    known = [call.call_id for call in calls]
+def _call_id(prefix: str, known: list[str]) -> str:
     matches = [call_id for call_id in known if prefix and call_id.startswith((prefix, f"call_{prefix}"))]
     if len(matches) != 1:
         raise InvalidInputError(

@@ -1,20 +1,24 @@
-"""The command that serves the HTTP API and the web app."""
+"""Commands that serve the HTTP API and the web app, and look after its keys."""
 
 import asyncio
 from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Group, Parameter
+from rich.text import Text
 
-from roundtable.cli import status
 from roundtable.cli.hints import Hints
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import unopened
-from roundtable.cli.options import DEFAULTS, HOST, PORT, Count, Options, Out, given, repeatable
-from roundtable.cli.text import styled
-from roundtable.domain.access import LOCAL_USER, Principal
+from roundtable.cli.opening import opened, opened_here, unopened
+from roundtable.cli.options import DEFAULTS, HOST, PORT, Count, Id, Options, Out, given, repeatable
+from roundtable.cli.text import one_line, styled
+from roundtable.cli.views.layout import listing
+from roundtable.cli.views.wording import local_time
+from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, Principal, Role
 
 _GUARDS = Group("Guards", sort_key=0)
+
+GivenId = Annotated[str, Parameter(metavar="ID")]
 
 
 async def serve(
@@ -34,7 +38,7 @@ async def serve(
     max_streams: Annotated[Count, Parameter(group=_GUARDS)] = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """Serve the HTTP API and the web app, and work on their runs, until Ctrl-C or SIGTERM.
 
     Args:
@@ -82,4 +86,88 @@ async def serve(
                     styled(f"Log in, once and within a day: {link}") if link else another,
                 )
                 await asyncio.Future()
-    return status.DONE
+
+
+async def create_key(
+    *,
+    user: GivenId,
+    tenant: Id = None,
+    role: Role = "user",
+    grant: Annotated[list[Grant] | None, repeatable("GRANT")] = None,
+    name: Annotated[str | None, Parameter(metavar="TEXT")] = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> None:
+    """Make an API key, and print it. Only its hash is stored.
+
+    Args:
+        user: Whose key it is. The command line's own runs belong to "local".
+        tenant: The user's tenant, by default "default".
+        role: What the key may do.
+        grant: For a service key. Repeat it for both.
+        name: A note on what the key is for.
+    """
+    async with opened(options, out, create=True) as rt:
+        key = await rt.create_key(user, tenant_id=tenant, role=role, grants=grant or (), name=name)
+    out.result(key, styled(key.key))
+    out.suggest(styled(f"Its id is {key.id}. The key is shown this once.", style="dim"))
+
+
+async def list_keys(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> None:
+    """List the keys and browser logins.
+
+    Args:
+        tenant: Only this tenant's.
+    """
+    async with opened(options, out) as rt:
+        found = await rt.keys(tenant_id=tenant)
+    out.result(found, listing([_cells(key) for key in found]) if found else "There are no keys.")
+
+
+async def revoke_key(key: str, /, *, options: Options = DEFAULTS, out: Out) -> None:
+    """End a key, with the tokens and browser logins that came from it.
+
+    Args:
+        key: Its id, as the list shows it.
+    """
+    async with opened(options, out) as rt:
+        revoked = await rt.revoke_key(key)
+    out.result(revoked, listing([_cells(revoked)]))
+
+
+async def link(
+    *,
+    user: GivenId = LOCAL_USER,
+    tenant: GivenId = DEFAULT_TENANT,
+    role: Role | None = None,
+    at: Annotated[str, Parameter(metavar="URL")] = f"http://{HOST}:{PORT}",
+    options: Options = DEFAULTS,
+    out: Out,
+) -> None:
+    """Print a link that logs a browser in. It works once, within a day.
+
+    Args:
+        user: Whom it logs in.
+        tenant: The user's tenant.
+        role: By default operator for the local user, and user for others.
+        at: The server's address.
+    """
+    from roundtable.runtime.serving.keys import principal
+    from roundtable.server.links import login_link
+
+    who = principal(user, tenant, role or ("operator" if user == LOCAL_USER else "user"))
+    async with opened_here(options, create=True) as rt:
+        url = await login_link(rt, at, who)
+    out.result({"login_url": url}, styled(url))
+
+
+def _cells(key: Key) -> dict[str, Text]:
+    return {
+        "KEY": one_line(key.id, "cyan"),
+        "USER": one_line(key.user_id),
+        "TENANT": one_line(key.tenant_id),
+        "ROLE": one_line(" ".join([key.role, *key.grants])),
+        "MADE": one_line(local_time(key.created_at)),
+        "STATE": one_line("revoked", "red") if key.revoked_at else one_line("valid", "green"),
+        "NAME": one_line("a browser's login" if key.kind == "login" else key.name or ""),
+    }

@@ -1,22 +1,19 @@
 """Commands for unattended work: being a worker, and looking after the queue."""
 
 import asyncio
-import logging
 from contextlib import suppress
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from roundtable.cli import status
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import hints_for, opened, opened_here
+from roundtable.cli.opening import opened, opened_here
 from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
 from roundtable.cli.views.queue import next_steps, recovered, standing
 from roundtable.domain.passwords import without_password
+from roundtable.telemetry.logs import logger
 
 _SECONDS = Parameter(metavar="SECONDS", validator=validators.Number(gte=0))
-
-logger = logging.getLogger("roundtable")
 
 
 async def worker(
@@ -28,7 +25,7 @@ async def worker(
     drain: Annotated[float | None, _SECONDS] = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """Work on queued runs, until Ctrl-C or SIGTERM.
 
     Args:
@@ -50,10 +47,9 @@ async def worker(
             logger.info("Taking runs from %s.", without_password(str(rt._host.db)))
             await rt.work(**terms)
     out.result({"stopped": True})
-    return status.DONE
 
 
-async def queue(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> int:
+async def queue(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> None:
     """Show how many runs are queued and at work, and whether their workers are alive.
 
     Args:
@@ -62,12 +58,11 @@ async def queue(*, tenant: Id = None, options: Options = DEFAULTS, out: Out) -> 
     async with opened(options, out) as rt:
         found = await rt.queue(tenant_id=tenant)
     out.result(found, standing(found))
-    if steps := list(next_steps(found, hints_for(options))):
+    if steps := list(next_steps(found, options.hints)):
         out.suggest("", *steps)
-    return status.DONE
 
 
-async def recover(*, dry_run: bool = False, max_attempts: Count = None, options: Options = DEFAULTS, out: Out) -> int:
+async def recover(*, dry_run: bool = False, max_attempts: Count = None, options: Options = DEFAULTS, out: Out) -> None:
     """Queue the runs whose workers are dead or silent. A running worker does this by itself.
 
     Args:
@@ -77,4 +72,3 @@ async def recover(*, dry_run: bool = False, max_attempts: Count = None, options:
     async with opened_here(options) as rt:
         runs = await rt.recover(dry_run=dry_run, **given(max_attempts=max_attempts))
     out.result(runs, *recovered(runs, dry_run=dry_run))
-    return status.DONE

@@ -5,14 +5,26 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from roundtable.cli import keyboard, status
-from roundtable.cli.arguments import expected_file, json_value
+from roundtable.cli import keyboard
 from roundtable.cli.following import KEPT, drive
-from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, hints_for, opened
-from roundtable.cli.options import DEFAULTS, Detach, Model, Options, Out, Prose, TableName, repeatable
+from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, opened
+from roundtable.cli.options import (
+    DEFAULTS,
+    Detach,
+    Id,
+    Model,
+    Options,
+    Out,
+    Prose,
+    TableName,
+    expected_file,
+    json_value,
+    repeatable,
+)
 from roundtable.cli.output import Output
+from roundtable.cli.progress import watcher_for
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.watchers import watcher_for
+from roundtable.cli.views.wording import SHORT_ID
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import counted, excerpt
@@ -32,8 +44,8 @@ async def run(
     *,
     table: TableName = None,
     model: Model = None,
-    request_id: Annotated[str | None, Parameter(metavar="ID")] = None,
-    session: Annotated[str | None, Parameter(metavar="ID")] = None,
+    request_id: Id = None,
+    session: Id = None,
     force_panel: bool = False,
     detach: Detach = False,
     max_cost: Annotated[float | None, Parameter(metavar="USD")] = None,
@@ -87,16 +99,16 @@ async def run(
                 kind="code" if code else "general",
                 task_type=task_type,
             )
-        out.note(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
+        out.inform(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
         return started
 
     async with opened(options, out, create=session is None, detach=detach) as rt:
         try:
-            return await drive(rt, start(), out, hints_for(options), kept=KEPT, slow=bool(source), detach=detach)
+            return await drive(rt, start(), out, options.hints, kept=KEPT, slow=bool(source), detach=detach)
         except ConflictError as error:
             if error.code in ("session_busy", "pause_pending"):
                 for active in await rt.runs(session_id=session, status=[*WORKING, "waiting_input"], limit=1):
-                    out.way_on = hints_for(options).to("To go on with that run", "resume", active.id)
+                    out.next_step = options.hints.to("To go on with that run", "resume", active.id)
             raise
 
 
@@ -109,12 +121,12 @@ async def resume(run: str | None = None, /, *, detach: Detach = False, options: 
     try:
         async with opened(options, out, detach=detach) as rt:
             run_id = await _latest_unfinished(rt, out) if run is None else run
-            return await drive(rt, rt._requeue(run_id), out, hints_for(options), kept=KEPT, detach=detach)
+            return await drive(rt, rt._requeue(run_id), out, options.hints, kept=KEPT, detach=detach)
     except NoDatabaseError as error:
         raise NotFoundError(f"There is nothing to resume. {error.message}") from None
 
 
-async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
+async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> None:
     """Stop a run for good, in whichever process it is.
 
     Args:
@@ -124,7 +136,6 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
         ended = await rt.cancel(run)
     news = "is cancelled. Its finished turns are kept" if ended.status == "cancelled" else f"had already {ended.status}"
     out.result(ended, styled(f"Run {ended.id} {news}."))
-    return status.DONE
 
 
 def _named(sources: list[str]) -> str:
@@ -133,6 +144,50 @@ def _named(sources: list[str]) -> str:
 
 async def _latest_unfinished(rt: AnyRoundtable, out: Output) -> str:
     for latest in await rt.runs(status=list(_RESUMABLE), limit=1):
-        out.note(styled(f"Resuming run {latest.id}, which {_RESUMABLE[latest.status]}: {excerpt(latest.task, 80)}"))
+        out.inform(styled(f"Resuming run {latest.id}, which {_RESUMABLE[latest.status]}: {excerpt(latest.task, 80)}"))
         return latest.id
     raise NotFoundError("There is nothing to resume: no run is interrupted, failed or waiting.")
+
+
+async def fork(
+    run: str,
+    /,
+    *,
+    round: Annotated[int | None, Parameter(metavar="N")] = None,  # noqa: A002
+    pause: Id = None,
+    answer: Annotated[str | None, Prose, Parameter(metavar="TEXT")] = None,
+    model: Model = None,
+    table: TableName = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> int:
+    """Start a new run from a round or a question of another, and pay only from there.
+
+    Args:
+        run: The id of the run to start from. It is not changed.
+        round: Start from this round, by default the first.
+        pause: Start from this question.
+        answer: Another answer to that question. If the run asked only one, --pause is not needed.
+        table: Go on with this table.
+    """
+
+    async def start() -> Run:
+        new = await rt.fork(run, round=round, pause_id=pause, answer=answer, table=table, model=model)
+        parent = (new.forked_from or run)[:SHORT_ID]
+        out.inform(one_line(f"Run {new.id} · fork of {parent} · table {new.table} · {new.model}", "dim"))
+        return new
+
+    async with opened(options, out) as rt:
+        return await drive(rt, start(), out, options.hints, kept=KEPT)
+
+
+async def interject(run: str, text: Annotated[str, Prose], /, *, options: Options = DEFAULTS, out: Out) -> None:
+    """Give the manager of an unfinished run a note, in whichever process the run is.
+
+    Args:
+        run: The run's id.
+        text: The note. It is read from the run's next step on.
+    """
+    async with opened(options, out) as rt:
+        stored = await rt.interject(run, text)
+    out.result(stored, styled(f"The note is stored. Run {stored.id} reads it from its next step on."))

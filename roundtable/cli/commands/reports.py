@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.console import Group
 
-from roundtable.cli import status
 from roundtable.cli.files import REPORT, STDOUT, report_beside
 from roundtable.cli.opening import AnyRoundtable, opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
@@ -29,7 +28,7 @@ async def report(
     expected_column: Annotated[str | None, Parameter(metavar="COLUMN")] = None,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """Write the report of a run or a batch, as one file.
 
     Args:
@@ -51,7 +50,6 @@ async def report(
         out.result({"text": text, "format": chosen})
     else:
         out.stdout.write(text)
-    return status.DONE
 
 
 def _format(named: str | None, file: str | None) -> Format:

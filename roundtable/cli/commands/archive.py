@@ -1,4 +1,4 @@
-"""Commands that move runs between databases, and remove old ones."""
+"""Commands for stored runs: replaying them, moving them between databases, and removing old ones."""
 
 import json
 from pathlib import Path
@@ -8,10 +8,9 @@ from cyclopts import Parameter
 from rich.console import Group
 
 from roundtable.cli import status
-from roundtable.cli.arguments import days
 from roundtable.cli.files import EXPORT, STDOUT
-from roundtable.cli.opening import hints_for, opened, opened_here
-from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
+from roundtable.cli.opening import opened, opened_here
+from roundtable.cli.options import DEFAULTS, Options, Out, OutFile, TableName, days
 from roundtable.cli.text import styled, unbroken
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import counted
@@ -19,7 +18,24 @@ from roundtable.domain.text import counted
 _CAUTION = "A run's table can name programs to start and addresses to call. Resume, answer or fork only what you trust."
 
 
-async def export(run: str, /, *, file: OutFile = None, options: Options = DEFAULTS, out: Out) -> int:
+async def replay(run: str, /, *, table: TableName = None, options: Options = DEFAULTS, out: Out) -> int:
+    """Derive a run again from its journal, offline, and name the first call that differs.
+
+    Args:
+        run: The run's id.
+        table: Replay it under this table, to see whether an edit would change it.
+    """
+    async with opened(options, out) as rt:
+        found = await rt.replay(run, table=table)
+    calls = counted(found.calls, "call")
+    if found.matches:
+        out.result(found, styled(("✓ ", "green"), f"Run {found.run_id} follows from its journal: {calls} alike."))
+        return status.DONE
+    out.result(found, styled(("✗ ", "red"), f"Run {found.run_id} differs, after {calls} alike. {found.reason}"))
+    return status.FAILED
+
+
+async def export(run: str, /, *, file: OutFile = None, options: Options = DEFAULTS, out: Out) -> None:
     """Write a whole run as one JSON document, with the text of its sources.
 
     Args:
@@ -33,10 +49,9 @@ async def export(run: str, /, *, file: OutFile = None, options: Options = DEFAUL
     else:
         EXPORT.write(Path(file), text)
         out.result({"file": file}, Group(unbroken(file)))
-    return status.DONE
 
 
-async def import_(file: str, /, *, options: Options = DEFAULTS, out: Out) -> int:
+async def import_(file: str, /, *, options: Options = DEFAULTS, out: Out) -> None:
     """Store an exported run, without working on it.
 
     Args:
@@ -46,8 +61,7 @@ async def import_(file: str, /, *, options: Options = DEFAULTS, out: Out) -> int
     async with opened_here(options, create=True) as rt:
         run = await rt.import_run(document)
     out.result(run, styled(f"Imported run {run.id} ({run.status})."))
-    out.note(styled(_CAUTION, style="yellow"), hints_for(options).to("To see it", "show", run.id))
-    return status.DONE
+    out.inform(styled(_CAUTION, style="yellow"), options.hints.to("To see it", "show", run.id))
 
 
 async def prune(
@@ -56,7 +70,7 @@ async def prune(
     dry_run: bool = False,
     options: Options = DEFAULTS,
     out: Out,
-) -> int:
+) -> None:
     """Remove the sessions whose runs have all ended, long ago.
 
     Args:
@@ -68,7 +82,6 @@ async def prune(
         pruned = await rt.prune(age, dry_run=dry_run)
     what = f"{counted(pruned.sessions, 'session')} with {counted(pruned.runs, 'run')}"
     out.result(pruned, styled(f"{'Would remove' if dry_run else 'Removed'} {what}."))
-    return status.DONE
 
 
 def _exported(file: str) -> dict[str, Any]:
