@@ -2,6 +2,7 @@
 
 import io
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
@@ -16,6 +17,12 @@ FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
 
 # Excel writes _xHHHH_ for what XML forbids. openpyxl has already undone that for an underscore in shared strings.
 _ESCAPE = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
+# What openpyxl cannot read, and what it can: the namespaces of Excel's "Strict" format, and some exporters' styles.
+_REPAIRS = {
+    b'="http://purl.oclc.org/ooxml/spreadsheetml/': b'="http://schemas.openxmlformats.org/spreadsheetml/2006/',
+    b'="http://purl.oclc.org/ooxml/officeDocument/': b'="http://schemas.openxmlformats.org/officeDocument/2006/',
+    b"<fill/>": b"<fill><patternFill/></fill>",
+}
 
 
 class TooManyCellsError(UnreadableError):
@@ -26,10 +33,13 @@ class Workbook:
     """The worksheets of an xlsx file. A damaged one raises whatever the zip or XML parser ran into."""
 
     def __init__(self, content: bytes, *, mark_uncalculated: bool = False) -> None:
-        with_formulas = [part for part, xml in checked_parts(content) if "sheets/" in part and FORMULA.search(xml)]
+        parts = dict(checked_parts(content))
+        has_formulas = any("sheets/" in name and FORMULA.search(xml) for name, xml in parts.items())
+        if any(wrong in xml for xml in parts.values() for wrong in _REPAIRS):
+            content = _repaired(parts)
         # openpyxl gives either formulas or their results, so telling a missing result takes both.
         self._results = _load(content, results=True)
-        self._formulas = _load(content, results=False) if mark_uncalculated and with_formulas else None
+        self._formulas = _load(content, results=False) if mark_uncalculated and has_formulas else None
         self.titles: list[str] = [sheet.title for sheet in self._results.worksheets]
 
     def is_visible(self, title: str) -> bool:
@@ -45,6 +55,16 @@ class Workbook:
             cells = list(map(_cell, row, formulas or repeat(None)))
             if cells.count("") < len(cells):
                 yield Line(number, cells)
+
+
+def _repaired(parts: dict[str, bytes]) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, xml in parts.items():
+            for wrong, right in _REPAIRS.items():
+                xml = xml.replace(wrong, right)
+            archive.writestr(name, xml)
+    return file.getvalue()
 
 
 def _load(content: bytes, *, results: bool) -> Any:

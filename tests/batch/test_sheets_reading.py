@@ -138,6 +138,8 @@ def test_one_column_is_not_split_and_loses_no_task(read, content, expected):
         ("in.csv", "Paris\nRome\n", "the header or the first task"),
         ("in.csv", "1,Why?\n2,How?\n", "no header"),
         ("in.csv", "\n", "is empty"),
+        ("in.csv", "", "is empty"),
+        ("in.csv", ("task\n" + "Zürich?\n" * 20).encode() + b"caf\xe9\n", "line 22: a character"),
         ("in.csv", "task\n" + "Zürich?\n" * 20 + "caf\0e\n", "line 22: a character"),
         ("in.csv", bytes(range(32)) * 9, "binary"),
         ("in.jsonl", '"a"\n\n{"task": }\n', "line 3: this is not JSON"),

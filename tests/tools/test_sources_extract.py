@@ -41,6 +41,9 @@ def where(document, words):
                 "¿Qué?",
                 "20 °C, 5 m²",
                 "été à Nîmes",
+                "task\nIs it a naïve idea?\n",
+                "task\nWhat about Muñoz?\n",
+                'il valore è "true" o "false"',
             )
         ),
         *(
@@ -53,6 +56,12 @@ def where(document, words):
                 "用Python写",
             )
         ),
+        ("\x1b[31mFAILED\x1b[0m test_one", "ascii"),
+        ("Gdzie leży Łódź?", "cp1250"),
+        ("Příliš žluťoučký kůň", "cp1250"),
+        ("Ağrı Dağı kaç metre yüksekliğindedir?", "cp1254"),
+        ("Где Москва?", "cp1251"),
+        ("東京はどこ？", "cp932"),
         ("Съешь же ещё этих мягких французских булок, да выпей чаю.", "cp1251"),
         ("今日は天気がとても良いので、公園へ散歩に行きました。", "cp932"),
         ("오늘은 날씨가 아주 좋아서 공원으로 산책을 갔습니다.", "cp949"),
@@ -108,6 +117,19 @@ def test_a_workbook_is_read_by_sheet_and_row():
     assert "item: tea | cost: 0.3 | due: 2024-03-01 | paid: TRUE\n" in document.text
     assert (where(document, "tea"), where(document, "count: 1500")) == ("Costs, row 3", "Stock, row 2")
     assert json.loads(json.dumps(document.layout)) == document.layout
+
+
+@pytest.mark.parametrize(
+    ("part", "old", "new"),
+    [
+        ("xl/workbook.xml", b"schemas.openxmlformats.org/spreadsheetml/2006/", b"purl.oclc.org/ooxml/spreadsheetml/"),
+        ("xl/workbook.xml", b"schemas.openxmlformats.org/officeDocument/2006/", b"purl.oclc.org/ooxml/officeDocument/"),
+        ("xl/styles.xml", b"</fills>", b"<fill/></fills>"),
+    ],
+)
+def test_a_strict_or_carelessly_styled_workbook_is_read(part, old, new):
+    content = edited(workbook(S=[["item", "count"], ["rice", 3]]), part, old, new)
+    assert document_of(content, "a.xlsx").text == "item | count\nitem: rice | count: 3"
 
 
 def test_a_word_file_is_read_in_order_with_tables_and_tracked_changes():
@@ -196,8 +218,8 @@ async def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name):
 @pytest.fixture
 def parsers(monkeypatch):
     """The child processes that are given work."""
-    taken, take = [], isolation._pool.take
-    monkeypatch.setattr(isolation._pool, "take", lambda: taken.append(take()) or taken[-1])
+    taken, take = [], isolation._take
+    monkeypatch.setattr(isolation, "_take", lambda: taken.append(take()) or taken[-1])
     return taken
 
 
@@ -206,7 +228,7 @@ async def test_a_parser_that_runs_out_of_time_is_ended_and_the_next_file_is_read
         patch.setattr(limits, "MAX_SECONDS", 0.1)
         with pytest.raises(UnreadableError, match="took more than"):
             await extract(SLOW_PAGE, "slow.html")
-    assert parsers[0].process.poll() is not None
+    assert parsers[0].poll() is not None
     assert (await extract(b"<p>Fine</p>", "a.html")).text == "Fine"
 
 
@@ -216,7 +238,7 @@ async def test_cancelling_ends_the_parser(parsers):
         await asyncio.sleep(0.01)
     task.cancel()
     await asyncio.wait([task])
-    assert parsers[0].process.wait(60) != 0
+    assert parsers[0].wait(60) != 0
 
 
 def test_one_parser_serves_many_files(parsers):
@@ -233,6 +255,28 @@ def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
     )
     ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("Hello\nset()\n", "")
+
+
+def test_reading_files_changes_no_setting_of_the_process(tmp_path):
+    (tmp_path / "a.xlsx").write_bytes(workbook(S=[["task"], ["Why?"]]))
+    (tmp_path / "a.csv").write_text(f"id,task\n1,{'x' * 200_000}\n")
+    (tmp_path / "main.py").write_text(
+        "import asyncio, csv, gc, pathlib, signal, warnings\n"
+        "import openpyxl  # Its own imports may add warning filters.\n"
+        "def settings():\n"
+        "    handlers = [signal.getsignal(number) for number in signal.valid_signals()]\n"
+        "    return csv.field_size_limit(), gc.get_threshold(), handlers, warnings.filters[:]\n"
+        "before = settings()\n"
+        "warnings.catch_warnings = None  # Not even for a moment, since other threads would see it.\n"
+        "from roundtable.batch.sheets.reading import read_sheet\n"
+        "from roundtable.tools.sources.extract import extract\n"
+        "for file in map(pathlib.Path, ['a.csv', 'a.xlsx']):\n"
+        "    print(len(read_sheet(file).rows[0].cells['task']))\n"
+        "    print(asyncio.run(extract(file.read_bytes(), file.name)).unit)\n"
+        "print(settings() == before)\n"
+    )
+    ran = subprocess.run([sys.executable, "main.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.stdout.split(), ran.stderr) == (["200000", "row", "4", "row", "True"], "")
 
 
 def test_only_the_formats_that_need_the_extra_ask_for_it(monkeypatch):

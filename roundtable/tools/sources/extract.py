@@ -10,7 +10,7 @@ from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.formats import Format, identify
-from roundtable.tools.sources.isolation import Parsing
+from roundtable.tools.sources.isolation import parse
 from roundtable.tools.sources.readers.rows import read_delimited
 from roundtable.tools.threads import in_thread
 
@@ -19,22 +19,18 @@ _LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "op
 
 
 async def extract(content: bytes, name: str, media_type: str | None = None) -> Document:
-    """Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra.
+    """Read the text of a file. Cancelling it ends the parser.
 
-    Cancelling it ends the parser.
+    Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra.
     """
     form = await in_thread(lambda: identify(content, name, media_type))
     if form.kind in _LIBRARIES:
-        text, layout = await _parsing(content, form).run()
+        if find_spec(_LIBRARIES[form.kind]) is None:
+            raise missing_extra("documents", f"Reading {form.kind} sources")
+        text, layout = await parse(content, form.kind, form.charset)
     else:
         text, layout = await in_thread(lambda: _read_plain(content, form))
     return await in_thread(lambda: _document(form.digest(content), text, layout))
-
-
-def _parsing(content: bytes, form: Format) -> Parsing:
-    if find_spec(_LIBRARIES[form.kind]) is None:
-        raise missing_extra("documents", f"Reading {form.kind} sources")
-    return Parsing(content, form)
 
 
 def _read_plain(content: bytes, form: Format) -> tuple[str, dict[str, Any]]:

@@ -1,9 +1,9 @@
-"""Putting a run's files, folders and URLs on the shelf."""
+"""Reading and storing a run's files, folders and URLs."""
 
 import asyncio
 import re
 import stat
-import time
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +11,9 @@ from os import PathLike
 from pathlib import Path
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
+
+import anyio
+from cachetools import TTLCache
 
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.limits import SOURCE_FILES
@@ -31,10 +34,11 @@ _REFUSAL_SECONDS = 300
 # What follows a colon and is no port is a password, even if it has a slash that should have been escaped.
 _LOGIN = re.compile(r"^(https?://)(?:[^/?#:\[]*:(?!\d*[/?#]).*|[^/?#]*)@", re.IGNORECASE | re.DOTALL)
 
-# Launches take turns at a digest, so all but the first find it on the shelf.
-_turns: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
-# What was refused is not on the shelf. Without this, each run of a batch would wait for the same bad file.
-_refusals: dict[str, tuple[float, str]] = {}
+# Launches take turns at a digest, so all but the first find it stored.
+_locks: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
+# Why content was refused, by digest. Without this, each run of a batch would wait for the same bad file.
+_refusals: TTLCache[str, str] = TTLCache(SOURCE_FILES, _REFUSAL_SECONDS)
+_refusals_lock = threading.Lock()  # Event loops in several threads share it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,53 +48,40 @@ class Gathered:
 
 
 async def gather(sources: Sequence[str | PathLike[str]], shelf: Shelf, download: Download) -> Gathered:
-    """Raises `InvalidInputError` for a path that does not exist. Whatever cannot be read is a warning."""
+    """Read and store the sources. One that cannot be read is a warning; a path that does not exist is an error."""
     if not sources:
         return Gathered()
     entries = await in_thread(lambda: list_entries(sources))
-    intake, waiting = _Intake(shelf, download), iter(entries)
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_AT_ONCE):
-                group.create_task(intake.work_through(waiting))
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    warnings = [clean_text(warning) for entry in entries for warning in intake.warnings.get(entry, ())]
-    if (more := len(warnings) - limits.WARNINGS) > 1:
-        warnings[limits.WARNINGS :] = [f"{more} more sources were left out or only partly read."]
-    read = {entry: intake.digests[entry] for entry in entries if entry in intake.digests}
-    return Gathered(_by_id(read), warnings)
+    waiting = iter(entries)
+    digests: dict[Entry, str] = {}
+    warned: dict[Entry, list[str]] = {}
+    total_bytes = 0
 
-
-class _Intake:
-    def __init__(self, shelf: Shelf, download: Download) -> None:
-        self.digests: dict[Entry, str] = {}
-        self.warnings: dict[Entry, list[str]] = {}
-        self._shelf, self._download = shelf, download
-        self._bytes = 0
-
-    async def work_through(self, entries: Iterator[Entry]) -> None:
-        for entry in entries:
+    async def work() -> None:
+        nonlocal total_bytes
+        for entry in waiting:
             name = excerpt(_LOGIN.sub(r"\1", entry.name), 300)
             try:
-                self.digests[entry], faults = await self._take(entry)
-                self.warnings[entry] = partly_read(name, faults)
+                content, media_type = await _fetch(entry, download)
+                digests[entry], faults = await shelve(shelf, content, entry.name, media_type)
             except (UnreadableError, ToolError) as error:
-                self.warnings[entry] = [left_out(name, error)]
+                warned[entry] = [left_out(name, error)]
+                continue
+            warned[entry] = partly_read(name, faults)
+            total_bytes += len(content)
+            if total_bytes > limits.TOTAL_BYTES:
+                raise TooLargeError(f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer.")
 
-    async def _take(self, entry: Entry) -> tuple[str, list[str]]:
-        if entry.problem:
-            raise UnreadableError(entry.problem)
-        if path := entry.path:
-            content, media_type = await in_thread(lambda: _read_file(path)), None
-        else:
-            _check_url(entry.name)
-            content, media_type = await self._download(entry.name)
-        shelved = await shelve(self._shelf, content, entry.name, media_type)
-        self._bytes += len(content)
-        if self._bytes > limits.TOTAL_BYTES:
-            raise TooLargeError(f"The sources hold more than {limits.TOTAL_BYTES // limits.MB} MB. Name fewer.")
-        return shelved
+    try:
+        async with anyio.create_task_group() as group:
+            for _ in range(_AT_ONCE):
+                group.start_soon(work)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    warnings = [clean_text(warning) for entry in entries for warning in warned[entry]]
+    if (more := len(warnings) - limits.WARNINGS) > 1:
+        warnings[limits.WARNINGS :] = [f"{more} more sources were left out or only partly read."]
+    return Gathered(_by_id({entry: digests[entry] for entry in entries if entry in digests}), warnings)
 
 
 def partly_read(name: str, faults: Sequence[str]) -> list[str]:
@@ -101,31 +92,36 @@ def left_out(name: str, error: Exception) -> str:
     return f"The source '{name}' was left out: {excerpt(str(error), 300).rstrip('.')}."
 
 
-def _check_url(url: str) -> None:
-    if _LOGIN.match(url):
+async def _fetch(entry: Entry, download: Download) -> tuple[bytes, str | None]:
+    """The content of a file or a URL, and its media type."""
+    if entry.problem:
+        raise UnreadableError(entry.problem)
+    if path := entry.path:
+        return await in_thread(lambda: _read_file(path)), None
+    if _LOGIN.match(entry.name):
         raise UnreadableError("a URL with a login in it cannot be fetched")
     try:
-        urlsplit(url)
+        urlsplit(entry.name)
     except ValueError:
         raise UnreadableError("it is not a valid URL") from None
+    return await download(entry.name)
 
 
 async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
-    """The content's digest, and the warnings about it."""
+    """Store the content's text unless it is stored already. Returns its digest, and the warnings about it."""
     form, digest = await in_thread(lambda: (found := identify(content, name, media_type), found.digest(content)))
-    async with _turns.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):
+    async with _locks.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):
         if await shelf.has([digest]):
             # Only a PDF can be partly read, so the others need not be loaded.
             return digest, (await shelf.get(digest)).warnings if form.kind == "pdf" else []
-        until, reason = _refusals.get(digest, (0, ""))
-        if reason and time.monotonic() < until:
-            raise UnreadableError(reason)
+        with _refusals_lock:
+            if reason := _refusals.get(digest):
+                raise UnreadableError(reason)
         try:
             document = await extract(content, name, media_type)
         except UnreadableError as error:
-            if len(_refusals) >= SOURCE_FILES:
-                _refusals.clear()
-            _refusals[digest] = time.monotonic() + _REFUSAL_SECONDS, str(error)
+            with _refusals_lock:
+                _refusals[digest] = str(error)
             raise
         await shelf.put(document)
         return digest, document.warnings
@@ -146,7 +142,7 @@ def _by_id(digests: dict[Entry, str]) -> dict[str, str]:
 
 
 def _other_names(entry: Entry) -> Iterator[str]:
-    """With the folder above it, and failing that with a number."""
+    """Ids for a source whose name is taken: with the folder above it, and failing that with a number."""
     if entry.path:
         yield citable("/".join(entry.path.parts[1:][-entry.name.count("/") - 2 :]))
     yield from (f"{entry.name} ({number})" for number in count(2))

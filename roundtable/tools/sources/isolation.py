@@ -1,153 +1,138 @@
-"""Parsing in child processes, which can be ended when a file makes a parser hang, swell or crash."""
+"""Parsing in child processes, which can be ended when a file makes a parser hang, swell or crash.
 
-import atexit
+The pools of multiprocessing, pebble and anyio run the user's script again in each child, and pass on the keys in
+the environment. So this module is the child's program too. It takes pickled requests, and replies in lines of JSON.
+"""
+
+import faulthandler
 import json
 import os
-import subprocess
+import pickle
 import sys
 import threading
-import time
 from contextlib import suppress
+from pkgutil import resolve_name
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
+import anyio
+from anyio.lowlevel import RunVar
+
+from roundtable.domain.text import excerpt
 from roundtable.files.errors import UnreadableError
-from roundtable.tools.sources import child, limits
-from roundtable.tools.sources.formats import Format
+from roundtable.tools.processes import tied_to_us
+from roundtable.tools.sources import limits
 from roundtable.tools.threads import in_thread
 
 _PROCESSES = min(os.cpu_count() or 1, 4)
 _IDLE_SECONDS = 10
 # What Python needs to start. A parser has no use for the rest, which may hold keys.
 _PASSED_ON = ("SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_READERS = {"html": "html:read", "pdf": "pdf:read", "docx": "docx:read", "xlsx": "rows:read_workbook"}
+_OUT_OF_MEMORY = f"it is damaged, or needs more than {limits.MEMORY_BYTES // limits.MB:,} MB of memory"
+
+_limiter = RunVar[anyio.CapacityLimiter]("parser_limiter")
+# Starting a child costs more than parsing most files, so each is kept until its timer ends it.
+_idle: dict[Popen[bytes], threading.Timer] = {}
 
 
-class _Child:
-    def __init__(self) -> None:
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        self.idle_since = 0.0
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", child.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-
-    def ask(self, request: dict[str, Any], content: bytes) -> bytes:
-        """The reply, which lacks its line end if the process died."""
-        assert self.process.stdin
-        assert self.process.stdout
+async def parse(content: bytes, kind: str, charset: str | None) -> tuple[str, dict[str, Any]]:
+    """The file's text and layout. Raises `UnreadableError`. Cancelling it ends the child."""
+    seconds = min(limits.BASE_SECONDS + limits.SECONDS_PER_MB * len(content) / limits.MB, limits.MAX_SECONDS)
+    if _limiter.get(None) is None:
+        _limiter.set(anyio.CapacityLimiter(_PROCESSES))
+    async with _limiter.get():
+        child = _take()
+        reply = None
         try:
-            self.process.stdin.writelines([json.dumps(request).encode(), b"\n", content])
-            self.process.stdin.flush()
-            return self.process.stdout.readline()
-        except (OSError, ValueError):
-            return b""
-
-    def end(self) -> None:
-        self.process.kill()
-        with suppress(OSError), self.process:  # Closes the pipes, and reaps it.
-            pass
-
-
-class _Pool:
-    """Keeps children for a while, since starting one costs more than parsing most files."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.slots = threading.Semaphore(_PROCESSES)
-        self._lock = threading.Lock()
-        self._idle: list[_Child] = []
-        self._sweeping = False
-
-    def take(self) -> _Child:
-        with self._lock:
-            while self._idle:
-                if (found := self._idle.pop()).process.poll() is None:
-                    return found
-                found.end()
-        return _Child()
-
-    def keep(self, idle: _Child) -> None:
-        with self._lock:
-            idle.idle_since = time.monotonic()
-            self._idle.append(idle)
-            if not self._sweeping:
-                self._sweeping = True
-                threading.Thread(target=self._sweep, daemon=True).start()
-
-    def end_idle(self, seconds: float = 0) -> bool:
-        """Ends those that have been idle so long, and says whether any are left."""
-        with self._lock:
-            while self._idle and time.monotonic() - self._idle[0].idle_since >= seconds:
-                self._idle.pop(0).end()
-            self._sweeping = bool(self._idle)
-            return self._sweeping
-
-    def _sweep(self) -> None:
-        while self.end_idle(_IDLE_SECONDS):
-            time.sleep(_IDLE_SECONDS / 2)
-
-
-_pool = _Pool()
-atexit.register(_pool.end_idle)
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_pool.reset)
-
-
-class Parsing:
-    """One file's turn in a child process. It gives the text and the layout."""
-
-    def __init__(self, content: bytes, form: Format) -> None:
-        self._content, self._form = content, form
-        allowed = limits.BASE_SECONDS + limits.SECONDS_PER_MB * len(content) / limits.MB
-        self._seconds = min(allowed, limits.MAX_SECONDS)
-        self._lock = threading.Lock()
-        self._child: _Child | None = None
-        self._stopped = False
-
-    async def run(self) -> tuple[str, dict[str, Any]]:
-        try:
-            return await in_thread(self._parse)
+            with anyio.fail_after(seconds):
+                reply = await in_thread(lambda: _ask(child, (content, kind, charset, seconds)))
+        except TimeoutError:
+            raise UnreadableError(f"reading it took more than {seconds:.0f} seconds") from None
         finally:
-            self._stop()
-
-    def _parse(self) -> tuple[str, dict[str, Any]]:
-        with _pool.slots:
-            line = self._exchange()
-        if not line.endswith(b"\n"):
-            too_slow = f"reading it took more than {self._seconds:.0f} seconds"
-            raise UnreadableError(too_slow if self._stopped else child.OUT_OF_MEMORY)
-        reply = json.loads(line)
-        if "refused" in reply:
-            raise UnreadableError(reply["refused"])
-        return reply["text"], reply["layout"]
-
-    def _exchange(self) -> bytes:
-        with self._lock:
-            if self._stopped:
-                return b""
-            self._child = parser = _pool.take()
-        request = {"kind": self._form.kind, "charset": self._form.charset, "size": len(self._content)}
-        deadline, line = threading.Timer(self._seconds, self._stop), b""
-        deadline.daemon = True
-        deadline.start()
-        try:
-            line = parser.ask(request | {"seconds": self._seconds}, self._content)
-        finally:
-            deadline.cancel()
-            with self._lock:
-                self._child = None
-            if line.endswith(b"\n") and not self._stopped:
-                _pool.keep(parser)
+            if reply:
+                _keep(child)
             else:
-                parser.end()
-        return line
+                _end(child)
+    if "refused" in reply:
+        raise UnreadableError(reply["refused"])
+    return reply["text"], reply["layout"]
 
-    def _stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            if self._child:
-                self._child.process.kill()
+
+def _take() -> Popen[bytes]:
+    with suppress(KeyError):
+        while True:
+            child, timer = _idle.popitem()
+            timer.cancel()
+            if child.poll() is None:
+                return child
+            _end(child)
+    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # openpyxl loads numpy, whose threads count against the memory limit.
+    command = tied_to_us([sys.executable, "-P", "-m", __name__])
+    return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
+
+
+def _ask(child: Popen[bytes], request: object) -> Any:
+    assert child.stdin
+    assert child.stdout
+    try:
+        pickle.dump(request, child.stdin)
+        child.stdin.flush()
+        return json.loads(child.stdout.readline())
+    except (OSError, ValueError):
+        raise UnreadableError(_OUT_OF_MEMORY) from None
+
+
+def _keep(child: Popen[bytes]) -> None:
+    def expire() -> None:
+        if _idle.pop(child, None):
+            _end(child)
+
+    timer = threading.Timer(_IDLE_SECONDS, expire)
+    timer.daemon = True
+    _idle[child] = timer
+    timer.start()
+
+
+def _end(child: Popen[bytes]) -> None:
+    child.kill()
+    with suppress(OSError), child:  # Closes the pipes, and reaps it.
+        pass
+
+
+def _serve() -> None:
+    """Be the child: parse one file after another."""
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError, OSError):  # Not every system allows it.
+            resource.setrlimit(resource.RLIMIT_AS, (limits.MEMORY_BYTES, limits.MEMORY_BYTES))
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        content, kind, charset, seconds = pickle.load(sys.stdin.buffer)
+        # On Windows, nothing else ends a busy child whose parent has died.
+        faulthandler.dump_traceback_later(seconds + 5, exit=True)
+        reply = _reply(content, kind, charset)
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def _reply(content: bytes, kind: str, charset: str | None) -> dict[str, Any]:
+    try:
+        extracted = resolve_name(f"roundtable.tools.sources.readers.{_READERS[kind]}")(content, charset)
+    except UnreadableError as error:
+        return {"refused": str(error)}
+    except MemoryError:
+        return {"refused": _OUT_OF_MEMORY}
+    except Exception as error:
+        return {"refused": f"it is not a readable {kind} file ({excerpt(str(error) or repr(error), 120)})"}
+    # One character too many is enough for the parent to refuse it.
+    return {"text": extracted.text[: limits.TEXT_CHARS + 1], "layout": extracted.layout}
+
+
+if __name__ == "__main__":
+    _serve()

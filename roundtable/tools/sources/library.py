@@ -1,10 +1,13 @@
 """A run's sources: searching them, reading them and checking quotes against them."""
 
-from collections.abc import Collection, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
 from functools import partial
+from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 from roundtable.domain.runs import Citation
-from roundtable.tools.sources.cache import Cache
 from roundtable.tools.sources.documents import Document, Shelf
 from roundtable.tools.sources.index import Index, search
 from roundtable.tools.sources.matching import Quotable
@@ -18,14 +21,47 @@ __all__ = ["Indexes", "Library", "Passage"]
 # What even an empty index costs, in characters of text.
 _INDEX_OVERHEAD = 100_000
 
+V = TypeVar("V")
+
+
+class _Cache(Generic[V]):
+    """Makes each value once, however many ask for it, and keeps the most recently used."""
+
+    def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:
+        # A value larger than the whole cache is kept too, alone.
+        self._values = LRUCache[Hashable, V](capacity, lambda value: min(weigh(value), capacity))
+        self._making: dict[Hashable, asyncio.Task[V]] = {}
+
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[V]]) -> V:
+        if key in self._values:
+            return self._values[key]
+        if key not in self._making or self._making[key].done():
+            self._making[key] = task = asyncio.create_task(self._make(key, make))
+            # Reading the error marks it as seen, for when every caller has gone.
+            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        # One caller's timeout must not end work that others wait for.
+        return await asyncio.shield(self._making[key])
+
+    def clear(self) -> None:
+        for task in self._making.values():
+            task.cancel()
+        self._values.clear()
+
+    async def _make(self, key: Hashable, make: Callable[[], Awaitable[V]]) -> V:
+        try:
+            self._values[key] = value = await make()
+        finally:
+            del self._making[key]
+        return value
+
 
 class Indexes:
     """What the runs of a process share. Each of its caches holds about `capacity` characters of text."""
 
     def __init__(self, capacity: int = 100_000_000) -> None:
-        self._documents = Cache[Document](capacity, lambda document: len(document.text))
-        self._quotables = Cache[Quotable](capacity, lambda quotable: len(quotable.text))
-        self._indexes = Cache[Index](capacity, lambda index: index.chars + _INDEX_OVERHEAD)
+        self._documents = _Cache[Document](capacity, lambda document: len(document.text))
+        self._quotables = _Cache[Quotable](capacity, lambda quotable: len(quotable.text))
+        self._indexes = _Cache[Index](capacity, lambda index: index.chars + _INDEX_OVERHEAD)
 
     async def document(self, shelf: Shelf, digest: str) -> Document:
         return await self._documents.get(digest, lambda: shelf.get(digest))
@@ -47,10 +83,11 @@ class Indexes:
 
 
 class Library:
-    """`documents` maps the ids of the sources that the run began with to their digests."""
+    """The sources of one run. `documents` maps the ids of those that it began with to their digests."""
 
     def __init__(self, shelf: Shelf, indexes: Indexes, documents: Mapping[str, str]) -> None:
-        self._shelf, self._indexes = shelf, indexes
+        self._shelf = shelf
+        self._indexes = indexes
         self._given = frozenset(documents.values())
         self._versions = {source_id: [digest] for source_id, digest in documents.items()}  # Newest first.
 
@@ -59,7 +96,7 @@ class Library:
         return list(self._versions)
 
     def add(self, source_id: str, digest: str) -> None:
-        """Take in a document that is on the shelf, as the newest version of this source."""
+        """Take in a document that is already stored, as the newest version of this source."""
         older = self._versions.get(source_id, [])
         self._versions[source_id] = [digest, *(other for other in older if other != digest)]
 
