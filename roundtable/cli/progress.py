@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from rich.console import RenderableType
 from rich.live import Live
 
 from roundtable.cli.output import Output
@@ -110,10 +111,7 @@ class LiveWatcher(Watcher):
 
     @asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
-        # Drawn from the event loop, since Rich's own thread would read the activity while it changes.
-        with Live(
-            LiveView(self._activity), console=self._out.stderr.console, auto_refresh=False, transient=True
-        ) as live:
+        with _live(LiveView(self._activity), self._out) as live:
             drawing = asyncio.create_task(_keep_drawing(live))
             try:
                 yield
@@ -144,6 +142,11 @@ class LiveWatcher(Watcher):
         return super()._tells(event) and event.type not in _DRAWN and not event.scope
 
 
+def _live(view: RenderableType, out: Output) -> Live:
+    # Drawn from the event loop, since Rich's own thread would read the view's data while it changes.
+    return Live(view, console=out.stderr.console, auto_refresh=False, transient=True)
+
+
 async def _keep_drawing(live: Live) -> None:
     while True:
         live.refresh()
@@ -156,7 +159,7 @@ def batch_progress(out: Output) -> Iterator[OnProgress]:
         yield _now_and_then(out)
         return
     preparing = styled("Reading the rows…", style="dim")
-    with Live(preparing, console=out.stderr.console, auto_refresh=False, transient=True) as live:
+    with _live(preparing, out) as live:
         yield lambda summary: live.update(progress_bar(summary, out.stderr.console.width), refresh=True)
 
 

@@ -1,54 +1,58 @@
-"""A sheet on this machine, worked through by the server."""
+"""A sheet on this machine, worked through by the server, and the file that its results go to."""
 
 import asyncio
 import json
 import math
+import secrets
 from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from roundtable.client import wire
-from roundtable.client.link import Link
+from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
-from roundtable.client.results import check_output, keep_results
-from roundtable.client.uploading import upload
+from roundtable.client.uploads import upload
 from roundtable.domain import inputs
 from roundtable.domain.batches import Batch, BatchSummary, ServedBatch
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.keywords import BatchOptions, known
 from roundtable.domain.text import clean_text
 
-_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 1.0
+_FIRST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 1.0
+
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 
 
 async def run_batch(
-    link: Link, file: object, table: object, out: str | PathLike[str], options: BatchOptions
+    api: Api, file: object, table: object, out: str | PathLike[str], options: BatchOptions
 ) -> BatchSummary:
     form = known(options, BatchOptions) | {"table": wire.table_name(table)}
     if form.pop("source_column", None) is not None:
         raise not_remote("source_column", "Give all rows the same sources, or run the batch on the server.")
     if not callable(on_progress := form.pop("on_progress", None) or (lambda summary: None)):
         raise InvalidInputError("on_progress must be a function.")
-    path = await asyncio.to_thread(check_output, out, file)
+    path = await asyncio.to_thread(_check_output, out, file)
     form["name"] = path.stem if form.get("name") is None else inputs.text("name", form["name"])
-    batch = await _send_in(link, await asyncio.to_thread(_sheet, file), form)
+    batch = await _submit(api, await asyncio.to_thread(_sheet, file), form)
     if form.get("dry_run"):
         return _summary(batch, path)
-    batch = await _worked_through(link, batch, lambda now: on_progress(_summary(now, path)))
-    results = await link.send("GET", path_of(batch, "results"), params={"format": path.suffix.lower()[1:]})
+    batch = await _poll_until_done(api, batch, lambda now: on_progress(_summary(now, path)))
+    results = await api.send("GET", path_of(batch, "results"), params={"format": path.suffix.lower()[1:]})
     summary = _summary(batch, path)
-    summary.warnings += await asyncio.to_thread(keep_results, path, results.content)
+    summary.warnings += await asyncio.to_thread(_write_results, path, results.content)
     return summary
 
 
-async def list_batches(link: Link) -> list[Batch]:
-    return [_as_batch(batch) for batch in await link.all(ServedBatch, "batches")]
+async def list_batches(api: Api) -> list[Batch]:
+    return [_as_batch(batch) for batch in await api.all(ServedBatch, "batches")]
 
 
-async def find(link: Link, *names: str) -> ServedBatch | None:
-    """By the first of these that is a name or an id. Of several users' batches with one name, it is the newest."""
-    found = await link.all(ServedBatch, "batches")
+async def find(api: Api, *names: str) -> ServedBatch | None:
+    """Find a batch by the first of these that is a name or an id. Of several with one name, it is the newest."""
+    found = await api.all(ServedBatch, "batches")
     return next((one for name in names for one in found if name in (one.name, one.id)), None)
 
 
@@ -56,23 +60,23 @@ def path_of(batch: ServedBatch, *rest: str) -> str:
     return "/".join(["batches", wire.segment("batch", batch.id), *rest])
 
 
-async def _send_in(link: Link, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
+async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
     if form.get("sources") is not None:
-        form["sources"] = await upload(link, form["sources"])
+        form["sources"] = await upload(api, form["sources"])
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
     # The server takes a repeat for the same batch, but would try its failed rows once more.
     repeatable = not form.get("retry_failed")
     fields = wire.body(form | lifted)
-    response = await link.send("POST", "batches", files={"file": sheet}, data=fields, repeatable=repeatable)
+    response = await api.send("POST", "batches", files={"file": sheet}, data=fields, repeatable=repeatable)
     return parsed(ServedBatch, response.content)
 
 
-async def _worked_through(link: Link, batch: ServedBatch, tell: Callable[[ServedBatch], None]) -> ServedBatch:
+async def _poll_until_done(api: Api, batch: ServedBatch, tell: Callable[[ServedBatch], None]) -> ServedBatch:
     delay = _FIRST_POLL_SECONDS
     tell(batch)
     while batch.status == "working":
         await asyncio.sleep(delay := min(1.5 * delay, _LONGEST_POLL_SECONDS))
-        tell(batch := await link.get(ServedBatch, path_of(batch)))
+        tell(batch := await api.get(ServedBatch, path_of(batch)))
     return batch
 
 
@@ -97,3 +101,33 @@ def _as_batch(batch: ServedBatch) -> Batch:
     runs = {"succeeded": rows.succeeded, "waiting_input": rows.waiting, "failed": rows.failed, "running": rows.running}
     alike = batch.model_dump(include={"name", "spent_usd", "spent_tokens", "max_cost_usd", "max_total_tokens"})
     return Batch(out="", runs={name: n for name, n in runs.items() if n}, updated_at=batch.created_at, **alike)
+
+
+def _check_output(out: object, source: object) -> Path:
+    """Check that the results can be written, before anything is spent."""
+    if not isinstance(out, str | PathLike) or (path := Path(out).absolute()).suffix.lower() not in _SUFFIXES:
+        raise InvalidInputError(f"out must be the path of the file to write, ending in one of {', '.join(_SUFFIXES)}.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidInputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
+    if isinstance(source, str | PathLike) and path.resolve() == Path(source).resolve():
+        raise InvalidInputError(f"The output {path} is the input. Choose another file for it.")
+    return path
+
+
+def _write_results(path: Path, content: bytes) -> list[str]:
+    """Write the results, and return any warnings. An earlier file is kept, since a person may have typed in it."""
+    draft = path.with_name(f".roundtable-{secrets.token_hex(8)}.tmp")
+    warnings = []
+    try:
+        draft.write_bytes(content)
+        if path.exists() and path.read_bytes() != content:
+            names = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
+            earlier = path.rename(next(name for name in names if not name.exists()))
+            warnings.append(f"The earlier output is now {earlier.name}. A server does not read what was typed into it.")
+        draft.replace(path)
+    except OSError as error:
+        message = f"Cannot write {path}: {error.strerror}. The server has the results, so run the batch again."
+        raise InvalidInputError(message) from None
+    finally:
+        draft.unlink(missing_ok=True)
+    return warnings

@@ -1,6 +1,7 @@
 """The messages that are being written. Whatever a connection repeats or loses, each one's deltas add up to its text."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from roundtable.domain.errors import RoundtableError
@@ -21,7 +22,7 @@ class Draft:
 
 
 class Drafts:
-    """Each method returns the events to show. It does no I/O."""
+    """The unfinished messages of a stream. Each method returns the events to show, and does no I/O."""
 
     def __init__(self) -> None:
         self.open: dict[str, Draft] = {}
@@ -43,7 +44,8 @@ class Drafts:
 
     def outdated_by(self, event: Event) -> list[Event]:
         """Discards that were lost with a connection. A turn has one message at a time, and a stopped run has none."""
-        stale, kept = [], event.data.get("message_id")
+        stale = []
+        kept = event.data.get("message_id")
         if event.type in _STOPS and not event.scope:
             stale = self.of_run(event.run_id)
         elif event.type in _ENDS or (event.type == "turn.delta" and kept not in self.open):
@@ -75,7 +77,7 @@ class Drafts:
         return draft
 
     def _new_part(self, event: Event) -> list[Event]:
-        message_id, offset, text = event.data["message_id"], event.data["offset"], event.data["text"]
+        message_id, offset, text = itemgetter("message_id", "offset", "text")(event.data)
         draft = self.open.setdefault(message_id, Draft(event))
         has = len(draft.text)
         if not draft.text.startswith(text[: has - offset], offset):

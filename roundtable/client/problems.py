@@ -42,7 +42,8 @@ def error_of(response: httpx2.Response, url: str, secret: str) -> RoundtableErro
     status = response.status_code
     try:
         problem = _Problem.model_validate_json(response.content)
-        code, message = problem.code, problem.detail.replace(secret, "[the key]")
+        code = problem.code
+        message = problem.detail.replace(secret, "[the key]")
     except ValidationError:
         # A proxy's page may repeat the request's headers, so none of it is shown.
         code = {413: "too_large", 429: "rate_limited"}.get(status, "unreachable" if status in PASSING else "")

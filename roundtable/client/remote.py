@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import json
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from os import PathLike, fspath
@@ -11,22 +12,19 @@ from typing import Any, Literal, NoReturn, Self, Unpack, get_args
 from pydantic import BaseModel, RootModel
 
 from roundtable.client import batches, following, wire
+from roundtable.client.api import Api
 from roundtable.client.connection import Connection
 from roundtable.client.following import path_of
-from roundtable.client.identity import is_own_tenant, require_tenant
-from roundtable.client.launching import launch
-from roundtable.client.link import Link
-from roundtable.client.listing import listed
-from roundtable.client.overrides import Overrides
-from roundtable.client.problems import not_remote, parsed
+from roundtable.client.launching import Overrides, launch
+from roundtable.client.problems import M, not_remote, parsed
 from roundtable.client.subscription import Subscription
-from roundtable.domain import inputs
+from roundtable.domain import inputs, limits
 from roundtable.domain.access import Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup
-from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions
+from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions, known
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.offers import TableInfo
 from roundtable.domain.queue import QueueStatus
@@ -48,16 +46,16 @@ class RemoteRoundtable:
     def __init__(
         self, url: str, *, api_key: str, user_id: str | None = None, timeout: float = 300, retry_seconds: float = 30
     ) -> None:
-        self._link = Link(Connection(url, api_key, timeout, retry_seconds)).acting_for(user_id)
+        self._api = Api(Connection(url, api_key, timeout, retry_seconds)).acting_for(user_id)
         self._overrides = Overrides()
         self._subscriptions: dict[tuple[str | None, str], Subscription] = {}
 
     def __repr__(self) -> str:
-        user = f", user_id={self._link.user_id!r}" if self._link.user_id else ""
-        return f"RemoteRoundtable({self._link.connection.url!r}{user})"
+        user = f", user_id={self._api.user_id!r}" if self._api.user_id else ""
+        return f"RemoteRoundtable({self._api.connection.url!r}{user})"
 
     async def __aenter__(self) -> Self:
-        self._link.connection.is_closed = False
+        self._api.connection.is_closed = False
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -68,27 +66,27 @@ class RemoteRoundtable:
         try:
             await asyncio.gather(*[subscription.close() for subscription in self._subscriptions.values()])
         finally:
-            await self._link.connection.close()
+            await self._api.connection.close()
 
     def acting_for(self, user_id: str) -> Self:
         """This client, for one user. They share their connections, so closing either closes both."""
         other = copy.copy(self)
-        other._link = self._link.acting_for(inputs.text("user_id", user_id))
+        other._api = self._api.acting_for(inputs.text("user_id", user_id))
         return other
 
     async def start(self, table: str | None, task: str, **options: Unpack[RemoteLaunchOptions]) -> Run:
         """Store a run, which the server's workers take. `sources` are files and folders of this machine."""
-        return await launch(self._link.acting_for(options.get("user_id")), self._overrides, table, task, options)
+        return await launch(self._api.acting_for(options.get("user_id")), self._overrides, table, task, options)
 
     async def run(self, table: str | None, task: str, **options: Unpack[RemoteLaunchOptions]) -> Run:
         run = await self.start(table, task, **options)
-        return await following.settle(self._link.acting_for(options.get("user_id")), run)
+        return await following.wait_for(self._api.acting_for(options.get("user_id")), run)
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Run:
-        return await following.settle_within(self._link, await self.get(run_id), timeout)
+        return await following.wait_within(self._api, await self.get(run_id), timeout)
 
     async def get(self, run_id: str) -> Run:
-        return await following.current(self._link, run_id)
+        return await following.current(self._api, run_id)
 
     async def runs(
         self,
@@ -98,7 +96,7 @@ class RemoteRoundtable:
         after: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Run]:
-        return await listed(self._link, Run, "runs", filters, status=status, limit=limit, after=after)
+        return await self._list(Run, "runs", filters, status=status, limit=limit, after=after)
 
     async def pauses(
         self,
@@ -110,20 +108,19 @@ class RemoteRoundtable:
         **filters: Unpack[Filters],
     ) -> list[Pause]:
         status = get_args(PauseStatus) if status is None else status
-        return await listed(
-            self._link, Pause, "pauses", filters, status=status, run_id=run_id, limit=limit, after=after
-        )
+        return await self._list(Pause, "pauses", filters, status=status, run_id=run_id, limit=limit, after=after)
 
     async def pause(self, pause_id: str) -> Pause:
-        return await self._link.get(Pause, f"pauses/{wire.segment('pause', pause_id)}")
+        return await self._api.get(Pause, f"pauses/{wire.segment('pause', pause_id)}")
 
     async def inbox(self, **filters: Unpack[Filters]) -> list[PauseGroup]:
-        return await listed(self._link, PauseGroup, "inbox", filters)
+        return await self._list(PauseGroup, "inbox", filters)
 
     async def events(self, run_id: str, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
-        after, run = inputs.whole_number("after", after, 0, 2**62), await self.get(run_id)
-        link = self._link
-        events = following.follow(link, run, after) if follow else following.history(link, run.id, after, run.last_seq)
+        after = inputs.whole_number("after", after, 0, 2**62)
+        run = await self.get(run_id)
+        api = self._api
+        events = following.follow(api, run, after) if follow else following.history(api, run.id, after, run.last_seq)
         async with aclosing(events):
             async for event in events:
                 yield event
@@ -155,13 +152,13 @@ class RemoteRoundtable:
         return await self._reply(pause_id, idempotency_key, expected_version, decisions=list(decisions))
 
     async def cancel(self, run_id: str) -> Run:
-        return await self._link.post(Run, path_of(run_id, "cancel"))
+        return await self._api.post(Run, path_of(run_id, "cancel"))
 
     async def resume(self, run_id: str) -> Run:
-        return await following.settle(self._link, await self._requeue(run_id))
+        return await following.wait_for(self._api, await self._requeue(run_id))
 
     async def interject(self, run_id: str, text: str) -> Run:
-        return await self._link.post(Run, path_of(run_id, "interject"), {"text": text})
+        return await self._api.post(Run, path_of(run_id, "interject"), {"text": text})
 
     async def fork(
         self,
@@ -175,17 +172,17 @@ class RemoteRoundtable:
         request_id: str | None = None,
     ) -> Run:
         fields = {"round": round, "pause_id": pause_id, "answer": answer, "model": model, "request_id": request_id}
-        return await self._link.post(Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table)})
+        return await self._api.post(Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table)})
 
     async def replay(self, run_id: str, *, table: str | None = None) -> Replay:
-        return await self._link.post(Replay, path_of(run_id, "replay"), {"table": wire.table_name(table)})
+        return await self._api.post(Replay, path_of(run_id, "replay"), {"table": wire.table_name(table)})
 
     async def export_run(self, run_id: str) -> dict[str, Any]:
-        return (await self._link.get(RootModel[dict[str, Any]], path_of(run_id, "export"))).root
+        return (await self._api.get(RootModel[dict[str, Any]], path_of(run_id, "export"))).root
 
     async def artifact(self, run_id: str, path: str) -> bytes:
         """The content of one of `result.artifacts`, as the run left it."""
-        return (await self._link.send("GET", path_of(run_id, "artifacts", wire.file_path(path)))).content
+        return (await self._api.send("GET", path_of(run_id, "artifacts", wire.file_path(path)))).content
 
     async def batch(
         self,
@@ -196,10 +193,10 @@ class RemoteRoundtable:
         **options: Unpack[BatchOptions],
     ) -> BatchSummary:
         """Send a sheet, wait for its rows, and write their results to `out`. If this stops, the server goes on."""
-        return await batches.run_batch(self._link, file, table, out, options)
+        return await batches.run_batch(self._api, file, table, out, options)
 
     async def batches(self) -> list[Batch]:
-        return await batches.list_batches(self._link)
+        return await batches.list_batches(self._api)
 
     async def report(
         self,
@@ -210,19 +207,19 @@ class RemoteRoundtable:
     ) -> str:
         name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
         params = wire.body({"format": format, "expected_column": expected_column})
-        if batch := await batches.find(self._link, name, PurePath(name).stem):
-            return (await self._link.send("GET", batches.path_of(batch, "report"), params=params)).text
+        if batch := await batches.find(self._api, name, PurePath(name).stem):
+            return (await self._api.send("GET", batches.path_of(batch, "report"), params=params)).text
         try:
             run = await self.get(name)
         except NotFoundError:
             raise NotFoundError(f"There is no run or batch '{name}' on this server.") from None
         if expected_column is not None:
             raise InvalidInputError("An expected column goes with a batch, not with one run.")
-        return (await self._link.send("GET", path_of(run.id, "report"), params=params)).text
+        return (await self._api.send("GET", path_of(run.id, "report"), params=params)).text
 
     async def queue(self, *, tenant_id: str | None = None) -> QueueStatus:
-        await require_tenant(self._link, tenant_id)
-        return await self._link.get(QueueStatus, "queue")
+        await self._api.require_tenant(tenant_id)
+        return await self._api.get(QueueStatus, "queue")
 
     async def create_key(
         self,
@@ -233,54 +230,55 @@ class RemoteRoundtable:
         grants: Sequence[Grant] = (),
         name: str | None = None,
     ) -> NewKey:
-        await require_tenant(self._link, tenant_id)
+        await self._api.require_tenant(tenant_id)
         body = wire.body({"user_id": user_id, "role": role, "grants": grants, "name": name})
         # The server keeps no secret to send again, so a repeat would make a second key.
-        return parsed(NewKey, (await self._link.send("POST", "keys", json=body, repeatable=False)).content)
+        return parsed(NewKey, (await self._api.send("POST", "keys", json=body, repeatable=False)).content)
 
     async def keys(self, *, tenant_id: str | None = None) -> list[Key]:
-        return await self._link.all(Key, "keys") if await is_own_tenant(self._link, tenant_id) else []
+        return await self._api.all(Key, "keys") if await self._api.is_own_tenant(tenant_id) else []
 
     async def revoke_key(self, key_id: str) -> Key:
-        return parsed(Key, (await self._link.send("DELETE", f"keys/{wire.segment('key', key_id)}")).content)
+        return parsed(Key, (await self._api.send("DELETE", f"keys/{wire.segment('key', key_id)}")).content)
 
     async def tables(self) -> list[TableInfo]:
         """What the server offers. The first is the default."""
-        return await self._link.all(TableInfo, "tables")
+        return await self._api.all(TableInfo, "tables")
 
     async def prompts(self, table: str | None) -> list[McpPrompt]:
-        return await self._link.all(McpPrompt, await self._prompts_of(table))
+        return await self._api.all(McpPrompt, await self._prompts_of(table))
 
     async def render_prompt(self, table: str | None, name: str, arguments: Mapping[str, str] | None = None) -> str:
         path = f"{await self._prompts_of(table)}/render"
-        return (await self._link.post(_Prompt, path, {"name": name, "arguments": arguments})).text
+        return (await self._api.post(_Prompt, path, {"name": name, "arguments": arguments})).text
 
     async def subscribe(self, session_id: str | None = None, *, after: int | None = None) -> Subscription:
         """What happens in a session from now on, or `after` that cursor. Without an id, it opens a new session.
 
         It replaces this client's earlier subscription to the session.
         """
-        link, after = self._link, None if after is None else inputs.whole_number("after", after, 0, 2**53)
+        api = self._api
+        after = None if after is None else inputs.whole_number("after", after, 0, 2**53)
         if session_id is None:
-            snapshot = await link.post(Session, "sessions")
+            snapshot = await api.post(Session, "sessions")
         else:
-            snapshot = await link.get(Session, f"sessions/{wire.segment('session', session_id)}")
-        key, subscriptions = (link.user_id, snapshot.id), self._subscriptions
-        while earlier := subscriptions.get(key):
+            snapshot = await api.get(Session, f"sessions/{wire.segment('session', session_id)}")
+        key = (api.user_id, snapshot.id)
+        while earlier := self._subscriptions.get(key):
             await earlier.close()
 
         def forget(closed: Subscription) -> None:
-            if subscriptions.get(key) is closed:
-                del subscriptions[key]
+            if self._subscriptions.get(key) is closed:
+                del self._subscriptions[key]
 
-        link.connection.check_open()
-        subscriptions[key] = Subscription(link, snapshot, after, forget)
-        return subscriptions[key]
+        api.connection.check_open()
+        self._subscriptions[key] = Subscription(api, snapshot, after, forget)
+        return self._subscriptions[key]
 
     async def set_model(self, model: str | None, session_id: str | None = None) -> None:
         """The model for the next launch in that session, or in any. None takes it back."""
         session_id = inputs.name("session_id", session_id)
-        self._overrides.set(self._link.user_id, session_id, inputs.name("model", model))
+        self._overrides.set(self._api.user_id, session_id, inputs.name("model", model))
 
     async def import_run(self, *_: object, **__: object) -> NoReturn:
         raise not_remote("Importing a run")
@@ -299,11 +297,25 @@ class RemoteRoundtable:
     _start_checked = start
 
     async def _requeue(self, run_id: str) -> Run:
-        return await self._link.post(Run, path_of(run_id, "resume"))
+        return await self._api.post(Run, path_of(run_id, "resume"))
+
+    async def _list(self, model: type[M], path: str, filters: Filters, **paging: Any) -> list[M]:
+        params = known(filters, Filters) | paging
+        most = inputs.whole_number("limit", params.pop("limit"), 1, limits.PAGE) if "limit" in params else None
+        if isinstance(status := params.get("status"), Sequence) and not isinstance(status, str) and not status:
+            return []
+        if not await self._api.is_own_tenant(params.pop("tenant_id", None)):
+            return []
+        api = await self._api.able_to_see(params.get("user_id"))
+        if params.get("metadata") is not None:
+            params["metadata"] = json.dumps(wire.json_value("metadata", params["metadata"]))
+        if params.get("batch") is not None and (batch := await batches.find(api, params["batch"])):
+            params["batch"] = batch.id
+        return await api.all(model, path, params, most)
 
     async def _reply(self, pause_id: str, key: str | None, expected_version: int | None, **fields: object) -> Receipt:
         path = f"pauses/{wire.segment('pause', pause_id)}/answer"
-        return await self._link.post(Receipt, path, fields | {"expected_version": expected_version}, key)
+        return await self._api.post(Receipt, path, fields | {"expected_version": expected_version}, key)
 
     async def _prompts_of(self, table: str | None) -> str:
         name = (await self.tables())[0].name if table is None else wire.table_name(table)

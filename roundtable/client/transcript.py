@@ -20,27 +20,27 @@ class Transcript:
         self.cursor = cursor
         self._drafts = Drafts()
         # The length and the hash of each finished message.
-        self._said: dict[str, tuple[int, int]] = {}
+        self._finished: dict[str, tuple[int, int]] = {}
         # Each pause's opening, or None once it has closed.
         self._pauses: dict[str, Event | None] = {}
 
     def has_gap_before(self, event: Event) -> bool:
         """Whether something was lost, that only a snapshot can bring."""
         if event.type == "turn.delta":
-            return event.data["message_id"] not in self._said and self._drafts.leaves_hole(event)
+            return event.data["message_id"] not in self._finished and self._drafts.leaves_hole(event)
         return event.type == "stream.gap" or (event.seq or 0) > self.cursor + 1
 
     def see(self, event: Event, task: str = "") -> list[Event]:
         """What to show for an event. A `run.queued` needs its run's `task`."""
         if event.seq is None:
-            return [] if event.data.get("message_id") in self._said else self._drafts.see(event)
+            return [] if event.data.get("message_id") in self._finished else self._drafts.see(event)
         if event.seq <= self.cursor:
             return []
         self.cursor = event.seq
         if event.type in _OPENINGS:
             return self._open(event)
         if event.type in _CLOSINGS:
-            self._note_pause(event.data["pause_id"], None)
+            self._remember_pause(event.data["pause_id"], None)
         if event.type == "run.cancelled" and not event.scope:
             return [*self._cut(event.run_id, event.seq), event]
         if not (message := message_of(event, task)):
@@ -59,7 +59,7 @@ class Transcript:
         shown = []
         for message in snapshot.messages:
             is_new = message.seq > self.cursor or message.id in self._drafts.open
-            if is_new and message.id not in self._said:
+            if is_new and message.id not in self._finished:
                 place = message.model_dump(include={"run_id", "scope", "agent_id"})
                 shown += self._complete(message, _in(snapshot, "", **place))
         for run in snapshot.runs:
@@ -77,7 +77,7 @@ class Transcript:
         if len({message.id for message in snapshot.messages}) < len(snapshot.messages):
             raise mismatch("its snapshot repeats a message id")
         for message in snapshot.messages:
-            length, digest = self._said.get(message.id, (0, hash("")))
+            length, digest = self._finished.get(message.id, (0, hash("")))
             if hash(message.text[:length]) != digest:
                 raise mismatch(f"message {message.id} does not go on from the text that was shown")
         if snapshot.has_earlier and all(message.seq > self.cursor + 1 for message in snapshot.messages):
@@ -85,15 +85,15 @@ class Transcript:
             raise RoundtableError(cause, code="stream_lost")
 
     def _complete(self, message: Message, origin: Event) -> list[Event]:
-        if message.id in self._said:
+        if message.id in self._finished:
             raise mismatch(f"message {message.id} ended twice")
-        self._make_room()
+        self._check_room()
         rest = self._drafts.finish(message.id, message.text, origin) if message.kind == "turn" else []
-        self._said[message.id] = len(message.text), hash(message.text)
+        self._finished[message.id] = len(message.text), hash(message.text)
         return [*rest, derived(origin, "message.completed", message.model_dump(), agent_id=message.agent_id)]
 
     def _cut(self, run_id: str, seq: int) -> list[Event]:
-        """What was being written when its run was cancelled stays, as far as it came."""
+        """Finish the messages of a cancelled run, as far as they came."""
         shown = []
         for message_id in self._drafts.of_run(run_id):
             draft = self._drafts.open[message_id]
@@ -105,7 +105,7 @@ class Transcript:
     def _open(self, opening: Event) -> list[Event]:
         if opening.data["pause_id"] in self._pauses:
             return []
-        self._note_pause(opening.data["pause_id"], opening.model_copy(update={"data": {}}))
+        self._remember_pause(opening.data["pause_id"], opening.model_copy(update={"data": {}}))
         return [opening]
 
     def _closed_by(self, snapshot: Session) -> list[Event]:
@@ -114,14 +114,14 @@ class Transcript:
         self._pauses |= dict.fromkeys(closed)
         return [derived(opening, "pause.closed", {"pause_id": key, "status": None}) for key, opening in closed.items()]
 
-    def _note_pause(self, pause_id: str, opening: Event | None) -> None:
+    def _remember_pause(self, pause_id: str, opening: Event | None) -> None:
         if pause_id not in self._pauses:
-            self._make_room()
+            self._check_room()
         self._pauses[pause_id] = opening
 
-    def _make_room(self) -> None:
-        """To forget one would be to risk showing it twice."""
-        if len(self._said) + len(self._pauses) >= MAX_REMEMBERED:
+    def _check_room(self) -> None:
+        """Fail when too much is remembered, since what is forgotten could be shown twice."""
+        if len(self._finished) + len(self._pauses) >= MAX_REMEMBERED:
             raise overflow(f"{MAX_REMEMBERED:,} messages and pauses")
 
 

@@ -37,7 +37,7 @@ def table_name(table: object) -> str | None:
 
 
 def idempotency_key(given: str | None = None) -> str:
-    """A new one, or the caller's in a form that a header can carry."""
+    """A new key, or the caller's in a form that a header can carry."""
     if given is None:
         return f"auto-{secrets.token_hex(16)}"
     key = inputs.text("idempotency_key", given)
@@ -45,7 +45,7 @@ def idempotency_key(given: str | None = None) -> str:
 
 
 def body(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that are None, which is every field's default."""
+    """The fields as JSON, without those that are None, which is every field's default."""
     return {field: json_value(field, value) for field, value in fields.items() if value is not None}
 
 

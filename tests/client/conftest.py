@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roundtable.client import RemoteRoundtable, patience
+from roundtable.client import RemoteRoundtable, connection
 from tests.client.faults import Impostor, Network
 from tests.support.panel import Panel, table
 from tests.support.server import Server
@@ -12,8 +12,8 @@ from tests.support.server import Server
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(patience, "FIRST_DELAY_SECONDS", 0.005)
-    monkeypatch.setattr(patience, "LONGEST_DELAY_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "FIRST_DELAY_SECONDS", 0.005)
+    monkeypatch.setattr(connection, "LONGEST_DELAY_SECONDS", 0.05)
     # Uvicorn sleeps for a fifth of a second on its way out.
     hasty = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 5)}
     monkeypatch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hasty))

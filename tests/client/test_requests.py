@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from roundtable import RoundtableError
-from roundtable.client import RemoteRoundtable, link
+from roundtable.client import RemoteRoundtable
 from roundtable.domain.errors import RateLimitedError, StorageError
 from roundtable.models import ModelError
 from tests.client.faults import answering
@@ -80,7 +80,7 @@ async def test_retries_end_with_the_servers_own_error(pretend):
 
 
 async def test_an_address_where_nothing_listens_is_soon_given_up(monkeypatch):
-    monkeypatch.setattr(link, "FIRST_CONTACT_SECONDS", 0.02)
+    monkeypatch.setattr("roundtable.client.api.FIRST_CONTACT_SECONDS", 0.02)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"

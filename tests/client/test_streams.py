@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from roundtable import Table, tool
-from roundtable.client import stream
 from roundtable.models import ModelError
 from roundtable.runtime import entries
 from roundtable.runtime.live import hub
@@ -70,7 +69,7 @@ async def test_a_reader_goes_on_across_a_restart_of_the_server(connect, open_rt,
 
 
 async def test_a_connection_that_falls_silent_is_replaced(connect, watch, monkeypatch):
-    monkeypatch.setattr(stream, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr("roundtable.client.following.SILENCE_SECONDS", 0.3)
     rt = await connect(Panel(ann=(pen := Pen())), SOLO)
     _, events = await watch(rt)
     pen.write("One.")

@@ -106,9 +106,8 @@ async def _answer_group(pause_id: str, reply: Reply, batch: str | None, options:
 async def _go_on(pause_id: str, reply: Reply | _Decision, options: Options, out: Output, *, detach: bool) -> int:
     kept = "Your decision is stored." if isinstance(reply, _Decision) else "Your answer is stored."
     async with opened(options, out) as rt:
-        return await drive(
-            rt, _store(rt, pause_id, reply, options.hints, out), out, options.hints, kept=kept, detach=detach
-        )
+        storing = _store(rt, pause_id, reply, options.hints, out)
+        return await drive(rt, storing, out, options.hints, kept=kept, detach=detach)
 
 
 async def _store(rt: AnyRoundtable, pause_id: str, reply: Reply | _Decision, hints: Hints, out: Output) -> Run:

@@ -19,6 +19,7 @@ from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import RoundtableError
 
 _TRIAL_ROWS = 5
+_KEEP_THEM = "To keep them, and pay nothing twice"
 
 
 async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS, out: Out) -> int:
@@ -29,26 +30,18 @@ async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS,
     """
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
-    detach = flags.workers
-    if detach and not (flags.dry_run or options.hints.url):
-        out.suggest(start_a_worker(options.hints))
-    async with (
-        opened_for_dry_run(options, detach=detach)
-        if flags.dry_run
-        else opened(options, out, create=True, detach=detach) as rt
-    ):
-        summary = await _run(rt, file, flags, options.hints, out)
+    hints = options.hints
+    if flags.workers and not (flags.dry_run or hints.url):
+        out.suggest(start_a_worker(hints))
+    opening = opened_for_dry_run if flags.dry_run else partial(opened, out=out, create=True)
+    async with opening(options, detach=flags.workers) as rt:
+        summary = await _run(rt, file, flags, hints, out)
         report = None if flags.dry_run else await _write_report(rt, summary, flags)
         stored = next((one for one in await rt.batches() if one.name == summary.name), None)
     projects = flags.dry_run or flags.limit is not None
     out.result(summary, standing(summary, dry_run=flags.dry_run, projects=projects, report=report))
-    again = partial(_again, file, flags, options.hints)
-    steps = list(
-        _after_dry_run(summary, flags, again)
-        if flags.dry_run
-        else _next_steps(summary, stored, flags, again, options.hints)
-    )
-    if steps:
+    again = partial(_again, file, flags, hints)
+    if steps := list(_next_steps(summary, stored, flags, again, hints)):
         out.suggest("", *steps)
     if summary.failed or (summary.stopped and summary.stopped.code != "budget"):
         return status.FAILED
@@ -85,9 +78,7 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
     except RoundtableError as error:
         out.next_step = None
         if error.code == "table_changed":
-            out.next_step = hints.to(
-                "To keep them, and pay nothing twice", "batch", file, *flags.words(on_change="keep")
-            )
+            out.next_step = hints.to(_KEEP_THEM, "batch", file, *flags.words(on_change="keep"))
         raise
 
 
@@ -118,6 +109,9 @@ def _after_dry_run(summary: BatchSummary, flags: BatchFlags, again: Callable[...
 def _next_steps(
     summary: BatchSummary, stored: Batch | None, flags: BatchFlags, again: Callable[..., Hint], hints: Hints
 ) -> Iterator[Hint]:
+    if flags.dry_run:
+        yield from _after_dry_run(summary, flags, again)
+        return
     if summary.stopped and summary.stopped.code == "budget" and stored:
         caps = {"max_cost": stored.max_cost_usd and "USD", "max_tokens": stored.max_total_tokens and "N"}
         yield again("To go on with a higher cap (inf lifts it)", **caps)

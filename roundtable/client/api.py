@@ -9,16 +9,20 @@ import httpx2
 from pydantic import BaseModel
 
 from roundtable.client import wire
-from roundtable.client.connection import Connection
-from roundtable.client.patience import Patience
+from roundtable.client.connection import Backoff, Connection
 from roundtable.client.problems import PASSING, M, bad_response, error_of, parsed, retry_after
 from roundtable.domain import inputs, limits
-from roundtable.domain.errors import RoundtableError
+from roundtable.domain.access import Principal
+from roundtable.domain.errors import ForbiddenError, RoundtableError
 
 # For a server that has never answered. Its address is more likely wrong than it is restarting.
 FIRST_CONTACT_SECONDS = 2.0
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
+
+
+class _Me(Principal, frozen=True, extra="ignore"):
+    pass
 
 
 class _Page(BaseModel, Generic[M]):
@@ -27,12 +31,26 @@ class _Page(BaseModel, Generic[M]):
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Api:
     connection: Connection
     user_id: str | None = None
 
-    def acting_for(self, user_id: str | None) -> "Link":
-        return self if user_id is None else Link(self.connection, inputs.text("user_id", user_id))
+    def acting_for(self, user_id: str | None) -> "Api":
+        return self if user_id is None else Api(self.connection, inputs.text("user_id", user_id))
+
+    async def is_own_tenant(self, tenant_id: str | None) -> bool:
+        return tenant_id is None or inputs.text("tenant_id", tenant_id) == (await self.get(_Me, "me")).tenant_id
+
+    async def require_tenant(self, tenant_id: str | None) -> None:
+        if not await self.is_own_tenant(tenant_id):
+            raise ForbiddenError("A key works only in its own tenant. Use a key of that one.")
+
+    async def able_to_see(self, user_id: str | None) -> "Api":
+        """The caller that can list a user's runs. An operator can as it is, and a service only by acting for them."""
+        if user_id is None or self.user_id is not None:
+            return self
+        me = await self.get(_Me, "me")
+        return self.acting_for(user_id) if me.may("users:act") and not me.oversees else self
 
     async def get(self, model: type[M], path: str) -> M:
         return parsed(model, (await self.send("GET", path)).content)
@@ -54,7 +72,8 @@ class Link:
                 yield item
             if page.next is None:
                 return
-            params["after"], most = page.next, most and max(0, most - len(page.items))
+            params["after"] = page.next
+            most = most and max(0, most - len(page.items))
 
     async def all(self, model: type[M], path: str, params: Mapping[str, Any] = {}, most: int | None = None) -> list[M]:
         return [item async for item in self.each(model, path, params, most)]
@@ -67,12 +86,12 @@ class Link:
         headers: Mapping[str, str] = {},
         repeatable: bool = True,
         stream: bool = False,
-        patience: Patience | None = None,
+        backoff: Backoff | None = None,
         **content: Any,
     ) -> httpx2.Response:
-        """A response that is a success. What is not `repeatable` is sent again only if it cannot have been done."""
+        """Send a request until it succeeds. What is not `repeatable` is sent again only if it cannot have been done."""
         connection = self.connection
-        patience = patience or Patience(connection.retry_seconds)
+        backoff = backoff or Backoff(connection.retry_seconds)
         headers = {**headers, "On-Behalf-Of": quote(self.user_id, safe="")} if self.user_id else headers
         while True:
             try:
@@ -81,7 +100,7 @@ class Link:
                 connection.check_open()
                 never_sent = isinstance(error, _NEVER_SENT)
                 within = FIRST_CONTACT_SECONDS if never_sent and not connection.has_answered else None
-                if not ((repeatable or never_sent) and await patience.lasts(within=within)):
+                if not ((repeatable or never_sent) and await backoff.wait(within=within)):
                     raise self._unreachable(error, may_be_done=method != "GET" and not never_sent) from None
                 continue
             except (httpx2.RequestError, httpx2.InvalidURL) as error:
@@ -90,7 +109,7 @@ class Link:
             if response.is_success:
                 return response
             may_pass = response.status_code in (PASSING if repeatable else (429,))
-            if not (may_pass and await patience.lasts(at_least=retry_after(response))):
+            if not (may_pass and await backoff.wait(at_least=retry_after(response))):
                 raise error_of(response, connection.url, connection.secret)
 
     async def _once(self, method: str, path: str, stream: bool, **request: Any) -> httpx2.Response:

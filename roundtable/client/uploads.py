@@ -4,7 +4,7 @@ import asyncio
 import stat
 from os import PathLike, fspath
 
-from roundtable.client.link import Link
+from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
@@ -13,8 +13,8 @@ from roundtable.domain.offers import Upload
 from roundtable.domain.source_files import Entry, cause_of, is_url, list_entries
 
 
-async def upload(link: Link, sources: object) -> list[str]:
-    """Their ids. The same files give the same ids, so a launch can be repeated."""
+async def upload(api: Api, sources: object) -> list[str]:
+    """Upload the files, and return their ids. The same files give the same ids, so a launch can be repeated."""
     paths = inputs.one_or_many("sources", sources)
     if not all(isinstance(path, str | PathLike) and fspath(path) for path in paths):
         raise InvalidInputError("Each source must be a path.")
@@ -24,13 +24,13 @@ async def upload(link: Link, sources: object) -> list[str]:
     for entry in await asyncio.to_thread(list_entries, paths):
         content, problem = await asyncio.to_thread(_read, entry)
         form = {"problem": problem} if problem else {}
-        response = await link.send("POST", "sources", files={"file": (entry.name, content)}, data=form)
+        response = await api.send("POST", "sources", files={"file": (entry.name, content)}, data=form)
         ids.append(parsed(Upload, response.content).id)
     return ids
 
 
 def _read(entry: Entry) -> tuple[bytes, str | None]:
-    """Its content, or else what the run should warn of."""
+    """A file's content, or else what the run should warn of."""
     if entry.problem or not entry.path:
         return b"", entry.problem
     try:
