@@ -22,7 +22,7 @@ from typing import Any, NamedTuple, TypeVar
 from roundtable import Roundtable, RoundtableError, Run, Table
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.text import fingerprint
-from roundtable.report.chance import mcnemar, wilson_interval
+from roundtable.report.scoring import mcnemar, wilson_interval
 
 WAYS = ("one seat", "first-round vote", "structured", "debate")
 

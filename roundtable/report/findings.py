@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from roundtable.domain.text import counted, excerpt
-from roundtable.report.chance import SIGNIFICANCE
-from roundtable.report.scoring import Comparison, Contender
+from roundtable.report.scoring import SIGNIFICANCE, Comparison, PairedScore
 from roundtable.report.wording import cost, p_value, percent, some
 
 # Below this, an accuracy near 50% is uncertain by ten points or more either way.
@@ -17,63 +16,62 @@ class Findings:
     headline: str
     evidence: list[str]
     # How the rows were counted, and which were not.
-    notes: list[str]
+    method: list[str]
 
 
 def findings_of(comparison: Comparison) -> Findings:
     left_out = list(_left_out(comparison))
     if not comparison.seats:
         return Findings("Nothing to compare: the seats have answered no row that can be scored.", [], left_out)
-    name, rival = _rival(comparison)
+    name, best = _best_seat(comparison)
     evidence = [
-        _against_seat(name, rival),
-        *_saving(comparison.panel, name, rival),
+        _against_seat(name, best),
+        *_saving(comparison.panel, name, best),
         _against_vote(comparison.first_vote),
         *_doubts(comparison),
     ]
-    return Findings(_headline(comparison, name, rival), evidence, [*_method(comparison), *left_out])
+    return Findings(_headline(comparison, name, best), evidence, [*_method(comparison), *left_out])
 
 
-def _is_beaten(contender: Contender) -> bool:
-    return contender.lead < 0 and contender.p < SIGNIFICANCE
+def _is_beaten(score: PairedScore) -> bool:
+    return score.lead < 0 and score.p < SIGNIFICANCE
 
 
-def _rival(comparison: Comparison) -> tuple[str, Contender]:
+def _best_seat(comparison: Comparison) -> tuple[str, PairedScore]:
     """The seat with the best claim to replace the panel. One that seldom sat may just have been lucky."""
 
-    def claim(item: tuple[str, Contender]) -> tuple[bool, bool, float]:
+    def claim(item: tuple[str, PairedScore]) -> tuple[bool, bool, float]:
         seat = item[1]
         return not _is_beaten(seat), 2 * seat.total >= comparison.panel.total, seat.lead / seat.total
 
     return max(comparison.seats.items(), key=claim)
 
 
-def _headline(comparison: Comparison, name: str, rival: Contender) -> str:
+def _headline(comparison: Comparison, name: str, best: PairedScore) -> str:
     # Beating every seat takes a win in each test, so only the claim for one picked seat needs correcting.
-    if _is_beaten(rival):
+    if _is_beaten(best):
         return "The panel does better than every seat alone."
-    where = "" if rival.total == comparison.panel.total else f" on the {counted(rival.total, 'row')} that it answered"
-    if rival.lead < 0:
+    where = "" if best.total == comparison.panel.total else f" on the {counted(best.total, 'row')} that it answered"
+    if best.lead < 0:
         return f"The panel is ahead of {name} alone{where}, but the lead may be chance."
-    if rival.lead > 0 and rival.p * len(comparison.seats) < SIGNIFICANCE:
+    if best.lead > 0 and best.p * len(comparison.seats) < SIGNIFICANCE:
         return f"One seat does better than the panel{where}: {name}."
     return f"One seat does as well as the panel{where}: {name}."
 
 
-def _against_seat(name: str, rival: Contender) -> str:
+def _against_seat(name: str, best: PairedScore) -> str:
     scores = (
-        f"Of {counted(rival.total, 'row')}, {name} alone got {rival.right:,} right"
-        f" and the panel {rival.right - rival.lead:,}."
+        f"Of {counted(best.total, 'row')}, {name} alone got {best.right:,} right"
+        f" and the panel {best.right - best.lead:,}."
     )
-    if not rival.only_it and not rival.only_panel:
+    if not best.only_it and not best.only_panel:
         return f"{scores} They were right on the same rows."
     return (
-        f"{scores} Only the panel was right on {rival.only_panel:,}, and only {name} on {rival.only_it:,}"
-        f" ({_p(rival)})."
+        f"{scores} Only the panel was right on {best.only_panel:,}, and only {name} on {best.only_it:,} ({_p(best)})."
     )
 
 
-def _against_vote(vote: Contender) -> str:
+def _against_vote(vote: PairedScore) -> str:
     if not vote.only_it and not vote.only_panel:
         return "Nothing after the first round's vote made a wrong answer right, or a right one wrong."
     weight = "more than chance explains" if vote.p < SIGNIFICANCE else "a difference that may be chance"
@@ -83,13 +81,13 @@ def _against_vote(vote: Contender) -> str:
     )
 
 
-def _saving(panel: Contender, name: str, rival: Contender) -> Iterator[str]:
-    if panel.usage and rival.usage and rival.total == panel.total and panel.usage.cost_usd:
-        yield f"{name} alone cost {cost(rival.usage)}, and the panel {cost(panel.usage)}."
+def _saving(panel: PairedScore, name: str, best: PairedScore) -> Iterator[str]:
+    if panel.usage and best.usage and best.total == panel.total and panel.usage.cost_usd:
+        yield f"{name} alone cost {cost(best.usage)}, and the panel {cost(panel.usage)}."
 
 
-def _p(contender: Contender) -> str:
-    value = p_value(contender.p)
+def _p(score: PairedScore) -> str:
+    value = p_value(score.p)
     return f"p {value}" if value.startswith("<") else f"p = {value}"
 
 
@@ -129,13 +127,14 @@ def _method(comparison: Comparison) -> Iterator[str]:
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:
-    panel, direct = comparison.panel, comparison.direct
+    direct = comparison.direct
     if direct.total:
         yield f"Left out, as answered without the seats: {counted(direct.total, 'row')}, with {direct.right:,} right."
     if comparison.failed:
         yield f"Left out for the panel and the seats alike, as failed: {counted(comparison.failed, 'row')}."
     if direct.total or comparison.failed:
-        right, total = panel.right + direct.right, panel.total + direct.total + comparison.failed
+        right = comparison.panel.right + direct.right
+        total = comparison.panel.total + direct.total + comparison.failed
         yield (
             f"Over all ended rows, with failures as wrong, the table got {right:,} of {total:,} right"
             f" ({percent(right / total, 1)})."

@@ -19,20 +19,20 @@ _Place = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Camp:
+class Position:
     """A position, however it was spelled. `number` picks its colour."""
 
     number: int
-    position: str
+    text: str
     label: str
     is_verdict: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """A seat in a round: its `camp`, or else the reason for its `silence`."""
+class Cell:
+    """A seat in a round: its `position`, or else the reason for its `silence`."""
 
-    camp: Camp | None = None
+    position: Position | None = None
     silence: Silence | None = None
     moved: bool = False
 
@@ -40,20 +40,20 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Movement:
     rounds: range
-    lanes: dict[str, list[Step]]
-    camps: list[Camp]
+    seats: dict[str, list[Cell]]
+    positions: list[Position]
 
     @property
     def movers(self) -> list[str]:
-        return [seat for seat, steps in self.lanes.items() if any(step.moved for step in steps)]
+        return [seat for seat, cells in self.seats.items() if any(cell.moved for cell in cells)]
 
     @property
     def is_lettered(self) -> bool:
-        return any(camp.label != camp.position for camp in self.camps)
+        return any(position.label != position.text for position in self.positions)
 
 
 def movement_of(run: Run, events: Sequence[Event]) -> Movement | None:
-    """None if no seat has spoken."""
+    """Each seat's position in each round. None if no seat has spoken."""
     held, silences = _from_events(events)
     # Events have positions as written. A result has them as they were counted.
     if run.result:
@@ -63,18 +63,18 @@ def movement_of(run: Run, events: Sequence[Event]) -> Movement | None:
     silences |= dict.fromkeys(held, "no position")
     rounds = range(1, max(number for _, number in silences) + 1)
     verdict = run.result.verdict if run.result else None
-    camps = _camps(held, verdict)
-    lanes: dict[str, list[Step]] = {seat: [] for seat, _ in silences}
-    for seat, steps in lanes.items():
+    positions = _positions(held, verdict)
+    seats: dict[str, list[Cell]] = {seat: [] for seat, _ in silences}
+    for seat, cells in seats.items():
         before = None
         for number in rounds:
-            if position := held.get((seat, number)):
-                camp = camps[normalised(position)]
-                steps.append(Step(camp, moved=before not in (None, camp)))
-                before = camp
+            if spelled := held.get((seat, number)):
+                position = positions[normalised(spelled)]
+                cells.append(Cell(position, moved=before not in (None, position)))
+                before = position
             else:
-                steps.append(Step(silence=silences.get((seat, number), "not asked")))
-    return Movement(rounds, lanes, list(camps.values()))
+                cells.append(Cell(silence=silences.get((seat, number), "not asked")))
+    return Movement(rounds, seats, list(positions.values()))
 
 
 def _from_events(events: Sequence[Event]) -> tuple[dict[_Place, str | None], dict[_Place, Silence]]:
@@ -92,14 +92,14 @@ def _from_events(events: Sequence[Event]) -> tuple[dict[_Place, str | None], dic
     return held, silences
 
 
-def _camps(held: dict[_Place, str | None], verdict: str | None) -> dict[str, Camp]:
+def _positions(held: dict[_Place, str | None], verdict: str | None) -> dict[str, Position]:
     """Every position that was held in any round: the verdict first, and then the most often held."""
     holders = count({str(place): position for place, position in held.items()}).positions
     winner = verdict and normalised(verdict)
     ranked = sorted(holders, key=lambda one: (normalised(one) != winner, -len(holders[one]), normalised(one)))
     fit = all(_width(position) <= _LABEL_CHARS for position in ranked)
     return {
-        normalised(one): Camp(number, one, one if fit else _letter(number), normalised(one) == winner)
+        normalised(one): Position(number, one, one if fit else _letter(number), normalised(one) == winner)
         for number, one in enumerate(ranked)
     }
 

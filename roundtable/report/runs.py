@@ -1,13 +1,14 @@
 """The report of one run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Run
+from roundtable.domain.runs import Run, Usage, add_costs
 from roundtable.report.movement import movement_of
 from roundtable.report.rendering import Format, render
-from roundtable.report.spending import spending_of
 from roundtable.report.transcript import transcript_of
+from roundtable.report.wording import speaker
 
 
 def run_report(run: Run, events: Sequence[Event], format: Format) -> str:  # noqa: A002
@@ -17,6 +18,30 @@ def run_report(run: Run, events: Sequence[Event], format: Format) -> str:  # noq
         format,
         run=run,
         movement=movement_of(run, events),
-        spending=spending_of(run, events),
+        spending=_spending(run, events),
         transcript=transcript_of(events),
+    )
+
+
+def _spending(run: Run, events: Sequence[Event]) -> dict[str, Usage]:
+    """The usage of each agent that called a model, by name."""
+    spent: defaultdict[str, Usage] = defaultdict(Usage)
+    for event in events:
+        if event.type in ("turn.completed", "turn.failed") and event.data["usage"]["model_calls"]:
+            spent[speaker(event.scope, event.agent_id)] += Usage(**event.data["usage"])
+    by_agent = dict(sorted(spent.items()))
+    accounted = sum(spent.values(), Usage())
+    # A turn that stopped at a tool call has been paid for, but has no event that says so.
+    if run.usage.model_calls > accounted.model_calls:
+        by_agent["(unfinished turns)"] = _difference(run.usage, accounted)
+    return by_agent
+
+
+def _difference(whole: Usage, part: Usage) -> Usage:
+    return Usage(
+        model_calls=whole.model_calls - part.model_calls,
+        input_tokens=whole.input_tokens - part.input_tokens,
+        output_tokens=whole.output_tokens - part.output_tokens,
+        cost_usd=add_costs(whole.cost_usd, part.cost_usd and -part.cost_usd),
+        estimated=whole.estimated,
     )

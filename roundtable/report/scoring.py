@@ -1,15 +1,19 @@
-"""Is the panel worth it? The panel, its first-round vote and each seat, against expected answers."""
+"""Scoring the panel, its first-round vote and each seat against expected answers, with how much may be chance."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import sqrt
+from statistics import NormalDist
 
 from roundtable.domain.batches import BatchRow
 from roundtable.domain.runs import Result, Usage
 from roundtable.domain.table import Vote
-from roundtable.report.chance import mcnemar, wilson_interval
 from roundtable.workflow.positions import normalised, position_of
 from roundtable.workflow.vote import Tally, count, stored_tally
+
+SIGNIFICANCE = 0.05
+_Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -47,8 +51,8 @@ class Score:
 
 
 @dataclass(slots=True)
-class Contender(Score):
-    """One way to get answers, paired with the panel on the rows that both answered."""
+class PairedScore(Score):
+    """The score of one way to get answers, paired with the panel on the rows that both answered."""
 
     # None if it is not known for every row.
     usage: Usage | None = field(default_factory=Usage)
@@ -56,7 +60,7 @@ class Contender(Score):
     only_it: int = 0
     only_panel: int = 0
 
-    def enter(self, position: str | None, expected: str, usage: Usage | None, *, panel_is_right: bool) -> None:
+    def record(self, position: str | None, expected: str, usage: Usage | None, *, panel_is_right: bool) -> None:
         self.add(is_right := matches(position, expected))
         self.usage = self.usage + usage if self.usage and usage else None
         self.abstained += position is None
@@ -74,7 +78,7 @@ class Contender(Score):
 
 
 @dataclass(slots=True)
-class Level(Score):
+class LevelScore(Score):
     """The panel's score on the rows with one level of agreement."""
 
     any_seat_right: int = 0
@@ -82,13 +86,13 @@ class Level(Score):
 
 @dataclass(slots=True)
 class Comparison:
-    """Only rows that the seats discussed are compared. The fields from `direct` on account for the rest."""
+    """The scores on the rows that the seats discussed. The fields from `direct` on account for the other rows."""
 
     vote: Vote
-    panel: Contender = field(default_factory=Contender)
-    first_vote: Contender = field(default_factory=Contender)
-    seats: dict[str, Contender] = field(default_factory=lambda: defaultdict(Contender))
-    levels: dict[Agreement, Level] = field(default_factory=lambda: defaultdict(Level))
+    panel: PairedScore = field(default_factory=PairedScore)
+    first_vote: PairedScore = field(default_factory=PairedScore)
+    seats: dict[str, PairedScore] = field(default_factory=lambda: defaultdict(PairedScore))
+    levels: dict[Agreement, LevelScore] = field(default_factory=lambda: defaultdict(LevelScore))
     direct: Score = field(default_factory=Score)
     failed: int = 0
     unfinished: int = 0
@@ -101,10 +105,10 @@ class Comparison:
 
 
 def compare(rows: Sequence[BatchRow], vote: Vote) -> Comparison | None:
-    """None if no row has an expected answer."""
+    """Score the rows. None if no row has an expected answer."""
     comparison = Comparison(vote)
     for row in rows:
-        _enter(comparison, row)
+        _score_row(comparison, row)
     comparison.seats = dict(comparison.seats)
     comparison.levels = dict(sorted(comparison.levels.items(), reverse=True))
     return comparison if comparison.blank < len(rows) else None
@@ -119,21 +123,21 @@ def matches(position: str | None, expected: str) -> bool:
     return position is not None and normalised(position) == normalised(expected)
 
 
-def _enter(comparison: Comparison, row: BatchRow) -> None:
+def _score_row(comparison: Comparison, row: BatchRow) -> None:
     run = row.run
     if not (row.expected or "").strip():
         comparison.blank += 1
     elif (expected := expected_position(row, comparison.vote)) is None:
         comparison.unreadable.append(row)
     elif run and run.result:
-        _enter_answer(comparison, run.result, run.usage, row.opening, expected)
+        _score_answer(comparison, run.result, run.usage, row.opening, expected)
     elif run.status == "failed" if run else row.error:
         comparison.failed += 1
     else:
         comparison.unfinished += 1
 
 
-def _enter_answer(
+def _score_answer(
     comparison: Comparison, result: Result, usage: Usage, opening: dict[str, Usage], expected: str
 ) -> None:
     is_right = matches(result.verdict, expected)
@@ -143,10 +147,28 @@ def _enter_answer(
     first = {one.seat: one.position for one in result.positions if one.round == 1}
     voted = count(first).verdict
     first_round = sum(opening.values(), Usage()) if first.keys() <= opening.keys() else None
-    comparison.panel.enter(result.verdict, expected, usage, panel_is_right=is_right)
-    comparison.first_vote.enter(voted, expected, first_round, panel_is_right=is_right)
+    comparison.panel.record(result.verdict, expected, usage, panel_is_right=is_right)
+    comparison.first_vote.record(voted, expected, first_round, panel_is_right=is_right)
     for seat, position in first.items():
-        comparison.seats[seat].enter(position, expected, opening.get(seat), panel_is_right=is_right)
+        comparison.seats[seat].record(position, expected, opening.get(seat), panel_is_right=is_right)
     level = comparison.levels[Agreement.of(tally)]
     level.add(is_right)
     level.any_seat_right += any(matches(position, expected) for position in first.values())
+
+
+def wilson_interval(right: int, total: int) -> tuple[float, float]:
+    """The 95% score interval. Unlike the usual approximation, it holds for few rows and near 0% or 100%."""
+    middle = (right + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * sqrt(right * (total - right) / total + _Z**2 / 4) / (total + _Z**2)
+    return max(0.0, middle - reach), min(1.0, middle + reach)
+
+
+def mcnemar(only_one: int, only_other: int) -> float:
+    """The exact two-sided p-value for two answerers of the same rows, from the rows that just one got right."""
+    differing = only_one + only_other
+    tail = 0
+    ways = 1
+    for fewer in range(min(only_one, only_other) + 1):
+        tail += ways
+        ways = ways * (differing - fewer) // (fewer + 1)
+    return min(1.0, 2 * tail / (1 << differing))

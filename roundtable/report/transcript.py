@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roundtable.domain.events import Event
-from roundtable.report.wording import ACTIONS, CUT_OFF, PAUSES, Description, Tone, describe
+from roundtable.report.wording import ACTIONS, CUT_OFF, PAUSES, Description, Tone, choices, describe
 from roundtable.workflow.state import SEAT_ROUND
 
 Data = dict[str, Any]
@@ -95,11 +95,8 @@ def _turn(who: str, data: Data) -> Entry:
 
 
 def _question(who: str, data: Data) -> Entry:
-    lines = [data["question"]]
-    if data["options"]:
-        lines.append(f"Options: {', '.join(data['options'])}")
-    if data["assumption"]:
-        lines.append(f"Without an answer: {data['assumption']}")
+    offered = (f"{fact.label}: {fact}" for fact in choices(data["options"], data["assumption"]))
+    lines = [data["question"], *offered]
     calls = [Call(call["tool"], call["arguments"], "proposed", call["diff"]) for call in data["calls"]]
     return Entry("question", who, PAUSES.get(data["kind"], "asks"), "\n".join(lines), calls=calls)
 

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, Result, Run, Usage
+from roundtable.domain.text import counted
 
 Tone = Literal["event", "person", "trouble"]
 
@@ -134,6 +135,20 @@ def quote_source(citation: Citation) -> Fact:
     return Fact("Verified", place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
 
 
+def unverified(result: Result) -> str:
+    """How many quotes could not be verified. Empty if all were."""
+    number = sum(not citation.verified for citation in result.citations)
+    return f"{counted(number, 'quote')} could not be verified." if number else ""
+
+
+def choices(options: Sequence[str], assumption: str | None) -> Iterator[Fact]:
+    """What a question offers to the person who answers it."""
+    if options:
+        yield Fact("Options", ", ".join(options))
+    if assumption:
+        yield Fact("Without an answer", assumption)
+
+
 def why_it_ended(run: Run) -> str:
     assert run.result
     return "the code program finished" if run.kind == "code" and not run.round else _STOPS[run.result.stop_reason]
@@ -207,6 +222,12 @@ def tokens(usage: Usage | None, per: int = 1, about: str = "≈") -> str:
     if usage is None:
         return "unknown"
     return f"{about if usage.estimated else ''}{(usage.input_tokens + usage.output_tokens) / per:,.0f}"
+
+
+def usage_cells(usage: Usage) -> list[str]:
+    """The calls, the tokens in and out, and the cost."""
+    about = "≈" if usage.estimated else ""
+    return [f"{usage.model_calls:,}", f"{about}{usage.input_tokens:,}", f"{about}{usage.output_tokens:,}", cost(usage)]
 
 
 def usage_key(usage: Usage) -> Iterator[str]:

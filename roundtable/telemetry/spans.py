@@ -27,7 +27,7 @@ providers: list[trace.TracerProvider] = []
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """Content leaves only through `reveal` and `fail`, which hold it back unless it was asked for."""
+    """An open span. Content leaves only through `reveal` and `fail`, and only if it was asked for."""
 
     _span: trace.Span
     _with_content: bool
@@ -48,13 +48,17 @@ class RunTrace:
     def __init__(
         self, tracer: trace.Tracer, run_id: str, session_id: str, harmless: tuple[type[Exception], ...]
     ) -> None:
-        self._tracer, self._ids, self._harmless = tracer, _Ids(run_id), harmless
+        self._tracer = tracer
+        self._ids = _Ids(run_id)
+        self._harmless = harmless
         self._common = {"gen_ai.conversation.id": session_id, "roundtable.run.id": run_id}
         self._with_content = os.environ.get(_CONTENT_VARIABLE, "").strip().lower() in _CONTENT_WANTED
 
     def stretch(self, table: str, attributes: Attributes, *, first: bool) -> AbstractContextManager[Span]:
-        """The first stretch is the root, and the parent of later ones. A run outlives its caller, so that is a link."""
-        tracer, parent, caller = self._tracer, Context(), trace.get_current_span().get_span_context()
+        """Open the span of one stretch of work. The first is the root, and links to the caller, which it outlives."""
+        tracer = self._tracer
+        parent = Context()
+        caller = trace.get_current_span().get_span_context()
         if first and hasattr(tracer, "id_generator"):
             # The API has no way to choose a root's ids, but the SDK's tracer has.
             tracer = copy(tracer)
@@ -94,7 +98,8 @@ class RunTrace:
 
     def _root(self, name: str) -> trace.Span:
         """The first stretch, wherever it ran. The sampler is asked again, so a run is kept or dropped whole."""
-        ids, sampler = self._ids, getattr(self._tracer, "sampler", None)
+        ids = self._ids
+        sampler = getattr(self._tracer, "sampler", None)
         sampled = sampler is None or sampler.should_sample(Context(), ids.trace_id, name).decision.is_sampled()
         flags = TraceFlags(TraceFlags.SAMPLED if sampled else TraceFlags.DEFAULT)
         return trace.NonRecordingSpan(trace.SpanContext(ids.trace_id, ids.span_id, is_remote=True, trace_flags=flags))
@@ -105,7 +110,8 @@ class _Ids:
 
     def __init__(self, run_id: str) -> None:
         digest = hashlib.sha256(run_id.encode()).digest()
-        self.trace_id, self.span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
+        self.trace_id = int.from_bytes(digest[:16])
+        self.span_id = int.from_bytes(digest[16:24])
 
     def generate_trace_id(self) -> int:
         return self.trace_id

@@ -18,7 +18,7 @@ NO_SPAN: AbstractContextManager[Any] = nullcontext(lambda outcome: outcome)
 
 @contextmanager
 def tracing(run_id: str, session_id: str, harmless: tuple[type[Exception], ...]) -> Iterator["RunTrace | None"]:
-    """None unless there is a tracer provider. `harmless` exceptions end a span without failing it."""
+    """Trace a run, if there is a tracer provider. `harmless` exceptions end a span without failing it."""
     trace = None
     if "opentelemetry.trace" in sys.modules:  # Nobody can have set a provider without it.
         from roundtable.telemetry import spans

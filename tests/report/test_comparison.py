@@ -7,9 +7,8 @@ import pytest
 
 from roundtable.domain.batches import BatchRow
 from roundtable.report.batches import batch_report
-from roundtable.report.chance import mcnemar, wilson_interval
 from roundtable.report.findings import findings_of
-from roundtable.report.scoring import compare
+from roundtable.report.scoring import compare, mcnemar, wilson_interval
 from tests.report.reading import parsed, table_under, visible
 from tests.report.sheets import rows_of
 
@@ -79,7 +78,7 @@ async def test_the_headline_claims_no_more_than_the_rows_show(open_rt, scripts, 
 async def test_abstaining_is_wrong_but_a_seat_that_had_no_say_is_not_scored(open_rt):
     comparison = compare(await rows_of(open_rt, ["1 1 1", "1 ? -", "1 1 !"], expected="1"), "number")
     assert [(seat.right, seat.total) for seat in comparison.seats.values()] == [(3, 3), (2, 3), (1, 1)]
-    notes = " ".join(findings_of(comparison).notes)
+    notes = " ".join(findings_of(comparison).method)
     assert "counts as wrong: bob on 1." in notes
     assert "in the first round: cy on 2." in notes
 

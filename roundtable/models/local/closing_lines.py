@@ -17,7 +17,7 @@ _ONE_LINE = {
 
 
 async def add_closing_lines(model: Model, request: ModelRequest, reply: Reply) -> Reply:
-    """`model` must continue a last `assistant` message, as llama.cpp does."""
+    """Ask for each closing line that the reply lacks. `model` must continue a last `assistant` message."""
     if reply.tool_calls or not reply.text.strip():
         return reply
     for label in request.closing_lines:

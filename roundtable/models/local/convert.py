@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from roundtable.models.protocol import ModelError, Progress
 
-_Q8, _F32 = gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.F32
+_Q8 = gguf.GGMLQuantizationType.Q8_0
+_F32 = gguf.GGMLQuantizationType.F32
 _FLOATS = {"F32": _F32, "F16": gguf.GGMLQuantizationType.F16, "BF16": gguf.GGMLQuantizationType.BF16}
 # llama.cpp knows each way of splitting text into words by a name.
 _PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
 
 
 def check_convertible(folder: Path) -> None:
-    """Needs only the JSON files, so that it can refuse before the weights are downloaded."""
+    """Refuse a model that cannot be converted. It needs only the JSON files, and not yet the weights."""
     config = _read(folder, "config.json")
     if config.get("model_type") != "llama":
         raise _unsupported(f"its architecture is '{config.get('model_type')}', not 'llama'")
@@ -30,7 +31,7 @@ def check_convertible(folder: Path) -> None:
 
 
 def convert(folder: Path, target: Path, progress: Progress) -> None:
-    """Write one tensor at a time, so that the model never has to fit in memory."""
+    """Write the GGUF file one tensor at a time, so that the model never has to fit in memory."""
     config = _read(folder, "config.json")
     tensors = dict(_tensors(folder, config["num_hidden_layers"]))
     with closing(gguf.GGUFWriter(target, "llama")) as writer:
@@ -43,7 +44,8 @@ def convert(folder: Path, target: Path, progress: Progress) -> None:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        done, total = 0, sum(tensor.data_range.size for tensor in tensors.values())
+        done = 0
+        total = sum(tensor.data_range.size for tensor in tensors.values())
         for name, tensor in tensors.items():
             progress("convert", done, total)
             writer.write_tensor_data(gguf.quantize(_weights(name, tensor, config), _stored_as(tensor)))

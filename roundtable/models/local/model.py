@@ -63,7 +63,8 @@ class LocalModel:
         return 0.0
 
     async def aclose(self) -> None:
-        start, self._start = self._start, None
+        start = self._start
+        self._start = None
         if start is None:
             return
         start.cancel()

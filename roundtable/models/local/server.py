@@ -15,7 +15,7 @@ from roundtable.models.protocol import ModelError
 
 
 class Server:
-    """Making one blocks until the weights are loaded."""
+    """A running server. Making one blocks until the weights are loaded."""
 
     def __init__(self, path: Path, context_tokens: int, *, small: bool) -> None:
         self.key = secrets.token_urlsafe()

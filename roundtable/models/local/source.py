@@ -15,7 +15,7 @@ _CONVERTED = "converted-1-q8_0.gguf"
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """`path` is the GGUF file. If it is absent, it is `file` of `repository`, or else a conversion."""
+    """Where a model's GGUF file is. If `path` is absent, it is `file` of `repository`, or else a conversion."""
 
     path: Path
     repository: str | None = None

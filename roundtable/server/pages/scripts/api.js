@@ -1,10 +1,9 @@
 // Calling /v1 with the browser's cookie.
 
 import { setConnection } from "./connection.js";
-import { csrf, me, root } from "./settings.js";
-import { confirm, keyFor } from "./unconfirmed.js";
+import { csrf, me, root, storagePrefix, withSessionStorage } from "./settings.js";
 
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 const UNREACHABLE = "The server cannot be reached. Nothing is lost: try again in a moment.";
 const LOGGED_OUT = "You are logged out. Log in, and try again.";
 
@@ -40,7 +39,7 @@ export function upload(path, formData) {
 
 /** Like `fetch`, below the app's root. Every failure is an ApiError. */
 export async function request(path, options = {}) {
-  const response = await fetch(root + path, { signal: AbortSignal.timeout(PATIENCE_MS), ...options }).catch((error) => {
+  const response = await fetch(root + path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...options }).catch((error) => {
     if (error.name !== "AbortError") setConnection("lost");
     unreachable();
   });
@@ -90,4 +89,25 @@ export function parseJson(text) {
 
 function unreachable() {
   throw new ApiError(0, "unreachable", UNREACHABLE);
+}
+
+// The keys of requests that got no reply. The same request is sent again with the same key, and is done once.
+const STORED_AS = `${storagePrefix}unconfirmed`;
+const keys = new Map(withSessionStorage((storage) => JSON.parse(storage.getItem(STORED_AS))));
+
+function keyFor(request) {
+  if (!keys.has(request)) keys.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  saveKeys();
+  return keys.get(request);
+}
+
+function confirm(request) {
+  keys.delete(request);
+  saveKeys();
+}
+
+// Launches, forks and notes outlive a reload. An answer may hold a secret, and its question takes only one anyway.
+function saveKeys() {
+  const kept = [...keys].filter(([request]) => request.startsWith("runs"));
+  withSessionStorage((storage) => storage.setItem(STORED_AS, JSON.stringify(kept)));
 }

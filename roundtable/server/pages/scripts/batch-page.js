@@ -4,8 +4,8 @@ import { capOf } from "./choices.js";
 import { fill, find, h, redraw } from "./dom.js";
 import { cost, counted, dollars, duration, figure, number } from "./format.js";
 import { InputError, onSubmit } from "./forms.js";
+import { filteredRuns } from "./lists.js";
 import { coalesced, poll } from "./pacing.js";
-import { filteredRuns } from "./run-list.js";
 import { me, root } from "./settings.js";
 
 const { id } = find("#batch").dataset;

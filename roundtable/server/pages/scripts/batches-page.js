@@ -1,7 +1,7 @@
 import { answered, batchBadge, progressBar } from "./batch-progress.js";
 import { find, h } from "./dom.js";
-import { dollars, time } from "./format.js";
-import { listing, showItems } from "./listing.js";
+import { dollars } from "./format.js";
+import { factsLine, listing, showItems } from "./lists.js";
 import { me, root } from "./settings.js";
 
 function row(batch) {
@@ -11,11 +11,7 @@ function row(batch) {
     h("a.title", { href: `${root}batches/${id}`, dir: "auto" }, name),
     batchBadge(batch),
     progressBar(summary),
-    h(
-      "p.hint",
-      facts.filter(Boolean).map((fact) => [h("bdi", fact), " · "]),
-      time(batch.created_at),
-    ),
+    factsLine(facts, batch.created_at),
   ];
 }
 

@@ -1,7 +1,6 @@
 // What is half typed outlives a reload, a closed tab and a lost login. It stays in this browser.
 
-import { realm } from "./settings.js";
-import { withLocalStorage } from "./storage.js";
+import { storagePrefix, withLocalStorage } from "./settings.js";
 
 const KEPT_MS = 14 * 86_400_000;
 
@@ -12,7 +11,7 @@ export class Draft {
   /** Fills the form with what was left in it, and from then on saves each change. */
   constructor(form, name) {
     this.#form = form;
-    this.#key = realm + name;
+    this.#key = storagePrefix + name;
     this.restore();
     form.addEventListener("input", () => this.#save());
   }
@@ -28,9 +27,9 @@ export class Draft {
   }
 
   rename(name) {
-    if (this.#key === realm + name) return;
+    if (this.#key === storagePrefix + name) return;
     const wasSaved = read(this.#key);
-    this.#key = realm + name;
+    this.#key = storagePrefix + name;
     if (wasSaved) this.#save();
   }
 
@@ -48,12 +47,12 @@ export class Draft {
   }
 }
 
-export const hasDraft = (name) => !!read(realm + name);
+export const hasDraft = (name) => !!read(storagePrefix + name);
 
 export function forgetDrafts({ olderThanMs = KEPT_MS } = {}) {
   withLocalStorage((storage) => {
     for (const key of Object.keys(storage)) {
-      if (key.startsWith(realm) && Date.now() - read(key).at >= olderThanMs) storage.removeItem(key);
+      if (key.startsWith(storagePrefix) && Date.now() - read(key).at >= olderThanMs) storage.removeItem(key);
     }
   });
 }

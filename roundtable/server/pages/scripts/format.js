@@ -37,10 +37,10 @@ export function duration(seconds) {
 
 /** "3 minutes ago" or "in 2 hours". frame.js keeps it true. */
 export function time(datetime, attributes = {}) {
-  return retell(h("time", { datetime, ...attributes }));
+  return updateTime(h("time", { datetime, ...attributes }));
 }
 
-export function retell(element) {
+export function updateTime(element) {
   const at = new Date(element.dateTime);
   const seconds = (at - Date.now()) / 1000;
   const [unit, size] = unitFor(Math.abs(seconds)) ?? [];

@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { find } from "./dom.js";
 import { forgetDrafts } from "./drafts.js";
-import { counted, retell } from "./format.js";
+import { counted, updateTime } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { onInbox } from "./inbox-feed.js";
 import { poll } from "./pacing.js";
@@ -23,8 +23,8 @@ onSubmit(find("#account"), async () => {
   await leaveFor("login");
 });
 
-poll(() => document.querySelectorAll("time").forEach(retell), 15_000);
+poll(() => document.querySelectorAll("time").forEach(updateTime), 15_000);
 forgetDrafts();
 
-// A page that the Back button thaws has dead streams, and may have a form that is still busy.
+// A page that the Back button restores has dead streams, and may have a form that is still busy.
 addEventListener("pageshow", (event) => event.persisted && location.reload());

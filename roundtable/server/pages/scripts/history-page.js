@@ -1,5 +1,5 @@
 import { find, h } from "./dom.js";
-import { filteredRuns } from "./run-list.js";
+import { filteredRuns } from "./lists.js";
 import { root } from "./settings.js";
 
 const batch = new URLSearchParams(location.search).get("batch");

@@ -2,10 +2,10 @@
 
 import { get } from "./api.js";
 import { coalesced, poll } from "./pacing.js";
-import { me, realm } from "./settings.js";
+import { me, storagePrefix } from "./settings.js";
 import { follow } from "./stream.js";
 
-const tabs = new BroadcastChannel(`${realm}inbox`);
+const tabs = new BroadcastChannel(`${storagePrefix}inbox`);
 const listeners = [];
 let latest = null;
 
@@ -41,14 +41,14 @@ function streamWhenLeading() {
     claim?.abort();
     const mine = (claim = new AbortController());
     const wish = options.steal ? options : { signal: mine.signal };
-    await navigator.locks.request(`${realm}inbox`, wish, () => stream(mine.signal)).catch(unlessOusted);
+    await navigator.locks.request(`${storagePrefix}inbox`, wish, () => stream(mine.signal)).catch(unlessAborted);
     if (claim === mine) lead({ steal: false });
   };
   lead({ steal: !document.hidden });
   document.addEventListener("visibilitychange", () => document.hidden || lead({ steal: true }));
 }
 
-function unlessOusted(error) {
+function unlessAborted(error) {
   if (error.name !== "AbortError") throw error;
 }
 

@@ -1,9 +1,9 @@
 import { get } from "./api.js";
 import { find } from "./dom.js";
 import { onInbox } from "./inbox-feed.js";
+import { showRuns } from "./lists.js";
 import { coalesced, poll } from "./pacing.js";
 import { Questions } from "./questions.js";
-import { showRuns } from "./run-list.js";
 import { me } from "./settings.js";
 
 const questions = new Questions(find("#questions"), {

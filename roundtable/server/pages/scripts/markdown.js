@@ -5,7 +5,8 @@ import { fill, fromServer, h } from "./dom.js";
 import { coalesced } from "./pacing.js";
 
 // What POST /v1/markdown takes at once. A longer text stays plain.
-const [MAX_TEXTS, MAX_CHARS] = [100, 200_000];
+const MAX_TEXTS = 100;
+const MAX_CHARS = 200_000;
 const BLOCKS = "p, ul, ol, li, blockquote, pre, h4, h5, h6";
 
 const unrendered = new Set();

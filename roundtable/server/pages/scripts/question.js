@@ -1,13 +1,13 @@
 // One card: a question that one or more runs ask, until it is answered here or elsewhere.
 
 import { answerForm } from "./answer-forms.js";
-import { answerAll } from "./answering.js";
+import { answerAll } from "./answers.js";
 import { get } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { Draft, hasDraft } from "./drafts.js";
 import { avatar, counted, excerpt, number, speaker, time } from "./format.js";
 import { onSubmit } from "./forms.js";
-import { replyTo } from "./replies.js";
+import { replyTo } from "./remarks.js";
 import { me, root, words } from "./settings.js";
 
 const TASKS_LISTED = 50;

@@ -35,7 +35,7 @@ export class Questions {
     for (const card of unmatched) {
       if (card.state !== "open") continue;
       card.closeFromElsewhere();
-      this.#noteClosed(card);
+      this.#rememberClosed(card);
     }
     this.#arrange();
   }
@@ -46,13 +46,14 @@ export class Questions {
 
   #add(pauses) {
     const { namesRuns } = this.#options;
-    const [onChange, onDismiss] = [(card) => this.#afterSending(card), (card) => this.#dismiss(card)];
+    const onChange = (card) => this.#afterSending(card);
+    const onDismiss = (card) => this.#dismiss(card);
     this.#cards.push(new Question(pauses, { namesRuns, onChange, onDismiss }));
     announce(`New question: ${pauses[0].question}`);
   }
 
   #afterSending(card) {
-    if (!isOpen(card)) this.#noteClosed(card);
+    if (!isOpen(card)) this.#rememberClosed(card);
     if (card.state === "answered") {
       announce("Answered.");
       if (card.element.contains(document.activeElement)) this.#focusAfter(card);
@@ -62,7 +63,7 @@ export class Questions {
     this.show();
   }
 
-  #noteClosed(card) {
+  #rememberClosed(card) {
     for (const pause of card.pauses) this.#closed.add(pause.id);
     const others = this.#cards.filter((other) => !isOpen(other) && !other.unsent && other !== card);
     const old = others.slice(0, Math.max(0, others.length + 1 - RECEIPTS_KEPT));

@@ -1,8 +1,8 @@
 import { get } from "./api.js";
 import { fill, find, h, redraw } from "./dom.js";
 import { counted, duration, figure, number } from "./format.js";
+import { showRuns } from "./lists.js";
 import { coalesced, poll } from "./pacing.js";
-import { showRuns } from "./run-list.js";
 import { root, words } from "./settings.js";
 
 // With free workers, a run is taken within a second.

@@ -1,6 +1,8 @@
-// The events that are a line in the discussion, and their words.
+// The events that are a line in the discussion, and what a person answered.
 
+import { asJson } from "./calls.js";
 import { h } from "./dom.js";
+import { dollars, number } from "./format.js";
 import { words } from "./settings.js";
 
 /** Like `describe` in the reports' wording, whose words it uses. Null for an event that needs no line. */
@@ -19,4 +21,28 @@ export function remark(tone, who, headline, detail) {
 function routeRemark({ route, source, reason }, who) {
   if (source === "caller" || source === "table") return null;
   return remark("event", who, (words.ROUTES[route] ?? "decides") + (words.OVERRULED[source] ?? ""), reason);
+}
+
+const RULINGS = {
+  approval: { approve: "approved", reject: "rejected" },
+  unknown_outcome: { approve: "run again", reject: "skipped" },
+};
+const REFUSALS = { clarification: "go on without an answer", elicitation: "declined", budget: "stop here" };
+
+/** What a person answered, in the words of the buttons. It reads a pause or a `pause.answered` event. */
+export function replyTo({ kind, url }, { action, answer, data, decisions }) {
+  const ruling = ({ decision, reason }) => RULINGS[kind][decision] + (reason && ` (${reason})`);
+  if (decisions?.length) return decisions.map(ruling).join(", ");
+  if (action === "decline") return REFUSALS[kind];
+  if (kind === "budget") return `a cap of ${amount(data)}`;
+  return (!url && answer) || entries(data ?? {}) || "done";
+}
+
+function amount({ max_cost_usd, max_total_tokens }) {
+  return max_cost_usd ? dollars(max_cost_usd) : `${number(max_total_tokens)} tokens`;
+}
+
+function entries(data) {
+  const entry = ([name, value]) => `${name}: ${typeof value === "string" ? value : asJson(value)}`;
+  return Object.entries(data).map(entry).join(", ");
 }

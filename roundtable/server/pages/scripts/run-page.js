@@ -6,8 +6,8 @@ import { badge, cost, excerpt, figure, tokens } from "./format.js";
 import { colourPositions, drawOutcome } from "./outcome.js";
 import { coalesced } from "./pacing.js";
 import { Questions } from "./questions.js";
+import { hasEnded, setUpActions } from "./run-actions.js";
 import { root, words } from "./settings.js";
-import { hasEnded, setUpSteering } from "./steering.js";
 import { follow } from "./stream.js";
 import { Timeline } from "./timeline.js";
 import { loading } from "./turn.js";
@@ -18,7 +18,7 @@ const CHANGES_PICTURE = ["round.started", "turn.completed", "turn.failed"];
 const { id } = find("#run").dataset;
 const timeline = new Timeline();
 const questions = new Questions(find("#questions"), { namesRuns: false });
-const steer = setUpSteering(id, timeline, watch);
+const offerActions = setUpActions(id, timeline, watch);
 let run = null;
 let lastSeq = 0;
 let drawnSeq = -1;
@@ -31,7 +31,7 @@ const refresh = coalesced(
     const before = run;
     run = await get(`runs/${id}`);
     showStanding();
-    steer(run);
+    offerActions(run);
     questions.show(run.pauses.map((pause) => [pause]));
     if (pictureSeq > drawnSeq || run.status !== find("#outcome").dataset.status) {
       await drawOutcome(run);

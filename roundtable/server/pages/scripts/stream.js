@@ -5,7 +5,8 @@ import { sleep } from "./pacing.js";
 
 // The server sends a heartbeat every ten seconds.
 const SILENCE_MS = 30_000;
-const [FIRST_WAIT_MS, LONGEST_WAIT_MS] = [250, 5000];
+const FIRST_WAIT_MS = 250;
+const LONGEST_WAIT_MS = 5000;
 
 /**
  * Reads until `signal` aborts or the server says that there is no more, and reconnects in between.

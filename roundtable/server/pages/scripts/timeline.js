@@ -2,8 +2,7 @@
 
 import { h } from "./dom.js";
 import { speaker } from "./format.js";
-import { remark, remarkOn } from "./remarks.js";
-import { replyTo } from "./replies.js";
+import { remark, remarkOn, replyTo } from "./remarks.js";
 import { words } from "./settings.js";
 import { Turn } from "./turn.js";
 

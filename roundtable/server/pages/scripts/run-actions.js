@@ -7,14 +7,15 @@ import { Draft } from "./drafts.js";
 import { excerpt } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 
-const NOTE = { label: "Add a note", placeholder: "A note for the table" };
+const INTERJECTION = { label: "Add a note", placeholder: "A note for the table" };
 const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up" };
 
 export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
 
 /** `onChange` is called after a change to this run. Returns a function that takes the run as it stands. */
-export function setUpSteering(id, timeline, onChange) {
-  const [standing, say] = [find("#standing"), find("#say")];
+export function setUpActions(id, timeline, onChange) {
+  const standing = find("#standing");
+  const say = find("#say");
   let run;
 
   onSubmit(standing, async (_, action) => {
@@ -42,7 +43,7 @@ export function setUpSteering(id, timeline, onChange) {
     find("[value=cancel]", standing).hidden = hasEnded(run);
     find("[value=resume]", standing).hidden = run.status !== "failed";
     if (!say) return;
-    const { label, placeholder } = hasEnded(run) ? FOLLOW_UP : NOTE;
+    const { label, placeholder } = hasEnded(run) ? FOLLOW_UP : INTERJECTION;
     Object.assign(say.elements.text, { placeholder, ariaLabel: placeholder });
     find("button", say).textContent = label;
     say.hidden = find("#open-fork").hidden = false;
