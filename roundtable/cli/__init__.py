@@ -1,6 +1,7 @@
 """The `roundtable` command. Each subcommand parses, calls the library, and prints."""
 
 import gc
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +12,9 @@ def program() -> int:
     gc.set_threshold(100_000)
     # openpyxl warns of what it would drop on saving a workbook, and we never save one that we read.
     warnings.filterwarnings("ignore", module="openpyxl")
+    # Without a handler, Python would print the MCP SDK's complaints, which quote the server, on the terminal.
+    for name in ("mcp", "client"):
+        logging.getLogger(name).addHandler(logging.NullHandler())
     try:
         return main()
     finally:

@@ -18,7 +18,7 @@ def plain(number: float) -> str:
 
 
 def formatted(number: float, number_format: str) -> str:
-    """Follows zeros, decimals, thousands, percent signs and literal text. Other formats give the plain number."""
+    """The number with the format's zeros, decimals, thousands, percent signs and text. Other formats are ignored."""
     sections = number_format.split(";")
     own_sign = number < 0 and len(sections) > 1
     tokens = _TOKEN.findall(sections[own_sign])
@@ -28,7 +28,9 @@ def formatted(number: float, number_format: str) -> str:
         return plain(number)
 
     start = places[0] - (tokens[places[0] - 1 : places[0]] == ["."])
-    before, body, after = tokens[:start], tokens[start : places[-1] + 1], tokens[places[-1] + 1 :]
+    before = tokens[:start]
+    body = tokens[start : places[-1] + 1]
+    after = tokens[places[-1] + 1 :]
     digits = _digits(abs(Decimal(plain(number))) * 100 ** tokens.count("%"), body)
     # A format may tell negative numbers by their colour alone, which text does not have.
     signed = own_sign and any(_literal(token) in ("-", "(") for token in tokens)
@@ -38,7 +40,8 @@ def formatted(number: float, number_format: str) -> str:
 
 def _digits(number: Decimal, body: list[str]) -> str:
     point = body.index(".") if "." in body else len(body)
-    left, right = body[:point], body[point + 1 :]
+    left = body[:point]
+    right = body[point + 1 :]
     decimals = sum(token in _PLACES for token in right)
     rounded = number.scaleb(decimals).to_integral_value(ROUND_HALF_UP).scaleb(-decimals)
     whole, _, fraction = f"{rounded:f}".partition(".")

@@ -68,7 +68,8 @@ class FunctionTool(Generic[P, T]):
         return _as_text(result)
 
     def _fields(self, fn: Callable[..., Any]) -> dict[str, Any]:
-        hints, fields = get_type_hints(fn, include_extras=True), dict[str, Any]()
+        hints = get_type_hints(fn, include_extras=True)
+        fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(fn).parameters.items():
             hint = hints.get(name, Any)
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -92,7 +93,7 @@ class FunctionTool(Generic[P, T]):
 
 
 def _as_text(result: object) -> str:
-    """Never fails: the tool has run, and a model that read an error might run it again."""
+    """The result as text. This never fails, since a model that read an error might run the tool again."""
     if isinstance(result, str):
         return result
     with suppress(Exception):

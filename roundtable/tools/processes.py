@@ -1,6 +1,6 @@
 """Child processes that cannot outlive this one.
 
-This file is also run as a script: a small keeper that stands between us and the command. So it may import
+This file is also run as a script: a small supervisor that stands between us and the command. So it may import
 only the standard library.
 """
 
@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 
 _POLL_SECONDS = 0.1
-# Leads the command's process group, and kills it when its input closes, as it does if the keeper is killed.
-_SENTINEL = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
+# Leads the command's process group, and kills it when its input closes, as it does if the supervisor is killed.
+_WATCHDOG = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
 
 
 def tied_to_us(argv: list[str]) -> list[str]:
@@ -29,9 +29,9 @@ def tied_to_us(argv: list[str]) -> list[str]:
     return [sys.executable, "-I", "-S", __file__, str(os.getpid()), *argv]
 
 
-def _keep(owner: int, argv: list[str]) -> int:
-    sentinel = subprocess.Popen(
-        _SENTINEL,
+def _supervise(owner: int, argv: list[str]) -> int:
+    watchdog = subprocess.Popen(
+        _WATCHDOG,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -40,7 +40,7 @@ def _keep(owner: int, argv: list[str]) -> int:
 
     def signal_group(number: int, _frame: object = None) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(sentinel.pid, number)
+            os.killpg(watchdog.pid, number)
 
     def watch_owner() -> None:
         while os.getppid() == owner:
@@ -48,10 +48,10 @@ def _keep(owner: int, argv: list[str]) -> int:
         signal_group(signal.SIGKILL)
 
     try:
-        command = subprocess.Popen(argv, process_group=sentinel.pid)
+        command = subprocess.Popen(argv, process_group=watchdog.pid)
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal_group)
-        _let_go_of_streams()
+        _release_streams()
         threading.Thread(target=watch_owner, daemon=True).start()
         return command.wait()
     except OSError as error:
@@ -59,11 +59,11 @@ def _keep(owner: int, argv: list[str]) -> int:
         return 127
     finally:
         signal_group(signal.SIGKILL)
-        sentinel.wait()
+        watchdog.wait()
 
 
-def _let_go_of_streams() -> None:
-    """Otherwise the other side would not notice when the command closes one."""
+def _release_streams() -> None:
+    """Close our copies of the standard streams, so that the other side notices when the command closes one."""
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
@@ -78,4 +78,4 @@ def _exit_as(status: int) -> None:
 
 
 if __name__ == "__main__":
-    _exit_as(_keep(int(sys.argv[1]), sys.argv[2:]))
+    _exit_as(_supervise(int(sys.argv[1]), sys.argv[2:]))

@@ -72,7 +72,8 @@ class InputNeededError(Exception):
 
     def __init__(self, requests: Sequence[InputRequest], state: Any = None) -> None:
         super().__init__("; ".join(request.message for request in requests))
-        self.requests, self.state = requests, state
+        self.requests = requests
+        self.state = state
 
 
 @dataclass(slots=True)
@@ -109,5 +110,5 @@ class Tool(Protocol):
         """
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
-        """Raises `ToolError` or `InputNeededError`."""
+        """Make the call. Raises `ToolError` or `InputNeededError`."""
         ...

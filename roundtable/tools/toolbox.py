@@ -21,7 +21,9 @@ def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     return {tool.spec.name: tool for tool in tools}
 
 
-_SOURCES, _WEB, _WORKSPACE = _by_name(SOURCE_TOOLS), _by_name(WEB_TOOLS), _by_name(WORKSPACE_TOOLS)
+_SOURCES = _by_name(SOURCE_TOOLS)
+_WEB = _by_name(WEB_TOOLS)
+_WORKSPACE = _by_name(WORKSPACE_TOOLS)
 _BUILT_IN = _SOURCES | _WEB | _WORKSPACE | _by_name([request_clarification])
 
 
@@ -59,7 +61,7 @@ class Toolbox:
                 raise InvalidInputError(f"Two tools have the name '{tool.spec.name}'.")
 
     def kit(self, table: Table, seat: Seat, needs: Needs) -> Kit:
-        """Raises `SetupError` if this process lacks a tool. One that the run cannot use is left out."""
+        """The seat's tools, without those that the run cannot use. Raises `SetupError` if this process lacks one."""
         kit = Kit()
         for name in tool_names(table, seat, needs):
             server, _, tool = name.partition(".")
@@ -86,7 +88,7 @@ def pick(server: str, served: Mapping[str, Tool], wanted: Sequence[str | None]) 
 
 
 def tool_names(table: Table, seat: Seat, needs: Needs) -> list[str]:
-    """The seat's own, and the file tools that a workspace calls for if the table gives none to any seat."""
+    """The names of the seat's tools. With a workspace, file tools are added if the table gives none to any seat."""
     if not needs.workspace or seat.table or any(name in _WORKSPACE for s in table.seats for name in s.tools):
         return seat.tools
     added = ["list_files", "read_file"]

@@ -4,7 +4,7 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roundtable.tools.sources.matching import Quotable
+from roundtable.tools.sources.matching import QuoteMatcher
 from roundtable.tools.sources.quotes import Quote, find_quotes
 from tests.properties import seeded
 
@@ -67,14 +67,14 @@ CHANGES = st.lists(st.sampled_from(RESPELLINGS), max_size=3)
 def test_a_quote_is_found_whatever_the_typography_on_either_side(phrase, in_source, in_quote, around, padding):
     before, passage = "x" * padding + " start ", respelled(f"so {phrase} end", in_source)
     quote = around % respelled(f"so {phrase} end", in_quote)
-    assert Quotable(f"{before}{passage} and more").span(quote) == (len(before), len(before + passage))
+    assert QuoteMatcher(f"{before}{passage} and more").span(quote) == (len(before), len(before + passage))
 
 
 @seeded(60)
 @given(PHRASES, st.integers(1, 10**7), st.sampled_from(["{}", "{:,}", "{:,.2f}", "-{}"]))
 def test_no_part_of_a_number_passes_for_the_number(phrase, number, form):
     amount = form.format(number)
-    source = Quotable(f"{phrase} was {amount} units")
+    source = QuoteMatcher(f"{phrase} was {amount} units")
     assert source.span(f"was {amount}") is not None
     for cut in range(1, len(amount)):
         assert amount[:cut] == "-" or source.span(f"was {amount[:cut]}") is None

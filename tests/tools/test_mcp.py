@@ -19,7 +19,7 @@ from mcp.shared.exceptions import MCPError
 
 from roundtable.domain.errors import InvalidInputError, NotFoundError, SetupError
 from roundtable.domain.tooling import TOOL_NAME, McpServer
-from roundtable.tools.mcp import connection, floor, questions
+from roundtable.tools.mcp import connection, questions, routing
 from roundtable.tools.mcp.servers import McpServers, check_server
 from roundtable.tools.mcp.tool import tool_name
 from roundtable.tools.protocol import (
@@ -447,7 +447,7 @@ class TestQuestions:
         assert (await asking).requests[0].message == "What is your name?"
 
     async def test_questions_in_mid_call_are_gathered(self, serve, tools_of, monkeypatch):
-        monkeypatch.setattr(floor, "GATHER_SECONDS", 1)
+        monkeypatch.setattr(routing, "GATHER_SECONDS", 1)
         server = serve(old=True)
 
         @server.mcp.tool()

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from roundtable.domain.runs import Citation
 from roundtable.tools.sources.extract import extract
-from roundtable.tools.sources.matching import Quotable
-from roundtable.tools.sources.names import resolve
+from roundtable.tools.sources.matching import QuoteMatcher
+from roundtable.tools.sources.names import SourceNames
 from roundtable.tools.sources.quotes import find_quotes
 from tests.tools.test_sources_samples import library_of, pdf
 
@@ -80,7 +80,7 @@ def test_a_flood_of_openings_hides_no_later_citation(piece):
     ],
 )
 def test_the_form_of_a_quote_is_forgiven(quote, text):
-    assert Quotable(text).span(quote) is not None
+    assert QuoteMatcher(text).span(quote) is not None
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_the_form_of_a_quote_is_forgiven(quote, text):
     ],
 )
 def test_a_change_of_meaning_is_not_forgiven(quote, text):
-    assert Quotable(text).span(quote) is None
+    assert QuoteMatcher(text).span(quote) is None
 
 
 @settings(deadline=None)
@@ -139,7 +139,7 @@ def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
     words = [f"x{word}{n}x" for n, word in enumerate(words)] + ["xend"]
     first = data.draw(st.integers(0, len(words) - 1))
     quote, text = " ".join(words[first : first + data.draw(st.integers(1, 30))]), " \n".join(words)
-    assert Quotable(text).span(quote)[0] == sum(len(word) + 2 for word in words[:first])
+    assert QuoteMatcher(text).span(quote)[0] == sum(len(word) + 2 for word in words[:first])
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,9 @@ def test_any_run_of_whole_words_is_found_where_it_starts(words, data):
 )
 def test_a_source_is_matched_only_where_there_is_no_doubt(written, meant):
     assert (
-        resolve(written, {"q1/report.pdf", "q1/notes.txt", "q2/notes.txt", "book.xlsx", "https://example.org/a"})
+        SourceNames({"q1/report.pdf", "q1/notes.txt", "q2/notes.txt", "book.xlsx", "https://example.org/a"}).resolve(
+            written
+        )
         == meant
     )
 

@@ -67,7 +67,7 @@ async def test_a_failed_write_leaves_the_old_file_and_no_litter(call, root, monk
         raise OSError(28, "No space left on device")
 
     (root / "a").write_text("old")
-    monkeypatch.setattr(writing.os, "fsync", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ToolError, match="Cannot write 'a': No space"):
         await write_file.run({"path": "a", "content": "new"}, call)
     assert {file.name: file.read_text() for file in root.iterdir()} == {"a": "old"}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import count, pairwise, takewhile
 
-from roundtable.batch.sheets.sheet import TASK_COLUMNS, Row, Sheet, StandIn
+from roundtable.batch.sheets.sheet import TASK_COLUMNS, RenamedColumn, Row, Sheet
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import excerpt
 from roundtable.files.cells import Cell, is_blank, text_of
@@ -88,7 +88,7 @@ def _keys(headers: Sequence[str]) -> list[str]:
             keys.append(header)
             continue
         stem, first = (header.strip(), 2) if header.strip() else ("unnamed", 1)
-        key = StandIn(next(name for number in count(first) if (name := f"{stem} ({number})") not in taken))
+        key = RenamedColumn(next(name for number in count(first) if (name := f"{stem} ({number})") not in taken))
         key.header = header
         keys.append(key)
         taken.add(key)

@@ -17,9 +17,13 @@ _FILLED = re.compile(r"[^\s\ufeff]")
 
 def json_values(text: str, origin: str) -> Iterator[tuple[int, Any]]:
     """Each value with the line on which it begins. One may be spread over lines, as `jq` prints it."""
-    decoder, number, start, end = json.JSONDecoder(), 1, 0, 0
+    decoder = json.JSONDecoder()
+    number = 1
+    start = 0
+    end = 0
     while found := _FILLED.search(text, end):
-        number, start = number + text.count("\n", start, found.start()), found.start()
+        number = number + text.count("\n", start, found.start())
+        start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
@@ -35,7 +39,8 @@ def sheet_from(items: Iterable[tuple[int, Any]], origin: str) -> Sheet:
     numbered = list(items)
     keys = {folded(str(key)) for _, item in numbered if isinstance(item, Mapping) for key in item}
     task = next((name for name in TASK_COLUMNS if name in keys), "task")
-    columns, rows = dict[str, str](), list[Row]()
+    columns: dict[str, str] = {}
+    rows: list[Row] = []
     for number, item in numbered:
         cells = _cells({task: item} if isinstance(item, str) else item, f"{origin}, row {number}")
         cells = {_column(key, cells, columns): cell for key, cell in cells.items()}

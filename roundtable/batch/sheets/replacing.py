@@ -1,14 +1,13 @@
 """Replacing a file that a person may have open."""
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from roundtable.domain.errors import InvalidInputError
+from roundtable.files.atomic import atomic_write
 
 
 class SheetLockedError(InvalidInputError):
@@ -19,28 +18,21 @@ class SheetLockedError(InvalidInputError):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """What is written takes the file's place all at once, or not at all."""
+    """Replace the file with what is written, all at once, unless a spreadsheet program has it open."""
     target = path.resolve()
     _refuse_open(path, target)
-    draft = target.with_name(f".roundtable-{secrets.token_hex(8)}.tmp")
+    is_written = False
     try:
-        with draft.open("xb") as stream:
-            with suppress(OSError):  # There may be no file yet, or a file system that has no modes.
-                shutil.copymode(target, draft)
+        with atomic_write(target) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        _refuse_open(path, target)  # It may have been opened in the meantime.
-        try:
-            draft.replace(target)
-        except PermissionError:
-            raise SheetLockedError(f"{path} cannot be replaced. If it is open in Excel, close it.") from None
+            _refuse_open(path, target)  # It may have been opened in the meantime.
+            is_written = True
     except OSError as error:
+        if is_written and isinstance(error, PermissionError):
+            raise SheetLockedError(f"{path} cannot be replaced. If it is open in Excel, close it.") from None
         raise InvalidInputError(
             f"Cannot write {path}: {error.strerror or error}. Make room, or choose another path for the output."
         ) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def is_open(path: Path) -> bool:

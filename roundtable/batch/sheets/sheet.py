@@ -11,7 +11,7 @@ from roundtable.files.grid import folded
 TASK_COLUMNS = ("task", "question", "prompt")
 
 
-class StandIn(str):
+class RenamedColumn(str):
     """The key of a column whose header is blank or repeated. It carries the header to any sheet that it joins."""
 
     header: str
@@ -56,7 +56,7 @@ class Sheet:
 
 
 def header_of(column: str) -> str:
-    return column.header if isinstance(column, StandIn) else column
+    return column.header if isinstance(column, RenamedColumn) else column
 
 
 def listed(names: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ def template_columns(template: str) -> list[str]:
 
 
 def task_maker(sheet: Sheet, *, column: str | None, template: str | None) -> Callable[[Row], str]:
-    """Refuses now whatever is wrong with the choice. The function returns "" for a row that has no task."""
+    """A function that gives a row's task, or "" if it has none. A wrong column or template is refused at once."""
     if template is None:
         chosen = _task_column(sheet) if column is None else sheet.require(column, "The task column option")
         _refuse_uncalculated(sheet, [chosen])

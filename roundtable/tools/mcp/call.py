@@ -8,10 +8,10 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import UrlElicitationRequiredError
 
+from roundtable.tools.mcp.client import RefusedError, ServerClient
 from roundtable.tools.mcp.connection import Connection
-from roundtable.tools.mcp.floor import CrowdedError, Turn
-from roundtable.tools.mcp.link import Link, RefusedError
 from roundtable.tools.mcp.questions import Questions
+from roundtable.tools.mcp.routing import AmbiguousQuestionError, OpenCall
 from roundtable.tools.protocol import Answers, InputNeededError, ToolError
 
 MAX_ROUNDS = 50
@@ -25,16 +25,19 @@ Reply = types.CallToolResult | types.InputRequiredResult
 class Call:
     def __init__(
         self,
-        link: Link,
+        client: ServerClient,
         tool: str,
         arguments: Mapping[str, Any],
         answers: Answers | None,
         *,
         repeatable: bool,
     ) -> None:
-        self._link, self._tool, self._arguments = link, tool, dict(arguments)
-        self._answers, self._repeatable = answers, repeatable
-        self._questions = Questions(answers, link.secrets)
+        self._client = client
+        self._tool = tool
+        self._arguments = dict(arguments)
+        self._answers = answers
+        self._repeatable = repeatable
+        self._questions = Questions(answers, client.secrets)
         self._remark = "" if repeatable else _RUNS_AGAIN
         self._may_begin_again = True
 
@@ -49,11 +52,11 @@ class Call:
                     await self._take_in(needs)
             if self._questions.unanswered:
                 raise self._questions.pause()
-        raise ToolError(f"{self._link.title} did not finish the call in {MAX_ROUNDS} rounds.")
+        raise ToolError(f"{self._client.title} did not finish the call in {MAX_ROUNDS} rounds.")
 
     async def _round(self) -> Reply | None:
         try:
-            return await self._in_turn(alone=not self._repeatable or self._questions.progress.pauses > 0)
+            return await self._attempt(alone=not self._repeatable or self._questions.progress.pauses > 0)
         except InputNeededError as login:
             raise InputNeededError(login.requests, self._questions.state()) from None
         except RefusedError as refusal:
@@ -66,19 +69,19 @@ class Call:
                 raise
         return None
 
-    async def _in_turn(self, *, alone: bool) -> Reply | None:
+    async def _attempt(self, *, alone: bool) -> Reply | None:
         try:
-            async with self._link.floor.turn(self._answer_now, alone=alone) as turn:
-                return await self._link.send(partial(self._send, turn), self._answers, repeatable=self._repeatable)
-        except CrowdedError:
+            async with self._client.router.receiving(self._answer_now, alone=alone) as call:
+                return await self._client.send(partial(self._send, call), self._answers, repeatable=self._repeatable)
+        except AmbiguousQuestionError:
             if alone:
                 raise
-            return await self._in_turn(alone=True)
+            return await self._attempt(alone=True)
         return None  # The call was ended for a question.
 
-    async def _send(self, turn: Turn, connection: Connection) -> Reply:
-        turn.is_sent = True
-        if connection.is_old:
+    async def _send(self, call: OpenCall, connection: Connection) -> Reply:
+        call.is_sent = True
+        if connection.is_legacy:
             self._questions.begin_again()
         progress = self._questions.progress
         replies: types.InputResponses = {
@@ -93,15 +96,16 @@ class Call:
         )
 
     def _answer_now(self, question: types.ElicitRequestParams) -> types.ElicitResult | None:
-        return self._questions.reply(self._questions.note(question, remark=self._remark))
+        return self._questions.reply(self._questions.add(question, remark=self._remark))
 
     async def _take_in(self, needs: types.InputRequiredResult) -> None:
         progress = self._questions.progress
-        progress.request_state, progress.awaited = needs.request_state, {}
+        progress.request_state = needs.request_state
+        progress.awaited = {}
         for key, request in (needs.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):
-                raise ToolError(f"{self._link.title} asked for {request.method}, which is not offered.")
-            progress.awaited[key] = self._questions.note(request.params)
+                raise ToolError(f"{self._client.title} asked for {request.method}, which is not offered.")
+            progress.awaited[key] = self._questions.add(request.params)
         if not progress.awaited:  # The server is still at work, and wants to be asked again.
             await asyncio.sleep(POLL_SECONDS)
 

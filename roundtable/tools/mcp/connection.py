@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -22,13 +21,9 @@ LOST = (ConnectionClosedError, SessionNotFoundError, RequestTimeoutError)
 T = TypeVar("T")
 Page = TypeVar("Page", bound=types.PaginatedResult)
 
-# Without a handler, Python would print the SDK's complaints, which quote the server, on the terminal.
-for _logger in ("mcp", "client"):
-    logging.getLogger(_logger).addHandler(logging.NullHandler())
-
 
 class Connection:
-    """The SDK's client must be left by the task that entered it, so a task of its own does both."""
+    """A session with a server. It has a task of its own, since the SDK's client must end in the task that began it."""
 
     session: ClientSession
     tools: list[types.Tool]
@@ -42,10 +37,10 @@ class Connection:
         self._in_flight = 0
         self._in_doubt = False
         # A blank context, since the connection outlives the run that happened to open it.
-        self.owner = asyncio.create_task(self._own(make_client), name="mcp", context=contextvars.Context())
+        self.task = asyncio.create_task(self._run(make_client), name="mcp", context=contextvars.Context())
 
     @property
-    def is_old(self) -> bool:
+    def is_legacy(self) -> bool:
         """Whether the server speaks a protocol from before 2026-07-28."""
         return self.session.initialize_result is not None
 
@@ -55,7 +50,7 @@ class Connection:
             raise self._failure
 
     async def is_alive(self) -> bool:
-        if self.owner.done():
+        if self.task.done():
             return False
         # A server that is busy with a call may be too busy to answer, and must not be ended for that.
         if not self._settled.is_set() or (self._in_flight and not self._in_doubt):
@@ -88,7 +83,7 @@ class Connection:
         return self._prompts
 
     def close(self) -> None:
-        """Begin to close. `owner` is done once that is over."""
+        """Begin to close. `task` is done once that is over."""
         self._closing.set()
         self._scope.deadline = anyio.current_time() + (CLOSE_SECONDS if self._settled.is_set() else 0)
 
@@ -97,12 +92,12 @@ class Connection:
         return self.session.server_capabilities or types.ServerCapabilities()
 
     async def _probe(self) -> None:
-        if self.is_old:
+        if self.is_legacy:
             await self.session.send_ping()
         else:
             await self.session.send_discover(str(self.session.protocol_version))
 
-    async def _own(self, make_client: Callable[[str], Client]) -> None:
+    async def _run(self, make_client: Callable[[str], Client]) -> None:
         self._failure = TimeoutError(f"no answer in {OPEN_SECONDS:g} seconds")
         try:
             with self._scope:
@@ -124,13 +119,14 @@ class Connection:
             # Listed on every connection, as the SDK learns from the list which arguments go in headers.
             pages = await self._pages(self.session.list_tools) if self._offers.tools else []
             self.tools = [tool for page in pages for tool in page.tools]
-            self._failure, self._scope.deadline = None, math.inf
+            self._failure = None
+            self._scope.deadline = math.inf
             self._settled.set()
             await self._closing.wait()
 
     async def _pages(self, fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
         # Some old servers end a list with an empty cursor. Since 2026-07-28 that is a cursor like any other.
-        ends = (None, "") if self.is_old else (None,)
+        ends = (None, "") if self.is_legacy else (None,)
         pages = [await fetch()]
         while (cursor := pages[-1].next_cursor) not in ends:
             if len(pages) == MAX_PAGES:

@@ -44,11 +44,11 @@ class Secrets:
         self._keys.add(key)
 
     def hide_keys(self, text: str) -> str:
-        """For results, in which a passed folder or region has to stay readable."""
+        """Hide the keys only. This is for results, in which a passed folder or region has to stay readable."""
         return _hide(text, self._keys)
 
     def hide_all(self, text: str) -> str:
-        """For errors, which may quote any variable, such as an address with a password in it."""
+        """Hide every passed value. This is for errors, which may quote an address with a password in it."""
         return _hide(text, {*self._keys, *self._passed.values()})
 
 

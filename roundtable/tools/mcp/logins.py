@@ -44,7 +44,7 @@ class Login:
         self._lock = asyncio.Lock()
         identity = fingerprint([user, url])
         self._store = _Store(logins_folder() / identity)
-        app = OAuthApp("Roundtable", store=self._store, redirect_uri=_REDIRECT, steps=_PatientSteps())
+        app = OAuthApp("Roundtable", store=self._store, redirect_uri=_REDIRECT, steps=_LongLivedSteps())
         self.auth = app.auth(url, user_id=identity)
 
     async def request(self, challenge: Challenge | None, answers: Answers | None) -> InputRequest:
@@ -79,8 +79,8 @@ class Login:
         return True
 
 
-class _PatientSteps(OAuthSteps):
-    """The SDK gives a person half an hour, but a paused run may wait much longer."""
+class _LongLivedSteps(OAuthSteps):
+    """Keeps a login open for days. The SDK allows half an hour, but a paused run may wait much longer."""
 
     async def start_authorization(
         self,

@@ -7,18 +7,18 @@ from mcp import types
 
 from roundtable.domain.errors import InvalidInputError, NotFoundError, nearest
 from roundtable.domain.mcp_prompts import McpPrompt, McpPromptArgument
+from roundtable.tools.mcp.client import ServerClient
 from roundtable.tools.mcp.connection import Connection
-from roundtable.tools.mcp.content import block_text
-from roundtable.tools.mcp.link import Link
+from roundtable.tools.mcp.tool import block_text
 from roundtable.tools.protocol import Answers, ToolError
 
 RENDER_SECONDS = 60.0
 
 
-async def list_prompts(link: Link, answers: Answers | None) -> list[McpPrompt]:
+async def list_prompts(client: ServerClient, answers: Answers | None) -> list[McpPrompt]:
     return [
         McpPrompt(
-            server=link.name,
+            server=client.name,
             name=prompt.name,
             description=prompt.description or "",
             arguments=[
@@ -26,14 +26,14 @@ async def list_prompts(link: Link, answers: Answers | None) -> list[McpPrompt]:
                 for one in prompt.arguments or ()
             ],
         )
-        for prompt in await link.send(Connection.prompts, answers, repeatable=True)
+        for prompt in await client.send(Connection.prompts, answers, repeatable=True)
     ]
 
 
-async def render_prompt(link: Link, name: str, arguments: Mapping[str, str], answers: Answers | None) -> str:
-    prompts = {prompt.name: prompt for prompt in await list_prompts(link, answers)}
+async def render_prompt(client: ServerClient, name: str, arguments: Mapping[str, str], answers: Answers | None) -> str:
+    prompts = {prompt.name: prompt for prompt in await list_prompts(client, answers)}
     if name not in prompts:
-        raise NotFoundError(f"{link.title} has no prompt '{name}'. {nearest(name, prompts)}".strip())
+        raise NotFoundError(f"{client.title} has no prompt '{name}'. {nearest(name, prompts)}".strip())
     _check_arguments(prompts[name], arguments)
     asks = ToolError(f"The prompt '{name}' asks for input beyond its arguments, which only tools may do.")
 
@@ -41,18 +41,18 @@ async def render_prompt(link: Link, name: str, arguments: Mapping[str, str], ans
         raise asks
 
     async def get(connection: Connection) -> types.GetPromptResult | types.InputRequiredResult:
-        turn.is_sent = True
+        call.is_sent = True
         with anyio.fail_after(RENDER_SECONDS):
             return await connection.session.get_prompt(name, dict(arguments), allow_input_required=True)
 
-    async with link.floor.turn(refuse, alone=True) as turn:
-        result = await link.send(get, answers, repeatable=True)
+    async with client.router.receiving(refuse, alone=True) as call:
+        result = await client.send(get, answers, repeatable=True)
     if isinstance(result, types.InputRequiredResult):
         raise asks
     # Who says what matters only in a prompt that is a dialogue.
     is_dialogue = any(message.role != "user" for message in result.messages)
     parts = ((f"{message.role}: " if is_dialogue else "") + block_text(message.content) for message in result.messages)
-    return link.secrets.hide_keys("\n\n".join(parts))
+    return client.secrets.hide_keys("\n\n".join(parts))
 
 
 def _check_arguments(prompt: McpPrompt, given: Mapping[str, str]) -> None:

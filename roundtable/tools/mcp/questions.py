@@ -33,7 +33,9 @@ class Progress(BaseModel):
 
 
 class Questions:
-    """A question's id is its wording and how often that came before. So when a tool begins again, each
+    """The questions of one call, and their answers.
+
+    A question's id is its wording and how often that came before. So when a tool begins again, each
     question that it repeats gets the answer that it had, and any other goes to the person.
     """
 
@@ -54,9 +56,10 @@ class Questions:
         self.progress = Progress(pauses=self.progress.pauses, answers=self.progress.answers)
         self.unanswered = []
 
-    def note(self, question: types.ElicitRequestParams, *, remark: str = "") -> str:
+    def add(self, question: types.ElicitRequestParams, *, remark: str = "") -> str:
         """Take in a question, and return its id. It joins `unanswered` unless its answer is known."""
-        schema, url = None, None
+        schema = None
+        url = None
         if isinstance(question, types.ElicitRequestURLParams):
             url = web_address(question.url)
         else:
@@ -72,7 +75,7 @@ class Questions:
     def demand(self, visits: Sequence[types.ElicitRequestURLParams], *, remark: str) -> None:
         """Take in visits that must come before the call. One that was made before did not work."""
         for visit in visits:
-            while self.progress.answers.get(question_id := self.note(visit, remark=remark)):
+            while self.progress.answers.get(question_id := self.add(visit, remark=remark)):
                 continue
             self.progress.visits.append(question_id)
 

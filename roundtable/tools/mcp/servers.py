@@ -14,7 +14,7 @@ from roundtable.tools.mcp.environment import find_command
 from roundtable.tools.protocol import Answers, Tool, ToolError
 
 if TYPE_CHECKING:
-    from roundtable.tools.mcp.link import Link
+    from roundtable.tools.mcp.client import ServerClient
 
 
 def check_server(name: str, config: McpServer) -> None:
@@ -43,7 +43,7 @@ class McpServers:
     """
 
     def __init__(self) -> None:
-        self._links: dict[tuple[str, str, str | None], Link] = {}
+        self._clients: dict[tuple[str, str, str | None], ServerClient] = {}
         self._loaded = False
         self._closed = False
 
@@ -51,18 +51,18 @@ class McpServers:
         self, name: str, config: McpServer, *, user: str, answers: Answers | None = None
     ) -> dict[str, Tool]:
         """The server's tools, by its own names for them. Every key of `config.risks` must be among them."""
-        link = await self._link(name, config, user)
+        client = await self._client(name, config, user)
         from roundtable.tools.mcp.tool import list_tools
 
-        return await list_tools(link, config, answers)
+        return await list_tools(client, config, answers)
 
     async def prompts(
         self, name: str, config: McpServer, *, user: str, answers: Answers | None = None
     ) -> list[McpPrompt]:
-        link = await self._link(name, config, user)
+        client = await self._client(name, config, user)
         from roundtable.tools.mcp.prompts import list_prompts
 
-        return await list_prompts(link, answers)
+        return await list_prompts(client, answers)
 
     async def render_prompt(
         self,
@@ -74,28 +74,28 @@ class McpServers:
         user: str,
         answers: Answers | None = None,
     ) -> str:
-        """Raises `NotFoundError` for an unknown prompt, and `InvalidInputError` for wrong arguments."""
-        link = await self._link(name, config, user)
+        """Fill in a prompt. Raises `NotFoundError` for an unknown one, and `InvalidInputError` for bad arguments."""
+        client = await self._client(name, config, user)
         from roundtable.tools.mcp.prompts import render_prompt
 
-        return await render_prompt(link, prompt, arguments, answers)
+        return await render_prompt(client, prompt, arguments, answers)
 
     async def aclose(self) -> None:
         self._closed = True
-        await asyncio.gather(*(link.aclose() for link in self._links.values()))
+        await asyncio.gather(*(client.aclose() for client in self._clients.values()))
 
-    async def _link(self, name: str, config: McpServer, user: str) -> "Link":
+    async def _client(self, name: str, config: McpServer, user: str) -> "ServerClient":
         if not self._loaded:
             # The import takes a second, in which other runs would stand still.
-            await asyncio.to_thread(import_module, "roundtable.tools.mcp.link")
+            await asyncio.to_thread(import_module, "roundtable.tools.mcp.client")
             self._loaded = True
-        from roundtable.tools.mcp.link import Link
+        from roundtable.tools.mcp.client import ServerClient
 
         if self._closed:
             raise ToolError(f"The connection to the MCP server '{name}' is closed.")
         # An address without a key may ask for a login at any time, so users never share a connection to it.
         owner = user if config.url and not config.api_key_env else None
         key = (name, config.model_dump_json(exclude={"risk", "risks"}), owner)
-        if key not in self._links:
-            self._links[key] = Link(name, config, owner)
-        return self._links[key]
+        if key not in self._clients:
+            self._clients[key] = ServerClient(name, config, owner)
+        return self._clients[key]

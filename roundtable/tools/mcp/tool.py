@@ -13,15 +13,15 @@ from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 from roundtable.domain.tooling import TOOL_NAME, McpServer, Risk
 from roundtable.models.protocol import ToolSpec
 from roundtable.tools.mcp.call import Call
+from roundtable.tools.mcp.client import ServerClient
 from roundtable.tools.mcp.connection import Connection
-from roundtable.tools.mcp.content import result_text
-from roundtable.tools.mcp.link import Link
 from roundtable.tools.protocol import Answers, BadArgumentsError, Invocation, Tool, ToolError
 
 
 class McpTool:
-    def __init__(self, link: Link, listed: types.Tool, name: str, risk: Risk) -> None:
-        self._link, self._own_name = link, listed.name
+    def __init__(self, client: ServerClient, listed: types.Tool, name: str, risk: Risk) -> None:
+        self._client = client
+        self._own_name = listed.name
         self.risk = risk
         self.spec = _spec(name, listed)
 
@@ -36,25 +36,28 @@ class McpTool:
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
         repeatable = self.risk == "read"
-        result = await Call(self._link, self._own_name, arguments, call.answers, repeatable=repeatable).result()
+        result = await Call(self._client, self._own_name, arguments, call.answers, repeatable=repeatable).result()
         text = result_text(result)
         if result.is_error:
-            raise ToolError(self._link.secrets.hide_all(text) or "The tool failed, and gave no reason.")
-        return self._link.secrets.hide_keys(text)
+            raise ToolError(self._client.secrets.hide_all(text) or "The tool failed, and gave no reason.")
+        return self._client.secrets.hide_keys(text)
 
 
-async def list_tools(link: Link, config: McpServer, answers: Answers | None) -> dict[str, Tool]:
+async def list_tools(client: ServerClient, config: McpServer, answers: Answers | None) -> dict[str, Tool]:
     async def listing(connection: Connection) -> list[types.Tool]:
         return connection.tools
 
-    tools, taken = dict[str, Tool](), set[str]()
-    for listed in await link.send(listing, answers, repeatable=True):
-        name = tool_name(link.name, listed.name, taken)
+    tools: dict[str, Tool] = {}
+    taken: set[str] = set()
+    for listed in await client.send(listing, answers, repeatable=True):
+        name = tool_name(client.name, listed.name, taken)
         taken.add(name)
-        tools.setdefault(listed.name, McpTool(link, listed, name, config.risks.get(listed.name, config.risk)))
+        tools.setdefault(listed.name, McpTool(client, listed, name, config.risks.get(listed.name, config.risk)))
     # A mistyped key would leave its tool at the server's general risk, which may ask for no approval.
     if unknown := [f"'{key}'. {nearest(key, tools)}".strip() for key in config.risks if key not in tools]:
-        raise ToolError(" ".join(f"{link.title} has a `risks` key that is none of its tools: {key}" for key in unknown))
+        raise ToolError(
+            " ".join(f"{client.title} has a `risks` key that is none of its tools: {key}" for key in unknown)
+        )
     return tools
 
 
@@ -64,7 +67,8 @@ def tool_name(server: str, tool: str, taken: Container[str] = ()) -> str:
     is_plain = re.fullmatch(TOOL_NAME, name) and name.partition("__")[0] == server
     while not is_plain or name in taken:
         stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:55]
-        name, is_plain = f"{stem}_{fingerprint([server, name])[:8]}", True
+        name = f"{stem}_{fingerprint([server, name])[:8]}"
+        is_plain = True
     return name
 
 
@@ -78,3 +82,25 @@ def _spec(name: str, listed: types.Tool) -> ToolSpec:
         description += f"\nIts arguments: {excerpt(json.dumps(listed.input_schema), 4000)}"
         schema = {"additionalProperties": True}
     return ToolSpec(name, description.strip(), {"type": "object", "properties": {}, **schema})
+
+
+def result_text(result: types.CallToolResult) -> str:
+    parts = [block_text(block) for block in result.content]
+    has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
+    if not has_text and result.structured_content is not None:
+        parts.insert(0, json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(filter(None, parts))
+
+
+def block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ResourceLink():
+            return f"[link to {block.name}: {block.uri}]"
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return resource.text
+        case types.EmbeddedResource():
+            return f"[file {block.resource.uri} ({block.resource.mime_type or 'binary'}), not shown]"
+        case _:
+            return f"[{block.type} ({block.mime_type}), not shown]"

@@ -35,7 +35,7 @@ class Stderr:
         with os.fdopen(sink, "w") as file:
             yield file
 
-    async def last_words(self) -> str:
+    async def tail(self) -> str:
         if self._reader:
             await asyncio.to_thread(self._reader.join, 0.5)
         return self._tail.decode(errors="replace")
@@ -59,13 +59,13 @@ async def over_stdio(config: McpServer, stderr: Stderr) -> AsyncIterator[Transpo
 
 @asynccontextmanager
 async def over_http(url: str, auth: httpx2.Auth | None, secrets: Secrets) -> AsyncIterator[TransportStreams]:
-    async def note_token(request: httpx2.Request) -> None:
+    async def remember_token(request: httpx2.Request) -> None:
         secrets.add(request.headers.get("Authorization", "").removeprefix("Bearer "))
 
     # No limit on reading: how long a call may take is the caller's decision.
     timeout = httpx2.Timeout(30, read=None)
     async with (
-        httpx2.AsyncClient(auth=auth, timeout=timeout, event_hooks={"request": [note_token]}) as http,
+        httpx2.AsyncClient(auth=auth, timeout=timeout, event_hooks={"request": [remember_token]}) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=_EVENT_BYTES, keep_open_on_network_error=True
         ) as streams,

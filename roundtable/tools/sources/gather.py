@@ -23,8 +23,7 @@ from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Shelf
-from roundtable.tools.sources.extract import extract
-from roundtable.tools.sources.formats import check_size, identify
+from roundtable.tools.sources.extract import check_size, extract, identify
 from roundtable.tools.threads import in_thread
 
 Download = Callable[[str], Awaitable[tuple[bytes, str | None]]]
@@ -129,7 +128,8 @@ async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None
 
 def _by_id(digests: dict[Entry, str]) -> dict[str, str]:
     names = {entry.name for entry in digests}
-    documents, seen = dict[str, str](), set[tuple[str, str]]()
+    documents: dict[str, str] = {}
+    seen: set[tuple[str, str]] = set()
     for entry, digest in digests.items():
         if (entry.name, digest) in seen:
             continue

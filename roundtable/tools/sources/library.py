@@ -10,8 +10,8 @@ from cachetools import LRUCache
 from roundtable.domain.runs import Citation
 from roundtable.tools.sources.documents import Document, Shelf
 from roundtable.tools.sources.index import Index, search
-from roundtable.tools.sources.matching import Quotable
-from roundtable.tools.sources.names import Names
+from roundtable.tools.sources.matching import QuoteMatcher
+from roundtable.tools.sources.names import SourceNames
 from roundtable.tools.sources.passages import Passage
 from roundtable.tools.sources.quotes import find_quotes
 from roundtable.tools.threads import in_thread
@@ -60,14 +60,14 @@ class Indexes:
 
     def __init__(self, capacity: int = 100_000_000) -> None:
         self._documents = _Cache[Document](capacity, lambda document: len(document.text))
-        self._quotables = _Cache[Quotable](capacity, lambda quotable: len(quotable.text))
+        self._matchers = _Cache[QuoteMatcher](capacity, lambda matcher: len(matcher.text))
         self._indexes = _Cache[Index](capacity, lambda index: index.chars + _INDEX_OVERHEAD)
 
     async def document(self, shelf: Shelf, digest: str) -> Document:
         return await self._documents.get(digest, lambda: shelf.get(digest))
 
-    async def quotable(self, document: Document) -> Quotable:
-        return await self._quotables.get(document.digest, lambda: in_thread(lambda: Quotable(document.text)))
+    async def matcher(self, document: Document) -> QuoteMatcher:
+        return await self._matchers.get(document.digest, lambda: in_thread(lambda: QuoteMatcher(document.text)))
 
     async def index(self, shelf: Shelf, digests: Collection[str]) -> Index:
         async def build() -> Index:
@@ -78,7 +78,7 @@ class Indexes:
 
     def close(self) -> None:
         """Gives up the builds under way, and frees the memory."""
-        for cache in (self._indexes, self._quotables, self._documents):
+        for cache in (self._indexes, self._matchers, self._documents):
             cache.clear()
 
 
@@ -136,8 +136,8 @@ class Library:
         """The newest version of the source that has the quote, and where the quote starts and ends in it."""
         for digest in self._versions.get(source, []):
             document = await self._indexes.document(self._shelf, digest)
-            quotable = await self._indexes.quotable(document)
-            if span := await in_thread(partial(quotable.span, quote)):
+            matcher = await self._indexes.matcher(document)
+            if span := await in_thread(partial(matcher.span, quote)):
                 return document, *span
         return None
 
@@ -149,5 +149,5 @@ class Library:
 
 
 def _quotes_by_id(text: str, ids: Collection[str]) -> list[tuple[str, str]]:
-    names = Names(ids)
+    names = SourceNames(ids)
     return [(names.resolve(name) or name, quote) for name, quote in find_quotes(text, names.within)]

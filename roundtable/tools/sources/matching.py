@@ -45,8 +45,10 @@ _BEFORE_AMOUNT = re.compile(rf"(?<![\d%])\0{_AMOUNT}")
 _TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
 _SEPARATOR = "[.,．'’:/⁄\u2009\u202f]"
 _SPACE = "[ \u00a0\u2007]"
-_FIRST_GROUP, _GROUP = rf"(?<!{_WORD})(?<!\d[.,])\d{{1,3}}", r"\d{3}(?!\d)"
-_NUMERAL, _POWER = "[零〇一二两三四五六七八九十百千万亿]", "[十百千万亿萬億]"
+_FIRST_GROUP = rf"(?<!{_WORD})(?<!\d[.,])\d{{1,3}}"
+_GROUP = r"\d{3}(?!\d)"
+_NUMERAL = "[零〇一二两三四五六七八九十百千万亿]"
+_POWER = "[十百千万亿萬億]"
 _INSIDE = re.compile(
     "|".join(
         [
@@ -87,8 +89,8 @@ class _Folds(dict[int, str]):
 _FOLDS = _Folds()
 
 
-class Quotable:
-    """A text made ready for any number of quotes."""
+class QuoteMatcher:
+    """Finds any number of quotes in one text."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -104,7 +106,9 @@ class Quotable:
         skeleton = quote.translate(_FOLDS)
         if not any(map(str.isalnum, skeleton)):
             return None
-        gaps, position, effort = _gaps(quote, skeleton), -1, 0
+        gaps = _gaps(quote, skeleton)
+        position = -1
+        effort = 0
         while effort < _EFFORT and (position := self._skeleton.find(skeleton, position + 1)) >= 0:
             start, begins = self._character_at(position)
             last, ends = self._character_at(position + len(skeleton) - 1)
@@ -119,14 +123,18 @@ class Quotable:
     def _character_at(self, position: int) -> tuple[int, int]:
         """The offset of the character behind a place in the skeleton, and where in the skeleton it begins."""
         block = bisect_right(self._block_starts, position) - 1
-        offset, begins = block * _BLOCK, self._block_starts[block]
+        offset = block * _BLOCK
+        begins = self._block_starts[block]
         while (following := begins + len(_FOLDS[ord(self.text[offset])])) <= position:
-            offset, begins = offset + 1, following
+            offset = offset + 1
+            begins = following
         return offset, begins
 
     def _edges_fit(self, quote: str, start: int, end: int) -> bool:
-        """Skeletons have no dashes, so one at either end of the quote is looked for here."""
-        quote, before, after = quote.strip(), self.text[max(start - 40, 0) : start], self.text[end : end + 40]
+        """Whether the match cuts no word, and has any dash that the quote has at its ends. Skeletons have none."""
+        quote = quote.strip()
+        before = self.text[max(start - 40, 0) : start]
+        after = self.text[end : end + 40]
         if _DASH.match(quote):
             signed = re.match(f".{_AMOUNT}", quote)
             if not re.search(rf"(?<!\d){_DASH.pattern}\Z" if signed else rf"{_DASH.pattern}\s*\Z", before):
@@ -155,7 +163,9 @@ def _readings(quote: str) -> Iterator[str]:
 
 def _gaps(text: str, skeleton: str) -> dict[int, set[str]]:
     """What each run of spaces and dashes may stand for, by its place in the skeleton."""
-    meanings, position, end = {}, 0, 0
+    meanings = {}
+    position = 0
+    end = 0
     for gap in _GAP.finditer(text):
         position += len(text[end : gap.start()].translate(_FOLDS))
         end = gap.end()
@@ -177,7 +187,7 @@ def _meanings(gap: str, around: str) -> set[str]:
 
 
 def _lettered(text: str) -> str:
-    """With accents and vowel signs as letters, since they are part of a word and `\\w` does not say so."""
+    """The text with accents and vowel signs as letters. They are part of a word, though `\\w` leaves them out."""
     if text.isascii():
         return text
     return "".join(

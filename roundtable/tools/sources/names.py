@@ -18,12 +18,13 @@ _PLACEHOLDERS = frozenset({"source", "source id", "source_id", "来源"})
 _BETWEEN_PARTS = re.compile(r"[,;，；：()（）—]|:(?!\S)")
 
 
-class Names:
-    """Case, leading folders and a page number may differ from an id, if that leaves no doubt."""
+class SourceNames:
+    """Finds a source's id from a name. Case, leading folders and a page number may differ, if that leaves no doubt."""
 
     def __init__(self, ids: Collection[str]) -> None:
         self._ids = frozenset(ids)
-        self._by_name, self._by_ending = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        self._by_name = defaultdict[str, list[str]](list)
+        self._by_ending = defaultdict[str, list[str]](list)
         for source in self._ids:
             self._by_name[name := _loose(source)].append(source)
             for slash in re.finditer("/", name):
@@ -54,10 +55,6 @@ class Names:
             if fitting := self._by_name.get(name := _loose(reading)) or self._by_ending.get(name):
                 return fitting
         return []
-
-
-def resolve(written: str, ids: Collection[str]) -> str | None:
-    return Names(ids).resolve(written)
 
 
 def _readings(written: str) -> Iterator[str]:

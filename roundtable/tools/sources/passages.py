@@ -29,7 +29,8 @@ class Passage:
 
 def spans(document: Document) -> Iterator[tuple[int, int]]:
     """Where each passage starts and ends. None crosses from one page or sheet to the next."""
-    text, rows = document.text, document.unit == "row"
+    text = document.text
+    rows = document.unit == "row"
     single_rows = rows and text.count("\n") < _SINGLE_ROWS
     for start, stop in pairwise([*document.section_starts, len(text)]):
         while start < stop:

@@ -47,33 +47,36 @@ Known = Callable[[str], str | None]
 
 
 class Quote(NamedTuple):
-    """Both parts are in the model's own spelling."""
+    """A source's name and the words quoted from it, both in the model's own spelling."""
 
     source: str
     text: str
 
 
 def find_quotes(text: str, known: Known = lambda _: None) -> list[Quote]:
-    """In order, and each once. Fenced code holds none; inline code and links only those of known sources."""
+    """The quotes in order, each once. Fenced code has none; inline code and links only those of known sources."""
     known = cache(known)
     quotes = (quote for prose in _outside_fences(text) for quote in _in_prose(prose, known))
     return list(dict.fromkeys(Quote(known(source) or source, words) for source, words in quotes))
 
 
 def _outside_fences(text: str) -> Iterator[str]:
-    start, opening = 0, ""
+    start = 0
+    opening = ""
     for line in _FENCE.finditer(text):
         if not opening:
             yield text[start : line.start()]
             opening = line["fence"]
         elif line["fence"].startswith(opening) and not line["info"].strip():
-            start, opening = line.end(), ""
+            start = line.end()
+            opening = ""
     if not opening:
         yield text[start:]
 
 
 def _in_prose(text: str, known: Known) -> Iterator[Quote]:
-    heads, code = _heads(text, known), _InlineCode(text)
+    heads = _heads(text, known)
+    code = _InlineCode(text)
     position = read = 0
     # A citation ends before the next begins, so one that is never closed swallows nothing.
     for head, stop in zip(heads, [*(head.start() for head in heads), len(text)][1:], strict=True):
@@ -103,19 +106,23 @@ def _heads(text: str, known: Known) -> list[re.Match[str]]:
 
 def _tail(head: re.Match[str], stop: int, *, loose: bool) -> re.Match[str] | None:
     """The first ending that does not close a bracket inside the quote, or else the first of all."""
-    text, start, first, depth = head.string, head.end(), None, 0
+    text = head.string
+    start = head.end()
+    first = None
+    depth = 0
     left, right = "()" if head[0][0] in "(（" else "[]"
     for tail in _ending(right, loose=loose, single=head[0][-1] in _SINGLE).finditer(text, start, stop):
         depth += text.count(left, start, tail.start()) - text.count(right, start, tail.start())
         if depth <= 0:
             return tail
-        first, start = first or tail, tail.start()
+        first = first or tail
+        start = tail.start()
     return first
 
 
 @cache
 def _ending(bracket: str, *, loose: bool, single: bool) -> re.Pattern[str]:
-    """A loose one may have any remark between the closing mark and the bracket, but no further quote."""
+    """The pattern of a citation's end. A loose one may have a remark before its bracket, but no further quote."""
     mark = rf"\\?[{_SINGLE}](?!\w)" if single else rf"\\?[{_DOUBLE}]"
     remark = rf"(?:(?!{_MARK}){_WORDS}|(?<=\w)['’](?=\w)){{0,300}}+"
     if bracket == ")":
@@ -124,7 +131,7 @@ def _ending(bracket: str, *, loose: bool, single: bool) -> re.Pattern[str]:
 
 
 def _left_over(text: str, start: int, stop: int, known: Known) -> Iterator[Quote]:
-    """Between the other citations, such as `("exact quote", report.pdf)`."""
+    """The quotes between the other citations, such as `("exact quote", report.pdf)`."""
     for found in _LONE_QUOTE.finditer(text, start, stop):
         if not _OPERAND.match(text, found.start()) and (source := known(found["after"]) or known(found["before"])):
             yield Quote(source, found["text"])
@@ -138,12 +145,14 @@ def _split(source: str, body: str) -> Iterator[Quote]:
         counted = between.start()
         if marks % 2 == 0 and start < between.start() and between.end() < len(body) and _separates(between[0]):
             yield Quote(source.strip(), body[start : between.start()])
-            source, start, counted = between["source"] or source, between.end(), between.end()
+            source = between["source"] or source
+            start = between.end()
+            counted = between.end()
     yield Quote(source.strip(), body[start:])
 
 
 def _separates(between: str) -> bool:
-    """Not an empty pair of marks, nor two apostrophes that happen to meet."""
+    """Whether this parts two quotes. It is not an empty pair of marks, nor two apostrophes that happen to meet."""
     if any(mark in between for mark in _DOUBLE):
         return between not in ('""', "“”", "「」")
     return "," in between or ";" in between
@@ -161,7 +170,8 @@ class _InlineCode:
             if text[start] == "\n":
                 later.clear()
             else:
-                self._ends[start], later[end - start] = later.get(end - start, 0), end
+                self._ends[start] = later.get(end - start, 0)
+                later[end - start] = end
 
     def skip(self, position: int, target: int) -> int:
         """Reads on from `position`. Returns `target`, or the end of the code that it lies in."""

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from roundtable.domain.text import excerpt
 from roundtable.tools.function import tool
 from roundtable.tools.protocol import Invocation, Tool, ToolError
-from roundtable.tools.sources.names import resolve
+from roundtable.tools.sources.names import SourceNames
 from roundtable.tools.sources.passages import last_break
 
 _MOST_PASSAGES = 20
@@ -27,7 +27,8 @@ async def search_sources(query: str, limit: int = 5, *, call: Invocation) -> str
     passages = await call.library.search(query, min(max(limit, 1), _MOST_PASSAGES))
     if not passages:
         return f"No passage matches. Try other words, or read a source. The sources are: {_listed(ids)}."
-    shown, room = list[str](), call.max_chars
+    shown: list[str] = []
+    room = call.max_chars
     for passage in passages:
         block = f"Source: {passage.source} ({passage.locator}; start={passage.start})\n{passage.text}"
         if shown and len(block) > room:
@@ -45,14 +46,15 @@ async def read_source(source: str, start: int = 0, *, call: Invocation) -> str:
     Cite what you use as [source id: "exact quote"], copying the words exactly, because every quote is checked.
     """
     ids = _ids(call)
-    if (source_id := resolve(source[:2100], set(ids))) is None:
+    if (source_id := SourceNames(ids).resolve(source[:2100])) is None:
         raise ToolError(f"No single source has the id '{excerpt(source, 200)}'. Nearest: {_nearest(source, ids)}.")
     document = await call.library.document(source_id)
     text = document.text
     if not 0 <= start < len(text):
         raise ToolError(f"start must be from 0 to {len(text) - 1} for this source.")
     room = max(call.max_chars - len(source_id) - _FRAME_CHARS, call.max_chars // 4, 1)
-    end, ending = len(text), "(End of the source.)"
+    end = len(text)
+    ending = "(End of the source.)"
     if end - start > room:
         end = last_break(text, start + room * 3 // 4, start + room, by_line=document.unit == "row")
         ending = f"({len(text) - end} more characters. To go on, call read_source with start={end}.)"

@@ -46,7 +46,7 @@ class Service:
 
     @classmethod
     def of(cls, config: WebConfig) -> "Service":
-        """Raises `SetupError` if there is no service, or its key is not set."""
+        """The configured service. Raises `SetupError` if there is none, or its key is not set."""
         if config.search is None:
             config = _default_config()
         if config.search in _HOSTED:
@@ -62,7 +62,7 @@ class Service:
         return service
 
     async def search(self, query: str) -> list[Hit]:
-        """Raises `ToolError`."""
+        """The best pages for the query. Raises `ToolError`."""
         body = await self._ask(query)
         try:
             reply = json.loads(body)
@@ -115,11 +115,13 @@ class Service:
         return ToolError(f"The search service answered with HTTP status {response.status_code}.{hint}")
 
     def _hit(self, result: dict[str, Any]) -> Hit | None:
-        url, title = str(result.get("url")), result.get("title") or ""
+        url = str(result.get("url"))
+        title = result.get("title") or ""
         if not re.fullmatch(r"https?://\S{1,2000}", url) or not url.isprintable():
             return None
         if self.name == "brave":  # It alone sends HTML.
-            title, snippet = _plain(title), _plain(result.get("description") or "")
+            title = _plain(title)
+            snippet = _plain(result.get("description") or "")
         else:
             snippet = result.get("content") or ""
         return Hit(url, excerpt(title, 200), excerpt(snippet, _SNIPPET_CHARS))

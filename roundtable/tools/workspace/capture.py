@@ -40,7 +40,7 @@ class Capture:
 
 
 class _Redactor:
-    """Holds back the end of each piece, since a secret may arrive in two."""
+    """Hides secrets in a stream. It holds back the end of each piece, since a secret may arrive in two."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         values = sorted((value for value in secrets if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)

@@ -10,8 +10,7 @@ from typing import BinaryIO
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Artifact, ExpectedFile
 from roundtable.tools.protocol import ToolError
-from roundtable.tools.workspace.paths import OWN_FOLDER, explained, locate, open_regular, quoted
-from roundtable.tools.workspace.private import is_env_file
+from roundtable.tools.workspace.paths import OWN_FOLDER, explained, is_env_file, locate, open_regular, quoted
 
 _BLOCK_BYTES = 1 << 20
 
@@ -36,15 +35,15 @@ def unmet(root: Path, expected: Sequence[ExpectedFile], off_limits: Sequence[Pat
 
 def artifacts(root: Path, paths: Iterable[str], off_limits: Sequence[Path] = ()) -> list[Artifact]:
     """The regular files among `paths` that are inside `root`, each once, under its real name."""
-    root, found = root.resolve(), dict[str, Artifact]()
+    root = root.resolve()
+    found: dict[str, Artifact] = {}
     for path in set(paths):
         with (
             suppress(ToolError, OSError, ValueError),
             open_regular(file := locate(root, path, off_limits)) as stream,
         ):
-            name, digest = file.relative_to(root).as_posix(), hashlib.sha256()
-            while block := stream.read(_BLOCK_BYTES):
-                digest.update(block)
+            name = file.relative_to(root).as_posix()
+            digest = hashlib.file_digest(stream, "sha256")
             found[name] = Artifact(path=name, size=stream.tell(), sha256=digest.hexdigest())
     return [found[name] for name in sorted(found)]
 

@@ -44,7 +44,8 @@ class ProgramTool:
         return None
 
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
-        given, (argv, passed) = _parsed(arguments), self._setup()
+        given = _parsed(arguments)
+        (argv, passed) = self._setup()
         env = clean_environment(home=str(Path.home())) | passed
         env |= {
             "ROUNDTABLE_TASK_TYPE": given.task_type or "",

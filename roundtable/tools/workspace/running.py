@@ -1,10 +1,12 @@
 """Running one process in the workspace, for no longer than the call may take."""
 
-import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import cast
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream
 
 from roundtable.tools.processes import tied_to_us
 from roundtable.tools.protocol import Invocation, ToolError
@@ -38,71 +40,56 @@ async def run_in_workspace(
     stderr: Capture | None = None,
     stdin: bytes | None = None,
 ) -> int | None:
-    """Returns the exit status, or None if time ran out, and fills in `call.changed_files`.
+    """Run a program, and add what it changed to `call.changed_files`.
 
-    Without `stderr`, both streams go to `stdout`.
+    Returns the exit status, or None if time ran out. Without `stderr`, both streams go to `stdout`.
     """
-    loop, root = asyncio.get_running_loop(), workspace_of(call)
-    began = loop.time()
+    root = workspace_of(call)
+    began = anyio.current_time()
     before = await in_thread(lambda: Snapshot.of(root, call.off_limits))
-    second_scan = loop.time() - began
+    second_scan = anyio.current_time() - began
     deadline = began + call.seconds - min(_MARGIN_SECONDS, call.seconds / 4) - second_scan
     try:
-        _, process = await loop.subprocess_exec(
-            lambda: _Process(stdin, stdout, stderr),
-            *tied_to_us(argv),
+        process = await anyio.open_process(
+            tied_to_us(argv),
             cwd=root,
             env=env,
             stdin=DEVNULL if stdin is None else PIPE,
-            stdout=PIPE,
             stderr=STDOUT if stderr is None else PIPE,
             start_new_session=True,  # With no terminal, nothing can prompt the user for a password.
         )
     except (OSError, ValueError) as error:
         raise ToolError(f"Cannot start the command: {getattr(error, 'strerror', error)}.") from None
     try:
-        return await process.status(timeout=deadline - loop.time())
+        async with process, anyio.create_task_group() as pipes:
+            if process.stdin and stdin is not None:
+                pipes.start_soon(_send, stdin, process.stdin)
+            for stream, capture in ((process.stdout, stdout), (process.stderr, stderr)):
+                if stream and capture:
+                    pipes.start_soon(_receive, stream, capture)
+            try:
+                with anyio.CancelScope(deadline=deadline):
+                    await process.wait()
+            finally:
+                if (status := process.returncode) is None:
+                    process.kill()
+                pipes.cancel_scope.deadline = anyio.current_time() + _DRAIN_SECONDS
     finally:
-        await process.stop()
-        after = await in_thread(lambda: Snapshot.of(root, call.off_limits))
+        with anyio.CancelScope(shield=True):
+            after = await in_thread(lambda: Snapshot.of(root, call.off_limits))
         call.changed_files |= after.changed_since(before)
+    return status
 
 
-class _Process(asyncio.SubprocessProtocol):
-    """Unlike `asyncio.subprocess.Process`, it tells a process's end from the end of its pipes."""
+async def _send(data: bytes, stream: ByteSendStream) -> None:
+    with suppress(anyio.BrokenResourceError):  # A program need not read its input.
+        await stream.send(data)
+        await stream.aclose()
 
-    def __init__(self, stdin: bytes | None, stdout: Capture, stderr: Capture | None) -> None:
-        self._stdin, self._captures = stdin, {1: stdout, 2: stderr}
-        self._exited = asyncio.get_running_loop().create_future()
-        self._drained = asyncio.get_running_loop().create_future()
 
-    async def status(self, timeout: float) -> int | None:
-        await asyncio.wait([self._exited], timeout=timeout)
-        return self._transport.get_returncode()
-
-    async def stop(self) -> None:
-        try:
-            if self._transport.get_returncode() is None:
-                self._transport.kill()
-            await asyncio.wait([self._drained], timeout=_DRAIN_SECONDS)
-        finally:
-            self._transport.close()
-            for capture in filter(None, self._captures.values()):
-                capture.feed(b"", final=True)
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-        if self._stdin is not None:
-            pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
-            pipe.write(self._stdin)
-            pipe.write_eof()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if capture := self._captures[fd]:
+async def _receive(stream: ByteReceiveStream, capture: Capture) -> None:
+    try:
+        async for data in stream:
             capture.feed(data)
-
-    def process_exited(self) -> None:
-        self._exited.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._drained.set_result(None)
+    finally:
+        capture.feed(b"", final=True)

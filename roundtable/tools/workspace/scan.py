@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from roundtable.domain.text import clean_text
-from roundtable.tools.workspace.paths import OWN_FOLDER
-from roundtable.tools.workspace.private import Private
+from roundtable.tools.workspace.paths import OWN_FOLDER, PrivateFiles
 
 MAX_ENTRIES = 20_000
 _NOT_ENTERED = frozenset(
@@ -24,7 +23,8 @@ _NOT_ENTERED = frozenset(
 
 def walk(root: Path, start: Path, off_limits: Sequence[Path]) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """What is below `start`, shallowest first, with POSIX paths from `root`. Links are not followed."""
-    folders, private = deque([start]), Private(root, off_limits)
+    folders = deque([start])
+    private = PrivateFiles(root, off_limits)
     while folders:
         folder = folders.popleft()
         prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)

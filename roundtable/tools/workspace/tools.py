@@ -29,7 +29,9 @@ def list_files(path: str = ".", *, call: Invocation) -> str:
 
     Folders such as .git and node_modules are opened only if `path` names them.
     """
-    root, lines, room = workspace_of(call), list[str](), _room(call)
+    root = workspace_of(call)
+    lines: list[str] = []
+    room = _room(call)
     with explained("list", path):
         folder = locate(root, path, call.off_limits)
         os.scandir(folder).close()  # The walk passes over what it cannot open.

@@ -2,13 +2,12 @@
 
 import os
 import re
-import secrets
-import stat
 from collections.abc import Iterator
 from difflib import unified_diff
 from pathlib import Path
 
 from roundtable.domain.text import clean_text
+from roundtable.files.atomic import atomic_write
 from roundtable.tools.workspace.paths import require_regular
 
 DIFF_CHARS = 20_000
@@ -18,29 +17,22 @@ _COMPARED_LINES = 10_000
 
 
 def replace(file: Path, content: bytes) -> None:
-    """Readers, and a run that resumes after a crash, see the old content or the new, never a part."""
-    old = _existing(file)
+    """Write a regular file all at once, and make its folders."""
+    _existing(file)
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".roundtable-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if old:
-                draft.chmod(stat.S_IMODE(old.st_mode))
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_write(file) as stream:
+        stream.write(content)
 
 
 def diff(file: Path, name: str, content: str) -> str:
     """A unified diff from `file` to `content`, visibly cut if it is long. It is empty if they are the same."""
-    old, new = _existing(file), _lines(content)
+    old = _existing(file)
+    new = _lines(content)
     before = _comparable_lines(file, old.st_size) if old else []
     label = f"a/{name}" if old else "/dev/null"
     if old and (before is None or len(new) > _COMPARED_LINES):
-        before, label = [], f"{label}\t({old.st_size:,} bytes, all replaced; not shown)"
+        before = []
+        label = f"{label}\t({old.st_size:,} bytes, all replaced; not shown)"
     text = clean_text("".join(_terminated(unified_diff(before or [], new, label, f"b/{name}"))))
     if len(text) <= DIFF_CHARS:
         return text

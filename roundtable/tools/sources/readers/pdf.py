@@ -14,8 +14,11 @@ _STAMP_CHARS = 20
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
-    texts, sections, size = list[str](), list[Section](), 0
-    scanned, damaged = list[int](), list[int]()
+    texts: list[str] = []
+    sections: list[Section] = []
+    size = 0
+    scanned: list[int] = []
+    damaged: list[int] = []
     for number, page in enumerate(_open(content).pages, 1):
         try:
             text = clean_text(page.extract_text()).strip()

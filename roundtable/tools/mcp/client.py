@@ -14,8 +14,8 @@ from roundtable.domain.text import excerpt
 from roundtable.domain.tooling import McpServer
 from roundtable.tools.mcp.connection import LOST, Connection
 from roundtable.tools.mcp.environment import Secrets
-from roundtable.tools.mcp.floor import Floor
 from roundtable.tools.mcp.logins import Login
+from roundtable.tools.mcp.routing import QuestionRouter
 from roundtable.tools.mcp.transports import Stderr, over_http, over_stdio
 from roundtable.tools.protocol import Answers, InputNeededError, OutcomeUnknownError, ToolError
 
@@ -33,22 +33,22 @@ class RefusedError(ToolError):
         self.error = error
 
 
-class Link:
+class ServerClient:
     def __init__(self, name: str, config: McpServer, user: str | None) -> None:
         self.name = name
         self.title = f"The MCP server '{name}'"
         self.secrets = Secrets(config)
-        self.floor = Floor()
+        self.router = QuestionRouter()
         self._config = config
         self._login = Login(name, config.url, user) if config.url and user is not None else None
         self._stderr = Stderr()
         self._lock = asyncio.Lock()
         self._connection: Connection | None = None
-        self._owners: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._closed = False
 
     async def send(self, request: Request[T], answers: Answers | None, *, repeatable: bool) -> T:
-        """Raises `ToolError`, or `InputNeededError` for a login that `answers` do not complete."""
+        """Make a request. Raises `ToolError`, or `InputNeededError` for a login that `answers` do not complete."""
         try:
             return await self._send_logged_in(request, answers, repeatable)
         except (ToolError, InputNeededError):
@@ -62,8 +62,8 @@ class Link:
         self._closed = True
         if self._connection:
             self._connection.close()
-        if self._owners:
-            await asyncio.wait(self._owners)
+        if self._tasks:
+            await asyncio.wait(self._tasks)
 
     async def _send_logged_in(self, request: Request[T], answers: Answers | None, repeatable: bool) -> T:
         may_finish = True
@@ -86,9 +86,9 @@ class Link:
             except LOST as error:
                 if not (repeatable or _never_arrived(error)):
                     what = "was lost during the call, so its outcome is unknown: it may have taken effect"
-                    raise OutcomeUnknownError(await self._account(what, error)) from None
+                    raise OutcomeUnknownError(await self._explained(what, error)) from None
                 if not may_repeat:
-                    raise ToolError(await self._account("was lost during the call", error)) from None
+                    raise ToolError(await self._explained("was lost during the call", error)) from None
                 may_repeat = False
 
     async def _connect(self) -> Connection:
@@ -103,8 +103,8 @@ class Link:
             raise
         except Exception as error:
             what = f"cannot be reached at {self._config.url}" if self._config.url else "did not start"
-            raise ToolError(await self._account(what, error)) from None
-        self.floor.is_needed = connection.is_old
+            raise ToolError(await self._explained(what, error)) from None
+        self.router.is_needed = connection.is_legacy
         return connection
 
     def _replace_connection(self) -> None:
@@ -113,8 +113,8 @@ class Link:
         if self._connection:
             self._connection.close()
         self._connection = Connection(self._make_client)
-        self._owners.add(self._connection.owner)
-        self._connection.owner.add_done_callback(self._owners.discard)
+        self._tasks.add(self._connection.task)
+        self._connection.task.add_done_callback(self._tasks.discard)
 
     def _make_client(self, mode: str) -> Client:
         self._stderr = Stderr()
@@ -122,7 +122,7 @@ class Link:
         return Client(
             over_http(url, self._auth(), self.secrets) if url else over_stdio(self._config, self._stderr),
             mode=mode,
-            elicitation_callback=self.floor.on_question,
+            elicitation_callback=self.router.on_question,
             # A call that took effect must not read as failed because of the shape of its result.
             validate_tool_results=False,
             cache=None,
@@ -134,10 +134,10 @@ class Link:
         # The table's author chose both the address and the key, as for a model on a private network.
         return BearerAuth(os.environ.get(self._config.api_key_env or "", "").strip(), allow_insecure_http=True)
 
-    async def _account(self, what: str, error: Exception) -> str:
+    async def _explained(self, what: str, error: Exception) -> str:
         message = f"{self.title} {what} ({self._cause(error)})."
         # Hidden before it is cut, or half of a secret could remain.
-        if said := self.secrets.hide_all(await self._stderr.last_words()).strip():
+        if said := self.secrets.hide_all(await self._stderr.tail()).strip():
             message += f" Its last output: {excerpt(said[-_QUOTED_CHARS:], _QUOTED_CHARS)}"
         return message
 

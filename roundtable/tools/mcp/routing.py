@@ -1,4 +1,4 @@
-"""Questions that come in the middle of a call, as they do from servers before 2026-07-28.
+"""Giving a question to its call, when it comes in the middle of one, as from servers before 2026-07-28.
 
 Such a question does not say which call it belongs to. It is only ever given to a call that is the
 only one in flight, so calls that could not simply be made again take turns.
@@ -23,12 +23,12 @@ Answerer = Callable[[types.ElicitRequestParams], types.ElicitResult | None]
 _NO_ANSWER = types.ErrorData(code=types.INVALID_REQUEST, message="Nobody can answer now.")
 
 
-class CrowdedError(ToolError):
+class AmbiguousQuestionError(ToolError):
     """The call was ended, because a question came while others were in flight too."""
 
 
 @dataclass(eq=False)
-class Turn:
+class OpenCall:
     answer: Answerer
     # The caller sets this. A question that comes earlier is left over from a call that was given up.
     is_sent: bool = False
@@ -41,16 +41,16 @@ class Turn:
         self.scope.cancel()
 
 
-class Floor:
+class QuestionRouter:
     def __init__(self) -> None:
         self.is_needed = False
-        self._door = asyncio.Lock()
-        self._calls: set[Turn] = set()
+        self._admission = asyncio.Lock()
+        self._calls: set[OpenCall] = set()
 
     @asynccontextmanager
-    async def turn(self, answer: Answerer, *, alone: bool) -> AsyncIterator[Turn]:
-        """Surrounds a call. If `answer` has nothing for a question, the block is cut short."""
-        call = Turn(answer)
+    async def receiving(self, answer: Answerer, *, alone: bool) -> AsyncIterator[OpenCall]:
+        """Pass questions to `answer` during a call. If `answer` has nothing for one, the block is cut short."""
+        call = OpenCall(answer)
         try:
             async with self._admitted(call, alone and self.is_needed):
                 with call.scope:
@@ -69,13 +69,13 @@ class Floor:
                 return reply
         else:
             for call in calls:
-                call.fail(CrowdedError("The call was ended by a question that may have been another call's."))
+                call.fail(AmbiguousQuestionError("The call was ended by a question that may have been another call's."))
         # Cancel first and refuse after, or the tool might take the refusal for an answer and carry on.
         for call in calls:
             await call.over.wait()
         return _NO_ANSWER
 
-    def _put(self, question: types.ElicitRequestParams, call: Turn) -> types.ElicitResult | None:
+    def _put(self, question: types.ElicitRequestParams, call: OpenCall) -> types.ElicitResult | None:
         try:
             if reply := call.answer(question):
                 return reply
@@ -85,9 +85,9 @@ class Floor:
         return None
 
     @asynccontextmanager
-    async def _admitted(self, call: Turn, alone: bool) -> AsyncIterator[None]:
+    async def _admitted(self, call: OpenCall, alone: bool) -> AsyncIterator[None]:
         try:
-            async with self._door:
+            async with self._admission:
                 while alone and self._calls:
                     await next(iter(self._calls)).over.wait()
                 self._calls.add(call)
