@@ -13,7 +13,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import answers, archive, batches, inbox, reports, runs, server, show, tables, workers
+from roundtable.cli.commands import archive, batches, questions, reports, runs, server, show, tables, workers
 from roundtable.cli.logs import showing_warnings
 from roundtable.cli.output import Output
 from roundtable.cli.spans import exporting
@@ -27,10 +27,10 @@ _OPTION = re.compile(r"--?[a-zA-Z][\w-]*(=\S*)?")
 COMMANDS: list[Callable[..., Any]] = [
     runs.run,
     batches.batch,
-    inbox.inbox,
-    answers.answer,
-    answers.approve,
-    answers.reject,
+    questions.inbox,
+    questions.answer,
+    questions.approve,
+    questions.reject,
     runs.resume,
     runs.cancel,
     show.show,

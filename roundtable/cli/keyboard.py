@@ -53,18 +53,13 @@ async def read_line() -> str | None:
     try:
         while not line.endswith(b"\n"):
             await ready.wait()
-            if not (typed := _take(terminal)):
+            if not (typed := os.read(terminal, 65_536)):
                 return None
             line += typed
             await asyncio.sleep(0)  # The loop may already have queued one more call for what was just read.
             ready.clear()
+    except OSError:  # The terminal has gone.
+        return None
     finally:
         loop.remove_reader(terminal)
     return line.decode(sys.stdin.encoding, "replace").strip()
-
-
-def _take(terminal: int) -> bytes:
-    try:
-        return os.read(terminal, 65_536)
-    except OSError:  # The terminal has gone.
-        return b""

@@ -91,7 +91,8 @@ def _inline(tokens: Iterable[Token]) -> Iterator[str]:
             case "softbreak" | "hardbreak":
                 yield "\n"
             case "code_inline":
-                ticks, gap = _backticks(token.content, at_least=1), " " * ("`" in token.content)
+                ticks = _backticks(token.content, at_least=1)
+                gap = " " * ("`" in token.content)
                 yield f"{ticks}{gap}{token.content}{gap}{ticks}"
             case "link_open":
                 addresses.append(str(token.attrs["href"]).replace("(", "%28").replace(")", "%29"))

@@ -109,5 +109,5 @@ def _width(text: str) -> int:
 
 
 def _letter(number: int) -> str:
-    lap, place = divmod(number, len(ascii_uppercase))
-    return f"{ascii_uppercase[place]}{lap + 1 if lap else ''}"
+    repeat, place = divmod(number, len(ascii_uppercase))
+    return f"{ascii_uppercase[place]}{repeat + 1 if repeat else ''}"

@@ -31,7 +31,8 @@ def _label(record: logging.LogRecord) -> bool:
     text = record.getMessage()
     shown = _escaped(f"Run {run_id}: {text}" if run_id and run_id not in text else text)
     if shown != text:
-        record.msg, record.args = shown, ()
+        record.msg = shown
+        record.args = ()
     if record.exc_info and (error := record.exc_info[1]):
         lines = "".join(traceback.format_exception(error)).splitlines()
         record.exc_text = "\n".join(f"  {_escaped(line)}" for line in lines)

@@ -15,7 +15,7 @@ import pytest
 from roundtable.domain.table import ModelConfig
 from roundtable.models import Message, ModelError, ToolSpec
 from roundtable.models.local.server import Server
-from roundtable.models.local.source import find_source
+from roundtable.models.local.weights import find_source
 from roundtable.models.providers import connect
 from tests.models.test_hosted import request as plain_request
 

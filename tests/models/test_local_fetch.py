@@ -13,8 +13,7 @@ import pytest
 from filelock import FileLock
 
 from roundtable.models import ModelError
-from roundtable.models.local.fetch import fetch
-from roundtable.models.local.source import find_source
+from roundtable.models.local.weights import fetch, find_source
 from tests.models.test_local import local
 
 COMMIT = "c" * 40

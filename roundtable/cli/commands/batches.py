@@ -1,25 +1,124 @@
 """Running a sheet of tasks, and listing the batches."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, fields
 from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal, cast
+
+from cyclopts import Group, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.batch_options import BatchFlags
 from roundtable.cli.files import REPORT, report_beside
 from roundtable.cli.hints import Hint, Hints, option
 from roundtable.cli.opening import AnyRoundtable, listed, opened, opened_for_dry_run
-from roundtable.cli.options import DEFAULTS, Options, Out
+from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, given, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
 from roundtable.cli.text import styled
 from roundtable.cli.views.batches import batch_table, standing
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.domain.batches import Batch, BatchSummary
-from roundtable.domain.errors import RoundtableError
+from roundtable.domain.errors import InvalidInputError, RoundtableError
 
+if TYPE_CHECKING:
+    from roundtable.domain.keywords import BatchOptions
+
+_ROWS = Parameter(group=Group("Reading the rows", sort_key=0))
+_SPENDING = Parameter(group=Group("Spending", sort_key=0.5))
+_COLUMN = Parameter(metavar="COLUMN")
+
+# The options that the library knows by another name, and those that it does not take as keywords.
+_KEYWORDS = {"source": "sources", "max_cost": "max_cost_usd", "max_tokens": "max_total_tokens"}
+_NOT_KEYWORDS = ("out", "table", "expected_column", "workers")
 _TRIAL_ROWS = 5
 _KEEP_THEM = "To keep them, and pay nothing twice"
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class BatchFlags:
+    out: Annotated[str, Parameter(metavar="FILE")]
+    """Where to write the results: a .csv, .tsv, .xlsx or .jsonl file."""
+
+    table: TableName = None
+    """A table's file, or a built-in table's name."""
+
+    model: Model = None
+
+    name: Annotated[str | None, Parameter(metavar="NAME")] = None
+    """The batch's name, by default the output file's."""
+
+    expected_column: Annotated[str | None, _COLUMN] = None
+    """The column with the right answers. A report that scores the panel is written beside the output."""
+
+    workers: bool = False
+    """Leave the rows to workers. This command queues them, waits, and writes the output."""
+
+    sheet: Annotated[str | None, Parameter(metavar="NAME"), _ROWS] = None
+    """The worksheet of an xlsx file."""
+
+    task_column: Annotated[str | None, _COLUMN, _ROWS] = None
+    """By default the column called task, question or prompt, or the only one."""
+
+    task_template: Annotated[str | None, Prose, Parameter(metavar="TEXT"), _ROWS] = None
+    """Make each task from several columns, as in "Is {company} based in {country}?"."""
+
+    source: Annotated[list[str] | None, repeatable("PATH"), _ROWS] = None
+    """A file, folder or URL for every row to search and quote. It may be repeated."""
+
+    source_column: Annotated[str | None, _COLUMN, _ROWS] = None
+    """The column in which each row names its own sources."""
+
+    max_cost: Annotated[float | None, Parameter(metavar="USD"), _SPENDING] = None
+    """A cap on all that is ever spent under the batch's name. It is remembered, and inf lifts it."""
+
+    max_tokens: Annotated[float | None, Parameter(metavar="N"), _SPENDING] = None
+    """The same in tokens, for models with no known price."""
+
+    concurrency: Annotated[int | None, Parameter(metavar="N"), _SPENDING] = None
+    """How many rows to work on at once, by default 8."""
+
+    on_change: Annotated[Literal["keep", "rerun"] | None, Parameter(metavar="CHOICE"), _SPENDING] = None
+    """What to do with finished rows if the table, the model or the shared sources have changed."""
+
+    retry_failed: Annotated[bool, _SPENDING] = False
+    """Resume the rows that failed."""
+
+    limit: Annotated[int | None, Parameter(metavar="N"), _SPENDING] = None
+    """Run only the first N rows, and project the cost of all."""
+
+    dry_run: Annotated[bool, _SPENDING] = False
+    """Check everything and say what would be done, but run and write nothing."""
+
+    def keywords(self) -> "BatchOptions":
+        """These options as the library takes them."""
+        flags = asdict(self) | {"max_tokens": _whole_tokens(self.max_tokens)}
+        keywords = {_KEYWORDS.get(name, name): value for name, value in flags.items() if name not in _NOT_KEYWORDS}
+        return cast("BatchOptions", given(**keywords))
+
+    def words(self, **changes: object) -> list[str]:
+        """These options as typed, with some changed. None or False leaves one out."""
+        words = []
+        for field in fields(self):
+            flag = "--" + field.name.replace("_", "-")
+            value = changes.get(field.name, getattr(self, field.name))
+            if value is True:
+                words.append(flag)
+            elif isinstance(value, list):
+                words += option(flag, *value)
+            elif value is not None and value is not False:
+                words += option(flag, f"{value:.15g}" if isinstance(value, float) else str(value))
+        return words
+
+
+def _whole_tokens(cap: float | None) -> float | None:
+    if cap is None or cap == math.inf:
+        return cap
+    if not cap.is_integer():
+        raise InvalidInputError("--max-tokens takes a whole number, or inf.")
+    return int(cap)
 
 
 async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS, out: Out) -> int:

@@ -11,7 +11,7 @@ from roundtable.cli.files import REPORT, STDOUT, report_beside
 from roundtable.cli.opening import AnyRoundtable, opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import unbroken
-from roundtable.cli.views.wording import SHORT_ID
+from roundtable.cli.views.layout import SHORT_ID
 from roundtable.domain.errors import InvalidInputError
 
 Format = Literal["html", "markdown"]

@@ -24,7 +24,7 @@ from roundtable.cli.options import (
 from roundtable.cli.output import Output
 from roundtable.cli.progress import watcher_for
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.wording import SHORT_ID
+from roundtable.cli.views.layout import SHORT_ID
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import counted, excerpt

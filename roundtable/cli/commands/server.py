@@ -12,8 +12,7 @@ from roundtable.cli.logs import logging_to
 from roundtable.cli.opening import opened, opened_here, unopened
 from roundtable.cli.options import DEFAULTS, HOST, PORT, Count, Id, Options, Out, given, repeatable
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.layout import listing
-from roundtable.cli.views.wording import local_time
+from roundtable.cli.views.layout import listing, local_time
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, Principal, Role
 
 _GUARDS = Group("Guards", sort_key=0)

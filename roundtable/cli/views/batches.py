@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
-from roundtable.cli.views.layout import Facts, listing
-from roundtable.cli.views.wording import cost, duration, full_usage, local_time
+from roundtable.cli.views.layout import Facts, cost, duration, full_usage, listing, local_time
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
 from roundtable.report.wording import dollars

@@ -1,7 +1,8 @@
-"""The shapes that several views share: labelled lines, lists in columns, and a model's Markdown."""
+"""What several views share: labelled lines, lists in columns, Markdown, and short forms of times and costs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -10,6 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from roundtable.cli.text import safe, styled
+from roundtable.domain.runs import Usage
+from roundtable.domain.text import counted
+from roundtable.report import wording
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 _STYLES = {
     "Verdict": "bold",
@@ -22,9 +29,16 @@ _STYLES = {
 }
 _LABEL_STYLES = {"Verified": "green", "UNVERIFIED": "bold red"}
 _LABEL_WIDTH = 11
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
+SHORT_ID = 8
+# The mark of an estimate, in a form that every terminal has.
+_ABOUT = "~"
+_STAGES = {
+    "manager_dispatch": "Decision",
+    "peer_ranking": "Ranking",
+    "synthesis": "Answer",
+    "validation": "Data",
+    "code_task": "Code task",
+}
 
 
 @dataclass(frozen=True)
@@ -88,3 +102,38 @@ def _make_safe(tokens: Iterable["Token"]) -> None:
     for token in tokens:
         token.content = safe(token.content)
         _make_safe(token.children or ())
+
+
+def cost(usage: Usage) -> str:
+    return wording.cost(usage, about=_ABOUT)
+
+
+def brief_usage(usage: Usage) -> str:
+    return f"{wording.tokens(usage, about=_ABOUT)} tokens · cost {cost(usage)}"
+
+
+def full_usage(usage: Usage) -> str:
+    about = _ABOUT if usage.estimated else ""
+    tokens = f"{about}{usage.input_tokens:,} tokens in, {about}{usage.output_tokens:,} out{about and ' (estimated)'}"
+    return f"{counted(usage.model_calls, 'model call')}, {tokens}, cost {cost(usage)}"
+
+
+def duration(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    for size, unit, part_size, part_unit in ((86_400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= size:
+            return f"{whole // size}{unit} {whole % size // part_size}{part_unit}"
+    return f"{whole}s"
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def deadline(moment: datetime) -> str:
+    left = (moment - datetime.now(UTC)).total_seconds()
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S} (in {duration(left)})"
+
+
+def stage_title(stage: str, round_number: int) -> str:
+    return f"Round {round_number}" if stage == "seat_round" else _STAGES.get(stage, stage)

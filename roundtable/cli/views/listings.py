@@ -8,9 +8,8 @@ from rich.table import Table
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.calls import arguments, call_status
-from roundtable.cli.views.layout import listing, prose
+from roundtable.cli.views.layout import SHORT_ID, cost, listing, local_time, prose, stage_title
 from roundtable.cli.views.narration import narrate
-from roundtable.cli.views.wording import SHORT_ID, cost, local_time, stage_title
 from roundtable.domain.events import Event
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.runs import Run

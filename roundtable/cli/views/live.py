@@ -15,7 +15,7 @@ from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.activity import Activity, Loading, Stage, Turn
-from roundtable.cli.views.wording import brief_usage, duration, stage_title
+from roundtable.cli.views.layout import brief_usage, duration, stage_title
 
 _NARROWEST_STATUS = 72
 _DOING = {
@@ -90,7 +90,8 @@ class LiveView:
 
 
 def _bar(loading: Loading) -> Table:
-    done, total = loading.done or 0, loading.total or 1
+    done = loading.done or 0
+    total = loading.total or 1
     line = Table.grid(padding=(0, 1))
     line.add_row(ProgressBar(total, done, width=24), one_line(f"{100 * done // total}%{loading.size}", "dim"))
     return line

@@ -8,10 +8,9 @@ from rich.rule import Rule
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
-from roundtable.cli.views.layout import Facts, prose
+from roundtable.cli.views.layout import Facts, deadline, full_usage, local_time, prose
 from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.queue import start_a_worker
-from roundtable.cli.views.wording import deadline, full_usage, local_time
 from roundtable.domain.runs import Citation, Result, Run
 from roundtable.report import wording
 

@@ -11,7 +11,7 @@ from roundtable.cli.forms import Field, fields_of
 from roundtable.cli.hints import Hints, option
 from roundtable.cli.text import one_line, styled, unbroken
 from roundtable.cli.views.calls import proposals
-from roundtable.cli.views.wording import SHORT_ID, deadline, local_time
+from roundtable.cli.views.layout import SHORT_ID, deadline, local_time
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, Run
 from roundtable.domain.text import counted, excerpt

@@ -6,8 +6,7 @@ from rich.console import RenderableType
 
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.text import styled
-from roundtable.cli.views.layout import Facts
-from roundtable.cli.views.wording import duration
+from roundtable.cli.views.layout import Facts, duration
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Run
 from roundtable.domain.text import counted, excerpt

@@ -18,7 +18,7 @@ from huggingface_hub import DryRunFileInfo, errors, hf_hub_download, snapshot_do
 from huggingface_hub.utils.tqdm import tqdm
 
 from roundtable.models.local.convert import check_convertible, convert
-from roundtable.models.local.source import Source, find_source
+from roundtable.models.local.weights import Source, find_source
 from roundtable.models.protocol import ModelError
 
 _DESCRIPTIONS = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]

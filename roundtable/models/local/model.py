@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from roundtable.domain.errors import missing_extra
 from roundtable.models.local import PARALLEL_REQUESTS
 from roundtable.models.local.closing_lines import add_closing_lines
-from roundtable.models.local.fetch import fetch
-from roundtable.models.local.source import find_source
+from roundtable.models.local.weights import fetch, find_source
 from roundtable.models.protocol import ModelRequest, OwnedModel, Progress, Reply
 
 if TYPE_CHECKING:

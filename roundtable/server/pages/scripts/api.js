@@ -106,7 +106,7 @@ function confirm(request) {
   saveKeys();
 }
 
-// Launches, forks and notes outlive a reload. An answer may hold a secret, and its question takes only one anyway.
+// Launches, forks and interjections outlive a reload. An answer may hold a secret, and its question takes only one anyway.
 function saveKeys() {
   const kept = [...keys].filter(([request]) => request.startsWith("runs"));
   withSessionStorage((storage) => storage.setItem(STORED_AS, JSON.stringify(kept)));
