@@ -1,4 +1,4 @@
-"""`Roundtable`: launch runs, wait for them, and answer their questions. The rules live in the runtime."""
+"""`Roundtable`: launch runs, wait for them, and answer their questions. Each call is one of the engine's operations."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -6,11 +6,11 @@ from contextlib import aclosing
 from os import PathLike, fspath
 from typing import Any, Literal, Self, Unpack
 
-from roundtable.batch import reading_back
+from roundtable.batch import report_rows
 from roundtable.batch.request import BatchRequest, Rows
 from roundtable.batch.runner import run_batch
 from roundtable.domain import inputs
-from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Grant, Key, NewKey, Role
+from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
@@ -18,37 +18,19 @@ from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.queue import QueueStatus
-from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
-from roundtable.domain.table import Table
+from roundtable.domain.runs import Pause, Pruned, Receipt, Replay, Run
 from roundtable.models.protocol import Model
-from roundtable.models.roster import Roster
+from roundtable.models.registry import ModelRegistry
 from roundtable.report.batches import batch_report
 from roundtable.report.runs import run_report
-from roundtable.runtime import (
-    admission,
-    answer_forms,
-    answers,
-    batches,
-    mcp_prompts,
-    notes,
-    queries,
-    retries,
-    transitions,
-)
-from roundtable.runtime.host import Host
-from roundtable.runtime.live.follow import follow as follow_run
-from roundtable.runtime.lookup import find_pause, find_run
-from roundtable.runtime.orders import Order, TableSource, table_of
-from roundtable.runtime.revisiting import forks, pruning, replay, transfer
-from roundtable.runtime.serving.keys import create_key, list_keys, principal, revoke
-from roundtable.runtime.temporal import serve as serve_temporal
-from roundtable.runtime.trial import Loading, try_table
-from roundtable.runtime.workers import operating, shift
-from roundtable.runtime.workers.worker import Worker
+from roundtable.runtime import batches, keys, retries
+from roundtable.runtime.answer_forms import Decisions, Reply
+from roundtable.runtime.engine import Engine
+from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
+from roundtable.runtime.workers import pool
 from roundtable.tools.toolbox import GivenTools, Toolbox
 
 DEFAULT_DB = ".roundtable/roundtable.db"
-_LOCAL_LOGIN = mcp_prompts.login_name(DEFAULT_TENANT, LOCAL_USER)
 
 
 class Roundtable:
@@ -70,9 +52,9 @@ class Roundtable:
         migrate: bool = True,
         approvals: bool = True,
     ) -> None:
-        self._host = Host(
+        self._engine = Engine(
             db=db,
-            roster=Roster(models or {}),
+            models=ModelRegistry(models or {}),
             toolbox=Toolbox(tools or ()),
             max_concurrent_runs=inputs.whole_number("max_concurrent_runs", max_concurrent_runs, 1, 30_000),
             drives=drive,
@@ -81,8 +63,8 @@ class Roundtable:
         )
 
     async def __aenter__(self) -> Self:
-        self._host.is_closed = False
-        async with self._host.open():
+        self._engine.is_closed = False
+        async with self._engine.open():
             return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,7 +72,7 @@ class Roundtable:
 
     async def close(self) -> None:
         """Hand unfinished runs back, to be resumed by any process, and close the database."""
-        await self._host.close()
+        await self._engine.close()
 
     async def start(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """Store a run, and return it without working on it.
@@ -98,27 +80,21 @@ class Roundtable:
         `table` is a Table, a file, a built-in name, or None for the session's last table or the default.
         The same user and `request_id` always give the same run. `session_id` makes it a follow-up.
         """
-        async with self._host.open() as driver:
-            row = await admission.admit(driver.services, _order(table, task, options), check_setup=False)
-            return await queries.view(driver.services.store, row)
+        return await self._engine.start(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
     async def run(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """`start`, then `wait`. A run that fails is returned, not raised."""
-        async with self._host.open() as driver:
-            return await driver.settle(await driver.admit(_order(table, task, options)))
+        return await self._engine.run(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Run:
         """Return once the run waits or ends, and drive it if no live process does.
 
         After `timeout` seconds it returns the run as it stands, and the run goes on.
         """
-        async with self._host.open() as driver:
-            return await driver.settle_within(await find_run(driver.services.store, run_id), timeout)
+        return await self._engine.wait(run_id, timeout)
 
     async def get(self, run_id: str) -> Run:
-        async with self._host.open() as driver:
-            store = driver.services.store
-            return await queries.view(store, await find_run(store, run_id))
+        return await self._engine.get(run_id)
 
     async def runs(
         self,
@@ -129,10 +105,7 @@ class Roundtable:
         **filters: Unpack[Filters],
     ) -> list[Run]:
         """Newest first. For the next page, give the last run's id as `after`."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            where = await queries.run_filter(store, **known(filters, Filters))
-            return await queries.list_runs(store, where, status=status, after=after, limit=limit)
+        return await self._engine.runs(known(filters, Filters), status=status, after=after, limit=limit)
 
     async def pauses(
         self,
@@ -144,35 +117,21 @@ class Roundtable:
         **filters: Unpack[Filters],
     ) -> list[Pause]:
         """Oldest first; `status=None` includes closed ones. For the next page, give the last id as `after`."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            where = await queries.run_filter(store, **known(filters, Filters))
-            return await queries.list_pauses(store, where, status=status, run_id=run_id, after=after, limit=limit)
+        where = known(filters, Filters)
+        return await self._engine.pauses(where, status=status, run_id=run_id, after=after, limit=limit)
 
     async def pause(self, pause_id: str) -> Pause:
-        async with self._host.open() as driver:
-            return await queries.one_pause(driver.services.store, pause_id)
+        return await self._engine.pause(pause_id)
 
     async def inbox(self, **filters: Unpack[Filters]) -> list[PauseGroup]:
         """All open pauses, with equal questions grouped."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            return await queries.inbox(store, await queries.run_filter(store, **known(filters, Filters)))
+        return await self._engine.inbox(known(filters, Filters))
 
     async def events(self, run_id: str, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
         """The run's events with a `seq` above `after`. With `follow` it is a `wait` that shows live text too."""
-        after = inputs.whole_number("after", after, 0, 2**62)
-        async with self._host.open() as driver:
-            store = driver.services.store
-            row = await find_run(store, run_id)
-            events = (
-                follow_run(driver, row, after)
-                if follow
-                else queries.stored_events(store, row, after, row.head.last_seq)
-            )
-            async with aclosing(events):
-                async for event in events:
-                    yield event
+        async with aclosing(self._engine.events(run_id, after, follow=follow)) as events:
+            async for event in events:
+                yield event
 
     async def answer(
         self,
@@ -185,10 +144,8 @@ class Roundtable:
         expected_version: int | None = None,
     ) -> Receipt:
         """Store the answer and queue the run; `wait` drives it on. Declining goes on with the assumption."""
-        async with self._host.open() as driver:
-            pause = await find_pause(driver.services.store, pause_id)
-            content = answer_forms.answer_content(pause, text, action, data)
-            return await answers.answer(driver.services, pause, content, idempotency_key, expected_version)
+        reply = Reply(text, action, data)
+        return await self._engine.answer(pause_id, reply, key=idempotency_key, expected_version=expected_version)
 
     async def decide(
         self,
@@ -199,31 +156,21 @@ class Roundtable:
         expected_version: int | None = None,
     ) -> Receipt:
         """Like `answer`, for tool calls. Each has a `call_id`, a `decision` and perhaps a `reason`."""
-        async with self._host.open() as driver:
-            pause = await find_pause(driver.services.store, pause_id)
-            content = answer_forms.decisions_content(pause, decisions)
-            return await answers.answer(driver.services, pause, content, idempotency_key, expected_version)
+        given = Decisions(decisions)
+        return await self._engine.answer(pause_id, given, key=idempotency_key, expected_version=expected_version)
 
     async def cancel(self, run_id: str) -> Run:
         """Stop the run, in whichever process it is, and keep its finished turns. An ended run is unchanged."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            row = await find_run(store, run_id)
-            await transitions.cancel(store, row.head.pk)
-            return await queries.current(store, row)
+        return await self._engine.cancel(run_id)
 
     async def resume(self, run_id: str) -> Run:
         """Queue a failed run again, then `wait`. Only the calls that failed are made anew."""
-        async with self._host.open() as driver:
-            return await driver.settle(await driver.requeue(await find_run(driver.services.store, run_id)))
+        queued = await self._engine.resume(run_id, will_drive=True)
+        return await self._engine.wait(queued.id)
 
     async def interject(self, run_id: str, text: str) -> Run:
         """Give the manager a note. It, and every agent after it, reads that from the run's next step on."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            row = await find_run(store, run_id)
-            await notes.interject(store, row.head.pk, text)
-            return await queries.current(store, row)
+        return await self._engine.interject(run_id, text)
 
     async def fork(
         self,
@@ -240,53 +187,35 @@ class Roundtable:
 
         Like `start`, it does not work on it: `wait` does. The same `request_id` gives the same fork.
         """
-        async with self._host.open() as driver:
-            services = driver.services
-            parent = await find_run(services.store, run_id)
-            row = await forks.fork(
-                services,
-                parent,
-                round_number=round,
-                pause_id=pause_id,
-                answer=answer,
-                table=table,
-                model=model,
-                request_id=request_id,
-            )
-            return await queries.view(services.store, row)
+        return await self._engine.fork(run_id, ForkRequest(round, pause_id, answer, table, model, request_id))
 
     async def replay(self, run_id: str, *, table: TableSource = None) -> Replay:
         """Derive the run again from its journal, offline, and name the first call that differs."""
-        async with self._host.open() as driver:
-            row = await find_run(driver.services.store, run_id)
-            return await replay.replay(driver.services, row, None if table is None else table_of(table))
+        return await self._engine.replay(run_id, None if table is None else table_of(table))
 
     async def export_run(self, run_id: str) -> dict[str, Any]:
         """The whole run as versioned JSON, with the text of its sources."""
-        async with self._host.open() as driver:
-            return await transfer.export_run(driver.services, await find_run(driver.services.store, run_id))
+        return await self._engine.export_run(run_id)
 
     async def import_run(self, document: Mapping[str, Any]) -> Run:
         """Store an exported run. Its table can name programs and addresses, so go on only with runs that you trust."""
-        async with self._host.open() as driver:
-            return await queries.view(driver.services.store, await transfer.import_run(driver.services, document))
+        return await self._engine.import_run(document)
 
     async def prune(self, older_than_days: float = 30, *, dry_run: bool = False) -> Pruned:
         """Remove the sessions whose runs all ended that long ago."""
-        async with self._host.open() as driver:
-            return await pruning.prune(driver.services.store, older_than_days, dry_run=dry_run)
+        return await self._engine.prune(older_than_days, dry_run=dry_run)
 
     async def batch(
         self, file: Rows, table: TableSource = None, *, out: str | PathLike[str], **options: Unpack[BatchOptions]
     ) -> BatchSummary:
         """Run a sheet of tasks, or a list of them, and write the results to `out`. Run it again, and it goes on."""
-        request = BatchRequest(file, table, out, **known(options, BatchOptions))
-        async with self._host.open() as driver:
-            return await run_batch(driver, request)
+        if not isinstance(out, str | PathLike):
+            raise InvalidInputError("out must be the path of the file to write.")
+        return await run_batch(self._engine, BatchRequest(file, table, out, **known(options, BatchOptions)))
 
     async def batches(self) -> list[Batch]:
-        async with self._host.open() as driver:
-            return await batches.list_batches(driver.services)
+        async with self._engine.open() as store:
+            return await batches.list_batches(store)
 
     async def report(
         self,
@@ -299,25 +228,23 @@ class Roundtable:
         if format not in ("html", "markdown"):
             raise InvalidInputError("The format must be 'html' or 'markdown'.")
         name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
-        async with self._host.open() as driver:
-            if found := await reading_back.find_batch(driver.services, name):
-                rows, vote = await reading_back.rows_of(driver.services, *found, expected_column)
-                return await asyncio.to_thread(batch_report, found[0], rows, vote, format)
-            try:
-                row = await find_run(driver.services.store, name)
-            except NotFoundError:
-                raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
-            if expected_column is not None:
-                raise InvalidInputError("An expected column goes with a batch, not with one run.")
-            return run_report(*await queries.with_events(driver.services.store, row), format)
+        if found := await report_rows.of_stored_batch(self._engine, name, expected_column):
+            return await asyncio.to_thread(batch_report, *found, format)
+        try:
+            run, events = await self._engine.get_with_events(name)
+        except NotFoundError:
+            raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
+        if expected_column is not None:
+            raise InvalidInputError("An expected column goes with a batch, not with one run.")
+        return run_report(run, events, format)
 
     async def work(
         self,
         *,
-        concurrency: int = shift.CONCURRENCY,
+        concurrency: int = pool.CONCURRENCY,
         retry_delays: Sequence[float] = retries.DELAYS,
         max_attempts: int = retries.MAX_ATTEMPTS,
-        drain_seconds: float = shift.DRAIN_SECONDS,
+        drain_seconds: float = pool.DRAIN_SECONDS,
         temporal: str | None = None,
     ) -> None:
         """Be a worker: take any queued run whose models and tools this process has, until cancelled or closed.
@@ -325,20 +252,15 @@ class Roundtable:
         Then the calls in flight get `drain_seconds` to finish, and the runs are handed back.
         With `temporal`, a host:port, that Temporal server schedules the runs.
         """
-        terms = shift.Terms(concurrency, drain_seconds, retries.Retries(retry_delays, max_attempts))
-        address = inputs.name("address of Temporal", temporal)
-        async with self._host.open() as driver:
-            await driver.work(terms, lambda on: serve_temporal(address, on) if address else Worker(on).serve())
+        options = pool.WorkerOptions(concurrency, drain_seconds, retries.RetryPolicy(retry_delays, max_attempts))
+        await self._engine.work(options, inputs.name("address of Temporal", temporal))
 
     async def queue(self, *, tenant_id: str | None = None) -> QueueStatus:
-        async with self._host.open() as driver:
-            return await operating.queue_status(driver.services, inputs.name("tenant_id", tenant_id))
+        return await self._engine.queue(inputs.name("tenant_id", tenant_id))
 
     async def recover(self, *, dry_run: bool = False, max_attempts: int = retries.MAX_ATTEMPTS) -> list[Run]:
         """Queue the runs whose owners are dead or silent, or fail those out of attempts. Workers do so themselves."""
-        async with self._host.open() as driver:
-            policy = retries.Retries(max_attempts=max_attempts)
-            return await operating.recover_stale(driver.services, policy, dry_run=dry_run)
+        return await self._engine.recover(retries.RetryPolicy(max_attempts=max_attempts), dry_run=dry_run)
 
     async def create_key(
         self,
@@ -350,44 +272,28 @@ class Roundtable:
         name: str | None = None,
     ) -> NewKey:
         """An API key for a server on this database. Its secret, `key`, is shown this once."""
-        who = principal(user_id, DEFAULT_TENANT if tenant_id is None else tenant_id, role, grants)
-        async with self._host.open() as driver:
-            return await create_key(driver.services.store, who, name)
+        holder = keys.principal(user_id, DEFAULT_TENANT if tenant_id is None else tenant_id, role, grants)
+        async with self._engine.open() as store:
+            return await keys.create_key(store, holder, name)
 
     async def keys(self, *, tenant_id: str | None = None) -> list[Key]:
-        async with self._host.open() as driver:
-            return await list_keys(driver.services.store, tenant_id)
+        async with self._engine.open() as store:
+            return await keys.list_keys(store, tenant_id)
 
     async def revoke_key(self, key_id: str) -> Key:
         """With it go the tokens and browser logins that came from it."""
-        async with self._host.open() as driver:
-            return await revoke(driver.services.store, key_id, None)
+        async with self._engine.open() as store:
+            return await keys.revoke(store, key_id, None)
 
     async def prompts(self, table: TableSource) -> list[McpPrompt]:
         """The prompts that the table's MCP servers offer."""
-        return await mcp_prompts.list_prompts(self._host.toolbox.servers, table_of(table), _LOCAL_LOGIN)
+        return await self._engine.prompts(table_of(table))
 
     async def render_prompt(self, table: TableSource, name: str, arguments: Mapping[str, str] | None = None) -> str:
         """The text of one of them, to use as a task."""
-        servers = self._host.toolbox.servers
-        return await mcp_prompts.render_prompt(servers, table_of(table), _LOCAL_LOGIN, name, arguments or {})
-
-    # The command line shows a run between the two halves of `run` and `resume`. These are not public.
-
-    async def _start_checked(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
-        """The first half of `run`."""
-        async with self._host.open() as driver:
-            return await queries.view(driver.services.store, await driver.admit(_order(table, task, options)))
-
-    async def _requeue(self, run_id: str) -> Run:
-        """The first half of `resume`."""
-        async with self._host.open() as driver:
-            store = driver.services.store
-            return await queries.view(store, await driver.requeue(await find_run(store, run_id)))
-
-    async def _try_models(self, table: Table, model: str | None, on_loading: Loading | None = None) -> list[ModelCheck]:
-        return await try_table(self._host.roster, self._host.toolbox, table, model, _LOCAL_LOGIN, on_loading)
+        return await self._engine.render_prompt(table_of(table), name, arguments or {})
 
 
-def _order(table: TableSource, task: str, options: LaunchOptions) -> Order:
-    return Order(table, task, **known(options, LaunchOptions))
+def engine_of(rt: Roundtable) -> Engine:
+    """The engine behind the facade, for the server and the command line. It is not public."""
+    return rt._engine

@@ -1,11 +1,12 @@
 """`SyncRoundtable`: the same calls, blocking, for scripts, notebooks and task queues."""
 
-import asyncio
 import atexit
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from roundtable.api import Roundtable
 from roundtable.domain.errors import RoundtableError
@@ -29,7 +30,7 @@ def _constructor(
     make: Callable[P, Roundtable],
 ) -> Callable[Concatenate["SyncRoundtable", P], None]:
     def init(self: "SyncRoundtable", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._begin(make(*args, **kwargs))
+        self._open(make(*args, **kwargs))
 
     return wraps(Roundtable.__init__)(init)
 
@@ -81,13 +82,8 @@ class SyncRoundtable:
 
     def close(self) -> None:
         """Hand unfinished runs back, and close the database. It is also called at exit."""
-        if self._thread.is_alive():
-            atexit.unregister(self.close)
-            try:
-                self._block(self._roundtable.close)
-            finally:
-                self._loop.call_soon_threadsafe(self._stop.set)
-                self._thread.join()
+        atexit.unregister(self.close)
+        self._closing.close()
 
     def __enter__(self) -> Self:
         return self
@@ -95,32 +91,24 @@ class SyncRoundtable:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _begin(self, roundtable: Roundtable) -> None:
+    def _open(self, roundtable: Roundtable) -> None:
         self._roundtable = roundtable
-        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
-        self._thread = threading.Thread(target=self._serve, name="roundtable", daemon=True)
-        self._thread.start()
-        atexit.register(self.close)
-        try:
+        with ExitStack() as closing:
+            portal = closing.enter_context(start_blocking_portal(name="roundtable"))
+            closing.callback(portal.call, portal.stop, True)  # Cancels the calls that other threads still wait for.
+            closing.callback(setattr, self, "_portal", None)
+            closing.callback(portal.call, roundtable.close)
+            self._portal: BlockingPortal | None = portal
             self._block(roundtable.__aenter__)
-        except BaseException:
-            self.close()
-            raise
-
-    def _serve(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._stop.wait())
+            self._closing = closing.pop_all()
+        atexit.register(self.close)
 
     def _block(self, call: Callable[[], Awaitable[T]]) -> T:
-        async def awaited() -> Any:
-            return await call()
-
-        if not self._thread.is_alive():
+        if self._portal is None:
             raise RoundtableError("This Roundtable is closed. Open a new one.", code="closed")
-        future = asyncio.run_coroutine_threadsafe(awaited(), self._loop)
+        future = self._portal.start_task_soon(call)
         try:
-            result: T = future.result()
+            return future.result()
         except KeyboardInterrupt:
             future.cancel()
             raise
-        return result

@@ -15,8 +15,8 @@ from temporalio.workflow import Info
 
 from roundtable import RoundtableError, tool
 from roundtable.models import ModelError
-from roundtable.runtime.temporal import dispatcher, workflow
-from roundtable.runtime.temporal.connection import Settings
+from roundtable.runtime.workers.temporal import dispatcher, workflow
+from roundtable.runtime.workers.temporal.connection import Settings
 from scripts.servers import free_port
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, equipped, events_of, prompt, refused, says, table, until
 

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS
+from roundtable.batch.items import BatchItem
 from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.rows import RowReader
 from roundtable.batch.sheets.excel import unguard
@@ -14,7 +15,6 @@ from roundtable.batch.sheets.reading import read_sheet
 from roundtable.batch.sheets.replacing import SheetLockedError, is_open
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.writing import would_lose, write_sheet
-from roundtable.batch.slots import Slot
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 from roundtable.domain.text import counted
 from roundtable.files.cells import is_blank, text_of
@@ -27,7 +27,7 @@ Stamp = tuple[int, int] | None
 
 
 def read_output(path: Path) -> Sheet | None:
-    """None if there is none yet. A file that is not a batch's output is refused, never overwritten."""
+    """The output, or None if there is none yet. A file that is not a batch's output is refused, never overwritten."""
     if not path.exists() or not path.stat().st_size:
         return None
     advice = "Move it away, or choose another output."
@@ -45,8 +45,14 @@ def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
     return lambda row: unguard(text_of(row.cells.get(column))).strip()
 
 
+def results_sheet(source: Sheet, columns: Sequence[str], items: Sequence[BatchItem], rules: str) -> Sheet:
+    """The input with more columns, as its rows stand now."""
+    rows = [Row(item.row.number, item.cells(rules)) for item in items]
+    return Sheet([*source.columns, *columns], rows, source.style)
+
+
 class OutputFile:
-    """Its methods block, so they run in a thread."""
+    """The file of a batch's results. Its methods block, so they run in a thread."""
 
     def __init__(
         self,
@@ -70,38 +76,38 @@ class OutputFile:
         self._seen = _stamp(self.path)
         return read_output(self.path)
 
-    def take_in(self, earlier: Sheet, slots: Sequence[Slot], *, before_work: bool) -> None:
-        """Give each slot what the user typed in its row, wherever that row has moved."""
+    def read_edits(self, earlier: Sheet, items: Sequence[BatchItem], *, before_work: bool) -> None:
+        """Give each item what the user typed in its row, wherever that row has moved."""
         self._added = [column for column in earlier.columns if folded(column) not in self._known]
         reply, question, run_id = (text_in(earlier, name) for name in ("rt_reply", "rt_question", "rt_run_id"))
-        matched = match_rows(earlier, slots, self._source.columns, self._sameness(earlier), run_id)
+        matched = match_rows(earlier, items, self._source.columns, self._task_hash(earlier), run_id)
         if before_work:
-            follow_moves([run_id(row) for row in earlier.rows], matched, slots)
+            follow_moves([run_id(row) for row in earlier.rows], matched, items)
         is_edited, losses = self._edit_finder(earlier), 0
-        for row, slot in zip(earlier.rows, matched, strict=True):
+        for row, item in zip(earlier.rows, matched, strict=True):
             added = {column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))}
-            if slot:
-                is_its_run = slot.run is not None and slot.run.id == run_id(row)
-                slot.added, slot.reply, slot.replied_to = added, reply(row), question(row) if is_its_run else ""
-                losses += is_edited(row, slot)
+            if item:
+                is_its_run = item.run is not None and item.run.id == run_id(row)
+                item.added, item.reply, item.replied_to = added, reply(row), question(row) if is_its_run else ""
+                losses += is_edited(row, item)
             else:
                 losses += bool(added or reply(row))
         lost = [f"what was typed in {counted(losses, 'row')}" if losses else None, would_lose(self.path)]
         self._would_lose = " and ".join(filter(None, lost)) or None
 
-    def write(self, slots: Sequence[Slot], rules: str) -> None:
-        """If the file is open elsewhere, or has become something else, the results go beside it."""
+    def write(self, items: Sequence[BatchItem], rules: str) -> None:
+        """Rewrite the file. If it is open elsewhere, or has become something else, the results go beside it."""
         try:
             try:
                 if _stamp(self.path) != self._seen and (edited := self.read()):
-                    self.take_in(edited, slots, before_work=False)
+                    self.read_edits(edited, items, before_work=False)
                 self._back_up()
-                self._write(self.path, slots, rules)
+                self._write(self.path, items, rules)
                 self._seen = _stamp(self.path)
             except (SheetLockedError, ConflictError) as error:
                 if isinstance(error, ConflictError):
                     self._seen = None
-                self._write(beside := self._copy_path(), slots, rules)
+                self._write(beside := self._copy_path(), items, rules)
                 self._beside = beside, _stamp(beside)
                 self._warn(f"{error} A copy of the results is in {beside.name}. What you type there is not read.")
         except OSError as error:
@@ -117,10 +123,8 @@ class OutputFile:
         names = (self.path.with_stem(f"{self.path.stem}.{label}{number if number > 1 else ''}") for number in count(1))
         return next(path for path in names if not path.exists())
 
-    def _write(self, path: Path, slots: Sequence[Slot], rules: str) -> None:
-        columns = [*self._source.columns, *self._ours, *self._added]
-        rows = [Row(slot.row.number, slot.cells(rules)) for slot in slots]
-        write_sheet(path, Sheet(columns, rows, self._source.style), ours=self._ours)
+    def _write(self, path: Path, items: Sequence[BatchItem], rules: str) -> None:
+        write_sheet(path, results_sheet(self._source, [*self._ours, *self._added], items, rules), ours=self._ours)
 
     def _back_up(self) -> None:
         if self._would_lose:
@@ -129,23 +133,23 @@ class OutputFile:
             self._warn(f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}.")
             self._would_lose = None
 
-    def _sameness(self, earlier: Sheet) -> Callable[[Row], str]:
+    def _task_hash(self, earlier: Sheet) -> Callable[[Row], str]:
         try:
-            return self._reader_for(earlier).sameness
+            return self._reader_for(earlier).task_hash
         except InvalidInputError:  # The old file may lack the columns that make a task now.
             return lambda row: ""
 
-    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, Slot], bool]:
+    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem], bool]:
         """Finds text in an input cell that is empty in the input, or a corrected answer."""
         shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
         run_id, answers = text_in(earlier, "rt_run_id"), {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
 
-        def is_edited(row: Row, slot: Slot) -> bool:
-            if any(is_blank(slot.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):
+        def is_edited(row: Row, item: BatchItem) -> bool:
+            if any(is_blank(item.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):
                 return True
-            if not slot.run or slot.run.id != run_id(row):
+            if not item.run or item.run.id != run_id(row):
                 return False
-            pairs = ((read(row), unguard(text_of(slot.run.cells.get(name)))) for name, read in answers.items())
+            pairs = ((read(row), unguard(text_of(item.run.cells.get(name)))) for name, read in answers.items())
             return any(then and len(now) < _COMPARED_CHARS and then.split() != now.split() for then, now in pairs)
 
         return is_edited

@@ -1,10 +1,10 @@
 """When a batch may start another row: while its cap lets the rows in flight finish, and no fault stops it."""
 
+from roundtable.batch.items import RunSummary
 from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, Job
-from roundtable.batch.slots import Standing
 from roundtable.domain.runs import RunError, Usage
+from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.batches import Account
-from roundtable.runtime.ledger import Amount, Ledger
 from roundtable.workflow.state import BUDGET
 
 LIKELY_FAULTS_IN_A_ROW = 5
@@ -14,37 +14,37 @@ _MARGIN = 1.25
 
 
 class Pacer:
-    def __init__(self, account: Account, ledger: Ledger, concurrency: int, *, drives: bool) -> None:
+    def __init__(self, account: Account, reservations: OpenReservations, concurrency: int, *, drives: bool) -> None:
         self.stopped: RunError | None = None
         self._concurrency = concurrency
         # While all goes well a few more rows stand ready, so that no model waits for a launch to reach the disk.
         # Only this process makes them wait their turn: a worker would start them at once.
         self._spare = concurrency // 2 if drives else 0
         self._caps = account.max_cost_usd, account.max_total_tokens
-        self._spent, self._ledger = account.spent, ledger
-        self._dearest: Amount | None = None
-        self._through = self._streak = 0
+        self._spent, self._reservations = account.spent, reservations
+        self._highest_cost: Amount | None = None
+        self._finished = self._streak = 0
         self._last_fault: str | None = None
 
     def has_room(self, in_flight: int) -> bool:
-        """One row at a time is always allowed. It goes as far as the cap lets it, and parks there."""
+        """Whether another row may start. One at a time always may: it goes as far as the cap lets it, and parks."""
         if self._caps == (None, None):
-            is_healthy = self._dearest is not None and not self._streak
+            is_healthy = self._highest_cost is not None and not self._streak
             return in_flight < self._concurrency + (self._spare if is_healthy else 0)
         if not in_flight or in_flight >= self._concurrency:
             return not in_flight
-        if not (self._ledger.largest.tokens or self._through):
+        if not (self._reservations.largest.tokens or self._finished):
             return False  # No call has shown yet how much one sets aside. A worker's elsewhere never will.
-        if self._dearest is None:
-            return in_flight <= self._through  # Until a row has shown what one costs, speed up slowly.
-        needed = self._dearest * (_MARGIN * (in_flight + 1)) + self._ledger.largest
+        if self._highest_cost is None:
+            return in_flight <= self._finished  # Until a row has shown what one costs, speed up slowly.
+        needed = self._highest_cost * (_MARGIN * (in_flight + 1)) + self._reservations.largest
         return not (self._spent + needed).over(*self._caps)
 
-    def learn(self, run: Standing) -> None:
+    def learn(self, run: RunSummary) -> None:
         if run.status == "succeeded":
-            self._dearest = _amount(run.usage).at_least(self._dearest or Amount())
+            self._highest_cost = Amount.of(run.usage).at_least(self._highest_cost or Amount())
 
-    def heed_cap(self, run: Standing) -> None:
+    def stop_at_cap(self, run: RunSummary) -> None:
         if any(pause.cap == "batch" for pause in run.pauses):
             self.stopped = self.stopped or RunError(
                 code=BUDGET, message="The batch reached its cap. A higher one goes on from here."
@@ -54,12 +54,12 @@ class Pacer:
         """At the cap, rows that have begun may still spend what is left."""
         return not self.stopped or (self.stopped.code == BUDGET and job is Job.GO_ON)
 
-    def note(self, run: Standing, before: Usage) -> None:
-        """A row is through, for now."""
-        self._spent += _amount(run.usage) + _amount(before) * -1
-        self._through += 1
+    def finished(self, run: RunSummary, before: Usage) -> None:
+        """Take in a row that waits or has ended."""
+        self._spent += Amount.of(run.usage) - Amount.of(before)
+        self._finished += 1
         self.learn(run)
-        self.heed_cap(run)
+        self.stop_at_cap(run)
         fault = run.error and (run.error.code if run.error.code in LIKELY_FAULTS else run.error.message)
         self._streak = self._streak + 1 if fault and fault == self._last_fault else bool(fault)
         self._last_fault = fault or None
@@ -69,9 +69,5 @@ class Pacer:
     def _fails_every_row(self, code: str) -> bool:
         if code in LIKELY_FAULTS:
             return self._streak >= LIKELY_FAULTS_IN_A_ROW
-        from_the_start = self._streak == self._through and self._dearest is None
+        from_the_start = self._streak == self._finished and self._highest_cost is None
         return code in CERTAIN_FAULTS or (from_the_start and self._streak >= EQUAL_FAILURES_AT_THE_START)
-
-
-def _amount(usage: Usage) -> Amount:
-    return Amount(usage.cost_usd or 0, usage.input_tokens + usage.output_tokens)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roundtable.batch.cells import COLUMNS, data_columns
+from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile, text_in
 from roundtable.batch.request import BatchRequest
-from roundtable.batch.rows import RowReader, make_slots
+from roundtable.batch.rows import RowReader, make_items
 from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
-from roundtable.batch.slots import Slot, Standing
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
@@ -20,12 +20,15 @@ from roundtable.domain.table import Table
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
 from roundtable.runtime import batches
+from roundtable.runtime.amounts import Amount
 from roundtable.runtime.batches import Account
-from roundtable.runtime.casting import all_small, cast, default_model, warm_up
-from roundtable.runtime.ledger import Amount
-from roundtable.runtime.orders import Options, Order, sources_of, table_of
+from roundtable.runtime.engine import Engine
+from roundtable.runtime.requests import sources_of, table_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
+from roundtable.runtime.table.resolve import default_model, resolve
+from roundtable.tools.toolbox import Needs
+from roundtable.workflow.prompts import prompt_texts
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,23 +41,25 @@ class Plan:
     rules: str
     account: Account
     data: dict[str, str | None]
-    slots: list[Slot]
-    output: OutputFile
+    items: list[BatchItem]
+    sheet: Sheet
+    output: OutputFile | None
+    drives: bool
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def in_reach(self) -> list[Slot]:
-        return self.slots[: self.request.limit]
+    def selected(self) -> list[BatchItem]:
+        return self.items[: self.request.limit]
 
-    def is_stale(self, slot: Slot) -> bool:
-        return slot.run is not None and slot.run.mark.rules != self.rules
+    def is_stale(self, item: BatchItem) -> bool:
+        return item.run is not None and item.run.mark.rules != self.rules
 
     def undecided_change(self) -> str | None:
         """What to tell the user, if rows were paid for under other rules and they have not said what to do."""
         if self.request.on_change or self.account.settings.get("kept_under") == self.rules:
             return None
         paid = [
-            slot.run.usage for slot in self.in_reach if slot.run and self.is_stale(slot) and slot.run.usage.model_calls
+            item.run.usage for item in self.selected if item.run and self.is_stale(item) and item.run.usage.model_calls
         ]
         if not paid:
             return None
@@ -72,10 +77,12 @@ class Plan:
             raise ConflictError(change, code="table_changed")
 
 
-async def make_plan(services: Services, request: BatchRequest, *, drives: bool) -> Plan:
+async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
+    services = engine.services
+    drives = request.drive and engine.drives
     name, table = request.batch_name, table_of(request.table)
     model = default_model(table, inputs.name("model", request.model))
-    account = await batches.account_of(services, name) or Account(Amount(), None, None, {})
+    account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
     sheet = _without_our_columns(await asyncio.to_thread(request.read))
 
@@ -87,30 +94,28 @@ async def make_plan(services: Services, request: BatchRequest, *, drives: bool) 
         return RowReader(task, sources, request.in_path.parent if request.in_path else Path())
 
     reader, data = reader_for(sheet), data_columns(table.output_schema, sheet.columns)
-    snapshot = services.snapshots.take(table, small_model=all_small(services.roster, table, model))
-    needs_prices = account.max_cost_usd is not None
-    if drives or needs_prices:  # Otherwise it is the workers that need the models.
-        await warm_up(services.roster, table, model)
-        ready = cast(services, snapshot, model, Options())
-        if needs_prices:
-            ready.require_prices()
-    output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
-    if earlier := await asyncio.to_thread(output.read):
-        await _check_runs_are_here(services, name, earlier, output.path)
+    prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
+    if drives or account.max_cost_usd is not None:  # Otherwise it is the workers that need the models.
+        with_prices = account.max_cost_usd is not None or table.max_cost_usd is not None
+        await resolve(table, model).connect(services, Needs(), with_prices=with_prices)
+    output = earlier = None
+    if request.out_path:
+        output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
+        if earlier := await asyncio.to_thread(output.read):
+            await _check_runs_are_here(services, name, earlier, output.path)
 
-    shared = request.shared or await services.shelf.read(
-        sources_of(Order(table, "", sources=request.sources)), table.web
-    )
-    slots = await make_slots(sheet, reader, services.shelf, table.web)
-    plan = Plan(request, name, table, model, shared, rules_of(table, model, shared), account, data, slots, output)
+    shared = request.shared or await services.sources.read(sources_of(request.sources), table.web)
+    items = await make_items(sheet, reader, services.sources, table.web)
+    rules = rules_of(table, model, shared)
+    plan = Plan(request, name, table, model, shared, rules, account, data, items, sheet, output, drives)
     await _find_runs(services, plan)
-    if earlier:
-        await asyncio.to_thread(output.take_in, earlier, slots, before_work=True)
+    if output and earlier:
+        await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
     return plan
 
 
 def _without_our_columns(sheet: Sheet) -> Sheet:
-    """An earlier output may serve as the input. Its results must not pass for those of the new runs."""
+    """Drop the results of an earlier output that serves as the input, so that they cannot pass for new ones."""
     ours = {folded(column) for column in COLUMNS}
     columns = [column for column in sheet.columns if folded(column) not in ours]
     if columns == sheet.columns:
@@ -138,23 +143,23 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
 
 
 async def _find_runs(services: Services, plan: Plan) -> None:
-    """Each row's newest run, and before all others one made under today's rules."""
-    by_identity, rowless = {slot.identity: slot for slot in plan.slots}, 0
-    async for mark, run in batches.runs_of(services, plan.name):
-        if not (slot := by_identity.get(mark.identity)):
+    """Give each row its newest run, and before all others one made under today's rules."""
+    by_identity, rowless = {item.identity: item for item in plan.items}, 0
+    async for mark, run in batches.runs_of(services.store, plan.name):
+        if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
             continue
-        slot.run_ids.append(run.id)
+        item.run_ids.append(run.id)
         if run.status not in ENDED:
-            slot.open_run_ids.append(run.id)
+            item.open_run_ids.append(run.id)
         # A row whose file has gone keeps its run, which has the text.
-        fits = slot.error is not None or mark.content == slot.content
-        if fits and (slot.run is None or (plan.is_stale(slot) and mark.rules == plan.rules)):
-            slot.run = Standing.of(run, mark, plan.data)
-    for slot in plan.slots:
-        if slot.run:
-            slot.excused, slot.error = slot.error, None
+        fits = item.error is not None or mark.content == item.content
+        if fits and (item.run is None or (plan.is_stale(item) and mark.rules == plan.rules)):
+            item.run = RunSummary.of(run, mark, plan.data)
+    for item in plan.items:
+        if item.run:
+            item.source_error, item.error = item.error, None
     if rowless:
         plan.warnings.append(f"No row needs {counted(rowless, 'run')} that this batch left waiting in the inbox.")
-    if changed := sum(bool(slot.run_ids) and not slot.run for slot in plan.in_reach):
+    if changed := sum(bool(item.run_ids) and not item.run for item in plan.selected):
         plan.warnings.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")

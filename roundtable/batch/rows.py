@@ -1,4 +1,4 @@
-"""From the rows of a sheet to slots: each row's task, and the sources that it names."""
+"""From the rows of a sheet to items: each row's task, and the sources that it names."""
 
 import re
 from collections import Counter
@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from roundtable.batch.items import BatchItem
 from roundtable.batch.sheets.sheet import Row, Sheet
-from roundtable.batch.slots import Slot
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, SetupError
 from roundtable.domain.runs import RunError
@@ -15,7 +15,7 @@ from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.domain.tooling import WebConfig
 from roundtable.files.cells import text_of
-from roundtable.runtime.sources import SourceList, StoredShelf
+from roundtable.runtime.sources import SourceList, StoredSources
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,30 +29,30 @@ class RowReader:
     def names(self, row: Row) -> list[str]:
         return _names(text_of(row.cells.get(self.source_column or "")), self.folder)
 
-    def sameness(self, row: Row) -> str:
+    def task_hash(self, row: Row) -> str:
         return fingerprint([self.task(row), self.names(row)])[:24]
 
 
-async def make_slots(sheet: Sheet, reader: RowReader, shelf: StoredShelf, web: WebConfig) -> list[Slot]:
+async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web: WebConfig) -> list[BatchItem]:
     """Reads each row's own sources, so that a row with a bad one fails before anything is spent on it."""
-    slots, seen, read = [], Counter[str](), dict[str, SourceList]()
+    items, seen, read = [], Counter[str](), dict[str, SourceList]()
     for row in sheet.rows:
-        task, names, same = reader.task(row), reader.names(row), reader.sameness(row)
+        task, names, same = reader.task(row), reader.names(row), reader.task_hash(row)
         seen[same] += 1
-        slots.append(slot := Slot(row, task, f"{same}.{seen[same]}"))
+        items.append(item := BatchItem(row, task, f"{same}.{seen[same]}"))
         try:
             inputs.text("task", task, limits.TASK_CHARS)
             for name in names:
                 if name not in read:
-                    read[name] = await shelf.read([_located(name, reader.folder)], web)
+                    read[name] = await stored.read([_located(name, reader.folder)], web)
                 if not read[name].documents:
                     raise InvalidInputError(" ".join(read[name].warnings) or f"{name} holds nothing to read.")
-                slot.sources = merged(slot.sources or SourceList(), read[name])
+                item.sources = merged(item.sources or SourceList(), read[name])
         except SetupError:
             raise
         except InvalidInputError as error:
-            slot.sources, slot.error = None, RunError(code=error.code, message=error.message)
-    return slots
+            item.sources, item.error = None, RunError(code=error.code, message=error.message)
+    return items
 
 
 def merged(first: SourceList, second: SourceList) -> SourceList:

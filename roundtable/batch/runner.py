@@ -1,24 +1,26 @@
 """Running a batch: as many rows at once as it may, with the output rewritten along the way."""
 
 import asyncio
-import gc
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
+import anyio
+
+from roundtable.batch.items import BatchItem
 from roundtable.batch.jobs import Job, do_job, jobs_of
+from roundtable.batch.output import OutputFile
 from roundtable.batch.pacing import Pacer
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.request import BatchRequest
-from roundtable.batch.slots import Slot
 from roundtable.batch.summary import closing_warnings, preview, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import RunError, Usage
 from roundtable.runtime import batches
-from roundtable.runtime.driver import Driver
+from roundtable.runtime.engine import Engine
 
 PROGRESS_SECONDS = 0.25
 WRITE_SECONDS = 5.0
@@ -26,61 +28,51 @@ WRITE_SECONDS = 5.0
 _SHARE = 0.03
 
 
-async def run_batch(driver: Driver, request: BatchRequest) -> BatchSummary:
-    plan = await make_plan(driver.services, request, drives=driver.drives)
-    if request.dry_run:
-        return preview(plan)
-    plan.require_decision()
-    kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
-    settings = {"out": str(plan.output.path), "data_columns": list(plan.data), "kept_under": kept}
-    settings |= {"task_column": request.task_column, "task_template": request.task_template}
-    account = await batches.save_account(
-        driver.services, plan.name, settings, request.max_cost_usd, request.max_total_tokens
-    )
-    at_work = driver.services.batches[plan.name]
-    at_work.connections, at_work.floor = plan.table.models, asyncio.Semaphore(request.concurrency)
-    with _short_collections():
-        return await _Runner(driver, replace(plan, account=account), jobs_of(plan)).run()
-
-
-@contextmanager
-def _short_collections() -> Iterator[None]:
-    """A full garbage collection halts every row while it walks all modules and rows. Leave those out meanwhile."""
-    # The application, or another batch, may have seen to it. Some versions of Python freeze a few hundred themselves.
-    if gc.get_freeze_count() > 10_000:
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
+async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
+    async with engine.open() as store:
+        plan = await make_plan(engine, request)
+        if request.dry_run:
+            return preview(plan)
+        plan.require_decision()
+        kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
+        settings = {
+            "out": str(request.out_path or ""),
+            "data_columns": list(plan.data),
+            "kept_under": kept,
+            "task_column": request.task_column,
+            "task_template": request.task_template,
+        }
+        account = await batches.save_account(store, plan.name, settings, request.max_cost_usd, request.max_total_tokens)
+        active = engine.services.batches[plan.name]
+        active.connections = plan.table.models
+        active.slots = asyncio.Semaphore(request.concurrency)
+        return await _Runner(engine, replace(plan, account=account), jobs_of(plan)).run()
 
 
 class _Runner:
-    def __init__(self, driver: Driver, plan: Plan, jobs: list[tuple[Slot, Job]]) -> None:
-        self._driver, self._plan = driver, plan
+    def __init__(self, engine: Engine, plan: Plan, jobs: list[tuple[BatchItem, Job]]) -> None:
+        self._engine, self._plan = engine, plan
         # Rows that have been paid for in part come first.
         self._waiting = deque(sorted(jobs, key=lambda item: item[1] is Job.LAUNCH))
         self._to_do, self._done, self._began = len(jobs), 0, time.monotonic()
-        ledger = driver.services.batches[plan.name].ledger
-        self._pacer = Pacer(plan.account, ledger, plan.request.concurrency, drives=driver.drives)
+        reservations = engine.services.batches[plan.name].reservations
+        self._pacer = Pacer(plan.account, reservations, plan.request.concurrency, drives=plan.drives)
         self._in_flight = 0
         self._one_ended, self._all_ended = asyncio.Event(), asyncio.Event()
         self._writing = asyncio.Lock()
-        busy = {slot for slot, _ in jobs}
-        for slot in plan.slots:
-            if slot.run:
-                self._pacer.learn(slot.run)
-        for slot in plan.in_reach:
-            if slot.run and slot not in busy:
-                self._pacer.heed_cap(slot.run)
+        busy = {item for item, _ in jobs}
+        for item in plan.items:
+            if item.run:
+                self._pacer.learn(item.run)
+        for item in plan.selected:
+            if item.run and item not in busy:
+                self._pacer.stop_at_cap(item.run)
 
     async def run(self) -> BatchSummary:
         try:
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._now_and_then(PROGRESS_SECONDS, self._report))
-                group.create_task(self._now_and_then(WRITE_SECONDS, self._write))
+                group.create_task(self._repeat(PROGRESS_SECONDS, self._report))
+                group.create_task(self._repeat(WRITE_SECONDS, self._write))
                 await self._start_rows(group)
                 self._all_ended.set()
         except BaseExceptionGroup as errors:
@@ -102,22 +94,22 @@ class _Runner:
                 self._one_ended.clear()
                 await self._one_ended.wait()
 
-    async def _work(self, slot: Slot, job: Job) -> None:
-        before = slot.run.usage if slot.run and job is Job.GO_ON else Usage()
-        slot.is_running = True
+    async def _work(self, item: BatchItem, job: Job) -> None:
+        before = item.run.usage if item.run and job is Job.GO_ON else Usage()
+        item.is_running = True
         try:
-            await do_job(self._driver, self._plan, slot, job)
-            assert slot.run
-            self._pacer.note(slot.run, before)
+            await do_job(self._engine, self._plan, item, job)
+            assert item.run
+            self._pacer.finished(item.run, before)
         except (InvalidInputError, ConflictError) as error:
-            slot.error = RunError(code=error.code, message=error.message)
+            item.error = RunError(code=error.code, message=error.message)
         finally:
-            slot.is_running = False
+            item.is_running = False
             self._in_flight -= 1
             self._one_ended.set()
         self._done += 1
 
-    async def _now_and_then(self, seconds: float, action: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, seconds: float, action: Callable[[], Awaitable[None]]) -> None:
         took = 0.0
         while True:
             with suppress(TimeoutError):
@@ -128,12 +120,14 @@ class _Runner:
             took = time.monotonic() - began
 
     async def _write(self) -> None:
-        async def write() -> None:
+        async def write(output: OutputFile) -> None:
             async with self._writing:
-                await asyncio.to_thread(self._plan.output.write, self._plan.slots, self._plan.rules)
+                await asyncio.to_thread(output.write, self._plan.items, self._plan.rules)
 
-        # A thread cannot be cancelled, so the next write must wait for this one.
-        await asyncio.shield(write())
+        if self._plan.output:
+            # A thread cannot be cancelled, so the next write must wait for this one.
+            with anyio.CancelScope(shield=True):
+                await asyncio.shield(write(self._plan.output))
 
     async def _report(self) -> None:
         if on_progress := self._plan.request.on_progress:

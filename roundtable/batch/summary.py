@@ -13,14 +13,14 @@ _ROWS_NAMED = 10
 
 
 def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float = 0) -> BatchSummary:
-    counts = Counter(slot.status for slot in plan.slots)
-    runs = [slot.run for slot in plan.slots if slot.run]
+    counts = Counter(item.status for item in plan.items)
+    runs = [item.run for item in plan.items if item.run]
     sample = _total([run.usage for run in runs if run.status == "succeeded"])
-    scale = counts["succeeded"] and sum(not slot.error for slot in plan.slots) / counts["succeeded"]
+    scale = counts["succeeded"] and sum(not item.error for item in plan.items) / counts["succeeded"]
     return BatchSummary(
         name=plan.name,
-        out=str(plan.output.path),
-        rows=len(plan.slots),
+        out=str(plan.request.out_path or ""),
+        rows=len(plan.items),
         succeeded=counts["succeeded"],
         waiting=counts["waiting_input"],
         failed=counts["failed"] + counts["cancelled"],
@@ -32,12 +32,12 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         projected_cost_usd=sample.cost_usd * scale if scale and sample.cost_usd is not None else None,
         projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
-        warnings=[*plan.shared.warnings, *plan.warnings, *plan.output.warnings],
+        warnings=[*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())],
     )
 
 
 def preview(plan: Plan) -> BatchSummary:
-    """Before any work, as a dry run gives it."""
+    """The summary before any work, as a dry run gives it."""
     summary = summarise(plan, to_do=len(jobs_of(plan)))
     summary.warnings += filter(None, [plan.undecided_change()])
     return summary
@@ -45,10 +45,10 @@ def preview(plan: Plan) -> BatchSummary:
 
 def closing_warnings(plan: Plan) -> list[str]:
     warnings = []
-    if rows := [str(slot.row.number) for slot in plan.slots if slot.has_stray_reply]:
+    if rows := [str(item.row.number) for item in plan.items if item.has_stray_reply]:
         named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
         warnings.append(f"The reply to input row {named} was not used, since no question that it can answer is open.")
-    if stale := sum(map(plan.is_stale, plan.slots)):
+    if stale := sum(map(plan.is_stale, plan.items)):
         warnings.append(
             f"An earlier table, model or shared sources made {counted(stale, 'row')}; rt_warnings says which."
         )

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import roundtable
 from roundtable.cli.options import Options
@@ -14,9 +14,11 @@ from roundtable.cli.user_app import load_app
 from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.passwords import without_password
+from roundtable.domain.runs import Run
 
 if TYPE_CHECKING:
     from roundtable.client import RemoteRoundtable
+    from roundtable.runtime.engine import Engine
 
 AnyRoundtable: TypeAlias = "roundtable.Roundtable | RemoteRoundtable"
 T = TypeVar("T")
@@ -73,7 +75,7 @@ async def opened_for_dry_run(options: Options, *, detach: bool) -> AsyncIterator
     with TemporaryDirectory() as folder:
         async with unopened(options, detach=detach) as rt:
             if _missing(rt):
-                rt._host.db = Path(folder, "empty.db")
+                engine_of(rt).db = Path(folder, "empty.db")
             async with rt:
                 yield rt
 
@@ -89,18 +91,44 @@ async def unopened(options: Options, *, detach: bool = False) -> AsyncIterator["
     db = DEFAULT_DB if chosen is None else chosen
     rt = Roundtable(db) if options.app is None else await load_app(options.app, db)
     try:
-        if chosen is not None and (_file(rt._host.db) or rt._host.db) != (_file(chosen) or chosen):
+        if chosen is not None and (_file(engine_of(rt).db) or engine_of(rt).db) != (_file(chosen) or chosen):
             source = "ROUNDTABLE_DB" if options.db is None else "--db"
             raise InvalidInputError(
                 f"{source} names {without_password(chosen)}, but --app {options.app} uses "
-                f"{without_password(os.fspath(rt._host.db))}. Leave out {source}, "
+                f"{without_password(os.fspath(engine_of(rt).db))}. Leave out {source}, "
                 "or give the factory a parameter for the database and pass it to Roundtable."
             )
         if detach:
-            rt._host.leave_to_workers()
+            engine_of(rt).drives = False
         yield rt
     finally:
         await rt.close()
+
+
+def engine_of(rt: "roundtable.Roundtable") -> "Engine":
+    from roundtable import api
+
+    return api.engine_of(rt)
+
+
+async def start_to_drive(rt: AnyRoundtable, table: str | None, task: str, **options: Any) -> Run:
+    """The first half of `run`, so that the command can show the run while it goes on."""
+    from roundtable.client import RemoteRoundtable
+
+    if isinstance(rt, RemoteRoundtable):
+        return await rt.start(table, task, **options)
+    from roundtable.runtime.requests import LaunchRequest
+
+    return await engine_of(rt).start(LaunchRequest(table, task, **options), will_drive=True)
+
+
+async def resume_to_drive(rt: AnyRoundtable, run_id: str) -> Run:
+    """The first half of `resume`."""
+    from roundtable.client import RemoteRoundtable
+
+    if isinstance(rt, RemoteRoundtable):
+        return await rt._requeue(run_id)
+    return await engine_of(rt).resume(run_id, will_drive=True)
 
 
 def _not_remote() -> InvalidInputError:
@@ -112,7 +140,7 @@ def _not_remote() -> InvalidInputError:
 
 def _missing(rt: "roundtable.Roundtable") -> Path | None:
     """The database's file, if there is none yet."""
-    file = _file(rt._host.db)
+    file = _file(engine_of(rt).db)
     # Unlike Path.exists, this never raises; and a path that cannot be read holds no runs for us.
     return file if file and not os.path.exists(file) else None  # noqa: PTH110
 

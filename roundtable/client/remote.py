@@ -292,11 +292,8 @@ class RemoteRoundtable:
     async def recover(self, *_: object, **__: object) -> NoReturn:
         raise not_remote("Recovering runs", "The server's workers do it by themselves.")
 
-    # As in `Roundtable`, the command line uses the first halves of `run` and `resume`.
-
-    _start_checked = start
-
     async def _requeue(self, run_id: str) -> Run:
+        """The first half of `resume`, which the command line also uses."""
         return await self._api.post(Run, path_of(run_id, "resume"))
 
     async def _list(self, model: type[M], path: str, filters: Filters, **paging: Any) -> list[M]:

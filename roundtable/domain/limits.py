@@ -10,11 +10,13 @@ ROUNDS = 1_000
 CLARIFICATIONS = 20
 TOOL_CALLS = 1_000
 NESTED_TABLES = 5
-NOTES = 100
+INTERJECTIONS = 100
 PAGE = 10_000
 JSON_DEPTH = 64
 SOURCE_BYTES = 50_000_000
 SOURCE_FILES = 10_000
+# The highest cap, which stands for none where a number is needed.
+NO_CAP = 10**15
 
 # What a server and its clients must agree on.
 HTTP_PAGE = 1_000

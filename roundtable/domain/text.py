@@ -46,6 +46,13 @@ def excerpt(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
+def clip(text: str, chars: int | None) -> str:
+    """The start and the end of a text, where its point usually is."""
+    if chars is None or len(text) <= chars:
+        return text
+    return f"{text[: chars * 2 // 3]}\n[…]\n{text[-(chars // 3) :]}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Usage
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.observing import chat_span
 from roundtable.models.prose import without_thinking
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
-from roundtable.models.roster import Endpoint
-from roundtable.models.traffic import Traffic
+from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
 from roundtable.telemetry.logs import logger
 
@@ -26,7 +26,7 @@ MAX_RETRY_AFTER_SECONDS = 900.0
 Requests = Callable[[], Iterator[ModelRequest]]
 
 
-class Audience(Protocol):
+class CallObserver(Protocol):
     """Whoever may be watching a call."""
 
     def listen(self) -> Callable[[str], None] | None:
@@ -38,7 +38,7 @@ class Audience(Protocol):
     def loading(self, model: str, step: str, done: int | None, total: int | None) -> None: ...
 
 
-class Purse(Protocol):
+class Reservation(Protocol):
     """Where a call's cost is set aside. After a reply, whoever records it settles that."""
 
     async def reserve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
@@ -48,62 +48,62 @@ class Purse(Protocol):
     def release(self, *, may_be_billed: bool) -> None: ...
 
 
-class Answered(NamedTuple):
+class CompletedCall(NamedTuple):
     request: ModelRequest
     reply: Reply
     model: str
     usage: Usage
     # What the result must disclose: a fallback, or a shortened prompt.
-    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
-class Caller:
+class ModelCaller:
     """Makes one turn's calls. Each model of the chain has `seconds` for them, and only time inside it counts."""
 
     def __init__(
         self,
         chain: Sequence[Endpoint],
         seconds: float,
-        audience: Audience,
-        purse: Purse | None = None,
-        traffic: Traffic | None = None,
+        observer: CallObserver,
+        reservation: Reservation | None = None,
+        in_flight: CallsInFlight | None = None,
     ) -> None:
         self._chain = chain
         self._seconds = seconds
         self._seconds_left = {endpoint.name: seconds for endpoint in chain}
-        self._audience, self._purse, self._traffic = audience, purse, traffic or Traffic()
+        self._observer, self._reservation, self._in_flight = observer, reservation, in_flight or CallsInFlight()
 
-    async def call(self, requests: Requests) -> Answered:
+    async def call(self, requests: Requests) -> CompletedCall:
         """Raises `ModelError` once every model in the chain has failed."""
         failures: list[ModelError] = []
         for endpoint in self._chain:
             try:
-                request, reply, notes = await self._fitting(endpoint, requests())
+                request, reply, warnings = await self._fitting(endpoint, requests())
             except ModelError as error:
                 passing = error.retryable or error.code == "timeout"
                 failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing))
                 continue
             if failures:
-                notes += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
-            return Answered(request, reply, endpoint.name, usage_of(request, reply, endpoint), notes)
+                warnings += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
+            return CompletedCall(request, reply, endpoint.name, usage_of(request, reply, endpoint), warnings)
         message = " Then ".join(error.message for error in failures)
         raise ModelError(message, code=failures[0].code, retryable=any(error.retryable for error in failures))
 
     async def _fitting(
         self, endpoint: Endpoint, requests: Iterator[ModelRequest]
     ) -> tuple[ModelRequest, Reply, tuple[str, ...]]:
-        config, notes = endpoint.config, tuple[str, ...]()
+        config, warnings = endpoint.config, tuple[str, ...]()
         room = config.context_tokens and config.context_tokens - config.settings.get("max_tokens", 0)
         cause = f"context_tokens is {config.context_tokens}."
         for request in requests:
             if room is None or estimate_prompt(request) <= room:
                 try:
-                    return request, await self._retrying(endpoint, request), notes
+                    return request, await self._retrying(endpoint, request), warnings
                 except ModelError as error:
                     if error.code != "context_overflow":
                         raise
                     cause = error.message
-            notes = (f"Earlier material was shortened to fit the context of {request.agent_id}.",)
+            warnings = (f"Earlier material was shortened to fit the context of {request.agent_id}.",)
         raise ModelError(f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow")
 
     async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
@@ -112,7 +112,7 @@ class Caller:
             try:
                 return await self._attempt(endpoint, request)
             except ModelError as error:
-                self._audience.discard(error.message)
+                self._observer.discard(error.message)
                 if not error.retryable or retries == endpoint.config.max_retries or _too_long_a_wait(error):
                     raise
                 logger.info("Retrying %s for %s (%s).", endpoint.name, request.agent_id, error.code)
@@ -126,23 +126,23 @@ class Caller:
         model, config = endpoint.model, endpoint.config
         concurrency = config.max_concurrency or getattr(model, "max_concurrency", None)
         if prepare := getattr(model, "prepare", None):
-            show = self._audience.loading
+            show = self._observer.loading
             try:
                 await prepare(lambda step, done=None, total=None: show(endpoint.name, step, done, total))
             except Exception as error:
                 raise _as_model_error(endpoint, error) from error
-        async with endpoint.limiter.slot(concurrency, config.requests_per_minute), self._traffic:
-            on_text = self._audience.listen()
+        async with endpoint.limiter.slot(concurrency, config.requests_per_minute), self._in_flight:
+            on_text = self._observer.listen()
             if on_text or config.settings:
                 request = replace(request, settings=config.settings, on_text=on_text)
-            if self._purse:
-                request = await self._purse.reserve(endpoint, request)
+            if self._reservation:
+                request = await self._reservation.reserve(endpoint, request)
             try:
                 with chat_span(endpoint, request) as report:
                     return report(await self._timed(endpoint, request))
             except ModelError as error:
-                if self._purse:
-                    self._purse.release(may_be_billed=error.code == "timeout")
+                if self._reservation:
+                    self._reservation.release(may_be_billed=error.code == "timeout")
                 raise
 
     async def _timed(self, endpoint: Endpoint, request: ModelRequest) -> Reply:

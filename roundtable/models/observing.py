@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from roundtable.models.protocol import Message, ModelRequest, Reply
-from roundtable.models.roster import Endpoint
+from roundtable.models.registry import Endpoint
 from roundtable.models.usage import usage_of
 from roundtable.telemetry.tracing import if_traced
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from roundtable.domain.errors import SetupError
 from roundtable.models.protocol import ModelRequest
-from roundtable.models.roster import Endpoint
+from roundtable.models.registry import Endpoint
 
 # Without a limit on the reply there is no bound on its cost.
 DEFAULT_MAX_TOKENS = 4096

@@ -3,7 +3,7 @@
 from roundtable.domain.runs import Usage
 from roundtable.models.pricing import price_of
 from roundtable.models.protocol import ModelRequest, Reply
-from roundtable.models.roster import Endpoint
+from roundtable.models.registry import Endpoint
 
 
 def estimate_tokens(text: str) -> int:

@@ -1,1 +1,1 @@
-"""Admits runs, drives them, and keeps their record. Only this package touches the store."""
+"""Storing runs, driving them and reading them. `engine.py` is the way in, and docs/architecture.md has the map."""

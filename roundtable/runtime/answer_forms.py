@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from json import loads
-from typing import Any
+from typing import Any, NamedTuple
 
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError
@@ -19,11 +19,30 @@ Content = dict[str, Any]
 _YES_OR_NO = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
-def answer_content(pause: PauseRow, text: object, action: object, data: object) -> Content:
+class Reply(NamedTuple):
+    """An answer in words or data. Declining goes on with the assumption."""
+
+    text: object = None
+    action: object = "accept"
+    data: object = None
+
+
+class Decisions(NamedTuple):
+    """An answer about tool calls."""
+
+    decisions: object
+
+
+def content_of(pause: PauseRow, answer: Reply | Decisions) -> Content:
+    """The answer as it is stored. Refuses one that does not fit the pause."""
+    return _decisions_content(pause, *answer) if isinstance(answer, Decisions) else _reply_content(pause, *answer)
+
+
+def _reply_content(pause: PauseRow, text: object, action: object, data: object) -> Content:
     if action not in ("accept", "decline"):
         raise InvalidInputError("The action must be 'accept' or 'decline'.")
     if "calls" in pause.request:
-        return _ruling_in_words(pause, text, action)
+        return _decision_in_words(pause, text, action)
     if action == "decline":
         if text or data is not None:
             raise InvalidInputError("A declined question takes no text or data. To send them, accept it.")
@@ -51,7 +70,7 @@ def _check_data(pause: PauseRow, data: Any) -> None:
         raise InvalidInputError(f"The data does not fit the answer_schema. {' '.join(problems)}")
 
 
-def decisions_content(pause: PauseRow, decisions: object) -> Content:
+def _decisions_content(pause: PauseRow, decisions: object) -> Content:
     """One decision for each of the pause's calls, in the order of the calls."""
     if "calls" not in pause.request:
         raise _invalid(f"This {pause.kind} pause has no calls to decide. Answer it.")
@@ -67,9 +86,9 @@ def decisions_content(pause: PauseRow, decisions: object) -> Content:
     if problems := [f"{what}: {', '.join(ids[:10])}" for what, ids in wrong.items() if ids]:
         raise _invalid(f"Decide each call of this pause once. Call ids {'; '.join(problems)}.")
     by_id = {excerpt(str(item["call_id"]), 80): item for item in decisions}
-    ruled = [_decision(call_id, by_id[call_id]) for call_id in wanted]
-    approves = any(item["decision"] == "approve" for item in ruled)
-    return {"action": "accept" if approves else "decline", "decisions": ruled}
+    decided = [_decision(call_id, by_id[call_id]) for call_id in wanted]
+    approves = any(item["decision"] == "approve" for item in decided)
+    return {"action": "accept" if approves else "decline", "decisions": decided}
 
 
 def _decision(call_id: str, item: Mapping[str, Any]) -> dict[str, str]:
@@ -83,7 +102,7 @@ def _decision(call_id: str, item: Mapping[str, Any]) -> dict[str, str]:
     return {"call_id": call_id, "decision": item["decision"], "reason": reason}
 
 
-def _ruling_in_words(pause: PauseRow, text: object, action: object) -> Content:
+def _decision_in_words(pause: PauseRow, text: object, action: object) -> Content:
     """Declining rejects every call. Approving takes `decide`, so that no stray text can do it."""
     choice = str(text).strip().lower() if pause.kind == "unknown_outcome" else None
     if action != "decline" and choice not in (RUN_AGAIN, SKIP):
@@ -91,7 +110,7 @@ def _ruling_in_words(pause: PauseRow, text: object, action: object) -> Content:
     decision = "approve" if action == "accept" and choice == RUN_AGAIN else "reject"
     reason = text if action == "decline" else None
     calls = pause.request["calls"]
-    return decisions_content(pause, [{"call_id": c["call_id"], "decision": decision, "reason": reason} for c in calls])
+    return _decisions_content(pause, [{"call_id": c["call_id"], "decision": decision, "reason": reason} for c in calls])
 
 
 def _form_data(schema: Mapping[str, Any], text: str | None) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import Receipt
-from roundtable.runtime.answer_forms import Content
+from roundtable.runtime.answer_forms import Decisions, Reply, content_of
 from roundtable.runtime.pauses import as_open, expire, go_on, is_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import report_pause
@@ -20,12 +20,14 @@ from roundtable_store.transaction import BatchRow, RunHead, Transaction
 async def answer(
     services: Services,
     asked: PauseRow,
-    content: Content,
+    given: Reply | Decisions,
     key: str | None,
     expected_version: int | None,
-    via: str | None = None,
+    via: str | None,
 ) -> Receipt:
+    """Store the answer, and queue the run if it was its last open pause. A repeat gets the same receipt."""
     store = services.store
+    content = content_of(asked, given)
     launch = (await store.runs.get(asked.run_pk)).launch
     key = inputs.name("idempotency_key", key)
     if expected_version is not None:

@@ -8,13 +8,13 @@ from typing import Any
 from roundtable.domain.batches import Batch
 from roundtable.domain.runs import Run, Usage
 from roundtable.runtime import entries
-from roundtable.runtime.ledger import Amount
-from roundtable.runtime.orders import RowMark
+from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import views
-from roundtable.runtime.services import Services
+from roundtable.runtime.requests import RowMark
 from roundtable.runtime.views import moment
 from roundtable.workflow.state import SEAT_ROUND
+from roundtable_store import Store
 from roundtable_store.runs import RunFilter
 from roundtable_store.transaction import BatchRow, Transaction
 
@@ -35,13 +35,13 @@ class Account:
         return replace(self, max_cost_usd=usd, max_total_tokens=None if tokens is None else int(tokens))
 
 
-async def account_of(services: Services, name: str) -> Account | None:
-    row = await services.store.batches.get(name)
+async def account_of(store: Store, name: str) -> Account | None:
+    row = await store.batches.get(name)
     return _account(row) if row else None
 
 
 async def save_account(
-    services: Services,
+    store: Store,
     name: str,
     settings: Mapping[str, Any],
     max_cost_usd: float | None,
@@ -50,18 +50,18 @@ async def save_account(
     """Store what is given, over what is there now: someone may have changed a cap since the caller read it."""
 
     async def change(tx: Transaction) -> Account:
-        row = await services.store.batches.ensure(tx, name)
+        row = await store.batches.ensure(tx, name)
         account = _account(row).with_caps(max_cost_usd, max_total_tokens)
         row.max_cost_usd, row.max_total_tokens = account.max_cost_usd, account.max_total_tokens
         row.settings, row.updated_at = {"out": "", **row.settings, **settings}, tx.now
         return _account(row)
 
-    return await services.store.writer.write(change)
+    return await store.writer.write(change)
 
 
-async def list_batches(services: Services) -> list[Batch]:
-    await expire_overdue(services.store)
-    counts = await services.store.batches.run_counts()
+async def list_batches(store: Store) -> list[Batch]:
+    await expire_overdue(store)
+    counts = await store.batches.run_counts()
     return [
         Batch(
             name=row.name,
@@ -73,13 +73,13 @@ async def list_batches(services: Services) -> list[Batch]:
             max_total_tokens=row.max_total_tokens,
             updated_at=moment(row.updated_at),
         )
-        for row in await services.store.batches.newest()
+        for row in await store.batches.newest()
     ]
 
 
-async def runs_of(services: Services, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
-    """Newest first, a page at a time."""
-    store, before = services.store, None
+async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
+    """The batch's runs, newest first."""
+    before = None
     await expire_overdue(store)
     while rows := await store.runs.newest(RunFilter(batch=name), before_pk=before, limit=_RUNS_PER_READ):
         for row, run in zip(rows, await views(store, rows), strict=True):
@@ -87,10 +87,10 @@ async def runs_of(services: Services, name: str) -> AsyncIterator[tuple[RowMark,
         before = rows[-1].head.pk
 
 
-async def opening_usage(services: Services, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:
+async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:
     """For each of these runs, what each seat's first round used, its tool calls included."""
     usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
-    for run_id, entry in await services.store.journal.outlines(name, "r1/"):
+    for run_id, entry in await store.journal.outlines(name, "r1/"):
         seat = entry.key.split("/")[1].partition("#")[0]
         if run_id in usage and (entry.data.get("stage") == SEAT_ROUND or "/table/" in entry.key):
             usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)

@@ -1,168 +1,202 @@
-"""Drives the runs that this process is asked about, and watches those that another process drives."""
+"""Driving a run: claim it, execute its program, and store how it stops."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+import time
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import nullcontext, suppress
+from functools import partial
 
-from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
+from roundtable.domain.errors import RoundtableError, SetupError
+from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Run
-from roundtable.runtime import ownership
-from roundtable.runtime.admission import admit, readmit
-from roundtable.runtime.advance import advance
-from roundtable.runtime.keeper import Keeper
-from roundtable.runtime.observing import about
-from roundtable.runtime.orders import Order
-from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.preparing import prepare
-from roundtable.runtime.queries import view
+from roundtable.domain.text import clean_text
+from roundtable.runtime import leases
+from roundtable.runtime.execution.context import RunContext, RunLimits
+from roundtable.runtime.execution.program import Failed, Finished, Outcome, Program, Waiting
+from roundtable.runtime.execution.tracing import log_fields, traced
+from roundtable.runtime.leases import Claim, LeaseKeeper
+from roundtable.runtime.live.reader import EventReader
+from roundtable.runtime.pauses import park
+from roundtable.runtime.programs import prepared_program
+from roundtable.runtime.queries import stored_events, view
 from roundtable.runtime.services import Services
-from roundtable.runtime.workers.shift import Shift, Terms
+from roundtable.runtime.transitions import fail, move
 from roundtable.telemetry.logs import logger
 from roundtable.telemetry.tracing import code_of
+from roundtable.workflow.turns import StepFailedError
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.runs import RunRow
-from roundtable_store.transaction import RunHead
+from roundtable_store.transaction import RunHead, Transaction
 
-# How soon a waiter that could take over notices a dead owner. Commits wake it sooner.
+# How soon a caller who could take a run over notices a dead owner. Commits wake it sooner.
 POLL_SECONDS = 0.1
 _WATCH_SECONDS = 2.0
 
 
 class Driver:
-    """Drives belong to the driver, not to their callers: one that stops waiting loses no call in flight."""
+    """Drives the runs that this process's callers wait for, and watches those that another process drives.
 
-    def __init__(self, services: Services, *, drives: bool, max_concurrent_runs: int) -> None:
+    Each run has a task of its own, so a caller who stops waiting loses no call in flight.
+    """
+
+    def __init__(self, services: Services, max_concurrent_runs: int) -> None:
         self.services = services
-        self.drives = drives
         self.loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(max_concurrent_runs)
-        self._active: dict[int, asyncio.Task[RunRow | None]] = {}
-        # Each worker's search for runs, with the task that ends its shift afterwards.
-        self._shifts: dict[asyncio.Future[None], asyncio.Task[None]] = {}
-        self._keeper = Keeper(services.store)
-        self._closed = False
+        self._tasks: dict[int, asyncio.Task[RunRow | None]] = {}
+        self._keeper = LeaseKeeper(services.store)
+        self._is_closed = False
         services.store.writer.listeners.append(self._stop_if_cancelled)
 
-    async def admit(self, order: Order) -> RunRow:
-        """Store a run, unless this process is to drive it and could not."""
-        return await admit(self.services, order, check_setup=self.drives)
-
-    async def settle(self, row: RunRow) -> Run:
-        """The run, once it waits or ends."""
+    async def wait(self, row: RunRow, *, drive: bool) -> Run:
+        """The run, once it waits for a person or ends. With `drive`, it is driven here if nobody else does."""
         while True:
-            if self._closed:
+            if self._is_closed:
                 raise RoundtableError("Roundtable was closed. The run is kept, and can be resumed.", code="closed")
             if row.head.status in WORKING:
-                row = await self._next(row)
+                row = await self._next(row, drive=drive)
             elif (run := await view(self.services.store, row)).status in WORKING:
                 row = await self.services.store.runs.get(row.head.pk)
             else:
                 return run
 
-    async def settle_within(self, row: RunRow, seconds: float | None) -> Run:
-        """Like `settle`, but once the time is up it returns the run as it stands."""
-        store = self.services.store
-        if not isinstance(seconds, int | float | None):
-            raise InvalidInputError("timeout must be a number of seconds, or None.")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await self.settle(row)
-        return await view(store, await store.runs.get(row.head.pk))
-
-    async def requeue(self, row: RunRow) -> RunRow:
-        """Queue the run again if it has failed, unless this process could not drive it."""
-        store = self.services.store
-        await expire_overdue(store)
-        row = await store.runs.get(row.head.pk)
-        if row.head.status == "failed" and self.drives:
-            await prepare(self.services, row)
-        await readmit(store, row.head.pk)
-        return await store.runs.get(row.head.pk)
-
-    async def work(self, terms: Terms, serve: Callable[[Shift], Awaitable[None]]) -> None:
-        """Let `serve` feed a shift, until this is cancelled or the driver is closed."""
-        if not self.drives:
-            raise InvalidInputError("A Roundtable with drive=False cannot be a worker.")
-        shift = Shift(self.services, terms)
-
-        async def whole_shift() -> None:
+    async def follow(self, row: RunRow, after: int, *, drive: bool) -> AsyncGenerator[Event]:
+        """Like `wait`, but yields the run's stored and live events meanwhile, in the order that they happened."""
+        hub = self.services.hub
+        with hub.watch(row.head.session_pk, row.head.last_seq, live=True) as watch:
+            reader = EventReader(hub, watch, partial(stored_events, self.services.store, row), after, row.head.id)
+            watch.unread.appendleft(row.head.last_seq)
+            # No task group, which must not stay open across a yield.
+            waiting = asyncio.create_task(self.wait(row, drive=drive))
+            waiting.add_done_callback(lambda _: watch.changed.set())
             try:
-                await asyncio.wait([serving])
+                while True:
+                    async for event in reader.unread():
+                        yield event
+                    if waiting.done():
+                        break
+                    await watch.changed.wait()
+                async for event in reader.stored(waiting.result().last_seq):
+                    yield event
             finally:
-                await shift.end()
-
-        serving = asyncio.ensure_future(serve(shift))
-        self._shifts[serving] = ending = asyncio.create_task(whole_shift(), name="roundtable-worker")
-        try:
-            await asyncio.wait([ending])
-        finally:
-            serving.cancel()
-            await asyncio.wait([ending])
-            del self._shifts[serving]
-        if not serving.cancelled():
-            serving.result()
+                waiting.cancel()
+                await asyncio.gather(waiting, return_exceptions=True)
 
     async def close(self) -> None:
         """Stop the calls in flight and hand the runs back. Replies that already came are still recorded."""
-        self._closed = True
-        tasks = list(self._active.values())
+        self._is_closed = True
+        tasks = list(self._tasks.values())
         for task in tasks:
             task.cancel()
-        for serving in self._shifts:
-            serving.cancel()
-        await asyncio.gather(*tasks, *self._shifts.values(), return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
         await self._keeper.close()
 
-    async def _next(self, row: RunRow) -> RunRow:
-        """The run after its drive here has ended, or after a moment's watch on another process."""
-        pk, services = row.head.pk, self.services
-        if self.drives and pk not in self._active and ownership.is_free(services, row.head, services.store.clock.now()):
-            self._start(row)
-        if drive := self._active.get(pk):
-            await asyncio.wait([drive])
-            ended = None if drive.cancelled() else drive.result()
-            if ended and ended.head.version > row.head.version:
-                return ended
+    async def _next(self, row: RunRow, *, drive: bool) -> RunRow:
+        """The run after its task here has ended, or after a moment's watch on another process."""
+        services = self.services
+        run = row.head
+        if drive and run.pk not in self._tasks and leases.is_free(services, run, services.store.clock.now()):
+            self._tasks[run.pk] = asyncio.create_task(self._drive(row), name=f"roundtable-run-{run.id}")
+            self._tasks[run.pk].add_done_callback(partial(self._forget, row))
+        if drive and (task := self._tasks.get(run.pk)):
+            await asyncio.wait([task])
+            stopped = None if task.cancelled() else task.result()
+            if stopped and stopped.head.version > run.version:
+                return stopped
         else:
-            with (
-                services.hub.watch(row.head.session_pk, row.head.last_seq, live=False) as watch,
-                suppress(TimeoutError),
-            ):
-                await asyncio.wait_for(watch.stirred.wait(), POLL_SECONDS if self.drives else _WATCH_SECONDS)
-        return row if self._closed else await services.store.runs.get(pk)
-
-    def _start(self, row: RunRow) -> None:
-        def forget(task: asyncio.Task[RunRow | None]) -> None:
-            del self._active[row.head.pk]
-            if not task.cancelled() and (error := task.exception()):
-                logger.info("Stopped driving run %s (%s).", row.head.id, code_of(error), extra=about(row))
-
-        self._active[row.head.pk] = task = asyncio.create_task(self._drive(row), name=f"roundtable-run-{row.head.id}")
-        task.add_done_callback(forget)
+            with services.hub.watch(run.session_pk, run.last_seq, live=False) as watch, suppress(TimeoutError):
+                await asyncio.wait_for(watch.changed.wait(), POLL_SECONDS if drive else _WATCH_SECONDS)
+        return row if self._is_closed else await services.store.runs.get(run.pk)
 
     async def _drive(self, row: RunRow) -> RunRow | None:
-        services, pk = self.services, row.head.pk
+        services = self.services
         async with self._slots:
             try:
-                ready = await prepare(services, row)
+                program = await check_drivable(services, row)
             except SetupError as error:
-                await ownership.note_blocked(services.store, pk, error.message)
+                await leases.mark_blocked(services.store, row.head.pk, error.message)
                 raise
             try:
-                if not (claim := await ownership.claim(services, row)):
+                if not (claim := await leases.claim(services, row)):
                     return None
                 with self._keeper.holding(claim):
-                    return await advance(services, claim, ready)
+                    return await execute(services, claim, program)
             except LeaseLostError:
                 return None
             except (Exception, asyncio.CancelledError):
                 with suppress(StoreError):
-                    await ownership.hand_back(services.store, pk, services.presence.id)
+                    await leases.hand_back(services, row.head.pk)
                 raise
 
+    def _forget(self, row: RunRow, task: asyncio.Task[RunRow | None]) -> None:
+        del self._tasks[row.head.pk]
+        if not task.cancelled() and (error := task.exception()):
+            logger.info("Stopped driving run %s (%s).", row.head.id, code_of(error), extra=log_fields(row))
+
     def _stop_if_cancelled(self, runs: Iterable[RunHead]) -> None:
-        """Also those that still wait for a slot, which the keeper does not know."""
+        """Stop cancelled runs, also those that still wait for a slot, which the keeper does not know."""
         for run in runs:
-            if run.status == "cancelled" and (drive := self._active.get(run.pk)):
-                drive.cancel()
+            if run.status == "cancelled" and (task := self._tasks.get(run.pk)):
+                task.cancel()
+
+
+async def check_drivable(services: Services, row: RunRow) -> Program:
+    """The run's program, ready to run. Raises, having changed nothing, if this process cannot go on with the run."""
+    program = await prepared_program(services, row.launch)
+    if row.head.token and (checkpoint := await services.store.runs.checkpoint(row.head.pk)) is not None:
+        program.check(row, checkpoint)
+    return program
+
+
+async def execute(services: Services, claim: Claim, program: Program) -> RunRow:
+    """Run a claimed run's program until it waits or ends, and return the run as it then is."""
+    with traced(claim) as trace:
+        context = await RunContext.load(services, claim, program.limits)
+        outcome = await _outcome(context, program)
+        head = await context.save_last(outcome.checkpoint, partial(_stop, services, program.limits, outcome))
+        row = RunRow(head, claim.row.launch, context.journal.get(head.answer_key or ""))
+        trace.ended(row, outcome.error if isinstance(outcome, Failed) else None)
+        return row
+
+
+async def _outcome(context: RunContext, program: Program) -> Outcome:
+    claim = context.claim
+    seconds = program.limits.run_timeout_seconds
+    try:
+        async with context.services.batches[claim.batch.name].slots if claim.batch else nullcontext():
+            claim.began = time.monotonic()  # Waiting for a batch's slot is not working time.
+            async with asyncio.timeout(seconds and seconds - claim.row.head.worked_seconds):
+                return await program.run(context)
+    except (StoreError, RoundtableError):
+        raise
+    except StepFailedError as error:
+        failure = error
+    except Exception as error:
+        if isinstance(error, TimeoutError) and seconds:
+            message = f"The run worked for longer than {seconds:g} seconds (run_timeout_seconds)."
+            failure = StepFailedError("run_timeout", message)
+        else:
+            logger.exception("Run %s hit an unexpected error", claim.row.head.id)
+            failure = StepFailedError("internal_error", clean_text(f"{type(error).__name__}: {error}"))
+    return Failed(await program.checkpoint_after(context, failure), failure)
+
+
+def _stop(services: Services, limits: RunLimits, outcome: Outcome, tx: Transaction, run: RunHead) -> None:
+    """Change the run's status, in the transaction that stores its last checkpoint."""
+    store = services.store
+    match outcome:
+        case Waiting(_, questions, stage):
+            seconds = limits.pause_timeout_seconds
+            park(store, tx, run, questions, stage=stage, timeout_seconds=seconds, on_timeout=limits.on_pause_timeout)
+        case Failed(_, error):
+            give_up = services.retries.after_failure if services.retries and error.passing else fail
+            give_up(store, tx, run, error.code, error.message)
+        case Finished(_, result, answer_key, interjections_seen):
+            move(tx, run, "succeeded")
+            late = ["A note came too late for the panel to see it."] if run.notes > interjections_seen else []
+            # The answer's text is in the journal.
+            run.result = result.model_dump(exclude={"answer"}) | {"warnings": [*result.warnings, *late]}
+            run.answer_key = answer_key
+            summary = {"verdict": result.verdict, "agreement": result.agreement, "stop_reason": result.stop_reason}
+            store.events.add(tx, run, "run.succeeded", summary, key=answer_key)

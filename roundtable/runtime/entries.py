@@ -5,27 +5,31 @@ A turn's outcome is under the turn's own key, such as `r1/ann`. What led to it i
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from roundtable.domain.runs import Usage
 from roundtable.domain.text import clean_json, fingerprint
-from roundtable.models.calling import Answered
+from roundtable.models.calling import CompletedCall
 from roundtable.models.prose import Prose
 from roundtable.models.protocol import ModelRequest, ToolCall
 from roundtable.workflow.result import prose_of
-from roundtable.workflow.turns import Spoken, StepFailedError, Turn
+from roundtable.workflow.turns import RecordedTurn, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
 # A turn's outcome.
-REPLY, FAILURE = "reply", "failure"
-# On the way: a reply with tool calls; a changing tool's start; a tool's wish for input; a tool's result.
-CALLS, START, INPUT, RESULT = "calls", "start", "input", "result"
-# From a person to a run at work.
-NOTE = "note"
-# What a turn had written when its run was cancelled; a request that is not to be carried out twice.
-CUT, ONCE = "cut", "once"
+REPLY = "reply"
+FAILURE = "failure"
+# On the way to it.
+CALLS = "calls"  # A reply with tool calls.
+START = "start"  # A tool that changes something has begun.
+INPUT = "input"  # A tool needs something from a person.
+RESULT = "result"
+# From outside the run.
+INTERJECTION = "note"
+IDEMPOTENCY_KEY = "once"
+CUT = "cut"  # What a turn had written when its run was cancelled.
 
 # Room for the levels that entries and pauses put around a call's arguments.
 _NESTING = 8
@@ -47,23 +51,27 @@ class Call:
         return {"call_id": self.id, "tool": self.name, "arguments": self.arguments}
 
 
-def reply_entry(turn: Turn, text: str, answered: Answered | None = None, **more: Any) -> Entry:
-    return Entry(turn.key, REPLY, text, _about(turn, answered, more))
+def interjection_key(number: int) -> str:
+    return f"note/{number}"
 
 
-def failure_entry(turn: Turn, code: str, message: str, answered: Answered | None = None, **more: Any) -> Entry:
-    return Entry(turn.key, FAILURE, message, _about(turn, answered, more | {"code": code}))
+def reply_entry(turn: Turn, text: str, call: CompletedCall | None = None, **more: Any) -> Entry:
+    return Entry(turn.key, REPLY, text, _about(turn, call, more))
+
+
+def failure_entry(turn: Turn, code: str, message: str, call: CompletedCall | None = None, **more: Any) -> Entry:
+    return Entry(turn.key, FAILURE, message, _about(turn, call, more | {"code": code}))
 
 
 def calls_entry(
-    key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], answered: Answered | None, **more: Any
+    key: str, run_id: str, turn: Turn, calls: Iterable[ToolCall], call: CompletedCall | None, **more: Any
 ) -> Entry:
     stored = [
-        {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(call)} for place, call in enumerate(calls)
+        {"id": f"call_{fingerprint([run_id, key, place])[:16]}", **_storable(one)} for place, one in enumerate(calls)
     ]
-    reply = answered and answered.reply
+    reply = call and call.reply
     more |= {"calls": stored, "provider_data": reply and reply.provider_data}
-    return Entry(key, CALLS, reply.text if reply else "", clean_json(_about(turn, answered, more)))
+    return Entry(key, CALLS, reply.text if reply else "", clean_json(_about(turn, call, more)))
 
 
 def calls_of(entry: Entry) -> list[Call]:
@@ -76,19 +84,31 @@ def calls_of(entry: Entry) -> list[Call]:
     ]
 
 
-def spoken_of(entry: Entry) -> Spoken:
-    data = entry.data
-    return Spoken(entry.key, entry.text, data.get("cut_off", False), data.get("notes", ()), data.get("assumptions", ()))
+def reply_key_above(entry: Entry) -> str | None:
+    """The key of the reply whose tool call left this entry, if one did."""
+    place, is_tool, rest = entry.key.rpartition("/tool/")
+    return f"{place}/model/{rest.partition('.')[0]}" if is_tool and entry.kind in (START, INPUT, RESULT) else None
+
+
+def warnings_of(entry: Entry) -> Sequence[str]:
+    warnings: Sequence[str] = entry.data.get("notes", ())
+    return warnings
+
+
+def recorded_turn(entry: Entry) -> RecordedTurn:
+    cut_off = entry.data.get("cut_off", False)
+    return RecordedTurn(entry.key, entry.text, cut_off, warnings_of(entry), entry.data.get("assumptions", ()))
 
 
 def failure_of(entry: Entry) -> StepFailedError:
     data = entry.data
     keys = [entry.key, *data.get("causes", ())]
-    return StepFailedError(data["code"], entry.text, keys, data.get("notes", ()), passing=data.get("passing", False))
+    return StepFailedError(data["code"], entry.text, keys, warnings_of(entry), passing=data.get("passing", False))
 
 
 def shown(entry: Entry) -> Prose:
-    return prose_of(entry.data["stage"], spoken_of(entry))
+    """What a person sees of a turn."""
+    return prose_of(entry.data["stage"], recorded_turn(entry))
 
 
 def usage_of(entry: Entry) -> Usage:
@@ -99,15 +119,15 @@ def usage_of(entry: Entry) -> Usage:
     return Usage(model_calls=1, input_tokens=read, output_tokens=written, cost_usd=cost, estimated=estimated)
 
 
-def _about(turn: Turn, answered: Answered | None, more: dict[str, Any]) -> dict[str, Any]:
+def _about(turn: Turn, call: CompletedCall | None, more: dict[str, Any]) -> dict[str, Any]:
     data: dict[str, Any] = {"stage": turn.stage, "round": turn.round}
-    if answered:
-        usage = answered.usage
-        data["model"] = answered.model
-        data["request"] = request_hash(answered.request)
+    if call:
+        usage = call.usage
+        data["model"] = call.model
+        data["request"] = request_hash(call.request)
         data["usage"] = [usage.input_tokens, usage.output_tokens, usage.cost_usd]
-        notes = list(dict.fromkeys([*more.get("notes", ()), *answered.notes]))
-        more = more | {"estimated": usage.estimated, "cut_off": answered.reply.cut_off, "notes": notes}
+        more |= {"estimated": usage.estimated, "cut_off": call.reply.cut_off}
+    more["notes"] = list(dict.fromkeys([*more.pop("warnings", ()), *(call.warnings if call else ())]))
     return data | {name: value for name, value in more.items() if value}
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
 from roundtable.runtime.transitions import close_pause, fail, move, report_pause, requeue
 from roundtable_store import Store
@@ -14,11 +13,19 @@ from roundtable_store.transaction import RunHead, Transaction
 
 
 def park(
-    store: Store, tx: Transaction, run: RunHead, table: Table, questions: Sequence[Mapping[str, Any]], stage: str
+    store: Store,
+    tx: Transaction,
+    run: RunHead,
+    questions: Sequence[Mapping[str, Any]],
+    *,
+    stage: str,
+    timeout_seconds: float | None,
+    on_timeout: str,
 ) -> None:
     """Open the run's pauses and give it up, so a run with an open pause never has an owner."""
-    ids, seq = [], run.last_seq
-    # Seats that need the same login ask under one key.
+    ids = []
+    seq = run.last_seq
+    # Agents that need the same login ask under one key.
     for question in {question["key"]: question for question in questions}.values():
         request = {
             "stage": stage,
@@ -36,8 +43,8 @@ def park(
             agent_id=request.pop("agent_id"),
             request=request,
             created_at=tx.now,
-            expires_at=table.pause_timeout_seconds and tx.now + table.pause_timeout_seconds,
-            on_timeout=table.on_pause_timeout,
+            expires_at=timeout_seconds and tx.now + timeout_seconds,
+            on_timeout=on_timeout,
         )
         store.pauses.add(tx, pause)
         report_pause(store, tx, run, "approval.required" if "calls" in request else "clarification.required", pause)
@@ -51,7 +58,7 @@ def is_overdue(pause: PauseRow, now: float) -> bool:
 
 
 def as_open(pause: PauseRow) -> PauseRow:
-    """As it stood before it closed."""
+    """The pause as it stood before it closed."""
     return replace(pause, status="open", answer=None, answered_by=None, answered_via=None)
 
 
@@ -76,7 +83,7 @@ def expire(store: Store, tx: Transaction, run: RunHead, pauses: Sequence[PauseRo
 
 
 async def expire_overdue(store: Store) -> None:
-    """No process need be running at a deadline, so whoever looks next applies it."""
+    """Apply the deadlines that have passed. No process need be running then, so whoever looks next does it."""
 
     async def change(tx: Transaction, run: RunHead) -> None:
         expire(store, tx, run, await store.pauses.within(tx, run))

@@ -1,25 +1,55 @@
-"""Reading runs, pauses and events."""
+"""Finding and reading runs, pauses and events. Any id may be cut to a prefix that only it has."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from roundtable.domain import inputs, limits
-from roundtable.domain.errors import TooLargeError
+from roundtable.domain.errors import InvalidInputError, NotFoundError, TooLargeError
 from roundtable.domain.events import Event
-from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
-from roundtable.runtime.lookup import find_pause, find_run, find_session
+from roundtable.domain.text import clean_text, excerpt
 from roundtable.runtime.pauses import expire_overdue, is_overdue
-from roundtable.runtime.views import asker_of, event_view, pause_view, run_view
-from roundtable_store import Store
+from roundtable.runtime.views import event_view, pause_view, run_view
+from roundtable_store import SessionRow, Store
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 
+T = TypeVar("T")
+
+ALL = RunFilter()
 EVENTS_PER_READ = 200
 _PAUSES_PER_READ = 500
 # Each is a condition of the query.
 _METADATA_ENTRIES = 100
+
+
+async def find_run(store: Store, prefix: str, among: RunFilter = ALL) -> RunRow:
+    """The run with this id. What is outside `among` does not exist, and cannot make a prefix ambiguous."""
+    return await only("run", prefix, lambda start: store.runs.with_prefix(start, among), lambda row: row.head.id)
+
+
+async def find_pause(store: Store, prefix: str, among: RunFilter = ALL) -> PauseRow:
+    return await only("pause", prefix, lambda start: store.pauses.with_prefix(start, among), lambda row: row.id)
+
+
+async def find_session(store: Store, prefix: str, among: RunFilter = ALL) -> SessionRow:
+    return await only(
+        "session", prefix, lambda start: store.sessions.with_prefix(start, **among.owner), lambda row: row["id"]
+    )
+
+
+async def only(kind: str, prefix: str, search: Callable[[str], Awaitable[Sequence[T]]], id_of: Callable[[T], str]) -> T:
+    """The one row that `search` finds for a prefix."""
+    if not isinstance(prefix, str) or not prefix.strip():
+        raise InvalidInputError(f"Give the {kind}'s id, as text.")
+    prefix = clean_text(prefix).strip()
+    rows = await search(prefix)
+    if not rows:
+        raise NotFoundError(f"There is no {kind} '{excerpt(prefix, 80)}' in this database.")
+    if len(rows) > 1 and id_of(rows[0]) != prefix:
+        raise InvalidInputError(f"More than one {kind} has an id that starts with '{prefix}'. Give more of it.")
+    return rows[0]
 
 
 async def view(store: Store, row: RunRow) -> Run:
@@ -77,12 +107,6 @@ async def current(store: Store, row: RunRow) -> Run:
     return await view(store, await store.runs.get(row.head.pk))
 
 
-async def with_events(store: Store, row: RunRow) -> tuple[Run, list[Event]]:
-    """The run, and the events that led to it as it stands."""
-    run = await view(store, row)
-    return run, [event async for event in stored_events(store, row, 0, run.last_seq)]
-
-
 async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
     pauses: dict[int, list[PauseRow]] = {row.head.pk: [] for row in rows if row.head.status == "waiting_input"}
     for pause in _open(await store.pauses.of_runs(list(pauses))):
@@ -110,22 +134,12 @@ async def list_pauses(
     return [pause_view(pause, run) for pause, run in rows]
 
 
-async def inbox(store: Store, where: RunFilter) -> list[PauseGroup]:
-    return grouped([pause async for pause in open_pauses(store, where)])
-
-
 async def open_pauses(store: Store, where: RunFilter) -> AsyncGenerator[Pause]:
     after = None
     while page := await list_pauses(store, where, status="open", run_id=None, after=after, limit=_PAUSES_PER_READ):
         for pause in page:
             yield pause
         after = page[-1].id
-
-
-async def one_pause(store: Store, pause_id: str) -> Pause:
-    await expire_overdue(store)
-    pause = await find_pause(store, pause_id)
-    return pause_view(pause, asker_of(await store.runs.get(pause.run_pk)))
 
 
 def stored_events(store: Store, row: RunRow, after: int, until: int) -> AsyncGenerator[Event]:

@@ -1,15 +1,16 @@
-"""The pauses that a turn can ask for. Each is the dict that `park` stores."""
+"""What a run can ask a person. Each question is the dict that `pauses.park` stores."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from roundtable.domain.limits import NO_CAP
 from roundtable.domain.text import clean_json
 from roundtable.tools.protocol import InputRequest
 
 Question = dict[str, Any]
 
-RUN_AGAIN, SKIP = "run again", "skip"
-NO_CAP = 10**15
+RUN_AGAIN = "run again"
+SKIP = "skip"
 
 
 def approval(key: str, agent_id: str, calls: Sequence[Mapping[str, Any]]) -> Question:

@@ -15,8 +15,11 @@ _NEWER_WORKER_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
-class Retries:
-    """`max_attempts` counts attempts in a row that finished no step. The last of the `delays` repeats."""
+class RetryPolicy:
+    """When to try a run again, and how often.
+
+    `max_attempts` counts attempts in a row that finished no step. The last of the `delays` repeats.
+    """
 
     delays: Sequence[float] = DELAYS
     max_attempts: int = MAX_ATTEMPTS
@@ -36,7 +39,7 @@ class Retries:
             store.events.add(tx, run, "run.retrying", data)
 
     def after_loss(self, store: Store, tx: Transaction, run: RunHead) -> None:
-        """Its owner is dead or silent. Raising the token shuts that one out, should it wake."""
+        """Free a run whose owner is dead or silent. Raising the token shuts that one out, should it wake."""
         run.token += 1
         message = "Its worker died or went silent, and it is out of attempts. Resume to try again."
         if self._try_again(store, tx, run, "worker_lost", message):
@@ -53,6 +56,6 @@ class Retries:
 
 
 def leave_to_newer(tx: Transaction, run: RunHead, reason: str) -> None:
-    """A newer release has worked on it. That is no fault of the run, so it costs no attempt."""
+    """Queue a run that a newer release has worked on. That is no fault of the run, so it costs no attempt."""
     move(tx, run, "queued")
     run.blocked_reason, run.retry_at = reason, tx.now + _NEWER_WORKER_SECONDS

@@ -1,4 +1,4 @@
-"""The parts of one process's runtime: opened together, passed to whatever needs them, closed together."""
+"""What all the runs of a process share: opened together, passed to whatever needs them, closed together."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -16,15 +16,15 @@ from roundtable.domain.errors import (
     missing_extra,
 )
 from roundtable.domain.table import ModelConfig
-from roundtable.models.roster import Roster
-from roundtable.models.traffic import Traffic
-from roundtable.runtime.ledger import Ledger
+from roundtable.models.in_flight import CallsInFlight
+from roundtable.models.registry import ModelRegistry
+from roundtable.runtime.amounts import OpenReservations
 from roundtable.runtime.live.hub import Hub
 from roundtable.runtime.live.relay import Relay
-from roundtable.runtime.presence import Presence
-from roundtable.runtime.retries import Retries
+from roundtable.runtime.owner_lock import OwnerLock
+from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.snapshots import Snapshots
-from roundtable.runtime.sources import StoredShelf
+from roundtable.runtime.sources import StoredSources
 from roundtable.tools.sources.library import Indexes
 from roundtable.tools.toolbox import Toolbox
 from roundtable_store import Store, StoreError
@@ -38,55 +38,58 @@ _ERRORS: dict[str, type[RoundtableError]] = {
 
 
 @dataclass(slots=True)
-class AtWork:
+class ActiveBatch:
     """What the runs of one batch share in this process."""
 
-    ledger: Ledger = field(default_factory=Ledger)
+    reservations: OpenReservations = field(default_factory=OpenReservations)
     # How the batch's table reaches its models now, which wins over what its earlier runs pinned.
     connections: Mapping[str, ModelConfig] = field(default_factory=dict)
-    # Held while a run takes its steps, so that the next can be stored and claimed meanwhile.
-    floor: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
+    # A run holds one only while it takes its steps, so that the next can be stored and claimed meanwhile.
+    slots: AbstractAsyncContextManager[object] = field(default_factory=nullcontext)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Services:
     store: Store
-    roster: Roster
+    models: ModelRegistry
     toolbox: Toolbox
     approvals: bool
-    shelf: StoredShelf
-    indexes: Indexes
+    sources: StoredSources
     snapshots: Snapshots
     relay: Relay
-    presence: Presence
+    owner: OwnerLock
     # The database and its companions, which no file tool may touch.
     own_files: tuple[Path, ...]
-    batches: defaultdict[str, AtWork] = field(default_factory=lambda: defaultdict(AtWork))
-    traffic: Traffic = field(default_factory=Traffic)
-    # Only a worker's. A caller who waits for a run gets its failure at once, and can decide.
-    retries: Retries | None = None
+    indexes: Indexes = field(default_factory=Indexes)
+    batches: defaultdict[str, ActiveBatch] = field(default_factory=lambda: defaultdict(ActiveBatch))
+    in_flight: CallsInFlight = field(default_factory=CallsInFlight)
+    # Only a worker has one. A caller who waits for a run gets its failure at once, and can decide.
+    retries: RetryPolicy | None = None
 
     @property
     def hub(self) -> Hub:
         return self.relay.hub
 
-    @property
-    def unattended(self) -> bool:
-        return self.retries is not None
-
     @classmethod
     async def open(
-        cls, db: str | PathLike[str], roster: Roster, toolbox: Toolbox, *, migrate: bool, approvals: bool
+        cls, db: str | PathLike[str], models: ModelRegistry, toolbox: Toolbox, *, migrate: bool, approvals: bool
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
+        files: tuple[Path, ...] = ()
         if url.get_backend_name() == "sqlite":
             files = tuple(Path(f"{url.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-owners"))
-            presence = Presence(files[-1], sees_all=True)
-        else:
-            files, presence = (), Presence.among_machines()
-        shelf, snapshots = StoredShelf(store), Snapshots(store)
-        return cls(store, roster, toolbox, approvals, shelf, Indexes(), snapshots, Relay(store), presence, files)
+        return cls(
+            store=store,
+            models=models,
+            toolbox=toolbox,
+            approvals=approvals,
+            sources=StoredSources(store),
+            snapshots=Snapshots(store),
+            relay=Relay(store),
+            owner=OwnerLock(files[-1], sees_all=True) if files else OwnerLock.among_machines(),
+            own_files=files,
+        )
 
     async def close(self) -> None:
         try:
@@ -94,13 +97,13 @@ class Services:
             await self.relay.close()
             await close_store(self.store)
         finally:
-            self.presence.leave()
+            self.owner.release()
             self.indexes.close()
 
 
 @contextmanager
 def store_errors() -> Iterator[None]:
-    """Callers catch Roundtable's errors, never the store's."""
+    """Raise the store's errors as Roundtable's, which are the only ones that callers catch."""
     try:
         yield
     except StoreError as error:

@@ -1,10 +1,11 @@
 """A run's sources in the store: their text by hash, and the list that names them."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from urllib.parse import urlsplit
 
+from roundtable.domain.errors import ConflictError
 from roundtable.domain.keywords import Source
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
@@ -28,7 +29,7 @@ class SourceList:
         return fingerprint(asdict(self))
 
 
-class StoredShelf:
+class StoredSources:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -42,7 +43,7 @@ class StoredShelf:
         await self._store.documents.put(document.digest, document.text, document.layout)
 
     async def read(self, sources: Sequence[Source], web: WebConfig) -> SourceList:
-        """Put the text of these files, folders and URLs on the shelf."""
+        """Put the text of these files, folders and URLs in the store."""
 
         async def named_by_the_caller(url: str) -> tuple[bytes, str | None]:
             # The guard is against addresses that a model picks. It still holds for redirects elsewhere.
@@ -55,7 +56,7 @@ class StoredShelf:
         gathered = await gather(sources, self, named_by_the_caller)
         return SourceList(clean_json(gathered.documents), clean_json(gathered.warnings))
 
-    async def keep(self, sources: SourceList) -> str:
+    async def save_list(self, sources: SourceList) -> str:
         """Store a list, which many runs may share. Returns its hash."""
         digest = sources.digest
 
@@ -65,5 +66,17 @@ class StoredShelf:
         await self._store.writer.write(add)
         return digest
 
-    async def source_list(self, digest: str | None) -> SourceList:
+    async def load_list(self, digest: str | None) -> SourceList:
         return SourceList(**json.loads(await self._store.snapshots.get(digest))) if digest else SourceList()
+
+
+async def protect_from_prune(store: Store, tx: Transaction, source_list: str | None, more: Iterable[str] = ()) -> None:
+    """Keep a prune from the sources of a run that is being stored. Refuses if one has got there first."""
+    lists = [source_list] if source_list else []
+    documents = set(more).union(*map(documents_in, await store.archive.bodies(tx, lists)))
+    if not await store.archive.lock_texts(tx, lists, documents, to_remove=False):
+        raise ConflictError("A prune has just removed some of this run's sources. Try again.", code="sources_pruned")
+
+
+def documents_in(stored_list: str) -> set[str]:
+    return set(json.loads(stored_list)["documents"].values())

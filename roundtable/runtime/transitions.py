@@ -1,7 +1,6 @@
 """How a run's status changes. Each of these is part of one transaction, with the event that reports it."""
 
-from functools import partial
-
+from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, RunStatus
 from roundtable_store import Store
 from roundtable_store.pauses import PauseRow
@@ -45,17 +44,14 @@ def report_pause(store: Store, tx: Transaction, run: RunHead, kind: str, pause: 
     store.events.add(tx, run, kind, data, agent_id=pause.agent_id, scope=pause.request.get("scope"))
 
 
-async def cancel(store: Store, run_pk: int) -> None:
-    await store.writer.write_run(run_pk, partial(call_off, store))
-
-
-async def call_off(store: Store, tx: Transaction, run: RunHead, **data: str) -> None:
-    """End the run from outside. Raising the token shuts out its owner, wherever that is."""
-    if run.status not in ENDED:
-        for pause in await store.pauses.within(tx, run):
-            if pause.status == "open":
-                close_pause(store, tx, run, pause, "cancelled")
-        move(tx, run, "cancelled")
-        run.token += 1
-        run.blocked_reason = None
-        store.events.add(tx, run, "run.cancelled", data)
+async def enter_session(store: Store, tx: Transaction, session_pk: int) -> int:
+    """Lock a session for a run that becomes active, and return its last event number. Refuses if it is busy."""
+    await store.sessions.lock(tx, session_pk)
+    last_seq, active, status = await store.runs.activity(tx, session_pk)
+    if status == "waiting_input":
+        message = f"The session's run {active} is waiting for an answer. Answer it or cancel it first."
+        raise ConflictError(message, code="pause_pending")
+    if active:
+        message = f"The session's run {active} is not finished. Resume it or cancel it first."
+        raise ConflictError(message, code="session_busy")
+    return last_seq

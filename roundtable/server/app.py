@@ -10,13 +10,13 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from roundtable.api import DEFAULT_DB, Roundtable
+from roundtable.api import DEFAULT_DB, Roundtable, engine_of
 from roundtable.domain import inputs
 from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime.orders import TableSource
-from roundtable.runtime.serving.catalog import Catalog
-from roundtable.runtime.workers import shift
+from roundtable.runtime.requests import TableSource
+from roundtable.runtime.service.catalog import Catalog
+from roundtable.runtime.workers import pool
 from roundtable.server.headers import CarefulHeaders
 from roundtable.server.hosts import HostCheck
 from roundtable.server.limits import Limits
@@ -36,7 +36,7 @@ def create_app(
     models: Sequence[str] = (),
     authenticate: Authenticate | None = None,
     worker: bool = True,
-    concurrency: int = shift.CONCURRENCY,
+    concurrency: int = pool.CONCURRENCY,
     files: str | PathLike[str] | None = None,
     hosts: Collection[str] = (),
     origins: Collection[str] = (),
@@ -51,15 +51,16 @@ def create_app(
     for name, given in {**lists, "webhooks": webhooks, "webhook_hosts": webhook_hosts}.items():
         if isinstance(given, str):
             raise InvalidInputError(f"{name} takes a list, even of one.")
+    engine = engine_of(rt)
     settings = Settings(
-        catalog=Catalog(tables, models, rt._host.roster.given, _files_folder(rt, files)),
+        catalog=Catalog(engine, tables, models, _files_folder(engine.db, files)),
         limits=limits or Limits(),
         authenticate=authenticate,
         origins=[_origin(origin) for origin in origins],
         concurrency=inputs.whole_number("concurrency", concurrency, 1, 30_000) if worker else 0,
         webhooks=endpoints(webhooks, webhook_secret, webhook_hosts),
     )
-    service = Service(rt, settings)
+    service = Service(engine, settings)
     app = _Application(
         title="Roundtable",
         version=version("roundtable-orchestrator"),
@@ -93,10 +94,10 @@ class _Application(FastAPI):
         return document
 
 
-def _files_folder(rt: Roundtable, given: str | PathLike[str] | None) -> Path:
-    """By default beside an SQLite file, so that two databases never share a user's workspace."""
+def _files_folder(db: str | PathLike[str], given: str | PathLike[str] | None) -> Path:
+    """Where users' workspaces are. By default beside an SQLite file, so that two databases never share one."""
     if given is None:
-        file = sqlite_file(str(rt._host.db))
+        file = sqlite_file(str(db))
         given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
     return Path(given).expanduser().resolve()
 

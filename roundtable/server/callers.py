@@ -9,7 +9,7 @@ from fastapi import Request
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ForbiddenError, InvalidInputError, UnauthorizedError
-from roundtable.runtime.serving import access, keys
+from roundtable.runtime import access, keys
 from roundtable.server.service import Service
 
 _READING = ("GET", "HEAD")

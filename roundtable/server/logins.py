@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from roundtable.domain.access import NewKey
-from roundtable.runtime.serving.keys import LOGIN_SECONDS
+from roundtable.runtime.keys import LOGIN_SECONDS
 from roundtable.server.callers import cookie_name
 
 

@@ -1,14 +1,15 @@
 """The streams that are open: to bound their number, and to end them."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import anyio
+
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import RateLimitedError, RoundtableError, StorageError
+from roundtable.runtime import keys
 from roundtable.runtime.services import Services, store_errors
-from roundtable.runtime.serving import keys
 from roundtable.server.limits import Limits
 
 KEY_CHECK_SECONDS = 5.0
@@ -18,12 +19,12 @@ class OpenStreams:
     def __init__(self, limits: Limits) -> None:
         self.is_closed = False
         self._limits = limits
-        self._key_ids: dict[asyncio.Future[None], str | None] = {}
+        self._key_ids: dict[anyio.CancelScope, str | None] = {}
         self._per_user: Counter[tuple[str, str]] = Counter()
 
     @contextmanager
-    def one_for(self, who: Principal, key_id: str | None) -> Iterator[asyncio.Future[None]]:
-        """The future is done when the stream must end."""
+    def one_for(self, who: Principal, key_id: str | None) -> Iterator[anyio.CancelScope]:
+        """Count a stream as open. The scope is cancelled when it must end."""
         user = (who.tenant_id, who.user_id)
         if self.is_closed:
             raise RoundtableError("The server is stopping.", code="closed")
@@ -31,7 +32,7 @@ class OpenStreams:
             raise RateLimitedError(f"A user may have {self._limits.streams_per_user:,} streams open. Close one.")
         if len(self._key_ids) >= self._limits.streams:
             raise RateLimitedError("The server has too many streams open.", retry_after=5)
-        self._key_ids[end := asyncio.get_running_loop().create_future()] = key_id
+        self._key_ids[end := anyio.CancelScope()] = key_id
         self._per_user[user] += 1
         try:
             yield end
@@ -47,9 +48,9 @@ class OpenStreams:
             end.cancel()
 
     async def end_those_of_revoked_keys(self, services: Services) -> None:
-        """One query serves all streams."""
+        """Check the keys now and then, with one query for all streams."""
         while True:
-            await asyncio.sleep(KEY_CHECK_SECONDS)
+            await anyio.sleep(KEY_CHECK_SECONDS)
             key_ids = {end: key_id for end, key_id in self._key_ids.items() if key_id}
             with suppress(StorageError), store_errors():
                 valid = await keys.still_valid(services.store, set(key_ids.values()))

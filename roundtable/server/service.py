@@ -2,22 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
 
+import anyio
 from fastapi import Request
 
-from roundtable.api import Roundtable
-from roundtable.batch.served.desk import Desk
+from roundtable.batch.served.service import BatchService
 from roundtable.domain.access import Principal
-from roundtable.runtime.serving.catalog import Catalog
-from roundtable.runtime.serving.inbox_feed import InboxFeed
-from roundtable.runtime.serving.streams import Streams
+from roundtable.runtime.engine import Engine
+from roundtable.runtime.service.catalog import Catalog
+from roundtable.runtime.service.inbox_feed import InboxFeed
+from roundtable.runtime.service.streams import Streams
+from roundtable.runtime.workers.pool import WorkerOptions
 from roundtable.server.limits import Limits, RequestRate
 from roundtable.server.open_streams import OpenStreams
-from roundtable.server.webhooks import courier
+from roundtable.server.webhooks import sender
 from roundtable.server.webhooks.endpoint import Endpoint
 
 Authenticate = Callable[[Request], Awaitable[Principal | None]]
@@ -37,19 +38,17 @@ class Settings:
 
 
 class Service:
-    """It starts with its application or, since a mounted one is not told of that, at the first request."""
+    """A running server. It starts with its application or, since a mounted one is not told, at the first request."""
 
-    def __init__(self, rt: Roundtable, settings: Settings) -> None:
-        self.rt, self.settings, self.catalog = rt, settings, settings.catalog
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine = engine
+        self.settings = settings
+        self.catalog = settings.catalog
         self.rate = RequestRate(settings.limits.requests_per_minute)
         self.open_streams = OpenStreams(settings.limits)
-        self._tasks: list[asyncio.Task[None]] = []
+        self.is_healthy = True
         self._starting = asyncio.Lock()
         self._closing: AsyncExitStack | None = None
-
-    @property
-    def is_healthy(self) -> bool:
-        return not any(task.done() for task in self._tasks)
 
     @asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
@@ -66,44 +65,47 @@ class Service:
             for endpoint in self.settings.webhooks:
                 await endpoint.check()
             closing = AsyncExitStack()
-            if self.rt._host.driver is None:  # One that is open is its owner's to close.
-                await closing.enter_async_context(self.rt)
-            async with self.rt._host.open() as driver:
-                self.driver, self.services, self.store = driver, driver.services, driver.services.store
-            await self._start_webhooks()
-            self.streams, self.inbox = Streams(self.services), InboxFeed(self.services)
-            self.desk = Desk(self.services, self.catalog)
+            if not self.engine.is_open:  # One that is open is its owner's to close.
+                self.engine.is_closed = False
+                closing.push_async_callback(self.engine.close)
+            async with self.engine.open() as self.store:
+                self.services = self.engine.services
+            if self.settings.webhooks:  # Before the worker starts, so that they miss none of its events.
+                await sender.register(self.services, self.settings.webhooks)
+            self.streams = Streams(self.services)
+            self.inbox = InboxFeed(self.services)
+            self.batches = BatchService(self.engine, self.catalog)
             self.open_streams.is_closed = False
+            self.is_healthy = True
             closing.push_async_callback(self.inbox.close)
-            self._keep(self.open_streams.end_those_of_revoked_keys(self.services))
-            self._keep(self.desk.attendant.serve())
-            if self.settings.concurrency and driver.drives:
-                self._keep(self.rt.work(concurrency=self.settings.concurrency))
+            # A task of its own, since the request that starts a mounted server ends long before it.
+            background = asyncio.create_task(self._work_in_background(), name="roundtable-server")
+            closing.push_async_callback(asyncio.wait, [background])
+            closing.callback(background.cancel)
             self._closing = closing
 
     async def stop(self) -> None:
-        """The worker lets its calls in flight finish, for a bounded time."""
+        """End the streams and the background work. The worker lets its calls in flight finish, for a bounded time."""
         self.open_streams.close()
-        tasks, self._tasks = self._tasks, []
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
         closing, self._closing = self._closing, None
         if closing:
             await closing.aclose()
 
-    async def _start_webhooks(self) -> None:
-        """Before the worker, so that they miss none of its events."""
-        if endpoints := self.settings.webhooks:
-            await courier.register(self.services, endpoints)
-            self._keep(courier.stay_registered(self.services, endpoints))
-            for endpoint in endpoints:
-                self._keep(courier.Courier(self.services, endpoint).serve())
+    async def _work_in_background(self) -> None:
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._watched, self.open_streams.end_those_of_revoked_keys, self.services)
+            group.start_soon(self._watched, self.batches.scheduler.serve)
+            if self.settings.concurrency and self.engine.drives:
+                group.start_soon(self._watched, self.engine.work, WorkerOptions(self.settings.concurrency))
+            if endpoints := self.settings.webhooks:
+                group.start_soon(self._watched, sender.stay_registered, self.services, endpoints)
+                for endpoint in endpoints:
+                    group.start_soon(self._watched, sender.WebhookSender(self.services, endpoint).serve)
 
-    def _keep(self, work: Coroutine[Any, Any, None]) -> None:
-        def report(task: asyncio.Task[None]) -> None:
-            if not task.cancelled() and (error := task.exception()):
-                logger.error("The server's background work has stopped.", exc_info=error)
-
-        self._tasks.append(task := asyncio.create_task(work, name="roundtable-server"))
-        task.add_done_callback(report)
+    async def _watched(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        """Do work that should never end. If it does, the rest goes on, and the health check fails."""
+        try:
+            await work(*arguments)
+        except Exception:
+            logger.exception("The server's background work has stopped.")
+        self.is_healthy = False

@@ -1,11 +1,11 @@
 """Server-sent events. A frame is made only when the last has been taken, so a slow reader holds none back."""
 
-import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Annotated, Any, Generic, TypeVar
 
+import anyio
 from fastapi import Depends, Header, Query, Response
 from fastapi.sse import format_sse_event
 from pydantic import BaseModel
@@ -19,7 +19,7 @@ from roundtable.server.callers import Caller
 from roundtable.server.service import Service
 
 _RECONNECT_MS = 1000
-_GOODBYE_SECONDS = 1.0
+_LAST_FRAME_SECONDS = 1.0
 _SEQ: dict[str, Any] = {"ge": 0, "le": 2**53}
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ def documented(model: str) -> dict[int | str, dict[str, Any]]:
 
 
 def frame_of(item: BaseModel) -> bytes:
-    """No frame has an `event` name, so a browser's `onmessage` gets types that it does not know yet too."""
+    """An item as a frame. It has no `event` name, so a browser's `onmessage` gets new types of event too."""
     seq = (item.data.get("cursor") if item.type == "stream.gap" else item.seq) if isinstance(item, Event) else None
     return format_sse_event(data_str=item.model_dump_json(), id=None if seq is None else str(seq))
 
@@ -63,7 +63,7 @@ class EventStream(Response, Generic[T]):
     ) -> None:
         self._service, self._caller, self._items, self._encode = service, caller, items, encode
         self._after = after
-        self._goodbye = b"" if if_cut is None else encode(if_cut)
+        self._last_frame = b"" if if_cut is None else encode(if_cut)
         self.status_code, self.media_type, self.background = 200, "text/event-stream", None
         self.init_headers({"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"})
 
@@ -77,31 +77,34 @@ class EventStream(Response, Generic[T]):
             # By the standard, a reader's last id is wiped if a new connection's first frame has none.
             cursor = str(self._after) if self._after else None
             await write(format_sse_event(comment="open", id=cursor, retry=_RECONNECT_MS))
-            tasks = [asyncio.create_task(work) for work in (self._pour(write), _beat(write), _until_gone(receive))]
-            try:
-                await asyncio.wait([end, *tasks], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-        with suppress(TimeoutError, OSError):  # The reader may have stopped reading.
-            await asyncio.wait_for(send({"type": "http.response.body", "body": self._goodbye}), _GOODBYE_SECONDS)
+            with end:
+                async with anyio.create_task_group() as group:
+                    for work in (self._send_items(write), _send_heartbeats(write), _until_gone(receive)):
+                        group.start_soon(_then_cancel, work, end)
+        with suppress(OSError), anyio.move_on_after(_LAST_FRAME_SECONDS):  # The reader may have stopped reading.
+            await send({"type": "http.response.body", "body": self._last_frame})
 
-    async def _pour(self, write: Callable[[bytes], Any]) -> None:
-        """On a failure the stream just ends. Its reader reconnects, and is then told or served."""
+    async def _send_items(self, write: Callable[[bytes], Any]) -> None:
+        """Send the items. On a failure the stream just ends. Its reader reconnects, and is then told or served."""
         try:
             with store_errors(), suppress(OSError):
                 async with aclosing(self._items) as items:
                     async for item in items:
                         await write(self._encode(item))
-                self._goodbye = b""
+                self._last_frame = b""
         except Exception as error:
             logger.warning("A stream ended early: %s", error, exc_info=not isinstance(error, RoundtableError))
 
 
-async def _beat(write: Callable[[bytes], Any]) -> None:
+async def _then_cancel(work: Awaitable[None], scope: anyio.CancelScope) -> None:
+    with suppress(OSError):
+        await work
+    scope.cancel()
+
+
+async def _send_heartbeats(write: Callable[[bytes], Any]) -> None:
     while True:
-        await asyncio.sleep(HEARTBEAT_SECONDS)
+        await anyio.sleep(HEARTBEAT_SECONDS)
         await write(format_sse_event(comment="heartbeat"))
 
 

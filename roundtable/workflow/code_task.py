@@ -11,6 +11,6 @@ class CodeTaskExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
         turn = Turn(key=state.key(AGENT_ID), agent_id=AGENT_ID, stage=CODE_TASK, round=0, task=task, prompt="")
-        spoken = await self.hear(turn)
-        state.stop_reason, state.answer_key = "finished", spoken.key
+        recorded = await self.require_turn(turn)
+        state.stop_reason, state.answer_key = "finished", recorded.key
         await self.go_to(ctx, VALIDATION)

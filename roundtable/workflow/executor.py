@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from roundtable.workflow.state import SEAT_ROUND, WAITING_INPUT, RoundtableState
-from roundtable.workflow.turns import Adapter, Context, PausedError, Spoken, StepFailedError, Turn, together
+from roundtable.workflow.turns import Adapter, Context, PausedError, RecordedTurn, StepFailedError, Turn, together
 
-Outcome = Spoken | StepFailedError
+Outcome = RecordedTurn | StepFailedError
 
 
 class Executor(ABC):
@@ -23,11 +23,11 @@ class Executor(ABC):
     @abstractmethod
     async def handle(self, task: str, ctx: Context) -> None: ...
 
-    async def hear(self, turn: Turn) -> Spoken:
+    async def require_turn(self, turn: Turn) -> RecordedTurn:
         """A turn that the step cannot do without."""
-        spoken = await self.adapter.run_seat_turn(turn)
-        self.state.warn(*spoken.notes)
-        return spoken
+        recorded = await self.adapter.run_seat_turn(turn)
+        self.state.warn(*recorded.notes)
+        return recorded
 
     async def attempt(self, turn: Turn) -> Outcome | PausedError:
         try:

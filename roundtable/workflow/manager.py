@@ -20,7 +20,7 @@ from roundtable.workflow.state import (
     VALIDATION,
     RoundtableState,
 )
-from roundtable.workflow.turns import Clarification, Context, Repair, Shown, Turn
+from roundtable.workflow.turns import Clarification, Context, LabelledDraft, Repair, Turn
 
 
 class ManagerDispatchExecutor(Executor):
@@ -66,17 +66,17 @@ class ManagerDispatchExecutor(Executor):
         if state.round == 0 and not state.dispatch_contract_enabled:
             return Decision("dispatch", "Routing is off.", source="table"), None
         turn = self._turn(task)
-        spoken = await self.hear(turn)
-        decision = read_decision(spoken.text, cut_off=spoken.cut_off)
+        recorded = await self.require_turn(turn)
+        decision = read_decision(recorded.text, cut_off=recorded.cut_off)
         if decision is None and state.schema_repair_enabled:
-            problem = "It was cut off." if spoken.cut_off else "It is no JSON object with a valid `decision`."
+            problem = "It was cut off." if recorded.cut_off else "It is no JSON object with a valid `decision`."
             key = state.key(state.manager_agent_id, len(state.clarification_keys), "repair")
-            spoken = await self.hear(replace(turn, key=key, repair=Repair(spoken.key, [problem])))
-            decision = read_decision(spoken.text, cut_off=spoken.cut_off)
+            recorded = await self.require_turn(replace(turn, key=key, repair=Repair(recorded.key, [problem])))
+            decision = read_decision(recorded.text, cut_off=recorded.cut_off)
         if decision is None:
             state.warn("The manager's reply could not be read, so every seat was asked.")
             return Decision("dispatch", "The manager's reply could not be read.", source="fallback"), None
-        return decision, spoken.key
+        return decision, recorded.key
 
     def _turn(self, task: str) -> Turn:
         state = self.state
@@ -94,7 +94,7 @@ class ManagerDispatchExecutor(Executor):
             task=task,
             prompt="manager",
             facts={"decisions": kinds, "absent": list(state.absent)},
-            drafts=[Shown(seat, draft.key) for seat, draft in state.drafts.items()],
+            drafts=[LabelledDraft(seat, draft.key) for seat, draft in state.drafts.items()],
             schema=decision_schema(kinds, state.seat_agent_ids),
         )
 
@@ -198,7 +198,7 @@ def question_key(state: RoundtableState) -> str:
     return f"{state.key_prefix}question/{len(state.clarification_keys) + 1}"
 
 
-def take_in(state: RoundtableState, key: str, clarification: Clarification) -> None:
+def take_answer(state: RoundtableState, key: str, clarification: Clarification) -> None:
     """Put a closed question before every later turn."""
     state.clarification_keys.append(key)
     if clarification.answer is None:

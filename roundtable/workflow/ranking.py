@@ -6,7 +6,7 @@ from statistics import fmean
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise, seats_named
 from roundtable.workflow.state import PEER_RANKING, SYNTHESIS
-from roundtable.workflow.turns import Context, Shown, Spoken, Turn
+from roundtable.workflow.turns import Context, LabelledDraft, RecordedTurn, Turn
 
 
 class PeerRankingExecutor(Executor):
@@ -22,7 +22,7 @@ class PeerRankingExecutor(Executor):
         outcomes = await self.attempt_together([self._turn(task, *view) for view in views.items()])
         places: defaultdict[str, list[float]] = defaultdict(list)
         for (seat, labels), outcome in zip(views.items(), outcomes, strict=True):
-            if not isinstance(outcome, Spoken):
+            if not isinstance(outcome, RecordedTurn):
                 state.warn(f"{seat} did not rank the drafts. {outcome}")
                 continue
             state.warn(*outcome.notes)
@@ -45,6 +45,6 @@ class PeerRankingExecutor(Executor):
             round=state.round,
             task=task,
             prompt="ranking",
-            drafts=[Shown(label, state.drafts[other].key) for label, other in labels.items()],
+            drafts=[LabelledDraft(label, state.drafts[other].key) for label, other in labels.items()],
             closing_lines=("ANSWER",),
         )

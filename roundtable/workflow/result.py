@@ -11,23 +11,23 @@ from roundtable.workflow.labels import seats_named
 from roundtable.workflow.positions import position_of
 from roundtable.workflow.state import MANAGER_DISPATCH, VALIDATION, RoundtableState
 from roundtable.workflow.synthesis import chair_labels
-from roundtable.workflow.turns import Adapter, Spoken
+from roundtable.workflow.turns import Adapter, RecordedTurn
 from roundtable.workflow.vote import NO_DISSENT_LINE, Tally, current_tally
 
 _NOBODY = re.compile(r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I)
 
 
-def prose_of(stage: str, spoken: Spoken) -> Prose:
+def prose_of(stage: str, recorded: RecordedTurn) -> Prose:
     """What a person should see of a turn. Of the turns that are JSON, only a direct answer shows."""
     if stage == MANAGER_DISPATCH:
-        decision = read_decision(spoken.text, cut_off=spoken.cut_off)
+        decision = read_decision(recorded.text, cut_off=recorded.cut_off)
         return read_prose(decision.answer if decision and decision.kind == "direct" else "", asked=False)
-    return Prose("") if stage == VALIDATION else spoken.prose
+    return Prose("") if stage == VALIDATION else recorded.prose
 
 
-def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[Spoken, Prose]:
-    spoken = _recorded(adapter, state.answer_key)
-    return spoken, prose_of(MANAGER_DISPATCH, spoken) if state.stop_reason == "direct" else spoken.prose
+def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[RecordedTurn, Prose]:
+    recorded = _recorded(adapter, state.answer_key)
+    return recorded, prose_of(MANAGER_DISPATCH, recorded) if state.stop_reason == "direct" else recorded.prose
 
 
 def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
@@ -90,10 +90,10 @@ def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:
 
 def _positions(state: RoundtableState, adapter: Adapter) -> list[Position]:
     return [
-        Position(seat=seat, round=number, position=position_of(spoken.prose.answer, state.vote))
+        Position(seat=seat, round=number, position=position_of(recorded.prose.answer, state.vote))
         for number in range(1, state.round + 1)
         for seat in state.seat_agent_ids
-        if (spoken := adapter.recall(state.key(seat, round=number)))
+        if (recorded := adapter.recall(state.key(seat, round=number)))
     ]
 
 
@@ -102,7 +102,7 @@ def _stand(state: RoundtableState, adapter: Adapter, seat: str) -> str:
     return draft.position or excerpt(_recorded(adapter, draft.key).prose.text, POSITION_CHARS)
 
 
-def _recorded(adapter: Adapter, key: str | None) -> Spoken:
-    spoken = adapter.recall(key or "")
-    assert spoken, f"the checkpoint names {key}, which the journal lacks"
-    return spoken
+def _recorded(adapter: Adapter, key: str | None) -> RecordedTurn:
+    recorded = adapter.recall(key or "")
+    assert recorded, f"the checkpoint names {key}, which the journal lacks"
+    return recorded

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from roundtable.workflow.executor import Executor, Outcome, unless_paused
 from roundtable.workflow.labels import anonymise
-from roundtable.workflow.manager import take_in
+from roundtable.workflow.manager import take_answer
 from roundtable.workflow.positions import position_of
 from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
-from roundtable.workflow.turns import Context, Shown, Spoken, StepFailedError, Turn
+from roundtable.workflow.turns import Context, LabelledDraft, RecordedTurn, StepFailedError, Turn
 from roundtable.workflow.vote import stop_reason
 
 
@@ -44,7 +44,7 @@ class SeatRoundExecutor(Executor):
         for seat, brief in briefs.items():
             (outcome,) = unless_paused([await self.attempt(self._turn(task, seat, brief, keys))])
             outcomes[seat] = outcome
-            if isinstance(outcome, Spoken):
+            if isinstance(outcome, RecordedTurn):
                 keys[seat] = outcome.key
             self._take_in_answers(f"{seat}/")
         return outcomes
@@ -60,7 +60,7 @@ class SeatRoundExecutor(Executor):
             prompt="seat",
             facts={"brief": brief},
             own_draft=keys.get(seat),
-            drafts=[Shown(label, keys[other]) for label, other in anonymise(state, seat, keys).items()],
+            drafts=[LabelledDraft(label, keys[other]) for label, other in anonymise(state, seat, keys).items()],
             closing_lines=("ANSWER",),
         )
 
@@ -68,14 +68,14 @@ class SeatRoundExecutor(Executor):
         state = self.state
         drafts = dict(state.drafts)
         for seat, outcome in outcomes.items():
-            if isinstance(outcome, Spoken):
+            if isinstance(outcome, RecordedTurn):
                 drafts[seat] = self._draft(seat, outcome)
             elif outcome.code != BUDGET or seat not in drafts:
                 drafts.pop(seat, None)
-                state.warn(*outcome.notes)
+                state.warn(*outcome.warnings)
                 state.absent[seat] = str(outcome)
         if not drafts:
-            raise _nobody_left(outcomes)
+            raise _no_seat_answered(outcomes)
         self._take_in_answers("")
         # The table's order, since a tie goes to the seat listed first.
         state.drafts = {seat: drafts[seat] for seat in state.seat_agent_ids if seat in drafts}
@@ -85,20 +85,20 @@ class SeatRoundExecutor(Executor):
         state, closed = self.state, self.adapter.closed
         for key in sorted(closed.keys() - state.clarification_keys):
             if key.startswith(f"{state.key_prefix}r{state.round}/{below}"):
-                take_in(state, key, closed[key])
+                take_answer(state, key, closed[key])
 
-    def _draft(self, seat: str, spoken: Spoken) -> Draft:
+    def _draft(self, seat: str, recorded: RecordedTurn) -> Draft:
         state = self.state
-        state.warn(*spoken.notes)
-        state.assume(*spoken.assumptions)
+        state.warn(*recorded.notes)
+        state.assume(*recorded.assumptions)
         if reason := state.absent.pop(seat, None):
             state.warn(f"{seat} missed a round, and came back. {reason}")
-        if spoken.cut_off:
+        if recorded.cut_off:
             state.warn(f"A reply of {seat} was cut off at its token limit.")
-        return Draft(key=spoken.key, position=position_of(spoken.prose.answer, state.vote))
+        return Draft(key=recorded.key, position=position_of(recorded.prose.answer, state.vote))
 
 
-def _nobody_left(outcomes: Mapping[str, Outcome]) -> StepFailedError:
+def _no_seat_answered(outcomes: Mapping[str, Outcome]) -> StepFailedError:
     failures = {seat: failure for seat, failure in outcomes.items() if isinstance(failure, StepFailedError)}
     seats_by_cause: dict[str, list[str]] = {}
     for seat, failure in failures.items():

@@ -23,7 +23,7 @@ DONE = "done"
 # The code of a turn that was not made because a cap was not raised.
 BUDGET = "budget"
 
-_MAX_NOTES = 200
+_MAX_LISTED = 200
 
 
 class Draft(BaseModel):
@@ -84,6 +84,7 @@ class RoundtableState(BaseModel):
     selected_seat_agent_ids: list[str] = Field(default_factory=list)
     thread_map: dict[str, str] = Field(default_factory=dict)
     clarification_keys: list[str] = Field(default_factory=list)
+    # The interjections that it has taken in.
     note_keys: list[str] = Field(default_factory=list)
     # Places that failed and ended the run, with the attempt that a resume makes there.
     attempts: dict[str, int] = Field(default_factory=dict)
@@ -133,10 +134,10 @@ class RoundtableState(BaseModel):
             self.attempts[place] = self.attempts.get(place, 1) + 1
 
     def warn(self, *warnings: str) -> None:
-        _note(self.warnings, warnings)
+        _add_new(self.warnings, warnings)
 
     def assume(self, *assumptions: str) -> None:
-        _note(self.assumptions, assumptions)
+        _add_new(self.assumptions, assumptions)
 
 
 def place_of(key: str) -> str:
@@ -145,14 +146,15 @@ def place_of(key: str) -> str:
 
 
 def check_version(version: object) -> None:
-    if version != WORKFLOW_VERSION:
+    """Refuse a run of a later release. One of an earlier release goes on by the rules of its own version."""
+    if version not in range(1, WORKFLOW_VERSION + 1):
         message = f"This run has workflow version {version}, which this release cannot run. Upgrade Roundtable."
         raise ConflictError(message, code="unsupported_version")
 
 
-def _note(notes: list[str], new: Iterable[str]) -> None:
-    for note in new:
-        if len(notes) >= _MAX_NOTES:
-            note = "More were left out."
-        if note and note not in notes:
-            notes.append(note)
+def _add_new(texts: list[str], new: Iterable[str]) -> None:
+    for text in new:
+        if len(texts) >= _MAX_LISTED:
+            text = "More were left out."
+        if text and text not in texts:
+            texts.append(text)

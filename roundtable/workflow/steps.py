@@ -1,11 +1,12 @@
-"""Taking one step: its executor, and what a pause, a note or a spent budget does to the way on."""
+"""Taking one step: its executor, and what a pause, an interjection or a spent budget does to the way on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from roundtable.workflow import state as stages
 from roundtable.workflow.code_task import CodeTaskExecutor
 from roundtable.workflow.executor import Executor
-from roundtable.workflow.manager import ManagerDispatchExecutor, holds_question, question_key, take_in
+from roundtable.workflow.manager import ManagerDispatchExecutor, holds_question, question_key, take_answer
 from roundtable.workflow.ranking import PeerRankingExecutor
 from roundtable.workflow.seats import SeatRoundExecutor
 from roundtable.workflow.state import RoundtableState
@@ -24,6 +25,20 @@ EXECUTORS: Mapping[str, type[Executor]] = {
 }
 
 
+class StepOutput:
+    """The executors' `Context`. It keeps the last message, and passes on each event's type, agent and data."""
+
+    def __init__(self, on_event: Callable[[str, str | None, dict[str, Any]], None]) -> None:
+        self.message: dict[str, Any] = {}
+        self._on_event = on_event
+
+    async def send_message(self, message: dict[str, Any]) -> None:
+        self.message = message
+
+    async def yield_output(self, output: dict[str, Any]) -> None:
+        self._on_event(output["type"], output.get("agent_id"), output["data"])
+
+
 async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> None:
     executor = EXECUTORS[state.stage](adapter, state)
     try:
@@ -35,7 +50,7 @@ async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> N
     except StepFailedError as failure:
         if failure.code != stages.BUDGET or not state.drafts or state.stage == stages.VALIDATION:
             raise
-        _make_do(state)
+        _answer_with_a_draft(state)
     state.step += 1
     # A fork, or a table that takes its steps again, comes by questions that have their answers.
     if state.stage == stages.WAITING_INPUT and _is_answered(state, adapter.closed):
@@ -48,12 +63,12 @@ def wake(state: RoundtableState, closed: Mapping[str, Clarification]) -> None:
         return
     state.status, state.stage = "running", state.paused_stage
     if _is_answered(state, closed):
-        take_in(state, question_key(state), closed[question_key(state)])
+        take_answer(state, question_key(state), closed[question_key(state)])
         state.ask_manager_anew()
 
 
-def heed_note(state: RoundtableState, key: str) -> None:
-    """Put a note before every later turn. While rounds are left, the manager may reopen a finished debate."""
+def take_interjection(state: RoundtableState, key: str) -> None:
+    """Put a person's words before every later turn. While rounds are left, the manager may reopen a finished debate."""
     state.note_keys.append(key)
     if state.stage == stages.SYNTHESIS and state.mode == "structured" and state.round < state.max_rounds:
         decided = stages.MANAGER_DISPATCH in state.completed_steps
@@ -66,7 +81,7 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
     return answer is not None and answer.question == (state.dispatch_plan or {}).get("clarification_prompt")
 
 
-def _make_do(state: RoundtableState) -> None:
+def _answer_with_a_draft(state: RoundtableState) -> None:
     """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
     seat = next(iter(current_tally(state).backers or state.drafts))
     state.stage, state.stop_reason, state.answer_key = stages.VALIDATION, "budget", state.drafts[seat].key

@@ -3,7 +3,7 @@
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
-from roundtable.workflow.turns import Context, Shown, Turn
+from roundtable.workflow.turns import Context, LabelledDraft, Turn
 from roundtable.workflow.vote import Tally, current_tally
 
 
@@ -15,10 +15,10 @@ class SynthesisExecutor(Executor):
             # The chair would have nothing to weigh.
             state.answer_key = state.drafts[tally.backers[0]].key
         else:
-            spoken = await self.hear(self._turn(task, tally))
-            if spoken.cut_off:
+            recorded = await self.require_turn(self._turn(task, tally))
+            if recorded.cut_off:
                 state.warn("The answer was cut off at the chair's token limit.")
-            state.answer_key = spoken.key
+            state.answer_key = recorded.key
         await self.go_to(ctx, VALIDATION)
 
     def _turn(self, task: str, tally: Tally) -> Turn:
@@ -38,7 +38,7 @@ class SynthesisExecutor(Executor):
                 "voters": tally.voters,
                 "ranking": [label_of[seat] for seat in state.ranking],
             },
-            drafts=[Shown(label, state.drafts[seat].key) for label, seat in labels.items()],
+            drafts=[LabelledDraft(label, state.drafts[seat].key) for label, seat in labels.items()],
             closing_lines=("ANSWER",) if state.vote else ("ANSWER", "DISSENT"),
         )
 

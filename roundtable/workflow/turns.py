@@ -12,7 +12,7 @@ from roundtable.models.prose import Prose, read_prose
 T = TypeVar("T")
 
 
-class Shown(NamedTuple):
+class LabelledDraft(NamedTuple):
     """A recorded turn, put before an agent under a label."""
 
     label: str
@@ -39,15 +39,15 @@ class Turn:
     prompt: str
     facts: Mapping[str, Any] = field(default_factory=dict)
     own_draft: str | None = None
-    drafts: Sequence[Shown] = ()
+    drafts: Sequence[LabelledDraft] = ()
     repair: Repair | None = None
     schema: Mapping[str, Any] | None = None
     closing_lines: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Spoken:
-    """A recorded turn. `notes` are what the result must disclose about it."""
+class RecordedTurn:
+    """A recorded turn. `notes` are the warnings that the result must carry about it."""
 
     key: str
     text: str
@@ -76,10 +76,10 @@ class StepFailedError(Exception):
     """
 
     def __init__(
-        self, code: str, message: str, keys: Sequence[str] = (), notes: Sequence[str] = (), *, passing: bool = False
+        self, code: str, message: str, keys: Sequence[str] = (), warnings: Sequence[str] = (), *, passing: bool = False
     ) -> None:
         super().__init__(message)
-        self.code, self.message, self.keys, self.notes, self.passing = code, message, keys, notes, passing
+        self.code, self.message, self.keys, self.warnings, self.passing = code, message, keys, warnings, passing
 
 
 class PausedError(Exception):
@@ -111,11 +111,11 @@ class Adapter(Protocol):
         """The run's closed questions, by key."""
         ...
 
-    async def run_seat_turn(self, turn: Turn) -> Spoken:
+    async def run_seat_turn(self, turn: Turn) -> RecordedTurn:
         """Make the turn, or return its record. Raises `StepFailedError` or `PausedError`."""
         ...
 
-    def recall(self, key: str) -> Spoken | None:
+    def recall(self, key: str) -> RecordedTurn | None:
         """The turn recorded under this key, if it succeeded."""
 
     def open_thread(self, agent_id: str) -> str:
@@ -138,7 +138,7 @@ class Adapter(Protocol):
 
 
 class Context(Protocol):
-    """An executor's voice."""
+    """Where an executor reports what it did."""
 
     async def send_message(self, message: dict[str, Any]) -> None:
         """Say what comes next, once a step. `next` names the stage."""

@@ -45,8 +45,8 @@ class ValidationExecutor(Executor):
     async def _data(self, task: str) -> Any:
         """The data gets one request and one repair. A chair's request was part of its prompt."""
         state, chair = self.state, self.state.chair_agent_id
-        spoken, prose = answer_of(state, self.adapter)
-        data, problems = self._read(prose.data or json_block(prose.text), spoken.cut_off)
+        recorded, prose = answer_of(state, self.adapter)
+        data, problems = self._read(prose.data or json_block(prose.text), recorded.cut_off)
         if not problems:
             return data
         turn = Turn(
@@ -61,13 +61,13 @@ class ValidationExecutor(Executor):
         )
         tried = []
         # A resume after `invalid_output` always asks again.
-        if spoken.key != state.key(chair) or place_of(turn.key) != turn.key:
-            spoken = await self.hear(turn)
-            data, problems = self._read(spoken.text, spoken.cut_off)
+        if recorded.key != state.key(chair) or place_of(turn.key) != turn.key:
+            recorded = await self.require_turn(turn)
+            data, problems = self._read(recorded.text, recorded.cut_off)
         if problems and state.schema_repair_enabled:
-            repair = replace(turn, key=state.key(chair, "data", "repair"), repair=Repair(spoken.key, problems))
-            spoken = await self.hear(repair)
-            data, problems = self._read(spoken.text, spoken.cut_off)
+            repair = replace(turn, key=state.key(chair, "data", "repair"), repair=Repair(recorded.key, problems))
+            recorded = await self.require_turn(repair)
+            data, problems = self._read(recorded.text, recorded.cut_off)
             tried.append(repair.key)
         if problems:
             message = f"The answer's data does not fit output_schema. {' '.join(problems)}"

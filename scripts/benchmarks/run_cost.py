@@ -27,7 +27,7 @@ async def cost_of_a_run(db: str) -> str:
         working = asyncio.create_task(rt.work(concurrency=1))
         assert (await web.wait(last.id)).status == "succeeded"
         cpu = time.process_time() - began
-        commits = sum(one._host.driver.services.store.writer._commits for one in (rt, web) if one._host.driver)
+        commits = sum(one._engine.services.store.writer._commits for one in (rt, web) if one._engine.is_open)
     await working
     size = await _bytes_in(db) - size
     return f"{cpu / RUNS * 1000:.0f} ms of CPU, {commits / RUNS:.1f} commits, {size / RUNS / 1000:.0f} kB"

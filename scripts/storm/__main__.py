@@ -12,7 +12,7 @@ from scripts.servers import NotInstalledError
 from scripts.storm.trial import BACKENDS, storm
 
 # A worker that forks with its imports done is soon back at work.
-_IMPORTS = ["scripts.storm.trial", "roundtable.runtime.temporal.worker", "alembic.command", "jsonschema"]
+_IMPORTS = ["scripts.storm.trial", "roundtable.runtime.workers.temporal.worker", "alembic.command", "jsonschema"]
 
 
 def main() -> int:

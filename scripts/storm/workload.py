@@ -15,8 +15,8 @@ from typing import Any
 
 from roundtable import Roundtable, RoundtableError, Table, tool
 from roundtable.models import ModelRequest
-from roundtable.runtime import ownership
-from roundtable.runtime.workers.shift import Shift
+from roundtable.runtime import leases
+from roundtable.runtime.workers.pool import RunPool
 from roundtable.testing import FunctionModel, Reply, ToolCall
 from roundtable_store import postgres
 from scripts.storm.notebook import TOKEN, Notebook
@@ -134,19 +134,19 @@ async def _supervised(start: Callable[[], Awaitable[object]], code: str) -> obje
 
 
 def _hurry(*, with_temporal: bool) -> None:
-    ownership.LEASE_SECONDS, ownership.HEARTBEAT_SECONDS = LEASE_SECONDS, LEASE_SECONDS / 4
+    leases.LEASE_SECONDS, leases.HEARTBEAT_SECONDS = LEASE_SECONDS, LEASE_SECONDS / 4
     postgres.IDLE_IN_TRANSACTION_SECONDS = int(LEASE_SECONDS)
     if with_temporal:
-        from roundtable.runtime.temporal import dispatcher, workflow
+        from roundtable.runtime.workers.temporal import dispatcher, workflow
 
         workflow.SILENCE_SECONDS = dispatcher.LEASE_SECONDS = 2 * LEASE_SECONDS
 
 
 def _tell_tokens() -> None:
-    work_on = Shift.work_on
+    work_on = RunPool.work_on
 
-    def telling(shift: Shift, claim: ownership.Claim) -> asyncio.Task[None]:
+    def telling(pool: RunPool, claim: leases.Claim) -> asyncio.Task[None]:
         TOKEN.set(claim.lease.token)  # The run's task takes a copy.
-        return work_on(shift, claim)
+        return work_on(pool, claim)
 
-    Shift.work_on = telling
+    RunPool.work_on = telling

@@ -47,14 +47,14 @@ async def test_an_override_that_is_set_during_a_launch_waits_for_the_one_after(r
     await rt.set_model("a")
     reached, go_on = asyncio.Event(), asyncio.Event()
     catalog = rt.server.app.state.service.catalog
-    launch = catalog.launch
+    launch = catalog.launch_request
 
     async def held(*arguments):
         reached.set()
         await go_on.wait()
         return await launch(*arguments)
 
-    monkeypatch.setattr(catalog, "launch", held)
+    monkeypatch.setattr(catalog, "launch_request", held)
     launching = asyncio.create_task(launched(rt))
     await reached.wait()
     await rt.set_model("b")

@@ -7,9 +7,9 @@ import pytest
 from roundtable import Table, tool
 from roundtable.models import ModelError
 from roundtable.runtime import entries
+from roundtable.runtime.execution.journal import Journal
 from roundtable.runtime.live import hub
-from roundtable.runtime.serving import streams
-from roundtable.runtime.turns.scribe import Scribe
+from roundtable.runtime.service import streams
 from tests.client.reading import SOLO, Pen, numbers, of, said, texts, up_to
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, events_of, refused, table, until, using
 
@@ -262,12 +262,12 @@ async def test_a_message_that_a_cancel_cuts_off_is_kept(connect):
 
 
 async def test_a_snapshot_has_all_that_was_shown_of_a_turn_that_is_cancelled_as_it_is_stored(connect, monkeypatch):
-    write = Scribe.write
+    write = Journal._commit
 
-    async def held(scribe, entry, *more):
-        return await (asyncio.Future() if entry.kind == entries.REPLY else write(scribe, entry, *more))
+    async def held(journal, new, *more):
+        return await (asyncio.Future() if new[0].kind == entries.REPLY else write(journal, new, *more))
 
-    monkeypatch.setattr(Scribe, "write", held)
+    monkeypatch.setattr(Journal, "_commit", held)
     rt = await connect(Panel(ann=(pen := Pen())), SOLO)
     run, subscription = await subscribed(rt)
     pen.write("Plan")

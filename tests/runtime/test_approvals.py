@@ -247,7 +247,7 @@ async def test_an_interrupted_change_waits_for_a_person(open_rt, choice, runs):
 async def test_a_run_cancelled_after_approval_never_starts_the_call(bank, paid, open_rt, monkeypatch):
     rt, other = await bank(Panel(ann=using(PAY))), await open_rt()
     run = await rt.run(equipped("pay"), "Go")
-    journal = rt._host.driver.services.store.journal
+    journal = rt._engine.services.store.journal
     load = journal.load
 
     async def cancel_once_claimed(*arguments):

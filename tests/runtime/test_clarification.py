@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from roundtable.runtime import ownership
-from roundtable.runtime.lookup import find_run
+from roundtable.runtime import leases
+from roundtable.runtime.queries import find_run
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.writer import Lease
 from tests.support.panel import ASK, DISPATCH, Panel, events_of, prompt, refused, says, table
@@ -173,13 +173,13 @@ async def test_cancelling_closes_the_question_for_good(rt, waiting):
 
 
 async def test_a_waiting_run_has_no_owner_and_its_old_token_is_void(rt, waiting):
-    services = rt._host.driver.services
+    services = rt._engine.services
     parked = await find_run(services.store, waiting.id)
     assert parked.head.owner is None
-    assert await ownership.claim(services, parked) is None
+    assert await leases.claim(services, parked) is None
 
     await rt.answer(waiting.pauses[0].id, "2025")
-    claim = await ownership.claim(services, await find_run(services.store, waiting.id))
+    claim = await leases.claim(services, await find_run(services.store, waiting.id))
     assert claim.lease.token > parked.head.token
     with pytest.raises(LeaseLostError):
         await services.store.writer.write_owned(Lease(parked.head.pk, parked.head.token), claim.beat)

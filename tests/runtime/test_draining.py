@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from roundtable import tool
-from roundtable.models.traffic import Traffic
+from roundtable.models.in_flight import CallsInFlight
 from tests.support.panel import Gate, Panel, call, equipped, table, until, using
 from tests.support.workers import SOLO, told, working
 
@@ -50,10 +50,10 @@ async def test_a_call_that_outlasts_the_time_is_cut_and_its_run_handed_back(open
 
 
 async def test_the_time_counts_from_the_first_sign_of_stopping():
-    async with (traffic := Traffic()):
-        traffic.close()
-        traffic._closed_at -= 1000  # Spent on taking leave of Temporal.
-        assert await traffic.halt(1000) == 1
+    async with (in_flight := CallsInFlight()):
+        in_flight.close()
+        in_flight._closed_at -= 1000  # Spent on taking leave of Temporal.
+        assert await in_flight.drain(1000) == 1
 
 
 async def test_a_changing_tool_finishes_so_that_its_outcome_is_known(open_rt, stop):

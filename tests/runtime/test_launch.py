@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from roundtable import Roundtable, Table
-from roundtable.runtime import admission
-from roundtable.runtime.turns import broadcast
+from roundtable.runtime import launch as launching
+from roundtable.runtime.table import live_text
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, events_of, prompt, refused, says, table, until
 from tests.support.provider import Provider
@@ -68,14 +68,14 @@ async def test_a_session_has_one_active_run(open_rt):
 async def test_a_pause_that_appears_just_before_admission_still_blocks(open_rt, monkeypatch):
     rt, other = await open_rt(), await open_rt(Panel(manager=[DISPATCH, ASK]))
     session_id = (await other.run(table(), "Go")).session_id
-    resolve = admission._table_and_model
+    resolve = launching._table_and_model
 
     async def let_another_run_park_first(*arguments):
         monkeypatch.undo()
         await other.run(table(), "Sooner", session_id=session_id)
         return await resolve(*arguments)
 
-    monkeypatch.setattr(admission, "_table_and_model", let_another_run_park_first)
+    monkeypatch.setattr(launching, "_table_and_model", let_another_run_park_first)
     with refused("pause_pending"):
         await rt.start(table(), "Later", session_id=session_id)
 
@@ -242,7 +242,7 @@ async def test_closing_while_a_provider_loads_stores_nothing_and_leaves_nothing_
 
     provider, rt = Provider(monkeypatch), await open_rt()
     provider.imported.clear()
-    writer = rt._host.driver.services.store.writer
+    writer = rt._engine.services.store.writer
     launch = asyncio.create_task(rt.run(table(), "Go", model="slow:import"))
     await until(is_loading)
     closing = asyncio.create_task(rt.close())
@@ -260,6 +260,6 @@ async def test_a_download_that_nobody_watches_is_mentioned_once(open_rt, caplog)
         async def prepare(self, progress):
             progress("download", 1, 2)
 
-    broadcast._mention_download.cache_clear()
+    live_text._mention_download.cache_clear()
     await (await open_rt(Remote())).run(table(), "Go")
     assert caplog.text.count("Downloading the model") == 1

@@ -3,7 +3,7 @@ import os
 import signal
 
 from roundtable import Roundtable
-from roundtable.runtime import keeper, ownership
+from roundtable.runtime import leases
 from tests.support.panel import Gate, Panel, events_of, refused, says, table, until
 from tests.support.processes import exit_code, spawn
 
@@ -88,7 +88,7 @@ async def drive_until_killed(db, run_id):
 
 
 async def test_a_watcher_takes_over_as_soon_as_the_owner_dies(open_rt, db, monkeypatch):
-    monkeypatch.setattr(ownership, "LEASE_SECONDS", 1e9)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 1e9)
     rt = await open_rt(panel := Panel())
     run = await rt.start(table(), "Go")
     owner = spawn(drive_until_killed, db, run.id)
@@ -103,7 +103,7 @@ async def test_a_watcher_takes_over_as_soon_as_the_owner_dies(open_rt, db, monke
 
 async def test_an_owner_whose_lease_lapsed_can_write_nothing(open_rt, sql, monkeypatch):
     # Neither a heartbeat nor a check for cancels: to the others, this owner is frozen.
-    monkeypatch.setattr(keeper, "CHECK_SECONDS", 1e9)
+    monkeypatch.setattr(leases, "CHECK_SECONDS", 1e9)
     frozen, other = await open_rt(Panel(cy=(gate := Gate(says(9, "Too late."))))), await open_rt(Panel())
     run, waiter = await held_run(frozen, gate)
     sql("UPDATE rt_runs SET heartbeat_at = heartbeat_at - 60")
@@ -114,7 +114,7 @@ async def test_an_owner_whose_lease_lapsed_can_write_nothing(open_rt, sql, monke
 
 
 async def test_the_heartbeat_renews_the_lease_during_a_long_call(open_rt, sql, monkeypatch):
-    monkeypatch.setattr(ownership, "HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0)
     rt = await open_rt(Panel(cy=(gate := Gate())))
     _, waiter = await held_run(rt, gate)
     sql("UPDATE rt_runs SET heartbeat_at = 0")

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from roundtable import Roundtable
-from roundtable.runtime import keeper, ownership
+from roundtable.runtime import leases
 from roundtable.runtime.workers import recovery, worker
 from tests.support.panel import ASK, Gate, Panel, events_of, says, table
 from tests.support.processes import CONTEXT, exit_code, spawn
@@ -93,7 +93,7 @@ async def work_until_killed(db):
 
 async def test_a_worker_takes_over_from_a_killed_one_and_repeats_no_finished_call(open_rt, db, monkeypatch):
     monkeypatch.setattr(worker, "SWEEP_SECONDS", 0.02)
-    monkeypatch.setattr(ownership, "LEASE_SECONDS", 1e9)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 1e9)
     rt = await open_rt(panel := Panel())
     run, doomed = await rt.start(table(), "Go"), spawn(work_until_killed, db)
     await told(rt, run, "turn.completed", 3)
@@ -107,7 +107,7 @@ async def test_a_worker_takes_over_from_a_killed_one_and_repeats_no_finished_cal
 
 async def work_and_reply_late(db, wire):
     # It must not find out by looking: only the check on its writes may stop it.
-    keeper.CHECK_SECONDS = worker.SWEEP_SECONDS = 1e6
+    leases.CHECK_SECONDS = worker.SWEEP_SECONDS = 1e6
     replied = asyncio.Event()
 
     async def late(request):

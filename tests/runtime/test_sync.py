@@ -1,12 +1,16 @@
 import asyncio
+import gc
 import inspect
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from roundtable import Roundtable, SyncRoundtable
+from roundtable.testing import FunctionModel
 from tests.support.panel import ASK, DISPATCH, Panel, refused, table
 
 
@@ -55,3 +59,40 @@ async def test_an_open_roundtable_refuses_another_event_loop(open_rt):
     rt = await open_rt()
     with refused("invalid_input", "SyncRoundtable"):
         await asyncio.to_thread(asyncio.run, rt.runs())
+
+
+@pytest.mark.databases("sqlite")
+def test_ctrl_c_in_a_worker_lets_the_call_in_flight_finish_and_hands_the_run_back(db):
+    async def interrupted(request):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await asyncio.to_thread(was_interrupted.wait)
+        return "Yes.\nANSWER: yes"
+
+    was_interrupted = threading.Event()
+    with SyncRoundtable(db, models={"main": FunctionModel(interrupted)}) as rt:
+        run = rt.start(table(["ann"], routing=False), "Go")
+        with pytest.raises(KeyboardInterrupt):
+            rt.work(drain_seconds=1000)
+        was_interrupted.set()
+    with SyncRoundtable(db, models={"main": (panel := Panel())}) as rt:
+        assert (rt.get(run.id).status, rt.get(run.id).usage.model_calls) == ("queued", 1)
+        assert (rt.wait(run.id).status, panel.calls) == ("succeeded", {"chair": 1})
+
+
+@pytest.mark.databases("sqlite")
+async def test_many_runs_and_a_batch_leave_the_collector_alone(open_rt, tmp_path):
+    def look(request):
+        seen.add((gc.get_threshold(), gc.get_freeze_count()))
+        return "Yes."
+
+    seen = set()
+    before = gc.get_threshold()
+    gc.set_threshold(700)
+    try:
+        usual = (gc.get_threshold(), gc.get_freeze_count())
+        rt = await open_rt(FunctionModel(look))
+        tasks = [f"Task {number}" for number in range(50)]
+        await rt.batch(tasks, table(["ann"], routing=False), out=tmp_path / "out.csv", concurrency=50)
+    finally:
+        gc.set_threshold(*before)
+    assert seen == {usual}

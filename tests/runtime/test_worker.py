@@ -7,7 +7,7 @@ import pytest
 
 from roundtable import tool
 from roundtable.domain.errors import SetupError
-from roundtable.models import roster
+from roundtable.models import registry
 from roundtable.runtime.workers import setups, worker
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, refused, says, table, until, using
@@ -125,7 +125,7 @@ async def test_a_provider_is_first_loaded_off_the_event_loop(web, open_rt, monke
         raise SetupError("No such\0model.")
 
     threads = []
-    monkeypatch.setattr(roster, "connect", connect)
+    monkeypatch.setattr(registry, "connect", connect)
     run = await web.start(SOLO, "Go", model="nobody:knows")
     async with working(await open_rt()):
 

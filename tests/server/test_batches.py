@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import io
+import tempfile
 
 import pytest
 
@@ -158,3 +159,14 @@ async def test_paging_skips_none_of_the_batches_of_one_commit(serve, sql):
     first = await ada.read("batches", limit=2)
     second = await ada.read("batches", limit=2, after=first["next"])
     assert sorted(batch["id"] for batch in first["items"] + second["items"]) == sorted(ids)
+
+
+async def test_a_served_batch_needs_no_temporary_files(serve, monkeypatch, tmp_path):
+    server = await serve(Panel(), voting())
+    ada = await server.caller()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "not there"))
+    batch = await reaches(ada, ok(await send(ada), 202), "done")
+    assert [row["rt_verdict"] for row in await results(ada, batch)] == ["1", "1", "1"]
+    report = await ada.get(f"/v1/batches/{batch['id']}/report", params={"expected_column": "id"})
+    assert (report.status_code, "Three?" in report.text) == (200, True)
+    assert "Three?" in await server.rt.report(batch["id"])

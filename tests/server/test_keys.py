@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from roundtable.runtime.keys import login_link
 from roundtable.server import Principal, open_streams
-from roundtable.server.links import login_link
 from tests.support.databases import dump
 from tests.support.server import ok, refusal
 
@@ -75,7 +75,7 @@ async def test_a_cookie_needs_its_own_csrf_token_for_a_change(serve):
 
 async def test_a_link_logs_in_once_and_is_no_key(serve):
     server = await serve()
-    link = await login_link(server.rt, server.url, Principal(user_id="local"))
+    link = await login_link(server.rt._engine.services.store, server.url, Principal(user_id="local"))
     assert (await server.with_key(link.partition("=")[2]).get("/v1/me")).status_code == 401
     first, second = server.with_key(None), server.with_key(None)
     await first.get(link)

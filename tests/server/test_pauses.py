@@ -111,7 +111,7 @@ async def test_only_approved_calls_run_and_an_answer_fits_only_its_own_pause(gat
 async def test_with_approvals_switched_off_only_rejecting_frees_the_run(gated):
     server, ada, run, sent, _ = await gated()
     await server.stop()
-    server.rt._host.approvals = False
+    server.rt._engine.approvals = False
     await server.start()
     (pause,) = run["pauses"]
     assert refusal(await answer(ada, pause, decisions=ruling(pause, "approve", "reject"))) == (

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import event as sql_events
 
 from roundtable.runtime.live import hub, relay
-from roundtable.runtime.serving import streams
+from roundtable.runtime.service import streams
 from roundtable.server import sse
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, says, table, until
 from tests.support.server import ok, up_to

@@ -13,9 +13,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from roundtable import Roundtable
 from roundtable.cli import main
 from roundtable.domain.errors import SetupError
-from roundtable.runtime.serving import outbox
+from roundtable.runtime.service import outbox
 from roundtable.server import create_app
-from roundtable.server.webhooks import courier, endpoint
+from roundtable.server.webhooks import endpoint, sender
 from roundtable.tools.web import guard
 from roundtable_store.outbox import KEPT_SECONDS
 from tests.support.databases import dump
@@ -31,7 +31,7 @@ on_both = pytest.mark.databases("sqlite", "postgres")
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(outbox, "FIRST_BACKOFF_SECONDS", 0.001)
-    monkeypatch.setattr(courier, "LOOK_SECONDS", 0.03)
+    monkeypatch.setattr(sender, "LOOK_SECONDS", 0.03)
     monkeypatch.setattr(endpoint, "TIMEOUT_SECONDS", 120)
     monkeypatch.setenv("ROUNDTABLE_WEBHOOK_SECRET", SECRET)
 
@@ -151,8 +151,8 @@ async def test_two_servers_send_each_event_once(hooked, received, site):
 async def test_a_receiver_that_hangs_holds_up_no_run_and_no_other_webhook(hooked, site):
     site.pages["/slow"] = held_until(opened := threading.Event())
     server = await hooked(None, SOLO, webhooks=[f"{site.url}/slow", site.url + PATH, site.url + PATH])
-    runs = await asyncio.gather(*(server.rt.run(SOLO, "Go") for _ in range(courier.AT_ONCE + 2)))
-    await eventually(lambda: len(site.requests) >= len(runs) + courier.AT_ONCE)
+    runs = await asyncio.gather(*(server.rt.run(SOLO, "Go") for _ in range(sender.AT_ONCE + 2)))
+    await eventually(lambda: len(site.requests) >= len(runs) + sender.AT_ONCE)
     assert [request.path for request in site.requests].count(PATH) == len(runs)
     opened.set()
 
@@ -209,7 +209,7 @@ async def test_the_outbox_is_bounded_and_a_pruned_run_is_dropped_from_it(hooked,
 @pytest.mark.databases("postgres")  # On SQLite these statements go past SQLAlchemy's events.
 async def test_a_database_with_no_webhooks_runs_no_statement_for_them(open_rt):
     rt, statements = await open_rt(Panel(manager=ASK)), []
-    engine = rt._host.driver.services.store.engine.sync_engine
+    engine = rt._engine.services.store.engine.sync_engine
     sql_events.listen(engine, "before_cursor_execute", lambda _, __, statement, *___: statements.append(statement))
     await rt.cancel((await rt.run(table(), "Go")).id)
     assert any("INSERT INTO rt_events" in statement for statement in statements)

@@ -111,13 +111,13 @@ async def test_an_import_whose_sources_are_pruned_under_it_is_refused(one, other
     exported = await one.export_run((await one.run(table(), "Go", sources=[source])).id)
     await one.prune(0)
     await one.run(table(), "With the same sources", sources=[source])
-    keep = (shelf := one._host.driver.services.shelf).keep
+    keep = (stored := one._engine.services.sources).save_list
 
     async def keep_then_prune(sources):
         await keep(sources)
         await other.prune(0)
 
-    monkeypatch.setattr(shelf, "keep", keep_then_prune)
+    monkeypatch.setattr(stored, "save_list", keep_then_prune)
     with refused("sources_pruned"):
         await one.import_run(exported)
     assert await one.runs() == []
@@ -125,17 +125,17 @@ async def test_an_import_whose_sources_are_pruned_under_it_is_refused(one, other
 
 
 @pytest.mark.databases("sqlite", "postgres")
-@pytest.mark.parametrize("after", ["read", "keep"])
+@pytest.mark.parametrize("after", ["read", "save_list"])
 async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other, source, monkeypatch, after):
     await one.run(table(), "Go", sources=[source])
-    step = getattr(shelf := one._host.driver.services.shelf, after)
+    step = getattr(stored := one._engine.services.sources, after)
 
     async def step_then_prune(*arguments):
         found = await step(*arguments)
         await other.prune(0)
         return found
 
-    monkeypatch.setattr(shelf, after, step_then_prune)
+    monkeypatch.setattr(stored, after, step_then_prune)
     with refused("sources_pruned"):
         await one.start(table(), "Again", sources=[source])
     assert await one.runs() == []
@@ -144,7 +144,7 @@ async def test_a_launch_whose_sources_are_pruned_under_it_is_refused(one, other,
 
 @pytest.mark.databases("sqlite", "postgres")
 async def test_a_follow_up_whose_session_is_pruned_before_it_is_stored_finds_no_session(one, other, monkeypatch):
-    old, runs = await one.run(table(), "Go"), one._host.driver.services.store.runs
+    old, runs = await one.run(table(), "Go"), one._engine.services.store.runs
     newest = runs.newest
 
     async def read_then_prune(*arguments, **options):

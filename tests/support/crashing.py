@@ -12,7 +12,7 @@ class Fuse:
     def __init__(self, rt):
         # How many more writes are committed. The caller of the last is never told that it was.
         self.writes_left = math.inf
-        writer = rt._host.driver.services.store.writer
+        writer = rt._engine.services.store.writer
         self._commit, writer._commit = writer._commit, self._commit_or_drop
 
     @property

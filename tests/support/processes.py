@@ -10,7 +10,7 @@ _LOADED_LATE = [
     "alembic.command",
     "jsonschema",
     "roundtable_store.postgres",
-    "roundtable.runtime.temporal.worker",
+    "roundtable.runtime.workers.temporal.worker",
 ]
 CONTEXT.set_forkserver_preload(["roundtable.api", "tests.support.panel", "tests.support.warm", *_LOADED_LATE])
 

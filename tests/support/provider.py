@@ -1,6 +1,6 @@
 import threading
 
-from roundtable.models import roster
+from roundtable.models import registry
 from tests.support.panel import Panel
 
 
@@ -11,7 +11,7 @@ class Provider(Panel):
         super().__init__()
         self.threads, self.imported, self.is_open = [], threading.Event(), False
         self.imported.set()
-        monkeypatch.setattr(roster, "connect", self.connect)
+        monkeypatch.setattr(registry, "connect", self.connect)
 
     def connect(self, config):
         self.threads.append(threading.current_thread())

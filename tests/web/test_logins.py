@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from playwright.async_api import expect
 
 from roundtable import Roundtable
+from roundtable.runtime.keys import login_link
 from roundtable.server import Principal, create_app, open_streams
-from roundtable.server.links import login_link
 from tests.support.panel import ASK, DISPATCH, Panel, table
 from tests.web.visitor import button, check_page, in_the_browsers_loop
 
@@ -16,7 +16,8 @@ pytestmark = in_the_browsers_loop
 
 async def test_a_link_logs_in_once_and_then_says_what_to_do(serve, visit):
     server = await serve()
-    link, visitor = await login_link(server.rt, server.url, Principal(user_id="ada")), await visit(server.url)
+    link = await login_link(server.rt._engine.services.store, server.url, Principal(user_id="ada"))
+    visitor = await visit(server.url)
     visitor.expect_failed_requests("401")
     page = await visitor.context.new_page()
     await page.goto(link)

@@ -2,7 +2,7 @@ import pytest
 
 from roundtable import Table
 from roundtable.domain.bundled import built_in_tables
-from roundtable.runtime import admission
+from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.workflow.sandbox import Sandbox
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, refused, says, table
 
@@ -29,7 +29,7 @@ async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):
 async def test_a_small_model_gets_short_prompts_and_no_routing_unless_the_table_asks(open_rt, monkeypatch, mode):
     rt = await open_rt(usual := Panel())
     await rt.run(table(mode=mode), "Go")
-    monkeypatch.setattr(admission, "all_small", lambda *_: True)
+    monkeypatch.setattr(ResolvedTable, "is_small", lambda *_: True)
     rt = await open_rt(small := Panel(manager=[ASK, DISPATCH], cy=says(2)))
     first = await rt.run(table(mode=mode), "Go")
     assert (first.status, first.round, "manager" in small.calls) == ("succeeded", 1, False)

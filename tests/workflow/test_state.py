@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from roundtable.runtime import advance
+from roundtable.runtime.table import program
 from roundtable.workflow import ManagerDispatchExecutor, RoundtableState
 from roundtable.workflow.decision import GENERAL_QUESTION
-from roundtable.workflow.turns import Spoken
+from roundtable.workflow.turns import RecordedTurn
 from tests.support.panel import ASK, DISPATCH, Panel, refused, says, table
 
 TASK = "预算是多少？ ما هي الميزانية؟ 🎉"
@@ -60,13 +60,13 @@ def asked(**plan):
 
 
 async def test_state_survives_json_at_every_step(open_rt, monkeypatch):
-    seen, checkpoint_of = [], advance.checkpoint_of
+    seen, checkpoint_of = [], program.checkpoint_of
 
     def spy(state):
         seen.append((state.stage, restored(state) == state))
         return checkpoint_of(state)
 
-    monkeypatch.setattr(advance, "checkpoint_of", spy)
+    monkeypatch.setattr(program, "checkpoint_of", spy)
     rt = await open_rt(Panel(manager=[ASK | {"question": TASK}, DISPATCH], ann=says(TASK)))
     run = await rt.run(table(mode="council"), TASK)
     await rt.answer(run.pauses[0].id, TASK)
@@ -96,7 +96,7 @@ async def test_a_lost_question_is_replaced_by_a_general_one(plan):
 async def test_the_manager_needs_only_run_seat_turn_of_an_adapter():
     class Adapter(Untouchable):
         async def run_seat_turn(self, turn):
-            return Spoken(turn.key, '{"decision": "dispatch", "seats": ["bob"]}')
+            return RecordedTurn(turn.key, '{"decision": "dispatch", "seats": ["bob"]}')
 
     state, ctx = new_state(), Context()
     await ManagerDispatchExecutor(Adapter(), state).handle(TASK, ctx)

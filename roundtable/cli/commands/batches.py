@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, fields
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Group, Parameter
@@ -162,7 +163,7 @@ def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
     request = BatchRequest(file, flags.table, flags.out, **flags.keywords())
     REPORT.check(report_beside(flags.out))
     # The user may have added the column to the output.
-    if not ((earlier := read_output(request.out_path)) and earlier.column(column)):
+    if not ((earlier := read_output(Path(flags.out))) and earlier.column(column)):
         request.read().require(column, "--expected-column")
 
 

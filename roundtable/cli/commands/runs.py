@@ -7,7 +7,7 @@ from cyclopts import Group, Parameter
 
 from roundtable.cli import keyboard
 from roundtable.cli.following import KEPT, drive
-from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, opened
+from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, opened, resume_to_drive, start_to_drive
 from roundtable.cli.options import (
     DEFAULTS,
     Detach,
@@ -83,7 +83,8 @@ async def run(
     async def start() -> Run:
         reading = watcher_for(out).busy(f"Reading {_named(source)}") if source else nullcontext()
         async with reading:
-            started = await rt._start_checked(
+            started = await start_to_drive(
+                rt,
                 table,
                 task,
                 model=model,
@@ -121,7 +122,7 @@ async def resume(run: str | None = None, /, *, detach: Detach = False, options: 
     try:
         async with opened(options, out, detach=detach) as rt:
             run_id = await _latest_unfinished(rt, out) if run is None else run
-            return await drive(rt, rt._requeue(run_id), out, options.hints, kept=KEPT, detach=detach)
+            return await drive(rt, resume_to_drive(rt, run_id), out, options.hints, kept=KEPT, detach=detach)
     except NoDatabaseError as error:
         raise NotFoundError(f"There is nothing to resume. {error.message}") from None
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from roundtable.cli.hints import Hints
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import opened, opened_here, unopened
+from roundtable.cli.opening import engine_of, opened, opened_here, unopened
 from roundtable.cli.options import DEFAULTS, HOST, PORT, Count, Id, Options, Out, given, repeatable
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.layout import listing, local_time
@@ -55,8 +55,8 @@ async def serve(
         max_rate: Requests a minute for each user, by default 6,000.
         max_streams: Open streams for each user, by default 1,000.
     """
+    from roundtable.runtime.keys import has_made_link, login_link
     from roundtable.server import Limits, create_app
-    from roundtable.server.links import is_first_start, login_link
     from roundtable.server.serving import serving
 
     async with unopened(options) as rt:
@@ -74,10 +74,10 @@ async def serve(
             **given(concurrency=concurrency),
         )
         with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a server ends.
-            async with serving(app, host, port) as address:
+            async with serving(app, host, port) as address, engine_of(rt).open() as store:
                 # Later starts keep links out of logs.
-                wants_link = out.stdout.is_terminal or await is_first_start(rt)
-                link = wants_link and await login_link(rt, address, Principal(user_id=LOCAL_USER, role="operator"))
+                wants_link = out.stdout.is_terminal or not await has_made_link(store)
+                link = wants_link and await login_link(store, address, Principal(user_id=LOCAL_USER, role="operator"))
                 another = Hints(options.chosen_db, options.app).to("For a login link", "keys", "link", "--at", address)
                 out.result(
                     {"url": address, "login_url": link or None},
@@ -151,12 +151,11 @@ async def link(
         role: By default operator for the local user, and user for others.
         at: The server's address.
     """
-    from roundtable.runtime.serving.keys import principal
-    from roundtable.server.links import login_link
+    from roundtable.runtime.keys import login_link, principal
 
     who = principal(user, tenant, role or ("operator" if user == LOCAL_USER else "user"))
-    async with opened_here(options, create=True) as rt:
-        url = await login_link(rt, at, who)
+    async with opened_here(options, create=True) as rt, engine_of(rt).open() as store:
+        url = await login_link(store, at, who)
     out.result({"login_url": url}, styled(url))
 
 

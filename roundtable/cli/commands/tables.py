@@ -10,7 +10,7 @@ from rich.text import Text
 import roundtable
 from roundtable.cli import status
 from roundtable.cli.hints import Hints, option
-from roundtable.cli.opening import remote, unopened
+from roundtable.cli.opening import engine_of, remote, unopened
 from roundtable.cli.options import BASIC_DEFAULTS, DEFAULTS, BasicOptions, Model, Options, Out, pairs, repeatable
 from roundtable.cli.progress import watcher_for
 from roundtable.cli.text import styled
@@ -46,7 +46,7 @@ async def check(table: str, /, *, model: Model = None, options: Options = DEFAUL
     watcher = watcher_for(out)
     async with unopened(options) as rt, watcher.showing():
         try:
-            checks = await rt._try_models(loaded, model, watcher.loading)
+            checks = await engine_of(rt).check(loaded, model, watcher.loading)
         except RoundtableError as error:
             if error.code == "unknown_tool" and options.app is None:
                 again = ["check", table, *option("--model", model)]

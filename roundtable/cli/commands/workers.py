@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from roundtable.cli.logs import logging_to
-from roundtable.cli.opening import opened, opened_here
+from roundtable.cli.opening import engine_of, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
 from roundtable.cli.views.queue import next_steps, recovered, standing
 from roundtable.domain.passwords import without_password
@@ -44,7 +44,7 @@ async def worker(
     )
     async with opened_here(options, create=True) as rt:
         with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a worker ends.
-            logger.info("Taking runs from %s.", without_password(str(rt._host.db)))
+            logger.info("Taking runs from %s.", without_password(str(engine_of(rt).db)))
             await rt.work(**terms)
     out.result({"stopped": True})
 

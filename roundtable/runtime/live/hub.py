@@ -40,7 +40,7 @@ class Watch:
         self.session_pk, self.seq, self.live = session_pk, seq, live
         self.unread: deque[Event | int] = deque()
         self.has_gap = False
-        self.stirred = asyncio.Event()
+        self.changed = asyncio.Event()
 
     def stored(self, seq: int) -> None:
         if seq > self.seq:
@@ -56,11 +56,11 @@ class Watch:
             self.unread.append(self.seq)
             self.has_gap = True
         self.unread.append(item)
-        self.stirred.set()
+        self.changed.set()
 
 
-class Beyond(Protocol):
-    """The other processes."""
+class OtherProcesses(Protocol):
+    """The hub's way to the other processes on the database."""
 
     def listen(self) -> None: ...
 
@@ -73,37 +73,37 @@ class Beyond(Protocol):
 
 
 class Hub:
-    def __init__(self, beyond: Beyond) -> None:
+    def __init__(self, others: OtherProcesses) -> None:
         self.watches: dict[int, list[Watch]] = {}
-        self._beyond = beyond
+        self._others = others
         self._watched_elsewhere: dict[int, float] = {}
-        self._speakers: dict[int, list[Callable[[], None]]] = {}
-        self._bells: dict[asyncio.Event, Collection[str]] = {}
+        self._streaming: dict[int, list[Callable[[], None]]] = {}
+        self._wakeups: dict[asyncio.Event, Collection[str]] = {}
 
     @contextmanager
     def watch(self, session_pk: int, seq: int, *, live: bool) -> Iterator[Watch]:
         """`seq` is the last event that the reader knows of."""
         watch = Watch(session_pk, seq, live=live)
         with listed(self.watches, session_pk, watch):
-            self._beyond.catch_up(session_pk)
+            self._others.catch_up(session_pk)
             if live:
                 self.ask_for_text(session_pk)
             yield watch
 
     @contextmanager
-    def bell(self, *statuses: str) -> Iterator[asyncio.Event]:
+    def wakeup(self, *statuses: str) -> Iterator[asyncio.Event]:
         """Set whenever some run may have changed and now has one of these statuses, in whichever process."""
-        self._beyond.listen()
-        self._bells[bell := asyncio.Event()] = statuses
+        self._others.listen()
+        self._wakeups[wakeup := asyncio.Event()] = statuses
         try:
-            yield bell
+            yield wakeup
         finally:
-            del self._bells[bell]
+            del self._wakeups[wakeup]
 
-    def ring(self, statuses: Collection[str] | None) -> None:
-        for bell, wanted in self._bells.items():
+    def wake(self, statuses: Collection[str] | None) -> None:
+        for wakeup, wanted in self._wakeups.items():
             if statuses is None or any(status in statuses for status in wanted):
-                bell.set()
+                wakeup.set()
 
     def stored(self, session_pk: int, seq: int, status: str | None) -> None:
         for watch in self.watches.get(session_pk, ()):
@@ -117,7 +117,7 @@ class Hub:
         return session_pk in self._watched_elsewhere or self.is_watched_here(session_pk)
 
     def watched_elsewhere(self, session_pks: Iterable[int]) -> None:
-        """Take note of these, and forget those that nobody has named for a while."""
+        """Remember that these are watched, and forget those that nobody has named for a while."""
         now = time.monotonic()
         for pk in session_pks:
             is_new, self._watched_elsewhere[pk] = pk not in self._watched_elsewhere, now
@@ -128,27 +128,27 @@ class Hub:
     def publish(self, session_pk: int, event: Event) -> None:
         self.deliver(session_pk, event)
         if session_pk in self._watched_elsewhere:
-            self._beyond.publish(session_pk, event)
+            self._others.publish(session_pk, event)
 
     def deliver(self, session_pk: int, event: Event) -> None:
         for watch in self.watches.get(session_pk, ()):
             if watch.live:
                 watch.put(event)
 
-    def speaking(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
-        """While a turn is being written. `repeat` publishes its text so far, for a watcher that came late."""
-        return listed(self._speakers, session_pk, repeat)
+    def streaming(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
+        """Register a turn that is being written. `repeat` publishes its text so far, for a watcher that came late."""
+        return listed(self._streaming, session_pk, repeat)
 
     def ask_for_text(self, session_pk: int) -> None:
         self.repeat_text(session_pk)
-        self._beyond.ask_for_text(session_pk)
+        self._others.ask_for_text(session_pk)
 
     def repeat_all_text(self) -> None:
         for session_pk in self._watched_elsewhere:
             self.repeat_text(session_pk)
 
     def repeat_text(self, session_pk: int) -> None:
-        for repeat in self._speakers.get(session_pk, ()):
+        for repeat in self._streaming.get(session_pk, ()):
             repeat()
 
 

@@ -21,7 +21,7 @@ class Relay:
         self.hub = Hub(self)
         self._store, self._feed = store, open_feed(store)
         self._to_look_at: set[int] = set()
-        self._stirred = asyncio.Event()
+        self._changed_event = asyncio.Event()
         self._looking: asyncio.Task[None] | None = None
         self._closed = False
         store.writer.listeners.append(self.announce)
@@ -34,7 +34,7 @@ class Relay:
     def catch_up(self, session_pk: int) -> None:
         self.listen()
         self._to_look_at.add(session_pk)
-        self._stirred.set()
+        self._changed_event.set()
 
     def ask_for_text(self, session_pk: int) -> None:
         self._feed.send(["repeat", session_pk])
@@ -57,14 +57,14 @@ class Relay:
     def _changed(self, changes: Sequence[Sequence[Any]]) -> None:
         for change in changes:
             self.hub.stored(*change)
-        self.hub.ring({status for *_, status in changes})
+        self.hub.wake({status for *_, status in changes})
 
     def _hear(self, message: Any) -> None:
         hub = self.hub
         match message:
             case None:
                 self._look_at_all()
-                hub.ring(None)
+                hub.wake(None)
                 self._make_up_for_lost_text()
             case ["listening"]:
                 self._say_what_is_watched()
@@ -80,7 +80,7 @@ class Relay:
 
     def _look_at_all(self) -> None:
         self._to_look_at.update(self.hub.watches)
-        self._stirred.set()
+        self._changed_event.set()
         self._say_what_is_watched()
 
     def _say_what_is_watched(self) -> None:
@@ -103,12 +103,12 @@ class Relay:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(due - time.monotonic()):
-                    await self._stirred.wait()
+                    await self._changed_event.wait()
             if time.monotonic() >= due:
                 due = time.monotonic() + LOOK_SECONDS
                 self._look_at_all()
                 self.hub.watched_elsewhere(())
-            self._stirred.clear()
+            self._changed_event.clear()
             session_pks, self._to_look_at = list(self._to_look_at), set()
             with suppress(StoreError):  # The next look makes up for it.
                 for progress in await self._store.runs.progress(session_pks):

@@ -1,1 +1,1 @@
-"""Working unattended: the queue, a worker's shift, and recovery."""
+"""Working unattended: taking runs from the queue or from Temporal, and recovering those of lost workers."""

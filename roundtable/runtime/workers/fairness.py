@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from roundtable_store.ids import time_of
 
 
-class Rota:
+class FairShare:
     """The lane with the fewest runs at work here goes first, and of those the one that has waited longest."""
 
     def __init__(self) -> None:
@@ -17,16 +17,16 @@ class Rota:
     def share(self, fronts: Mapping[int, int], slots: int) -> Counter[int]:
         """How many of the slots each lane gets. `fronts` has the `pk` of each lane's oldest run."""
         self._last_served = {lane: at for lane, at in self._last_served.items() if lane in fronts}
-        line = [
+        waiting = [
             (self._at_work[lane], max(time_of(pk), self._last_served.get(lane, 0)), pk, lane)
             for lane, pk in fronts.items()
         ]
-        heapq.heapify(line)
+        heapq.heapify(waiting)
         shares = Counter[int]()
-        for _ in range(slots if line else 0):
-            at_work, since, pk, lane = line[0]
+        for _ in range(slots if waiting else 0):
+            at_work, since, pk, lane = waiting[0]
             shares[lane] += 1
-            heapq.heapreplace(line, (at_work + 1, since, pk, lane))
+            heapq.heapreplace(waiting, (at_work + 1, since, pk, lane))
         return shares
 
     def began(self, lane: int) -> None:

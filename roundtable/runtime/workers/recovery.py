@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 
-from roundtable.runtime import ownership
-from roundtable.runtime.observing import about
-from roundtable.runtime.retries import Retries
+from roundtable.runtime import leases
+from roundtable.runtime.execution.tracing import log_fields
+from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services
 from roundtable.telemetry.logs import logger
 from roundtable_store.queue import Holding
@@ -15,37 +15,44 @@ from roundtable_store.transaction import Transaction
 
 
 def suspects(services: Services, holdings: Sequence[Holding]) -> tuple[set[Holding], set[Holding]]:
-    """Those whose owners are dead for certain, and the others whose heartbeats are stale."""
-    now, is_dead = services.store.clock.now(), cache(services.presence.is_dead)
+    """The runs whose owners are dead for certain, and the others whose heartbeats are stale."""
+    now, is_dead = services.store.clock.now(), cache(services.owner.is_dead)
     dead = {holding for holding in holdings if is_dead(holding.owner or "")}
-    return dead, {holding for holding in holdings if ownership.has_lapsed(holding.heartbeat_at, now)} - dead
+    return dead, {holding for holding in holdings if leases.has_lapsed(holding.heartbeat_at, now)} - dead
 
 
-async def recover(services: Services, run_pks: Iterable[int], retries: Retries) -> list[RunRow]:
+async def recover(services: Services, run_pks: Iterable[int], retries: RetryPolicy) -> list[RunRow]:
     """Queue each run again, or fail it once it is out of attempts, if it is still abandoned as this is written."""
     store = services.store
 
     async def change(pk: int, tx: Transaction) -> RunRow | None:
         row = await store.queue.lock_if_free(tx, pk)
-        if not row or not ownership.is_abandoned(services, row.head, tx.now):
+        if not row or not leases.is_abandoned(services, row.head, tx.now):
             return None
         retries.after_loss(store, tx, row.head)
         return RunRow(row.head.copy(), row.launch)
 
     rows = [row for row in await asyncio.gather(*(store.writer.write(partial(change, pk)) for pk in run_pks)) if row]
     for row in rows:
-        logger.warning("Run %s lost its worker, and is now %s.", row.head.id, row.head.status, extra=about(row))
+        logger.warning("Run %s lost its worker, and is now %s.", row.head.id, row.head.status, extra=log_fields(row))
     return rows
 
 
-class Sweeper:
+async def recover_stale(services: Services, retries: RetryPolicy, *, dry_run: bool) -> list[RunRow]:
+    """Recover every run that looks abandoned now, or with `dry_run` only list them."""
+    stale = set.union(*suspects(services, await services.store.queue.holdings()))
+    pks = sorted(holding.run_pk for holding in stale)
+    return [await services.store.runs.get(pk) for pk in pks] if dry_run else await recover(services, pks, retries)
+
+
+class PeriodicRecovery:
     """A worker's recovery. After an outage every heartbeat is stale, so it acts on one only at a second look."""
 
-    def __init__(self, services: Services, retries: Retries) -> None:
+    def __init__(self, services: Services, retries: RetryPolicy) -> None:
         self._services, self._retries = services, retries
         self._stale: set[Holding] = set()
 
-    async def sweep(self) -> None:
+    async def look(self) -> None:
         before, holdings = self._stale, await self._services.store.queue.holdings()
         dead, self._stale = suspects(self._services, holdings)
         await recover(self._services, [holding.run_pk for holding in dead | (self._stale & before)], self._retries)

@@ -4,8 +4,8 @@ import time
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.text import clean_text
-from roundtable.runtime.observing import about
-from roundtable.runtime.preparing import cast_for
+from roundtable.runtime.execution.tracing import log_fields
+from roundtable.runtime.programs import prepared_program
 from roundtable.runtime.services import Services
 from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
@@ -16,7 +16,7 @@ UNABLE_SECONDS = 60.0
 _KEPT = 10_000
 
 
-class Setups:
+class SetupChecks:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._able: set[int] = set()
@@ -31,11 +31,11 @@ class Setups:
         return found[0] if found else None
 
     async def try_out(self, row: RunRow) -> None:
-        """Call it outside any transaction, since it may import a provider."""
+        """Find out whether it can take runs like this one. It may import a provider, so call it in no transaction."""
         if self.can_take(row) or self.obstacle(row):
             return
         try:
-            await cast_for(self._services, row)
+            await prepared_program(self._services, row.launch)
         except StoreError:
             raise
         except Exception as error:  # One run that cannot be read must not stop the worker.
@@ -49,7 +49,7 @@ class Setups:
         reason = clean_text(error.message if isinstance(error, RoundtableError) else f"{type(error).__name__}: {error}")
         if row.head.blocked_reason != reason:
             logger.warning(
-                "Leaving run %s, and any like it, to another worker. %s", row.head.id, reason, extra=about(row)
+                "Leaving run %s, and any like it, to another worker. %s", row.head.id, reason, extra=log_fields(row)
             )
         self._able.discard(setup := setup_of(row.launch))
         self.unable[setup] = reason, time.monotonic() + UNABLE_SECONDS

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from roundtable.runtime import ownership
-from roundtable.runtime.ownership import Claim
+from roundtable.runtime import leases
+from roundtable.runtime.leases import Claim
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.workers.fairness import Rota
-from roundtable.runtime.workers.recovery import Sweeper
-from roundtable.runtime.workers.setups import Setups
-from roundtable.runtime.workers.shift import Shift
+from roundtable.runtime.workers.fairness import FairShare
+from roundtable.runtime.workers.pool import RunPool
+from roundtable.runtime.workers.recovery import PeriodicRecovery
+from roundtable.runtime.workers.setups import SetupChecks
 from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
 from roundtable_store.runs import RunRow, lane_of
@@ -22,45 +22,47 @@ from roundtable_store.transaction import Transaction
 SWEEP_SECONDS = 1.0
 
 
-async def keep_watch(shift: Shift, setups: Setups, bell: asyncio.Event, attend: Callable[[], Awaitable[bool]]) -> None:
-    """Sweep, and `attend` when the bell rings, until cancelled. If that found anything, it is called again at once."""
-    sweeper, sweep_at = Sweeper(shift.services, shift.terms.retries), 0.0
+async def worker_loop(
+    pool: RunPool, setups: SetupChecks, wakeup: asyncio.Event, find_work: Callable[[], Awaitable[bool]]
+) -> None:
+    """Sweep, and `find_work` at each wakeup, until cancelled. If that found anything, it is called again at once."""
+    recovery, sweep_at = PeriodicRecovery(pool.services, pool.options.retries), 0.0
     while True:
-        bell.clear()
+        wakeup.clear()
         try:
             if time.monotonic() >= sweep_at:
                 setups.forget_old_failures()
-                await expire_overdue(shift.services.store)
-                await sweeper.sweep()
+                await expire_overdue(pool.services.store)
+                await recovery.look()
                 sweep_at = time.monotonic() + SWEEP_SECONDS
-            if await attend():
+            if await find_work():
                 continue
         except StoreError as error:
             logger.error("%s The worker will try again.", error)
             await asyncio.sleep(SWEEP_SECONDS)
         with suppress(TimeoutError):
             async with asyncio.timeout(sweep_at - time.monotonic()):
-                await bell.wait()
+                await wakeup.wait()
 
 
 class Worker:
-    def __init__(self, shift: Shift) -> None:
-        self._shift, self._services, self._store = shift, shift.services, shift.services.store
-        self._rota, self._setups = Rota(), Setups(shift.services)
+    def __init__(self, pool: RunPool) -> None:
+        self._pool, self._services, self._store = pool, pool.services, pool.services.store
+        self._fair_share, self._setups = FairShare(), SetupChecks(pool.services)
 
     async def serve(self) -> None:
         """Until cancelled."""
-        with self._services.hub.bell("queued") as bell:
-            await keep_watch(self._shift, self._setups, bell, partial(self._fill, bell))
+        with self._services.hub.wakeup("queued") as wakeup:
+            await worker_loop(self._pool, self._setups, wakeup, partial(self._fill, wakeup))
 
-    async def _fill(self, bell: asyncio.Event) -> bool:
+    async def _fill(self, wakeup: asyncio.Event) -> bool:
         """Take runs for the free slots. Returns whether it found any to look at."""
-        free = self._shift.terms.concurrency - len(self._shift.tasks)
+        free = self._pool.options.concurrency - len(self._pool.tasks)
         found = await self._find(free) if free else []
         for item in found:
             if isinstance(item, Claim):
-                self._rota.began(lane_of(item.row.launch))
-                self._shift.work_on(item).add_done_callback(partial(self._ended, item.row, bell))
+                self._fair_share.began(lane_of(item.row.launch))
+                self._pool.work_on(item).add_done_callback(partial(self._ended, item.row, wakeup))
         for item in found:
             if isinstance(item, RunRow):
                 await self._setups.try_out(item)
@@ -69,7 +71,7 @@ class Worker:
     async def _find(self, slots: int) -> list[Claim | RunRow]:
         store = self._store
         fronts = await store.queue.lanes(store.clock.now(), self._setups.unable)
-        while shares := self._rota.share(fronts, slots):
+        while shares := self._fair_share.share(fronts, slots):
             if found := await store.writer.write(partial(self._claim, shares)):
                 return found
             # Other workers are taking all that these lanes have.
@@ -83,11 +85,11 @@ class Worker:
             for row in await self._store.queue.front(tx, lane, most, self._setups.unable):
                 if reason := self._setups.obstacle(row):
                     row.head.blocked_reason = reason
-                found.append(await ownership.take(self._services, tx, row) if self._setups.can_take(row) else row)
+                found.append(await leases.claim_locked(self._services, tx, row) if self._setups.can_take(row) else row)
         return found
 
-    def _ended(self, row: RunRow, bell: asyncio.Event, task: asyncio.Task[None]) -> None:
-        self._rota.ended(lane_of(row.launch), self._store.clock.now())
+    def _ended(self, row: RunRow, wakeup: asyncio.Event, task: asyncio.Task[None]) -> None:
+        self._fair_share.ended(lane_of(row.launch), self._store.clock.now())
         if not task.cancelled() and (error := task.exception()):
             self._setups.give_up(row, error)
-        bell.set()
+        wakeup.set()

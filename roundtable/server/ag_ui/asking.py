@@ -4,28 +4,29 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ag_ui.core import Message, RunAgentInput, TextPart, UserMessage
+from ag_ui import core
+from ag_ui.core import Message, RunAgentInput, TextPart
 
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime.serving.threads import Reply, Said
+from roundtable.runtime.service.threads import PauseReply, UserMessage
 from roundtable.server.ag_ui.interrupts import answer_of
 
 
-def last_said(messages: Sequence[Message]) -> Said | None:
-    """The earlier ones are not needed, since the session has its own record of them."""
-    message = next((message for message in reversed(messages) if isinstance(message, UserMessage)), None)
-    return Said(message.id, _text(message), message is messages[-1]) if message else None
+def last_message(messages: Sequence[Message]) -> UserMessage | None:
+    """The user's last message. The earlier ones are not needed, since the session has its own record of them."""
+    message = next((message for message in reversed(messages) if isinstance(message, core.UserMessage)), None)
+    return UserMessage(message.id, _text(message), message is messages[-1]) if message else None
 
 
-def replies(asked: RunAgentInput) -> list[Reply]:
+def replies(asked: RunAgentInput) -> list[PauseReply]:
     return [
-        Reply(entry.interrupt_id, partial(answer_of, entry.payload) if entry.status == "resolved" else None)
+        PauseReply(entry.interrupt_id, partial(answer_of, entry.payload) if entry.status == "resolved" else None)
         for entry in asked.resume or ()
     ]
 
 
 def launch_options(asked: RunAgentInput) -> dict[str, Any]:
-    """Under a key of their own, since frontends forward other things too."""
+    """The options of a new run. They are under a key of their own, since frontends forward other things too."""
     options = asked.forwarded_props.get("roundtable", {}) if isinstance(asked.forwarded_props, dict) else {}
     if not isinstance(options, dict):
         raise InvalidInputError("forwardedProps.roundtable must be an object.")
@@ -34,8 +35,8 @@ def launch_options(asked: RunAgentInput) -> dict[str, Any]:
     return options
 
 
-def _text(message: UserMessage) -> str:
-    """The protocol has other parts skipped. The task says so, or the panel would answer as if it had seen them."""
+def _text(message: core.UserMessage) -> str:
+    """The message's text. It names the parts that are skipped, or the panel would answer as if it had seen them."""
     if isinstance(message.content, str):
         return message.content
     texts = [part.text for part in message.content if isinstance(part, TextPart)]

@@ -7,8 +7,9 @@ from ag_ui.core import Interrupt
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Pause
+from roundtable.runtime.answer_forms import Decisions, Reply
 
-_RULING = {
+_DECISION = {
     "type": "object",
     "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
     "required": ["approved"],
@@ -23,18 +24,18 @@ def interrupt_of(pause: Pause) -> Interrupt:
         reason="tool_call" if pause.calls else "input_required",
         message=pause.question,
         tool_call_id=pause.calls[0].call_id if len(pause.calls) == 1 else None,
-        response_schema=_RULING if pause.calls else pause.answer_schema or {"type": "string"},
+        response_schema=_DECISION if pause.calls else pause.answer_schema or {"type": "string"},
         expires_at=pause.expires_at.isoformat() if pause.expires_at else None,
         metadata={"roundtable": pause.model_dump(mode="json", include=_SHOWN)},
     )
 
 
-def answer_of(payload: Any, pause: Pause) -> dict[str, Any]:
+def answer_of(payload: Any, pause: Pause) -> Reply | Decisions:
     if pause.calls:
-        return {"decisions": _decisions(payload, pause)}
+        return Decisions(_decisions(payload, pause))
     if isinstance(payload, dict | list):
-        return {"data": payload}
-    return {"text": payload if isinstance(payload, str | None) else json.dumps(payload)}
+        return Reply(data=payload)
+    return Reply(payload if isinstance(payload, str | None) else json.dumps(payload))
 
 
 def _decisions(payload: Any, pause: Pause) -> Any:

@@ -8,8 +8,7 @@ from starlette.exceptions import HTTPException
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError
 from roundtable.report.movement import movement_of
-from roundtable.runtime import queries
-from roundtable.runtime.serving import access
+from roundtable.runtime import access
 from roundtable.server.pages import assets
 from roundtable.server.pages.rendering import page, wants_a_page
 from roundtable.server.pages.routing import PageRoute
@@ -50,13 +49,13 @@ async def history_page(request: Request) -> Response:
 
 @router.get("/runs/{run_id}")
 async def run_page(run_id: str, request: Request, who: Who, served: Served) -> Response:
-    return page(request, "run", tables=served.catalog.describe(), **await _standing(served, who, run_id))
+    return page(request, "run", tables=served.catalog.describe(), **await _run_and_movement(served, who, run_id))
 
 
 @router.get("/runs/{run_id}/outcome")
 async def outcome_part(run_id: str, request: Request, who: Who, served: Served) -> Response:
     """The parts of a run's page that the reports' macros draw, for the page to swap in."""
-    return page(request, "outcome", **await _standing(served, who, run_id))
+    return page(request, "outcome", **await _run_and_movement(served, who, run_id))
 
 
 @router.get("/batches")
@@ -71,7 +70,7 @@ async def upload_page(request: Request, served: Served) -> Response:
 
 @router.get("/batches/{batch_id}")
 async def batch_page(batch_id: str, request: Request, who: Who, served: Served) -> Response:
-    return page(request, "batch", batch=await served.desk.get(who, batch_id))
+    return page(request, "batch", batch=await served.batches.get(who, batch_id))
 
 
 @router.get("/queue")
@@ -85,6 +84,6 @@ async def static_file(version: str, name: str) -> Response:
     return assets.response(version, name)
 
 
-async def _standing(served: Service, who: Principal, run_id: str) -> dict[str, Any]:
-    run, events = await queries.with_events(served.store, await access.seen_run(served.store, who, run_id))
+async def _run_and_movement(served: Service, who: Principal, run_id: str) -> dict[str, Any]:
+    run, events = await served.engine.get_with_events(run_id, who)
     return {"run": run, "movement": movement_of(run, events)}

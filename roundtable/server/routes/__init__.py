@@ -1,4 +1,4 @@
-"""The routes. Each parses a request, asks the runtime, and returns what it says."""
+"""The routes. Each parses a request, calls an operation, and returns what it says."""
 
 from roundtable.server.routes import (
     ag_ui,

@@ -10,7 +10,7 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from roundtable.runtime.serving import threads
+from roundtable.runtime.service import threads
 from roundtable.server import sse
 from roundtable.server.ag_ui import asking
 from roundtable.server.ag_ui.translation import CUT_OFF, Translation
@@ -24,13 +24,13 @@ router = api_router("ag-ui")
 async def run_agent(table: str, body: RunAgentInput, caller: Calling, served: Served) -> Response:
     """Launch the last user message, or resume, and stream until the run waits or ends. It is safe to repeat."""
     launch = _launch(served.catalog.table(table).name, body)
-    thread = threads.Thread(served.services, served.catalog, caller.who, body.thread_id, body.run_id)
-    stretch = await thread.go_on(asking.last_said(body.messages), asking.replies(body), launch)
+    thread = threads.Thread(served.engine, served.catalog, caller.who, body.thread_id, body.run_id)
+    position = await thread.go_on(asking.last_message(body.messages), asking.replies(body), launch)
 
     async def events() -> AsyncGenerator[BaseEvent]:
         translation = Translation(body)
-        yield translation.start(stretch.row.head.id, stretch.row.launch.session_id)
-        async with aclosing(threads.follow(served.services, served.streams, stretch)) as items:
+        yield translation.start(position.row.head.id, position.row.launch.session_id)
+        async with aclosing(threads.follow(served.services, served.streams, position)) as items:
             async for item in items:
                 for event in translation.of(item):
                     yield event

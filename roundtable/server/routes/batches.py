@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import File, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
-from roundtable.batch.served.orders import OutputFormat
+from roundtable.batch.served.stored import OutputFormat
 from roundtable.domain.batches import ServedBatch
 from roundtable.domain.fields import Text
 from roundtable.report.batches import batch_report
@@ -53,18 +53,18 @@ async def start_batch(form: Annotated[SheetForm, File()], who: Who, served: Serv
     asked = form.model_dump(exclude={"file", "dry_run", *_CAPS})
     caps = {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None}
     content = await form.file.read()
-    return await served.desk.send_in(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
+    return await served.batches.submit(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
 
 
 @router.get("/batches")
 async def list_batches(who: Who, served: Served, after: str | None = None, limit: Limit = 100) -> Page[ServedBatch]:
     """Those that were sent to a server, newest first."""
-    return page_of(await served.desk.newest(who, after, limit + 1), limit, lambda batch: batch.id)
+    return page_of(await served.batches.newest(who, after, limit + 1), limit, lambda batch: batch.id)
 
 
 @router.get("/batches/{batch_id}")
 async def get_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
-    return await served.desk.get(who, batch_id)
+    return await served.batches.get(who, batch_id)
 
 
 @router.post("/batches/{batch_id}/resume", status_code=202)
@@ -72,13 +72,13 @@ async def resume_batch(batch_id: str, who: Who, served: Served, body: Resumption
     """Go on with the rows that are left, perhaps under a higher cap."""
     body = body or Resumption()
     caps = body.model_dump(include=_CAPS, exclude_unset=True)
-    return await served.desk.resume(who, batch_id, caps, retry_failed=body.retry_failed)
+    return await served.batches.resume(who, batch_id, caps, retry_failed=body.retry_failed)
 
 
 @router.post("/batches/{batch_id}/stop")
 async def stop_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
     """Start no more rows. Those that have started go on."""
-    return await served.desk.stop(who, batch_id)
+    return await served.batches.stop(who, batch_id)
 
 
 @router.get("/batches/{batch_id}/results", response_class=Response, responses=downloads.A_FILE)
@@ -89,7 +89,7 @@ async def get_batch_results(
     format: OutputFormat | None = None,  # noqa: A002
 ) -> Response:
     """The sheet with the `rt_` columns, as its rows stand now. By default in the format that it came in."""
-    name, content = await served.desk.results(who, batch_id, format)
+    name, content = await served.batches.results(who, batch_id, format)
     return downloads.attachment(BytesIO(content), name)
 
 
@@ -101,5 +101,5 @@ async def get_batch_report(
     format: Format = "html",  # noqa: A002
     expected_column: str | None = None,
 ) -> Response:
-    name, rows, vote = await served.desk.rows(who, batch_id, expected_column)
+    name, rows, vote = await served.batches.rows(who, batch_id, expected_column)
     return downloads.report(await asyncio.to_thread(batch_report, name, rows, vote, format), format, name)

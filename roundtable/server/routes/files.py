@@ -9,8 +9,7 @@ from fastapi import Form, Response, UploadFile
 from roundtable.domain.offers import Upload
 from roundtable.report.rendering import Format
 from roundtable.report.runs import run_report
-from roundtable.runtime import queries
-from roundtable.runtime.serving import access, artifacts, uploads
+from roundtable.runtime.service import outputs, uploads
 from roundtable.server import downloads
 from roundtable.server.routing import Served, Who, api_router
 
@@ -28,11 +27,11 @@ async def upload_source(file: UploadFile, who: Who, served: Served, problem: _Pr
 @router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)
 async def get_artifact(run_id: str, path: str, who: Who, served: Served) -> Response:
     """One of `result.artifacts`, by its `path`."""
-    file = await artifacts.open_artifact(served.services, await access.seen_run(served.store, who, run_id), path)
+    file = await outputs.open_artifact(served.services, who, run_id, path)
     return downloads.attachment(file, PurePosixPath(path).name)
 
 
 @router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
 async def get_report(run_id: str, who: Who, served: Served, format: Format = "html") -> Response:  # noqa: A002
-    run, events = await queries.with_events(served.store, await access.seen_run(served.store, who, run_id))
+    run, events = await served.engine.get_with_events(run_id, who)
     return downloads.report(await asyncio.to_thread(run_report, run, events, format), format, f"run-{run.id}")

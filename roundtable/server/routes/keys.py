@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, StrictInt
 
 from roundtable.domain.access import Grant, Key, NewKey, Principal, Role
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime.serving import access, keys
+from roundtable.runtime import access, keys
 from roundtable.server.callers import bearer_of, csrf_token_for
 from roundtable.server.logins import set_login
 from roundtable.server.paging import Page

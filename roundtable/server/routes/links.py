@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from roundtable.domain.errors import UnauthorizedError
+from roundtable.runtime import keys
 from roundtable.runtime.services import store_errors
-from roundtable.runtime.serving import keys
 from roundtable.server.callers import identify
 from roundtable.server.logins import root_of, set_login
 from roundtable.server.pages.rendering import page, wants_a_page

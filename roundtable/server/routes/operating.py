@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from roundtable.domain.errors import StorageError
 from roundtable.domain.queue import QueueStatus
-from roundtable.runtime.serving import access
-from roundtable.runtime.workers import operating
+from roundtable.runtime import access
+from roundtable.runtime.workers.status import is_reachable
 from roundtable.server import problems
 from roundtable.server.routing import Served, Who, api_router
 
@@ -24,13 +24,13 @@ class Health(BaseModel):
 async def queue(who: Who, served: Served) -> QueueStatus:
     """For operators: how the tenant's runs stand."""
     access.require_operator(who)
-    return await operating.queue_status(served.services, who.tenant_id)
+    return await served.engine.queue(who.tenant_id)
 
 
 @keyless.head("/healthz", include_in_schema=False)
 @keyless.get("/healthz")
 async def health(served: Served) -> Health:
     """Whether the database answers and the server's background work goes on."""
-    if not (served.is_healthy and await operating.is_reachable(served.store)):
+    if not (served.is_healthy and await is_reachable(served.store)):
         raise StorageError("The server cannot do its work. Its log has the cause.", code="unhealthy")
     return Health()

@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field, StrictInt
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, PauseStatus, Receipt
-from roundtable.runtime import answer_forms, answers, queries
-from roundtable.runtime.serving import access
+from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.server import sse
 from roundtable.server.paging import Filters, Page, Paged, page_of
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
@@ -35,10 +34,8 @@ class PauseQuery(Paged):
 @router.get("/pauses")
 async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, served: Served) -> Page[Pause]:
     """Oldest first."""
-    if (where := await access.seen_among(served.store, who, query.keywords())) is None:
-        return Page(items=[])
-    found = await queries.list_pauses(
-        served.store, where, status=query.status, run_id=query.run_id, after=query.after, limit=query.limit + 1
+    found = await served.engine.pauses(
+        query.keywords(), who, status=query.status, run_id=query.run_id, after=query.after, limit=query.limit + 1
     )
     return page_of(found, query.limit, lambda pause: pause.id)
 
@@ -46,8 +43,7 @@ async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, served: S
 @router.get("/inbox")
 async def inbox(query: Annotated[Filters, Query()], who: Who, served: Served) -> Page[PauseGroup]:
     """All open pauses, with equal questions grouped."""
-    where = await access.seen_among(served.store, who, query.keywords())
-    return Page(items=[] if where is None else await queries.inbox(served.store, where))
+    return Page(items=await served.engine.inbox(query.keywords(), who))
 
 
 @router.get("/pauses/stream", response_class=Response, responses=sse.documented("a Pause"))
@@ -58,17 +54,13 @@ async def stream_pauses(caller: Calling, served: Served) -> Response:
 
 @router.get("/pauses/{pause_id}")
 async def get_pause(pause_id: str, who: Who, served: Served) -> Pause:
-    return await queries.one_pause(served.store, (await access.seen_pause(served.store, who, pause_id)).id)
+    return await served.engine.pause(pause_id, who)
 
 
 @router.post("/pauses/{pause_id}/answer", status_code=202)
 async def answer_pause(pause_id: str, body: Answer, who: Who, key: IdempotencyKey, served: Served) -> Receipt:
     """Store the answer. The last of a run's answers queues it."""
-    pause = await access.own_pause(served.store, who, pause_id)
-    if body.decisions is None:
-        content = answer_forms.answer_content(pause, body.text, body.action, body.data)
-    elif body.text or body.data is not None or body.action == "decline":
+    if body.decisions is not None and (body.text or body.data is not None or body.action == "decline"):
         raise InvalidInputError("Send decisions alone, without text, data or action. Each decision takes a reason.")
-    else:
-        content = answer_forms.decisions_content(pause, body.decisions)
-    return await answers.answer(served.services, pause, content, key, body.expected_version, who.via)
+    given = Reply(body.text, body.action, body.data) if body.decisions is None else Decisions(body.decisions)
+    return await served.engine.answer(pause_id, given, who, key=key, expected_version=body.expected_version)

@@ -4,7 +4,7 @@ from fastapi import Response
 from pydantic import BaseModel, StrictInt
 
 from roundtable.domain.sessions import Session
-from roundtable.runtime.serving import access, sessions
+from roundtable.runtime.service import sessions
 from roundtable.server import sse
 from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
 
@@ -18,27 +18,24 @@ class Takeover(BaseModel, extra="forbid"):
 @router.post("/sessions", status_code=201)
 async def open_session(who: Who, key: IdempotencyKey, served: Served) -> Session:
     """An empty session, to subscribe to before its first run."""
-    return await sessions.snapshot(served.store, await sessions.open_session(served.store, who, key))
+    return await sessions.snapshot(served.store, who, await sessions.open_session(served.store, who, key))
 
 
 @router.get("/sessions/{session_id}")
 async def get_session(session_id: str, who: Who, served: Served) -> Session:
     """A snapshot. Stream from its `cursor` to miss nothing and repeat nothing."""
-    return await sessions.snapshot(served.store, await access.seen_session(served.store, who, session_id))
+    return await sessions.snapshot(served.store, who, session_id)
 
 
 @router.get("/sessions/{session_id}/events", response_class=Response, responses=sse.documented("an Event"))
 async def stream_session(session_id: str, caller: Calling, served: Served, after: sse.Cursor) -> Response:
     """Stored and live events of all its runs, for as long as the reader stays."""
-    session = await access.seen_session(served.store, caller.who, session_id)
-    events = served.streams.of_session(session["pk"], session["id"], after)
+    events = await served.streams.of_session(caller.who, session_id, after)
     return sse.EventStream(served, caller, events, sse.frame_of, after=after)
 
 
 @router.post("/sessions/{session_id}/takeover")
 async def take_over(session_id: str, body: Takeover, who: Who, key: IdempotencyKey, served: Served) -> Session:
     """For operators: cancel the session's active run, and record who did."""
-    session = await access.seen_session(served.store, who, session_id)
-    access.require_operator(who)
-    await sessions.take_over(served.store, session["pk"], who.user_id, body.expected_control_version, key)
-    return await sessions.snapshot(served.store, await access.seen_session(served.store, who, session["id"]))
+    await sessions.take_over(served.store, who, session_id, body.expected_control_version, key)
+    return await sessions.snapshot(served.store, who, session_id)

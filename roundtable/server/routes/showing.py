@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.runs import CitedPassage
 from roundtable.report import prose
-from roundtable.runtime.serving import access, citations
+from roundtable.runtime.service import outputs
 from roundtable.server.routing import Served, Who, api_router
 
 MARKDOWN_CHARS = 200_000
@@ -34,4 +34,4 @@ async def render_markdown(body: Markdown, who: Who) -> Rendered:
 @router.get("/runs/{run_id}/passage")
 async def get_passage(run_id: str, who: Who, served: Served, citation: int = 0) -> CitedPassage:
     """The text around a verified quote. `citation` is its index in `result.citations`."""
-    return await citations.cited_passage(served.services, await access.seen_run(served.store, who, run_id), citation)
+    return await outputs.cited_passage(served.services, who, run_id, citation)

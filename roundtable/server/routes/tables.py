@@ -4,7 +4,6 @@ from pydantic import BaseModel
 
 from roundtable.domain.mcp_prompts import McpPrompt
 from roundtable.domain.offers import TableInfo
-from roundtable.runtime import mcp_prompts
 from roundtable.server.paging import Page
 from roundtable.server.routing import Served, Who, api_router
 
@@ -28,13 +27,11 @@ async def list_tables(who: Who, served: Served) -> Page[TableInfo]:
 
 @router.get("/tables/{table}/prompts")
 async def list_prompts(table: str, who: Who, served: Served) -> Page[McpPrompt]:
-    servers, login = served.services.toolbox.servers, mcp_prompts.login_name(who.tenant_id, who.user_id)
-    return Page(items=await mcp_prompts.list_prompts(servers, served.catalog.table(table), login))
+    return Page(items=await served.engine.prompts(served.catalog.table(table), who))
 
 
 @router.post("/tables/{table}/prompts/render")
 async def render_prompt(table: str, body: PromptRequest, who: Who, served: Served) -> RenderedPrompt:
     """The text of a prompt, to use as a task."""
-    servers, login = served.services.toolbox.servers, mcp_prompts.login_name(who.tenant_id, who.user_id)
-    text = await mcp_prompts.render_prompt(servers, served.catalog.table(table), login, body.name, body.arguments)
+    text = await served.engine.render_prompt(served.catalog.table(table), body.name, body.arguments, who)
     return RenderedPrompt(text=text)

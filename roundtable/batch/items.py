@@ -1,0 +1,103 @@
+"""A row of the sheet, with what identifies it and the run that it has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from roundtable.batch.cells import UNUSED, cells_of, question_text, shown_pause
+from roundtable.batch.sheets.sheet import Row
+from roundtable.domain.runs import Pause, Run, RunError, Usage
+from roundtable.domain.source_files import is_url
+from roundtable.domain.text import fingerprint
+from roundtable.files.cells import Cell
+from roundtable.runtime.requests import RowMark
+from roundtable.runtime.sources import SourceList
+
+
+@dataclass(slots=True)
+class RunSummary:
+    """As much of a run as a batch keeps in memory."""
+
+    id: str
+    mark: RowMark
+    status: str
+    error: RunError | None
+    usage: Usage
+    pauses: list[Pause]
+    cells: dict[str, Cell]
+
+    @classmethod
+    def of(cls, run: Run, mark: RowMark, data: Mapping[str, str | None]) -> "RunSummary":
+        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells_of(run, data))
+
+
+@dataclass(slots=True, eq=False)
+class BatchItem:
+    row: Row
+    task: str
+    # From the task, the names of the row's own sources, and how many equal rows come before it.
+    identity: str
+    sources: SourceList | None = None
+    # Why the row cannot run in this invocation.
+    error: RunError | None = None
+    # An error that does not matter while the row keeps its run, such as a file that has gone since.
+    source_error: RunError | None = None
+    run: RunSummary | None = None
+    # Every run that it has had, those under other rules too.
+    run_ids: list[str] = field(default_factory=list)
+    # Those of them that have not ended.
+    open_run_ids: list[str] = field(default_factory=list)
+    is_running: bool = False
+    # What the user typed into the output: their own columns, and a reply with the question that it is for.
+    added: dict[str, Cell] = field(default_factory=dict)
+    reply: str = ""
+    replied_to: str = ""
+
+    @property
+    def task_hash(self) -> str:
+        return self.identity.partition(".")[0]
+
+    @property
+    def content(self) -> str:
+        # A page may differ at each visit, so a URL counts by its name alone.
+        files = {name: digest for name, digest in (self.sources or SourceList()).documents.items() if not is_url(name)}
+        return fingerprint(files)[:16] if files else ""
+
+    def swap_runs(self, other: "BatchItem") -> None:
+        for name in ("identity", "run", "run_ids", "open_run_ids", "error", "source_error"):
+            mine = getattr(self, name)
+            setattr(self, name, getattr(other, name))
+            setattr(other, name, mine)
+
+    @property
+    def status(self) -> str:
+        if self.is_running:
+            return "running"
+        return "failed" if self.error else self.run.status if self.run else "pending"
+
+    @property
+    def has_reply(self) -> bool:
+        """A reply belongs to the question that stood beside it, so it can never fill a later one."""
+        if not (self.reply and self.run and self.run.pauses) or self.reply.startswith(UNUSED):
+            return False
+        pause = shown_pause(self.run.pauses)
+        return pause.kind == "clarification" and self.replied_to.split() == question_text(pause).split()
+
+    @property
+    def has_stray_reply(self) -> bool:
+        return bool(self.reply) and not self.has_reply and not self.reply.startswith(UNUSED)
+
+    def cells(self, rules: str) -> dict[str, Cell]:
+        ours: dict[str, Cell] = {
+            **(self.run.cells if self.run else {}),
+            "rt_status": self.status,
+            "rt_reply": f"{UNUSED} {self.reply}" if self.has_stray_reply else self.reply,
+        }
+        if self.error:
+            ours["rt_error"] = f"{self.error.code}: {self.error.message}"
+        caveats = [
+            self.run and self.run.mark.rules != rules and "Made with an earlier table, model or shared sources.",
+            self.source_error and f"Made with sources that cannot be read now. {self.source_error.message}",
+        ]
+        if warnings := [str(text) for text in (*caveats, ours.get("rt_warnings")) if text]:
+            ours["rt_warnings"] = "\n".join(warnings)
+        return self.row.cells | ours | self.added

@@ -1,0 +1,177 @@
+"""What a server's callers do with batches: send one in, see how it stands, steer it, and fetch its results."""
+
+import asyncio
+import hashlib
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from roundtable.batch import report_rows
+from roundtable.batch.cells import COLUMNS
+from roundtable.batch.output import results_sheet
+from roundtable.batch.plan import Plan, make_plan
+from roundtable.batch.served.scheduler import BatchScheduler
+from roundtable.batch.served.stored import OutputFormat, StoredBatch
+from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.writing import render_sheet
+from roundtable.batch.summary import preview, summarise
+from roundtable.domain import inputs
+from roundtable.domain.access import Principal
+from roundtable.domain.batches import BatchRow, BatchSummary, ServedBatch
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.runs import WORKING, RunError
+from roundtable.domain.table import Vote
+from roundtable.domain.text import excerpt, fingerprint
+from roundtable.runtime import access, batches
+from roundtable.runtime.batches import Account
+from roundtable.runtime.engine import Engine
+from roundtable.runtime.service import sheets, uploads
+from roundtable.runtime.service.catalog import Catalog
+from roundtable.runtime.service.sheets import SheetRow
+from roundtable.runtime.views import moment
+
+# A cap that is absent stays as it was, and one that is None is lifted.
+Caps = Mapping[str, float | None]
+
+_ALIKE: dict[str, OutputFormat] = {".tsv": "tsv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming it goes on from here.")
+
+
+class BatchService:
+    def __init__(self, engine: Engine, catalog: Catalog) -> None:
+        self.scheduler = BatchScheduler(engine, catalog)
+        self._engine, self._services, self._store, self._catalog = (
+            engine,
+            engine.services,
+            engine.services.store,
+            catalog,
+        )
+
+    async def submit(
+        self, who: Principal, file_name: str, content: bytes, asked: Mapping[str, Any], caps: Caps, *, dry_run: bool
+    ) -> ServedBatch:
+        """Store a sheet. The same name, or without one the same sheet and options, is the same batch, which goes on."""
+        batch = await self._stored_batch(who, file_name, content, dict(asked))
+        plan = await self._plan(batch, caps, content)
+        summary = preview(plan)
+        if dry_run:
+            return _view(batch, summary, plan.account, self._store.clock.now(), is_due=False)
+        plan.require_decision()
+        await self._save_caps(plan)
+        sheet = await sheets.submit(self._store, who, batch.model_dump(mode="json"), content, summary)
+        self.scheduler.wakeup.set()
+        return await self._shown(sheet)
+
+    async def get(self, who: Principal, batch_id: str) -> ServedBatch:
+        return await self._shown(await sheets.visible_sheet(self._store, who, batch_id))
+
+    async def newest(self, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:
+        return [await self._shown(sheet) for sheet in await sheets.visible_sheets(self._store, who, after, limit)]
+
+    async def resume(self, who: Principal, batch_id: str, caps: Caps, *, retry_failed: bool) -> ServedBatch:
+        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        access.require_owner(who, sheet.user_id)
+        await self._save_caps(await self._plan(StoredBatch(**sheet.order), caps))
+        batch = sheet.order | {"retry_failed": retry_failed, "on_change": sheet.order["on_change"] or "keep"}
+        await sheets.reset(self._store, sheet, is_due=True, order=batch)
+        self.scheduler.wakeup.set()
+        return await self.get(who, sheet.id)
+
+    async def stop(self, who: Principal, batch_id: str) -> ServedBatch:
+        """Start no more rows. Those that have started go on."""
+        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        if sheet.due_at is not None:
+            summary = sheet.summary | {"stopped": _STOPPED.model_dump()}
+            await sheets.reset(self._store, sheet, is_due=False, summary=summary, summary_at=sheet.created_at)
+            self.scheduler.stop(sheet.id)
+        return await self.get(who, sheet.id)
+
+    async def results(self, who: Principal, batch_id: str, output: OutputFormat | None) -> tuple[str, bytes]:
+        """A file's name and its content, with the rows as they stand now."""
+        batch, sheet, ours = await self._results(who, batch_id)
+        name = f"{batch.name}-results.{output or _ALIKE.get(batch.suffix, 'csv')}"
+        return name, await asyncio.to_thread(render_sheet, sheet, name, ours=ours)
+
+    async def rows(self, who: Principal, batch_id: str, expected: str | None) -> tuple[str, list[BatchRow], Vote]:
+        """The batch's name, rows and kind of vote, for its report."""
+        batch, sheet, _ = await self._results(who, batch_id)
+        sheet = replace(sheet, rows=[Row(number, row.cells) for number, row in enumerate(sheet.rows, start=1)])
+        return batch.name, *await report_rows.rows_of(self._services, batch.batch_id, sheet, expected)
+
+    async def _stored_batch(self, who: Principal, file_name: str, content: bytes, asked: dict[str, Any]) -> StoredBatch:
+        table, path = self._catalog.table(asked["table"]), PurePosixPath(inputs.text("file's name", file_name, 1000))
+        if not re.fullmatch(r"\.[a-z]{1,10}", suffix := path.suffix.lower()):
+            raise InvalidInputError("The sheet's name must end in its kind, such as .csv or .xlsx.")
+        name = inputs.name("name", asked.pop("name"))
+        asked |= {"table": table.name, "model": self._catalog.model_for(table, asked["model"]), "suffix": suffix}
+        shared = await uploads.source_list(self._services, who, asked.pop("sources"))
+        work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
+        identity = name or [hashlib.sha256(content).hexdigest(), work, shared.digest]
+        return StoredBatch(
+            batch_id=fingerprint([who.tenant_id, who.user_id, identity])[:20],
+            name=name or excerpt(path.stem, 200),
+            owner=Principal(user_id=who.user_id, tenant_id=who.tenant_id),
+            shared=shared,
+            **asked,
+        )
+
+    async def _results(self, who: Principal, batch_id: str) -> tuple[StoredBatch, Sheet, list[str]]:
+        """The batch, its sheet with the results, and the columns that hold those."""
+        stored = await sheets.visible_sheet(self._store, who, batch_id)
+        plan = await self._plan(StoredBatch(**stored.order))
+        ours = [*COLUMNS, *plan.data]
+        sheet = await asyncio.to_thread(results_sheet, plan.sheet, ours, plan.items, plan.rules)
+        return StoredBatch(**stored.order), sheet, ours
+
+    async def _plan(self, batch: StoredBatch, caps: Caps | None = None, content: bytes | None = None) -> Plan:
+        content = await self._store.sheets.content(batch.batch_id) if content is None else content
+        given = {name: math.inf if cap is None else cap for name, cap in (caps or {}).items()}
+        return await make_plan(self._engine, batch.request(content, self._catalog, **given))
+
+    async def _save_caps(self, plan: Plan) -> None:
+        await batches.save_account(self._store, plan.name, {}, plan.request.max_cost_usd, plan.request.max_total_tokens)
+
+    async def _shown(self, sheet: SheetRow) -> ServedBatch:
+        batch, summary = StoredBatch(**sheet.order), BatchSummary(**sheet.summary)
+        if sheet.due_at is None and (changed := await self._store.sheets.last_change(sheet.id)) > sheet.summary_at:
+            with suppress(InvalidInputError):  # The server may have lost the table.
+                plan = await self._plan(batch)
+                for item in plan.items:
+                    item.is_running = item.status in WORKING
+                summary = summarise(plan).model_copy(update={"stopped": summary.stopped})
+                if not summary.running:  # Two changes can bear one time.
+                    await self._store.sheets.save(sheet, summary=summary.model_dump(mode="json"), summary_at=changed)
+        account = await batches.account_of(self._store, sheet.id)
+        assert account
+        return _view(batch, summary, account, sheet.created_at, is_due=sheet.due_at is not None)
+
+
+def _view(
+    batch: StoredBatch, summary: BatchSummary, account: Account, created_at: float, *, is_due: bool
+) -> ServedBatch:
+    return ServedBatch(
+        id=batch.batch_id,
+        name=batch.name,
+        user_id=batch.owner.user_id,
+        table=batch.table,
+        model=batch.model,
+        status="working" if is_due else _status(summary),
+        summary=summary.model_copy(update={"name": batch.name, "out": "", **({"stopped": None} if is_due else {})}),
+        spent_usd=account.spent.usd,
+        spent_tokens=round(account.spent.tokens),
+        max_cost_usd=account.max_cost_usd,
+        max_total_tokens=account.max_total_tokens,
+        created_at=moment(created_at),
+    )
+
+
+def _status(summary: BatchSummary) -> Literal["working", "waiting", "stopped", "done"]:
+    if summary.running:
+        return "working"
+    if summary.stopped and summary.succeeded < summary.rows:
+        return "stopped"
+    return "waiting" if summary.waiting else "stopped" if summary.pending else "done"

@@ -1,0 +1,35 @@
+"""What a server's caller asks of a batch, as it is stored, and as the runner takes it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from roundtable.batch.request import BatchRequest, UploadedSheet
+from roundtable.domain.access import Principal
+from roundtable.runtime.service.catalog import Catalog
+from roundtable.runtime.sources import SourceList
+
+OutputFormat = Literal["csv", "tsv", "xlsx", "jsonl"]
+
+
+class StoredBatch(BaseModel):
+    batch_id: str
+    name: str
+    owner: Principal
+    # It says how to read the content, and is never a path.
+    suffix: str
+    table: str
+    model: str
+    shared: SourceList
+    sheet: str | None
+    task_column: str | None
+    task_template: str | None
+    concurrency: int
+    limit: int | None
+    on_change: Literal["keep", "rerun"] | None
+    retry_failed: bool
+
+    def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
+        asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}
+        sheet = UploadedSheet(f"sheet{self.suffix}", content)
+        return BatchRequest(sheet, catalog.table(self.table), None, self.batch_id, drive=False, **asked, **more)

@@ -1,0 +1,1 @@
+"""Working with stored runs: forks, replays, export and import, and pruning."""

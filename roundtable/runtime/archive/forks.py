@@ -1,0 +1,128 @@
+"""A new run that starts from a point in another, and draws on that one's journal up to there."""
+
+from dataclasses import replace
+
+from roundtable.domain import inputs
+from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.table import Table
+from roundtable.domain.text import fingerprint
+from roundtable.runtime import entries
+from roundtable.runtime.answer_forms import Reply, content_of
+from roundtable.runtime.launch import same_request, store_run
+from roundtable.runtime.programs import pin_program, program_of
+from roundtable.runtime.queries import find_pause, stored_events
+from roundtable.runtime.requests import Fork, ForkRequest, RunOptions, table_of
+from roundtable.runtime.services import Services
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.program import restore
+from roundtable.workflow.state import SYNTHESIS, VALIDATION
+from roundtable_store import Store
+from roundtable_store.ids import new_id, new_pk
+from roundtable_store.pauses import PauseRow
+from roundtable_store.runs import RunFilter, RunRow
+from roundtable_store.transaction import Transaction
+
+
+async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunRow:
+    store = services.store
+    chosen_model = inputs.name("model", request.model)
+    request_id = inputs.name("request_id", request.request_id)
+    before, pauses = await _starting_point(store, parent, request)
+    recorded = await store.journal.load(parent.head.pk, before_seq=before)
+    interjections = [entry for entry in recorded.values() if entry.kind == entries.INTERJECTION]
+    checkpoint = await store.runs.checkpoint(parent.head.pk)
+
+    options = RunOptions(**parent.launch.options)
+    options.model = chosen_model or options.model
+    options.history_of = options.history_of or (parent.head.id if options.joins_session else None)
+    options.fork = Fork(
+        run=parent.head.id, before=before, attempts=restore(parent, checkpoint).attempts if checkpoint else {}
+    )
+    options.joins_session = False
+    options.row = None
+    table = None if request.table is None else table_of(request.table)
+    model = chosen_model or (table and table.model) or parent.launch.model
+    if table:
+        snapshot = (
+            await _pinned_before(services, parent, request_id, table)
+            or pin_program(services, table, model, options).snapshot
+        )
+    else:
+        snapshot = await services.snapshots.load(parent.launch.snapshot)
+    point = request.pause_id or request.answer or request.round_number or 1
+    launch = parent.launch._replace(
+        request_id=request_id,
+        request_hash=request_id and fingerprint([parent.head.id, point, request.answer, snapshot.digest, model]),
+        batch=None,
+        table_name=snapshot.table.name,
+        snapshot=snapshot.digest,
+        model=model,
+        options=options.model_dump(exclude_defaults=True),
+    )
+
+    async def change(tx: Transaction) -> RunRow:
+        if earlier := await same_request(store, tx, launch):
+            return earlier
+        row = await store_run(store, tx, launch, program_of(services, snapshot, launch), None)
+        run = tx.heads[row.head.pk]
+        for pause in pauses:
+            asked = pause.request | {"seq": 0}
+            copy = replace(pause, pk=new_pk(tx.now), id=new_id(), run_pk=run.pk, request=asked, receipt=None)
+            store.pauses.add(tx, copy)
+        for entry in interjections:
+            store.journal.add(tx, run, entry)
+        run.notes = sum(bool(entry.text) for entry in interjections)
+        return RunRow(run.copy(), row.launch)
+
+    return await store.writer.write(change)
+
+
+async def _pinned_before(services: Services, parent: RunRow, request_id: str | None, table: Table) -> Snapshot | None:
+    """What an earlier try of this request pinned for the same table, perhaps with an earlier release's prompts."""
+    where = RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id, request_id=request_id)
+    for earlier in await services.store.runs.newest(where, limit=1) if request_id else ():
+        snapshot = await services.snapshots.load(earlier.launch.snapshot)
+        if snapshot.table_as_given().model_dump() == table.model_dump():
+            return snapshot
+    return None
+
+
+async def _starting_point(store: Store, parent: RunRow, request: ForkRequest) -> tuple[int, list[PauseRow]]:
+    """The event number before which the parent's work is kept, and the answers that go with it.
+
+    Approvals never do: a call that the fork makes again is a new call.
+    """
+    asked = [pause for pause in await store.pauses.of_runs([parent.head.pk]) if pause.kind == "clarification"]
+    pause_id = request.pause_id
+    if pause_id is None and request.answer is not None:
+        if len(asked) != 1:
+            raise InvalidInputError(f"The run asked {len(asked)} questions. Say which pause the answer is for.")
+        pause_id = asked[0].id
+    if pause_id is not None and request.round_number is not None:
+        raise InvalidInputError("Fork from a round or from a pause, not both.")
+    kept = [pause for pause in asked if pause.status != "open"]
+    if pause_id is None:
+        before = await _start_of_round(store, parent, 1 if request.round_number is None else request.round_number)
+        return before, [pause for pause in kept if pause.request["seq"] < before]
+    owner = RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id)
+    chosen = await find_pause(store, pause_id, owner)
+    if chosen.run_pk != parent.head.pk:
+        raise NotFoundError(f"The pause {chosen.id} belongs to another run.")
+    before = chosen.request["seq"] + 1
+    kept = [pause for pause in kept if pause.request["seq"] < before and pause.key != chosen.key]
+    if request.answer is not None:
+        if chosen.kind != "clarification":
+            raise InvalidInputError("Only a clarification takes an answer here. Without one, the fork asks anew.")
+        kept.append(replace(chosen, status="answered", answer=content_of(chosen, Reply(request.answer))))
+    return before, kept
+
+
+async def _start_of_round(store: Store, parent: RunRow, number: int) -> int:
+    """The number of the round's first event. The round after the last one starts where the chair did."""
+    number = inputs.whole_number("The round", number, 1, parent.head.round + 1)
+    async for event in stored_events(store, parent, 0, parent.head.last_seq):
+        starts = event.type == "round.started" and event.data["round"] == number
+        concludes = event.type == "turn.started" and event.data["stage"] in (SYNTHESIS, VALIDATION)
+        if event.seq and not event.scope and (starts or concludes):
+            return event.seq
+    return parent.head.last_seq + 1

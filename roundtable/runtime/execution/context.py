@@ -1,0 +1,130 @@
+"""All that a program has of its claimed run. The record is read once at the claim, and for a new run not at all."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roundtable.domain.runs import Citation
+from roundtable.domain.tooling import Risk
+from roundtable.runtime import entries
+from roundtable.runtime.execution.budget import Budget
+from roundtable.runtime.execution.closed_pauses import ClosedPauses
+from roundtable.runtime.execution.events import EventWriter
+from roundtable.runtime.execution.journal import Journal, ParentJournal
+from roundtable.runtime.leases import Claim
+from roundtable.runtime.requests import RunOptions
+from roundtable.runtime.services import Services
+from roundtable.runtime.sources import SourceList
+from roundtable.tools.sources.library import Library, Passage
+from roundtable_store.journal import Entry
+from roundtable_store.transaction import RunHead, Transaction
+from roundtable_store.writer import RunChange
+
+PASSAGES_UP_FRONT = 6
+
+
+class RunLimits(NamedTuple):
+    run_timeout_seconds: float | None
+    pause_timeout_seconds: float | None
+    on_pause_timeout: str
+    max_cost_usd: float | None
+    max_total_tokens: int | None
+
+
+class Checkpoint(NamedTuple):
+    """A program's state between two steps, with what the run's row shows of it."""
+
+    text: str
+    stage: str
+    round: int
+
+
+class RunContext:
+    def __init__(
+        self, services: Services, claim: Claim, limits: RunLimits, sources: SourceList, closed: ClosedPauses
+    ) -> None:
+        self.services = services
+        self.claim = claim
+        self.options = RunOptions.model_validate(claim.row.launch.options)
+        self.checkpoint: str | None = None
+        self.closed = closed
+        self.sources = sources
+        # The sources that the run was given, and those that its tools have fetched.
+        self.library = Library(services.sources, services.indexes, sources.documents)
+        self.events = EventWriter(services, claim)
+        self.budget = Budget(services, claim, closed, limits.max_cost_usd, limits.max_total_tokens)
+        self.journal = Journal(services.store, claim, self.events, self.budget, on_load=self._add_sources)
+        # The risks that tools had when the run began. Declaring less later does not loosen its gate.
+        self.pinned_risks: Mapping[str, Risk] = {}
+        self._passages: list[Passage] | None = None
+        self._searching = asyncio.Lock()
+
+    @classmethod
+    async def load(cls, services: Services, claim: Claim, limits: RunLimits) -> "RunContext":
+        store = services.store
+        run, launch, _ = claim.row
+        sources = await services.sources.load_list(launch.options.get("sources"))
+        if claim.lease.token == 1 and not run.notes and "fork" not in launch.options:
+            return cls(services, claim, limits, sources, ClosedPauses())
+        context = cls(services, claim, limits, sources, ClosedPauses.of(await store.pauses.of_runs([run.pk])))
+        context.checkpoint = await store.runs.checkpoint(run.pk)
+        context.events.load(await store.events.keyed(run))
+        recorded = await store.journal.load(run.pk)
+        if claim.is_replay:
+            # It begins with an empty journal, and takes each entry only if it asks for the same.
+            context.journal.parent = ParentJournal(recorded)
+            recorded = {key: entry for key, entry in recorded.items() if entry.kind == entries.INTERJECTION}
+        elif (fork := context.options.fork) and (parent := await store.runs.by_id(fork.run)):
+            context.journal.parent = ParentJournal(await store.journal.load(parent.head.pk, before_seq=fork.before))
+        context.journal.load(recorded.values())
+        return context
+
+    @property
+    def workspace(self) -> Path | None:
+        return Path(self.options.workspace) if self.options.workspace else None
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Queue a checkpoint. If a crash loses it, the step runs again and finds its calls in the journal."""
+        self.checkpoint = checkpoint.text
+        if not self.claim.is_replay:
+            self.services.store.writer.post(self.claim.lease, self._saving(checkpoint, None))
+
+    async def save_last(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None]) -> RunHead:
+        """Commit a checkpoint together with `stop`, which parks or ends the run. Returns the run as it then is."""
+        head: RunHead = await self.services.store.writer.write_owned(self.claim.lease, self._saving(checkpoint, stop))
+        return head
+
+    async def passages(self) -> list[Passage]:
+        """The best passages for the task, so that a model without tool calls can still cite."""
+        async with self._searching:
+            if self._passages is None:
+                # Only the launch's sources, so that the prompt is the same before and after a resume.
+                given = Library(self.services.sources, self.services.indexes, self.sources.documents)
+                self._passages = await given.search(self.claim.row.launch.task, PASSAGES_UP_FRONT)
+        return self._passages
+
+    async def citations(self, text: str) -> list[Citation]:
+        return await self.library.citations(text) if any(bracket in text for bracket in "[［【(（") else []
+
+    def _add_sources(self, entry: Entry) -> None:
+        for source, digest in entry.data.get("sources", {}).items():
+            self.library.add(source, digest)
+
+    def _saving(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None] | None) -> RunChange[Any]:
+        events = self.events.take_step_events()
+
+        async def change(tx: Transaction, run: RunHead) -> RunHead | None:
+            tx.save_checkpoint(run, checkpoint.text)
+            run.stage = checkpoint.stage
+            run.round = checkpoint.round
+            await self.claim.beat(tx, run)
+            for event in events:
+                self.events.add(tx, run, event)
+            if stop is None:
+                run.setbacks = 0
+                return None
+            stop(tx, run)
+            return run.copy()
+
+        return change

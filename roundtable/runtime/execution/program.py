@@ -1,0 +1,62 @@
+"""What a run executes, as the runtime sees it. A table is one kind of program."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from roundtable.domain.runs import Result
+from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
+from roundtable.runtime.questions import Question
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.workflow.turns import StepFailedError
+from roundtable_store import ParticipantRow
+from roundtable_store.journal import Entry
+from roundtable_store.runs import RunRow
+
+
+class Waiting(NamedTuple):
+    """The run needs a person. Once all the questions have closed, it is queued at `stage`."""
+
+    checkpoint: Checkpoint
+    questions: Sequence[Question]
+    stage: str
+
+
+class Finished(NamedTuple):
+    checkpoint: Checkpoint
+    result: Result
+    # Where the answer's text is in the journal.
+    answer_key: str | None
+    interjections_seen: int
+
+
+class Failed(NamedTuple):
+    checkpoint: Checkpoint
+    error: StepFailedError
+
+
+Outcome = Waiting | Finished | Failed
+
+
+class Program(Protocol):
+    """One run's steps. It reaches the world only through its `RunContext`, and so survives whatever that does."""
+
+    snapshot: Snapshot
+    first_stage: str
+    limits: RunLimits
+
+    def session_fields(self) -> Mapping[str, Any]:
+        """What a session that begins with this run records about it."""
+
+    def participants(self) -> list[ParticipantRow]: ...
+
+    async def prepare(self) -> None:
+        """Find its models and tools in this process, or raise `SetupError`. A replay does without."""
+
+    def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
+        """Raise if it could not go on from this checkpoint, or if that names entries which `journal` lacks."""
+
+    async def run(self, context: RunContext) -> Waiting | Finished:
+        """Take steps from the context's checkpoint on. Raises `StepFailedError`."""
+
+    async def checkpoint_after(self, context: RunContext, failure: StepFailedError) -> Checkpoint:
+        """Where a resume starts after this failure."""

@@ -1,0 +1,205 @@
+"""What a caller asks for, checked and turned into what is stored with the run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from roundtable.domain import inputs, limits
+from roundtable.domain.bundled import built_in_tables
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.keywords import Expected, Source
+from roundtable.domain.runs import ExpectedFile
+from roundtable.domain.table import Table
+from roundtable.domain.text import clean_text, fingerprint
+from roundtable.tools.toolbox import Needs
+from roundtable.tools.workspace.outputs import check_expected_path
+
+TableSource = Table | str | PathLike[str] | None
+
+
+class RowMark(BaseModel):
+    """Which row of its batch a run is for: hashes of the row's task, of its own sources, and of the rules."""
+
+    identity: str
+    content: str
+    rules: str
+
+
+class Fork(BaseModel):
+    """Where a fork starts: in the journal of `run`, before the event with the number `before`."""
+
+    run: str
+    before: int
+    attempts: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchRequest:
+    """A launch as the caller gave it."""
+
+    table: TableSource
+    task: str
+    request_id: str | None = None
+    session_id: str | None = None
+    user_id: str | None = None
+    tenant_id: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    model: str | None = None
+    force_panel: bool = False
+    sources: Source | Sequence[Source] | None = None
+    workspace: str | PathLike[str] | None = None
+    expected_files: Expected | Sequence[Expected] | None = None
+    context: Any = None
+    kind: Literal["general", "code"] = "general"
+    task_type: str | None = None
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
+    # A server's model for tables that name none.
+    usual_model: str | None = None
+    # A server's callers approve their own calls, so only a table may give them `run_command`.
+    listed_commands_only: bool = False
+    # The batch runner's. It, and a server, have read the sources already.
+    batch: str | None = None
+    row: RowMark | None = None
+    source_list: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ForkRequest:
+    round_number: int | None = None
+    pause_id: str | None = None
+    answer: str | None = None
+    table: TableSource = None
+    model: str | None = None
+    request_id: str | None = None
+
+
+class RunOptions(BaseModel):
+    """The part of a launch that only some runs have. Only what differs from the defaults is stored."""
+
+    force_panel: bool = False
+    joins_session: bool = False
+    # The model that a caller chose, for this run or for an earlier one of its session.
+    model: str | None = None
+    sources: str | None = None
+    workspace: str | None = None
+    expected_files: list[ExpectedFile] = []
+    context: Any = None
+    kind: str = "general"
+    listed_commands_only: bool = False
+    task_type: str | None = None
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
+    row: RowMark | None = None
+    fork: Fork | None = None
+    history_of: str | None = None
+    history: Any = None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            sources=bool(self.sources),
+            workspace=bool(self.workspace),
+            expects_files=bool(self.expected_files),
+            code=self.kind == "code",
+            listed_commands_only=self.listed_commands_only,
+        )
+
+
+def table_of(source: TableSource) -> Table:
+    if not isinstance(source, Table | str | PathLike | None):
+        raise InvalidInputError("The table must be a Table, a file's path or a built-in table's name.")
+    return source if isinstance(source, Table) else Table.load("default" if source is None else source)
+
+
+def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions:
+    """The checked options, but for new sources, which are slow to read.
+
+    A follow-up keeps the `earlier` model, sources and workspace.
+    """
+    if request.kind not in ("general", "code"):
+        raise InvalidInputError("The kind must be 'general' or 'code'.")
+    options = RunOptions(
+        force_panel=bool(request.force_panel),
+        joins_session=request.session_id is not None,
+        model=inputs.name("model", request.model) or (earlier.model if earlier else None),
+        sources=request.source_list or (earlier.sources if earlier and request.sources is None else None),
+        workspace=(earlier.workspace if earlier else None) if request.workspace is None else _folder(request.workspace),
+        expected_files=[_expected_file(item) for item in inputs.one_or_many("expected_files", request.expected_files)],
+        context=inputs.json_data("context", request.context, limits.METADATA_CHARS),
+        kind=request.kind,
+        listed_commands_only=request.listed_commands_only and request.kind == "code",
+        task_type=inputs.name("task_type", request.task_type),
+        max_cost_usd=inputs.cap("max_cost_usd", request.max_cost_usd, highest=limits.NO_CAP),
+        max_total_tokens=request.max_total_tokens
+        if request.max_total_tokens is None
+        else inputs.whole_number("max_total_tokens", request.max_total_tokens, 1, limits.NO_CAP),
+        row=request.row,
+    )
+    if not options.workspace and (options.expected_files or options.kind == "code"):
+        raise InvalidInputError("A code task, or one with expected files, needs a workspace.")
+    return options
+
+
+def sources_of(given: Source | Sequence[Source] | None) -> list[str]:
+    sources = inputs.one_or_many("sources", given)
+    if not all(isinstance(source, str | PathLike) and fspath(source) for source in sources):
+        raise InvalidInputError("Each source must be a path or a URL.")
+    return [fspath(source) for source in sources]
+
+
+def content_hash(request: LaunchRequest, table: Table, task: str, session_id: str | None, options: RunOptions) -> str:
+    """What a request id stands for. Addresses, metadata and context may differ between tries, so are left out."""
+    if request.row:
+        return request.row.rules
+    rules: Any = table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"})
+    # A built-in table may be reworded by a later release, and is still the table that was asked for.
+    if table.name in built_in_tables() and table == _built_in(table.name):
+        rules = table.name
+    asked = options.model_dump(exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"})
+    workspace = request.workspace and options.workspace
+    return fingerprint(
+        [
+            task,
+            None if request.table is None and session_id else rules,
+            request.model,
+            session_id,
+            asked,
+            request.source_list or sources_of(request.sources),
+            workspace,
+        ]
+    )
+
+
+@cache
+def _built_in(name: str) -> Table:
+    return Table.load(built_in_tables()[name])
+
+
+def _folder(given: str | PathLike[str]) -> str:
+    if not isinstance(given, str | PathLike) or not fspath(given).strip():
+        raise InvalidInputError("The workspace must be a folder's path.")
+    try:
+        folder = Path(given).expanduser().resolve()
+        if clean_text(str(folder)) != str(folder):
+            raise ValueError("its name is not valid UTF-8")
+        folder.mkdir(exist_ok=True)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
+        raise InvalidInputError(f"Cannot use {clean_text(fspath(given))} as the workspace: {cause}.") from None
+    return str(folder)
+
+
+def _expected_file(item: Any) -> ExpectedFile:
+    fields = {"path": fspath(item)} if isinstance(item, str | PathLike) else item
+    try:
+        expected = ExpectedFile.model_validate(inputs.json_data("expected file", fields, limits.METADATA_CHARS))
+    except ValidationError:
+        raise InvalidInputError('Each expected file must be a path, or {"path": ..., "contains": ...}.') from None
+    check_expected_path(expected.path)
+    return expected

@@ -1,1 +1,0 @@
-"""What can be done with a run's record: forks, replays, export and import, and pruning."""

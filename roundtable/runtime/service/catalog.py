@@ -1,0 +1,125 @@
+"""What a server lets its callers launch. They give names, and never a path, an address or a program."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from roundtable.domain import inputs
+from roundtable.domain.access import Principal
+from roundtable.domain.bundled import built_in_tables
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
+from roundtable.domain.offers import SeatInfo, TableInfo
+from roundtable.domain.table import Table
+from roundtable.domain.text import excerpt, fingerprint
+from roundtable.runtime import access
+from roundtable.runtime.engine import Engine
+from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
+from roundtable.runtime.service import uploads
+from roundtable.runtime.table.resolve import default_model, resolve
+from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
+from roundtable_store import Store
+from roundtable_store.runs import RunFilter, RunRow
+
+
+class Catalog:
+    """A server's tables and models. With no `tables` it has the built-in ones.
+
+    The first of `models` serves the tables that name none.
+    """
+
+    def __init__(self, engine: Engine, tables: Iterable[TableSource], models: Sequence[str], files: Path) -> None:
+        self.files = files
+        self._engine = engine
+        self._tables: dict[str, Table] = {}
+        self._models, self._usual_model = [*models, *engine.models.given], next(iter(models), None)
+        for table in map(table_of, list(tables) or sorted(built_in_tables(), key=lambda name: name != "default")):
+            if self._tables.setdefault(table.name, table) is not table:
+                raise InvalidTableError(f"Two tables have the name '{table.name}'. Give each its own `name`.")
+
+    def describe(self) -> list[TableInfo]:
+        return [
+            TableInfo(
+                **table.model_dump(include={"name", "description", "mode", "vote", "max_rounds"}),
+                seats=[SeatInfo(id=seat.id, description=seat.description, tools=seat.tools) for seat in table.seats],
+                model=self.model_for(table, None),
+                models=self._models_of(table),
+            )
+            for table in self._tables.values()
+        ]
+
+    def table(self, name: str | None) -> Table:
+        """The table of this name, or by default the first."""
+        if name is None:
+            return next(iter(self._tables.values()))
+        if name not in self._tables:
+            raise InvalidTableError(f"This server has no table '{excerpt(name, 80)}'. {nearest(name, self._tables)}")
+        return self._tables[name]
+
+    def model_for(self, table: Table, name: str | None) -> str:
+        if name is not None and name not in (known := self._models_of(table)):
+            raise InvalidInputError(f"This server has no model '{excerpt(name, 80)}'. {nearest(name, known)}")
+        return default_model(table, name, self._usual_model)
+
+    async def launch_request(self, who: Principal, asked: Mapping[str, Any]) -> LaunchRequest:
+        """Check what a caller asks: the keywords of `start`, with names for `table`, and upload ids for `sources`."""
+        services = self._engine.services
+        fields = dict(asked)
+        name = fields.pop("table")
+        upload_ids = fields.pop("sources")
+        wants_workspace = fields.pop("workspace")
+        last = None
+        if fields["session_id"] is not None:
+            session = await access.visible_session(services.store, who, fields["session_id"])
+            access.require_owner(who, session["user_id"])
+            last = await _followed_up(services.store, session["pk"], fields["request_id"]) if name is None else None
+        table = await self._pinned_table(last) if last else self.table(name)
+        self.model_for(table, fields["model"])
+        needs_one = wants_workspace or fields["expected_files"] or fields["kind"] == "code" or _uses_workspace(table)
+        if needs_one and not (last and last.launch.options.get("workspace")):
+            fields["workspace"] = self._workspace_of(who)
+        if upload_ids:
+            sources = await uploads.source_list(services, who, upload_ids)
+            fields["source_list"] = await services.sources.save_list(sources)
+        elif upload_ids is not None:
+            fields["sources"] = []
+        fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
+        return LaunchRequest(None if last else table, listed_commands_only=True, **fields)
+
+    async def fork_request(self, who: Principal, run_id: str, asked: Mapping[str, Any]) -> ForkRequest:
+        """Check what a caller asks: the fields of the request, with a name for `table`."""
+        parent = await access.own_run(self._engine.services.store, who, run_id)
+        table = None if asked["table"] is None else self.table(asked["table"])
+        self.model_for(table or await self._pinned_table(parent), asked["model"])
+        return ForkRequest(**{**asked, "table": table})
+
+    async def _pinned_table(self, row: RunRow) -> Table:
+        return (await self._engine.services.snapshots.load(row.launch.snapshot)).table
+
+    def _models_of(self, table: Table) -> list[str]:
+        return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
+
+    def _workspace_of(self, who: Principal) -> Path:
+        """The user's folder. It is named by a hash, so that no user's name is ever part of a path."""
+        folder = self.files / "workspaces" / fingerprint([who.tenant_id, who.user_id])
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StorageError(f"Cannot make {folder}: {error.strerror}.") from error
+        return folder
+
+
+async def _followed_up(store: Store, session_pk: int, request_id: str | None) -> RunRow | None:
+    """The session's last run. For a repeat it is the one that the first try found, so that both ask the same."""
+    in_session = RunFilter(session_pk=session_pk)
+    last = await store.runs.newest(in_session, limit=1)
+    # Read second, since the first try may be getting in just now.
+    if request_id := inputs.name("request_id", request_id):
+        for first_try in await store.runs.newest(replace(in_session, request_id=request_id), limit=1):
+            last = await store.runs.newest(in_session, before_pk=first_try.head.pk, limit=1)
+    return next(iter(last), None)
+
+
+def _uses_workspace(table: Table) -> bool:
+    seats = (seat for at in resolve(table, "").all() for seat in at.table.seats)
+    return any(tool.spec.name in seat.tools for seat in seats for tool in WORKSPACE_TOOLS)

@@ -1,0 +1,79 @@
+"""Handing out what a result only names: a file that the run made, and the passage around a quote."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from roundtable.domain.access import Principal
+from roundtable.domain.errors import ConflictError, NotFoundError
+from roundtable.domain.runs import Citation, CitedPassage
+from roundtable.domain.text import excerpt
+from roundtable.runtime import access, entries
+from roundtable.runtime.services import Services
+from roundtable.tools.protocol import ToolError
+from roundtable.tools.sources.library import Library
+from roundtable.tools.sources.passages import last_break
+from roundtable.tools.threads import in_thread
+from roundtable.tools.workspace.paths import locate, open_regular
+from roundtable_store.runs import RunRow
+
+_IN_MEMORY_BYTES = 1 << 20
+_CONTEXT_CHARS = 600
+
+
+async def open_artifact(services: Services, who: Principal, run_id: str, path: str) -> IO[bytes]:
+    """A copy of the file, for the caller to close. It is refused if a later run has changed the file."""
+    row = await access.visible_run(services.store, who, run_id)
+    listed = {artifact["path"]: artifact["sha256"] for artifact in (row.head.result or {}).get("artifacts", ())}
+    if path not in listed:
+        raise NotFoundError(f"The run has no artifact '{excerpt(path, 200)}'.")
+
+    def copy() -> IO[bytes] | None:
+        kept = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        root = Path(row.launch.options["workspace"]).resolve()
+        with suppress(ToolError, OSError), open_regular(locate(root, path, services.own_files)) as file:
+            shutil.copyfileobj(file, kept)
+            kept.seek(0)
+            if hashlib.file_digest(kept, "sha256").hexdigest() == listed[path]:
+                kept.seek(0)
+                return kept
+        kept.close()
+        return None
+
+    if not (kept := await in_thread(copy)):
+        raise ConflictError(f"'{path}' has been changed or removed since this run.", code="artifact_changed")
+    return kept
+
+
+async def cited_passage(services: Services, who: Principal, run_id: str, index: int) -> CitedPassage:
+    row = await access.visible_run(services.store, who, run_id)
+    citations = (row.head.result or {}).get("citations", ())
+    if not 0 <= index < len(citations):
+        raise NotFoundError(f"The run's result has no citation {index}. They are counted from 0.")
+    citation, library = Citation(**citations[index]), await _library_of(services, row)
+    if not (found := citation.verified and await library.locate(citation.source, citation.quote)):
+        raise NotFoundError("This quote was not found in its source, so it has no passage.")
+    document, start, end = found
+    text, reach, half = document.text, _CONTEXT_CHARS, _CONTEXT_CHARS // 2
+    first = last_break(text, start - reach, start - half, by_line=False) if start > reach else 0
+    last = last_break(text, end + half, end + reach, by_line=False) if end + reach < len(text) else len(text)
+    return CitedPassage(
+        source=citation.source,
+        locator=document.locator(start),
+        before=text[first:start].lstrip(),
+        quote=text[start:end],
+        after=text[end:last].rstrip(),
+    )
+
+
+async def _library_of(services: Services, row: RunRow) -> Library:
+    """The sources that the run was given, and those that its tools fetched."""
+    given = await services.sources.load_list(row.launch.options.get("sources"))
+    library = Library(services.sources, services.indexes, given.documents)
+    for result in await services.store.journal.of_kind(row.head.pk, entries.RESULT):
+        for source, digest in result.data.get("sources", {}).items():
+            library.add(source, digest)
+    return library

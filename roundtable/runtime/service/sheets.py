@@ -1,0 +1,46 @@
+"""Sheets that were sent to a server: who sees them, and calling a server to one or away from it."""
+
+from typing import Any
+
+from roundtable.domain.access import Principal
+from roundtable.domain.batches import BatchSummary
+from roundtable.runtime import access
+from roundtable.runtime.queries import only
+from roundtable_store import Store
+from roundtable_store.sheets import SheetRow as SheetRow
+from roundtable_store.transaction import Transaction
+
+LEASE_SECONDS = 15.0
+
+
+async def visible_sheet(store: Store, who: Principal, prefix: str) -> SheetRow:
+    among = access.visible_to(who)
+    return await only("batch", prefix, lambda start: store.sheets.newest(among, prefix=start, limit=2), lambda s: s.id)
+
+
+async def visible_sheets(store: Store, who: Principal, after: str | None, limit: int) -> list[SheetRow]:
+    before = None if after is None else await visible_sheet(store, who, after)
+    return await store.sheets.newest(access.visible_to(who), before=before, limit=limit)
+
+
+async def submit(
+    store: Store, who: Principal, order: dict[str, Any], content: bytes, summary: BatchSummary
+) -> SheetRow:
+    async def change(tx: Transaction) -> None:
+        stands = summary.model_dump(mode="json")
+        sheet = SheetRow(summary.name, who.user_id, who.tenant_id, order, stands, tx.now, None, 0, tx.now)
+        await store.sheets.put(tx, sheet, content)
+        await store.sheets.reset(tx, sheet.id, tx.now)
+
+    await store.writer.write(change)
+    return await visible_sheet(store, who, summary.name)
+
+
+async def reset(store: Store, sheet: SheetRow, *, is_due: bool, **values: Any) -> None:
+    await store.writer.write(lambda tx: store.sheets.reset(tx, sheet.id, tx.now if is_due else None, **values))
+
+
+async def take_due(store: Store) -> list[SheetRow]:
+    if not await store.sheets.any_due(store.clock.now()):
+        return []
+    return await store.writer.write(lambda tx: store.sheets.take_due(tx, LEASE_SECONDS))

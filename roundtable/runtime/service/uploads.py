@@ -1,0 +1,54 @@
+"""Files that a user sends to a server, to be the sources of runs."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from roundtable.domain import inputs
+from roundtable.domain.access import Principal
+from roundtable.domain.errors import NotFoundError, TooLargeError
+from roundtable.domain.limits import SOURCE_FILES
+from roundtable.domain.offers import Upload
+from roundtable.domain.source_files import citable
+from roundtable.domain.text import clean_json, excerpt, fingerprint
+from roundtable.files.errors import UnreadableError
+from roundtable.runtime.services import Services
+from roundtable.runtime.sources import SourceList
+from roundtable.tools.sources import limits
+from roundtable.tools.sources.gather import left_out, partly_read, shelve
+from roundtable_store.uploads import UploadRow
+
+MAX_BYTES = limits.FILE_BYTES
+
+
+async def upload(services: Services, who: Principal, name: str, content: bytes, problem: str | None = None) -> Upload:
+    """`name` is only what citations call it, and never a path. The same file and name give the same id."""
+    name, digest = citable(inputs.text("file's name", name, 1000)), None
+    if len(content) > MAX_BYTES:
+        raise TooLargeError(f"A source may have at most {MAX_BYTES // limits.MB} MB.")
+    try:
+        if problem:
+            raise UnreadableError(inputs.text("problem", problem, 1000))
+        digest, faults = await shelve(services.sources, content, name, None)
+        warnings = partly_read(name, faults)
+    except UnreadableError as error:
+        warnings = [left_out(name, error)]
+    upload_id = f"src_{fingerprint([who.tenant_id, who.user_id, name, digest or warnings])}"
+    row = UploadRow(upload_id, who.user_id, who.tenant_id, name, len(content), digest, clean_json(warnings))
+    await services.store.uploads.put(row)
+    return Upload(id=row.id, name=name, readable=digest is not None, warnings=row.warnings)
+
+
+async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> SourceList:
+    if len(upload_ids) > SOURCE_FILES:
+        raise TooLargeError(f"A run takes at most {SOURCE_FILES:,} sources.")
+    found, sources = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids), SourceList()
+    if sum(row.size for row in found.values()) > limits.TOTAL_BYTES:
+        raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")
+    for upload_id in dict.fromkeys(upload_ids):
+        if not (row := found.get(upload_id)):
+            raise NotFoundError(f"There is no upload '{excerpt(upload_id, 80)}'. Send the file, and give its id.")
+        sources.warnings.extend(row.warnings)
+        if row.digest:
+            names = (row.name if number == 1 else f"{row.name} ({number})" for number in count(1))
+            sources.documents[next(name for name in names if name not in sources.documents)] = row.digest
+    return sources

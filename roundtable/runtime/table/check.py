@@ -1,0 +1,70 @@
+"""Trying a table's models with one tiny call each, and finding its tools, as `roundtable check` does."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from roundtable.domain.errors import RoundtableError
+from roundtable.domain.runs import ModelCheck, RunError
+from roundtable.domain.table import Table
+from roundtable.models.calling import ModelCaller
+from roundtable.models.protocol import Message, ModelRequest
+from roundtable.models.registry import ModelRegistry
+from roundtable.runtime.mcp_prompts import server_errors
+from roundtable.runtime.table.resolve import ResolvedTable, default_model, resolve
+from roundtable.tools.protocol import InputNeededError
+from roundtable.tools.toolbox import Needs, Toolbox, pick
+from roundtable.tools.workspace.program import check_program
+from roundtable.workflow.prompts import prompt_texts
+
+OnLoading = Callable[[str, str, int | None, int | None], None]
+
+
+class _LoadingObserver:
+    def __init__(self, on_loading: OnLoading | None) -> None:
+        self._on_loading = on_loading
+
+    def listen(self) -> None:
+        return None
+
+    def discard(self, reason: str) -> None:
+        pass
+
+    def loading(self, model: str, step: str, done: int | None, total: int | None) -> None:
+        if self._on_loading:
+            self._on_loading(model, step, done, total)
+
+
+async def check_table(
+    models: ModelRegistry, toolbox: Toolbox, table: Table, model: str | None, user: str, on_loading: OnLoading | None
+) -> list[ModelCheck]:
+    """Try every model that an agent uses, fallbacks too, each alone and without retries. Raises for a missing tool."""
+    used: dict[str, ResolvedTable] = {}
+    for at in resolve(table, default_model(table, model)).all():
+        prompt_texts(short=False, overrides=at.table.prompts_dir)
+        await _find_tools(toolbox, at.table, user)
+        used |= {name: at for first in at.model_names() for name in models.names(first, at.configs)}
+    return await asyncio.gather(*(_try(models, at, name, on_loading) for name, at in used.items()))
+
+
+async def _find_tools(toolbox: Toolbox, table: Table, user: str) -> None:
+    if table.code:
+        check_program(table.code)
+    for seat in table.seats:
+        for server, wanted in toolbox.kit(table, seat, Needs()).mcp.items():
+            # A server that asks for a login is there, and a run will ask.
+            with server_errors(server), suppress(InputNeededError):
+                pick(server, await toolbox.servers.tools(server, table.mcp[server], user=user), wanted)
+
+
+async def _try(models: ModelRegistry, at: ResolvedTable, name: str, on_loading: OnLoading | None) -> ModelCheck:
+    request = ModelRequest(agent_id="check", stage="check", round=0, messages=[Message("user", "Say OK.")])
+    try:
+        endpoint = await models.endpoint(name, at.configs)
+        endpoint = replace(endpoint, config=endpoint.config.model_copy(update={"max_retries": 0}))
+        caller = ModelCaller([endpoint], at.table.seat_timeout_seconds, _LoadingObserver(on_loading))
+        call = await caller.call(lambda: iter([request]))
+    except RoundtableError as error:
+        return ModelCheck(model=name, error=RunError(code=error.code, message=error.message))
+    return ModelCheck(model=name, usage=call.usage)

@@ -1,0 +1,118 @@
+"""One table within a claimed run: the run's own, or one that sits at it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roundtable.domain.runs import Artifact, Citation
+from roundtable.domain.text import fingerprint
+from roundtable.runtime import entries
+from roundtable.runtime.execution.context import RunContext
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.resolve import ResolvedTable
+from roundtable.tools.threads import in_thread
+from roundtable.tools.workspace import outputs
+from roundtable.workflow.messages import Exchange, MessageBuilder
+from roundtable.workflow.result import prose_of
+from roundtable.workflow.state import RoundtableState
+from roundtable.workflow.turns import Clarification, RecordedTurn
+from roundtable_store.runs import RunRow
+from roundtable_store.transaction import RunHead, Transaction
+
+
+class TableContext:
+    """All that the table's steps may look up. It is the workflow's `Adapter`, but for making turns."""
+
+    def __init__(
+        self,
+        run: RunContext,
+        snapshot: Snapshot,
+        resolved: ResolvedTable,
+        state: RoundtableState,
+        history: Sequence[Exchange] = (),
+    ) -> None:
+        self.run = run
+        self.snapshot = snapshot
+        self.resolved = resolved
+        self.state = state
+        # A reply is read many times, so it is parsed and checked once.
+        self._turns: dict[str, RecordedTurn] = {}
+        self._citations: dict[str, list[Citation]] = {}
+        self.messages = MessageBuilder(snapshot.prompts, history, state, self.closed, self.recorded, self._citations)
+
+    @property
+    def output_schema(self) -> Mapping[str, Any] | None:
+        return self.snapshot.table.output_schema
+
+    @property
+    def closed(self) -> Mapping[str, Clarification]:
+        return self.run.closed.clarifications
+
+    def output_problems(self, data: Any) -> list[str]:
+        return self.snapshot.output_problems(data)
+
+    def recorded(self, key: str) -> RecordedTurn:
+        if key not in self._turns:
+            self._turns[key] = entries.recorded_turn(self.run.journal[key])
+        return self._turns[key]
+
+    def recall(self, key: str) -> RecordedTurn | None:
+        entry = self.run.journal.get(key)
+        return self.recorded(key) if entry and entry.kind == entries.REPLY else None
+
+    async def citations(self, key: str) -> list[Citation]:
+        if key not in self._citations:
+            prose = prose_of(self.run.journal[key].data["stage"], self.recorded(key))
+            self._citations[key] = await self.run.citations(prose.text)
+        return self._citations[key]
+
+    async def unmet_files(self) -> list[str]:
+        run = self.run
+        if not (root := run.workspace) or run.claim.is_replay:
+            return []
+        return await in_thread(lambda: outputs.unmet(root, run.options.expected_files, run.services.own_files))
+
+    async def artifacts(self) -> list[Artifact]:
+        run = self.run
+        if not (root := run.workspace) or run.claim.is_replay:
+            return []
+        paths = {path for result in run.journal.tool_results() for path in result.data.get("files", ())}
+        paths.update(file.path for file in run.options.expected_files)
+        return await in_thread(lambda: outputs.artifacts(root, paths, run.services.own_files))
+
+    def open_thread(self, agent_id: str) -> str:
+        store = self.run.services.store
+        thread_id = f"{self.state.session_id}/{agent_id}"
+
+        async def bind(tx: Transaction, run: RunHead) -> None:
+            store.participants.open_thread(tx, run.session_pk, agent_id, thread_id)
+
+        # The agents of an inner table are no participants of the session.
+        if not self.resolved.scope and not self.run.claim.is_replay:
+            store.writer.post(self.run.claim.lease, bind)
+        return thread_id
+
+
+def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: str, **more: Any) -> RoundtableState:
+    table = snapshot.table
+    return RoundtableState(
+        workflow_version=snapshot.workflow_version,
+        session_id=row.launch.session_id,
+        run_id=row.head.id,
+        task_text=task,
+        mode=table.mode,
+        model_name=resolved.model,
+        reasoning_effort=table.reasoning_effort,
+        max_rounds=table.max_rounds,
+        max_clarifications=table.max_clarifications if table.clarify else 0,
+        vote=table.vote,
+        write_policy=resolved.policy,
+        manager_agent_id=table.manager.id,
+        chair_agent_id=table.chair.id,
+        seat_agent_ids=[seat.id for seat in table.seats],
+        seat_timeout_seconds=table.seat_timeout_seconds,
+        schema_repair_enabled=table.schema_repair_enabled,
+        dispatch_contract_enabled=table.routing,
+        # From the task, so that the same question is shuffled the same way each time that it is asked.
+        seed=fingerprint(row.launch.task)[:8],
+        **more,
+    )

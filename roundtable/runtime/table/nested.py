@@ -1,0 +1,75 @@
+"""A table that takes a seat.
+
+It has no checkpoint. Its steps follow from the journal, so after a pause or a crash it takes them again
+from the first, at no cost, and its events are keyed so that none is stored twice.
+"""
+
+import json
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from roundtable.domain.runs import Result
+from roundtable.runtime import entries
+from roundtable.runtime.execution.context import RunContext
+from roundtable.runtime.execution.events import NewEvent
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.context import TableContext, first_state
+from roundtable.runtime.table.resolve import ResolvedTable
+from roundtable.workflow.state import DONE, WAITING_INPUT, RoundtableState, place_of
+from roundtable.workflow.steps import StepOutput, take_step
+from roundtable.workflow.turns import Adapter, PausedError, StepFailedError, Turn
+from roundtable_store.journal import Entry
+
+NewAdapter = Callable[[RunContext, Snapshot, ResolvedTable, RoundtableState], Adapter]
+
+
+async def table_turn(outer: TableContext, turn: Turn, new_adapter: NewAdapter) -> Entry:
+    """The inner table's answer as the seat's draft. Its questions pause the outer run."""
+    snapshot = outer.snapshot.inner[turn.agent_id]
+    resolved = outer.resolved.inner[turn.agent_id]
+    state = first_state(
+        outer.run.claim.row,
+        snapshot,
+        resolved,
+        outer.messages.as_task(turn),
+        key_prefix=f"{place_of(turn.key)}/table/",
+        attempts=outer.state.attempts,
+        has_material=outer.state.has_material,
+        writes_files=outer.state.writes_files,
+    )
+    # A run that may not ask, or may ask no more, binds the tables at it too.
+    left = outer.state.max_clarifications - len(outer.state.clarification_keys)
+    state.max_clarifications = max(0, min(state.max_clarifications, left))
+    numbers = count()
+
+    def post(kind: str, agent_id: str | None, data: dict[str, Any]) -> None:
+        key = f"{state.key_prefix}event/{next(numbers)}"
+        outer.run.events.post(NewEvent(kind, agent_id, key, data, resolved.scope))
+
+    adapter = new_adapter(outer.run, snapshot, resolved, state)
+    output = StepOutput(post)
+    try:
+        while state.stage not in (WAITING_INPUT, DONE):
+            await take_step(adapter, state, output)
+    except StepFailedError as error:
+        return entries.failure_entry(turn, error.code, error.message, causes=list(error.keys), passing=error.passing)
+    if state.stage == WAITING_INPUT:
+        raise PausedError([{"scope": resolved.scope} | asked for asked in output.message["questions"]])
+    return _as_draft(turn, output.message["result"])
+
+
+def _as_draft(turn: Turn, result: Result) -> Entry:
+    # Quotes that only the inner seats gave go along, to be seen and checked at the outer table.
+    parts = [result.answer, *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer)]
+    if result.data is not None:
+        parts.append(f"```json\n{json.dumps(result.data, ensure_ascii=False)}\n```")
+    if result.verdict:
+        parts.append(f"ANSWER: {result.verdict}")
+    warnings = [
+        *result.warnings,
+        *(f"{absence.seat} was absent. {absence.reason}" for absence in result.absent),
+        *(f"{dissent.seat} dissented: {dissent.position}" for dissent in result.dissent),
+    ]
+    warnings = [f"At the table {turn.agent_id}: {warning}" for warning in warnings]
+    return entries.reply_entry(turn, "\n\n".join(parts), warnings=warnings, assumptions=result.assumptions)

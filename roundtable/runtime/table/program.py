@@ -1,0 +1,166 @@
+"""A table's run: take the workflow's steps, and save the state after each, until it waits or is done."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from roundtable.domain.errors import InvalidInputError, StorageError
+from roundtable.runtime import entries
+from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
+from roundtable.runtime.execution.events import NewEvent
+from roundtable.runtime.execution.program import Finished, Waiting
+from roundtable.runtime.requests import RunOptions
+from roundtable.runtime.services import Services
+from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.context import first_state
+from roundtable.runtime.table.history import History, load_history
+from roundtable.runtime.table.resolve import resolve
+from roundtable.runtime.table.turns import JournalledAdapter
+from roundtable.tools.toolbox import tool_names
+from roundtable.workflow.manager import is_undecided
+from roundtable.workflow.state import DONE, MANAGER_DISPATCH, VALIDATION, WAITING_INPUT, RoundtableState
+from roundtable.workflow.steps import StepOutput, take_interjection, take_step, wake
+from roundtable.workflow.turns import StepFailedError
+from roundtable_store import ParticipantRow
+from roundtable_store.journal import Entry
+from roundtable_store.runs import RunRow
+
+
+class TableProgram:
+    """The `Program` of one run of a table."""
+
+    first_stage = MANAGER_DISPATCH
+
+    def __init__(
+        self, services: Services, snapshot: Snapshot, model: str, options: RunOptions, batch: str | None = None
+    ) -> None:
+        table = snapshot.table
+        self.snapshot = snapshot
+        self.limits = RunLimits(
+            table.run_timeout_seconds,
+            table.pause_timeout_seconds,
+            table.on_pause_timeout,
+            options.max_cost_usd or table.max_cost_usd,
+            options.max_total_tokens or table.max_total_tokens,
+        )
+        self._services = services
+        self._options = options
+        self._resolved = resolve(table, model, services.batches[batch].connections if batch else None)
+
+    async def run(self, context: RunContext) -> Waiting | Finished:
+        history = await load_history(self._services.store, context.claim.row)
+        state = self._state(context, history)
+        context.pinned_risks = state.capability_snapshot or {}
+        adapter = JournalledAdapter(context, self.snapshot, self._resolved, state, history.exchanges)
+        output = StepOutput(
+            lambda kind, agent_id, data: context.events.add_to_step(NewEvent(kind, agent_id, None, data))
+        )
+        await _take_interjections(context, state, new_too=is_undecided(state, context.journal))
+        while True:
+            await take_step(adapter, state, output)
+            if state.stage == WAITING_INPUT:
+                return Waiting(checkpoint_of(state), output.message["questions"], state.paused_stage)
+            if state.stage == DONE:
+                return Finished(checkpoint_of(state), output.message["result"], state.answer_key, len(state.note_keys))
+            await _take_interjections(context, state, new_too=True)
+            context.save(checkpoint_of(state))
+
+    async def checkpoint_after(self, context: RunContext, failure: StepFailedError) -> Checkpoint:
+        # The step may have stopped halfway, so a resume starts from the state before it.
+        state = self._state(context, await load_history(self._services.store, context.claim.row))
+        state.try_again(failure.keys)
+        return checkpoint_of(state)
+
+    async def prepare(self) -> None:
+        with_prices = self.limits.max_cost_usd is not None
+        await self._resolved.connect(self._services, self._options.needs, with_prices=with_prices)
+
+    def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
+        drafts = restore(row, checkpoint).drafts
+        if journal is not None:
+            for draft in drafts.values():
+                entries.shown(journal[draft.key])
+
+    def session_fields(self) -> dict[str, Any]:
+        table = self.snapshot.table
+        return {"mode": table.mode, "manager_agent_id": table.manager.id, "max_rounds": table.max_rounds}
+
+    def participants(self) -> list[ParticipantRow]:
+        table = self.snapshot.table
+        needs = self._options.needs
+        tools = {seat.id: tool_names(table, seat, needs) for seat in table.seats}
+        return [
+            {
+                "agent_id": agent.id,
+                "role": type(agent).__name__.lower(),
+                "sort_order": place,
+                "capability_snapshot": {"model": agent.model or self._resolved.model, "tools": tools.get(agent.id, [])},
+                "thread_id": None,
+            }
+            for place, agent in enumerate(table.agents)
+        ]
+
+    def _state(self, context: RunContext, history: History) -> RoundtableState:
+        """The state at the last checkpoint. A new run starts from the beginning, and so does a replay."""
+        row = context.claim.row
+        options = self._options
+        attempts = options.fork.attempts if options.fork else {}
+        if context.checkpoint is not None:
+            state = restore(row, context.checkpoint)
+            if not context.claim.is_replay:
+                wake(state, context.closed.clarifications)
+                return state
+            attempts = state.attempts
+        warnings = [*context.sources.warnings, *history.warnings]
+        if options.fork and not context.journal.parent:
+            warnings.append("The original run is gone, so this fork paid for everything.")
+        return first_state(
+            row,
+            self.snapshot,
+            self._resolved,
+            row.launch.task,
+            force_panel=options.force_panel,
+            follows_direct=history.direct_run_id,
+            kind=options.kind,
+            has_code_program=self.snapshot.table.code is not None,
+            has_material=bool(options.sources or options.workspace),
+            expects_files=bool(options.expected_files),
+            writes_files=options.kind == "code" or bool(options.expected_files),
+            capability_snapshot=self._resolved.risks() or None,
+            thread_map=history.threads,
+            warnings=warnings,
+            attempts=attempts,
+        )
+
+
+def checkpoint_of(state: RoundtableState) -> Checkpoint:
+    # The run's row has the task already.
+    return Checkpoint(state.model_dump_json(exclude={"task_text"}), state.stage, state.round)
+
+
+def restore(row: RunRow, checkpoint: str) -> RoundtableState:
+    try:
+        return RoundtableState.from_dict({**json.loads(checkpoint), "task_text": row.launch.task})
+    except (ValueError, TypeError, InvalidInputError) as error:
+        message = f"The checkpoint of run {row.head.id} is damaged ({error}). Restore a backup, or cancel the run."
+        raise StorageError(message) from error
+
+
+async def _take_interjections(context: RunContext, state: RoundtableState, *, new_too: bool) -> None:
+    """Show the next step what people have said. The step that first saw each is recorded, so it sees the same again."""
+
+    async def first_seen(key: str) -> Entry:
+        journal.load((await context.services.store.journal.load(context.claim.lease.run_pk, [key])).values())
+        return Entry(f"{key}/taken", entries.INTERJECTION, "", {"step": state.step})
+
+    journal = context.journal
+    takes_new = new_too and state.stage != VALIDATION and not context.claim.is_replay
+    for number in range(len(state.note_keys) + 1, journal.interjections + 1):
+        key = entries.interjection_key(number)
+        if not takes_new and f"{key}/taken" not in journal:
+            return
+        taken = await journal.once(f"{key}/taken", partial(first_seen, key))
+        if taken.data["step"] > state.step:
+            return
+        take_interjection(state, key)

@@ -1,0 +1,105 @@
+"""Which model speaks for which agent, and with which tools, at a table and at the tables that sit at it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from roundtable.domain.table import ModelConfig, Table
+from roundtable.domain.tooling import Risk, WritePolicy
+from roundtable.models.pricing import require_price
+from roundtable.models.providers import DEFAULT_MODEL, is_small
+from roundtable.models.registry import Endpoint, ModelRegistry
+from roundtable.runtime.services import Services
+from roundtable.telemetry.logs import logger
+from roundtable.tools.policy import stricter
+from roundtable.tools.toolbox import Kit, Needs
+from roundtable.tools.workspace.program import check_program
+
+
+@dataclass(slots=True)
+class ResolvedTable:
+    """A table with what it takes over from those around it. `connect` adds this process's models and tools."""
+
+    table: Table
+    model: str
+    configs: Mapping[str, ModelConfig]
+    policy: WritePolicy
+    # The seats that lead to it from the run's own table.
+    scope: tuple[str, ...]
+    # These are by agent id.
+    inner: dict[str, "ResolvedTable"] = field(default_factory=dict)
+    models: dict[str, list[Endpoint]] = field(default_factory=dict)
+    tools: dict[str, Kit] = field(default_factory=dict)
+
+    def all(self) -> Iterator["ResolvedTable"]:
+        """This table, and those that sit at it at any depth."""
+        yield self
+        for inner in self.inner.values():
+            yield from inner.all()
+
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys(agent.model or self.model for agent in self.table.agents))
+
+    def is_small(self, models: ModelRegistry) -> bool:
+        return all(is_small(models.address(name, at.configs) or "") for at in self.all() for name in at.model_names())
+
+    def risks(self) -> dict[str, Risk]:
+        return {name: tool.risk for at in self.all() for kit in at.tools.values() for name, tool in kit.tools.items()}
+
+    async def connect(self, services: Services, needs: Needs, *, with_prices: bool) -> None:
+        """Raises `SetupError` if this process lacks a model, a tool, or a price that a cap needs."""
+        if needs.code and self.table.code:
+            check_program(self.table.code)
+            # No agent speaks, unless the chair must give the program's output its schema.
+            if self.table.output_schema:
+                chair = self.table.chair
+                self.models[chair.id] = await services.models.chain(chair.model or self.model, self.configs)
+        else:
+            for at in self.all():
+                chains = {name: await services.models.chain(name, at.configs) for name in at.model_names()}
+                at.models = {agent.id: chains[agent.model or at.model] for agent in at.table.agents}
+                at.tools = {seat.id: services.toolbox.kit(at.table, seat, needs) for seat in at.table.seats}
+            if self.is_small(services.models):
+                _mention_small_model()
+        if with_prices:
+            for at in self.all():
+                for endpoint in {one.name: one for chain in at.models.values() for one in chain}.values():
+                    require_price(endpoint)
+
+
+def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | None = None) -> ResolvedTable:
+    """`connections` replace the table's own `[models]` entries, where they name the same model."""
+    configs = dict(table.models)
+    for name, config in (connections or {}).items():
+        if name in configs and configs[name].model == config.model:
+            configs[name] = config
+    return _with_inner(ResolvedTable(table, model, configs, table.write_policy, ()))
+
+
+def default_model(table: Table, override: str | None, usual: str | None = None) -> str:
+    """The model of agents that name none. Never a provider just because its key is at hand."""
+    return override or table.model or usual or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
+
+
+def _with_inner(outer: ResolvedTable) -> ResolvedTable:
+    for seat in outer.table.seats:
+        if table := seat.table:
+            inner = ResolvedTable(
+                table,
+                seat.model or table.model or outer.model,
+                {**outer.configs, **table.models},
+                # Seating a table must not be a way around the outer one's gate.
+                stricter(outer.policy, table.write_policy),
+                (*outer.scope, seat.id),
+            )
+            outer.inner[seat.id] = _with_inner(inner)
+    return outer
+
+
+@cache
+def _mention_small_model() -> None:
+    logger.warning(
+        "This is a small local model, for trying things out, and it is often wrong, also about who agrees. "
+        "For real work, choose another with --model or ROUNDTABLE_MODEL, such as openai:gpt-6-luna."
+    )

@@ -1,0 +1,96 @@
+"""Making an agent's turn, once: by a model, by a table that takes the seat, or by an outside program."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from roundtable.domain.runs import Usage
+from roundtable.runtime import entries
+from roundtable.runtime.execution.budget import Reservation
+from roundtable.runtime.execution.events import NewEvent
+from roundtable.runtime.execution.tracing import turn_span
+from roundtable.runtime.table.code_task import program_turn
+from roundtable.runtime.table.context import TableContext
+from roundtable.runtime.table.live_text import LiveText
+from roundtable.runtime.table.model_turn import ModelTurn
+from roundtable.runtime.table.nested import table_turn
+from roundtable.telemetry.tracing import NO_SPAN
+from roundtable.workflow.state import CODE_TASK, SEAT_ROUND, place_of
+from roundtable.workflow.turns import RecordedTurn, Turn
+from roundtable_store.errors import LeaseLostError
+from roundtable_store.journal import Entry
+
+_SOURCES_LISTED = 50
+
+
+class JournalledAdapter(TableContext):
+    """The workflow's `Adapter`. A turn that is on record is returned from there, and costs nothing."""
+
+    async def run_seat_turn(self, turn: Turn) -> RecordedTurn:
+        text = LiveText(self.run, turn, self.resolved.scope)
+        reservation = Reservation(self.run.budget, turn.agent_id)
+        try:
+            entry = await self.run.journal.once(
+                turn.key,
+                partial(self._make, turn, text, reservation),
+                event=partial(self._ended, turn, text),
+                reservation=reservation,
+            )
+        except (asyncio.CancelledError, LeaseLostError):
+            text.cut_short()
+            raise
+        finally:
+            text.stop()
+            reservation.release()
+        if entry.kind == entries.FAILURE:
+            raise entries.failure_of(entry)
+        return self.recorded(turn.key)
+
+    async def _make(self, turn: Turn, text: LiveText, reservation: Reservation) -> Entry:
+        """The turn's outcome: a reply or a failure. Raises `PausedError` if it needs a person."""
+        await self.run.events.post_before_live(
+            self._event("turn.started", turn, {"stage": turn.stage, "round": turn.round})
+        )
+        with text.streaming(), NO_SPAN if self.run.claim.is_replay else turn_span(turn) as report:
+            turn = await self._with_material(turn)
+            if turn.stage == CODE_TASK:
+                return report(await program_turn(self, turn))
+            if turn.stage == SEAT_ROUND and turn.agent_id in self.resolved.inner:
+                return report(await table_turn(self, turn, JournalledAdapter))
+            return report(await ModelTurn(self, turn, text, reservation).outcome())
+
+    async def _with_material(self, turn: Turn) -> Turn:
+        """Check the quotes in the drafts that the turn will read, and add what the run was given."""
+        run = self.run
+        for key in filter(None, [turn.own_draft, *(draft.key for draft in turn.drafts)]):
+            await self.citations(key)
+        if not (run.options.sources or run.options.workspace):
+            return turn
+        facts = {
+            "sources": list(run.sources.documents)[:_SOURCES_LISTED],
+            "passages": await run.passages() if turn.stage == SEAT_ROUND and run.sources.documents else [],
+            "workspace": bool(run.workspace),
+            "expected_files": run.options.expected_files,
+        }
+        return replace(turn, facts={**turn.facts, **facts})
+
+    def _ended(self, turn: Turn, text: LiveText, outcome: Entry) -> NewEvent:
+        if outcome.kind == entries.REPLY and self.run.events.is_watched:
+            text.finish(entries.shown(outcome).text)
+        data: dict[str, Any] = {"message_id": text.message_id} if text.message_id else {}
+        if usage := self._usage_with_tools(outcome):
+            data["usage"] = usage
+        return self._event("turn.completed" if outcome.kind == entries.REPLY else "turn.failed", turn, data)
+
+    def _event(self, kind: str, turn: Turn, data: dict[str, Any]) -> NewEvent:
+        return NewEvent(kind, turn.agent_id, turn.key, data, self.resolved.scope)
+
+    def _usage_with_tools(self, outcome: Entry) -> dict[str, Any] | None:
+        """The whole turn's usage, if it took more calls than the one that its outcome records."""
+        place = place_of(outcome.key)
+        steps: list[Usage] = []
+        # A turn made again after a failure has reported its earlier calls already.
+        while place == outcome.key and (step := self.run.journal.get(f"{place}/model/{len(steps) + 1}")):
+            steps.append(entries.usage_of(step))
+        return sum(steps, entries.usage_of(outcome)).model_dump() if steps else None

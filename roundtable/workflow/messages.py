@@ -1,0 +1,161 @@
+"""From a turn to the messages that its model reads, and to shorter ones if those do not fit."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+from roundtable.domain.runs import Citation
+from roundtable.domain.table import Table
+from roundtable.domain.text import clip
+from roundtable.models.protocol import Message
+from roundtable.tools.sources.library import Passage
+from roundtable.workflow.prompts import Prompts
+from roundtable.workflow.state import RoundtableState
+from roundtable.workflow.turns import Clarification, RecordedTurn, Turn
+
+_SYSTEM = {"manager": "manager", "seat": "seat", "ranking": "seat", "chair": "chair", "data": "chair"}
+_SHORTEST_DRAFT_CHARS = 250
+# What a template finds in the variables that its turn does not set.
+_UNSET: dict[str, Any] = {
+    **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
+    **dict.fromkeys(("decisions", "absent", "ranking", "problems", "sources", "passages"), ()),
+    **dict.fromkeys(("expected_files", "tools", "actions"), ()),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """An earlier run of the session. `replies` has each seat's last words there: its thread."""
+
+    task: str
+    answer: str | None
+    clarifications: Sequence[Clarification] = ()
+    replies: Mapping[str, str] = field(default_factory=dict)
+
+
+class TablePrompts:
+    """What a table's prompts hold in every run. The system messages are rendered once."""
+
+    def __init__(self, table: Table, prompts: Prompts) -> None:
+        self.prompts = prompts
+        self._agents = {agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents}
+        self._system: dict[tuple[str, str], Message] = {}
+        self._constants = {
+            "seats": [
+                {
+                    "id": seat.id,
+                    "description": seat.description or (seat.table and seat.table.description),
+                    "tools": seat.tools,
+                }
+                for seat in table.seats
+            ],
+            "mode": table.mode,
+            "vote": table.vote,
+            "max_rounds": table.max_rounds,
+            "output_schema": table.output_schema and json.dumps(table.output_schema, ensure_ascii=False),
+        }
+
+    def variables(self, agent_id: str) -> dict[str, Any]:
+        return {**self._constants, "agent": self._agents[agent_id]}
+
+    def system(self, turn: Turn) -> Message:
+        # It sees nothing of the run, so it is the stable prefix that providers cache.
+        which = (f"{_SYSTEM[turn.prompt]}_system", turn.agent_id)
+        if which not in self._system:
+            self._system[which] = Message("system", self.prompts.render(which[0], self.variables(turn.agent_id)))
+        return self._system[which]
+
+
+@dataclass(slots=True)
+class MessageBuilder:
+    """All that a run's agents may be told."""
+
+    table_prompts: TablePrompts
+    history: Sequence[Exchange]
+    state: RoundtableState
+    closed: Mapping[str, Clarification]
+    recall: Callable[[str], RecordedTurn]
+    citations: Mapping[str, Sequence[Citation]]
+
+    def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
+        """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
+        for dropped in range(len(self.history) + 1):
+            yield [*self._messages(turn, self.history[dropped:], None), *tool_use]
+        keys = filter(None, [turn.own_draft, *(draft.key for draft in turn.drafts)])
+        texts = [*(self.recall(key).prose.text for key in keys), *(message.content for message in tool_use)]
+        passages = turn.facts.get("passages", ())
+        chars = max(map(len, [*texts, "".join(passage.text for passage in passages)]))
+        # The results that the model has not yet read are the last to be cut.
+        read = max((at for at, message in enumerate(tool_use) if message.role == "assistant"), default=0)
+        while (chars := chars // 2) >= _SHORTEST_DRAFT_CHARS:
+            messages = self._messages(turn, (), chars)
+            if read:
+                yield [*messages, *_clip_results(tool_use[:read], chars), *tool_use[read:]]
+            yield [*messages, *_clip_results(tool_use, chars)]
+
+    def as_task(self, turn: Turn) -> str:
+        """A seat's prompt as the task of the table that takes the seat, whose own seats get the passages."""
+        return self.table_prompts.prompts.render("inner_task", self._variables(turn, self.history, None))
+
+    def _messages(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> list[Message]:
+        variables, render = self._variables(turn, history, chars), self.table_prompts.prompts.render
+        messages = [self.table_prompts.system(turn), Message("user", render(turn.prompt, variables))]
+        if turn.repair:
+            variables["problems"] = turn.repair.problems
+            messages.append(Message("assistant", self.recall(turn.repair.key).text.strip() or "(nothing)"))
+            messages.append(Message("user", render("repair", variables)))
+        return messages
+
+    def _variables(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> dict[str, Any]:
+        clarifications = [self.closed[key] for key in self.state.clarification_keys]
+        told = {item.assumption for item in clarifications if item.answer is None}
+        return {
+            **self.table_prompts.variables(turn.agent_id),
+            **_UNSET,
+            **turn.facts,
+            "task": turn.task,
+            "round": turn.round,
+            "clarifications": clarifications,
+            "assumptions": [text for text in self.state.assumptions if text not in told],
+            "notes": [self.recall(key).text for key in self.state.note_keys],
+            "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
+            "passages": _best(turn.facts["passages"], chars) if "passages" in turn.facts else [],
+            "own_draft": turn.own_draft and self._draft("", turn.own_draft, chars),
+            "drafts": [self._draft(draft.label, draft.key, chars) for draft in turn.drafts],
+        }
+
+    def _draft(self, label: str, key: str, chars: int | None) -> dict[str, Any]:
+        prose = self.recall(key).prose
+        return {
+            "label": label,
+            "text": _framed(clip(prose.text, chars)),
+            "position": prose.answer and _framed(prose.answer),
+            "failed_quotes": [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified],
+        }
+
+
+def _framed(text: str) -> str:
+    """Material must not be able to close its own frame and speak as the prompt."""
+    return text.replace("</draft", "<\\/draft").replace("</passage", "<\\/passage") if "<" in text else text
+
+
+def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:
+    """As many as fit. They are never cut, since a quote across a cut would not verify."""
+    sizes = accumulate(len(passage.text) for passage in passages)
+    fitting = (passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars)
+    return [replace(passage, text=_framed(passage.text)) for passage in fitting]
+
+
+def _clip_results(messages: Sequence[Message], chars: int) -> list[Message]:
+    return [replace(m, content=clip(m.content, chars)) if m.role == "tool" else m for m in messages]
+
+
+def _as_seen_by(agent_id: str, exchange: Exchange) -> dict[str, Any]:
+    return {
+        "task": exchange.task,
+        "clarifications": exchange.clarifications,
+        "own_reply": exchange.replies.get(agent_id),
+        "answer": exchange.answer,
+    }
