@@ -105,6 +105,10 @@ class Postgres(Server):
     program, package = "postgres", "postgresql"
     advice = "Install your system's postgresql package, or install micromamba and run scripts/test again."
 
+    def __init__(self, *settings: str) -> None:
+        super().__init__()
+        self._settings = ["max_connections=300", *settings]
+
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://roundtable@127.0.0.1:{self.port}/{database}"
 
@@ -135,7 +139,7 @@ class Postgres(Server):
 
     def _command(self) -> list[Any]:
         where = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        return [self.path, "-D", self.folder / "data", *where, "-c", "max_connections=300"]
+        return [self.path, "-D", self.folder / "data", *where, *(f"--{setting}" for setting in self._settings)]
 
     def _probe(self) -> list[Any]:
         return [self.path.with_name("pg_isready"), "-h", "127.0.0.1", "-p", str(self.port), "-U", "roundtable"]

@@ -4,17 +4,21 @@ To choose, mark a test or a module: `pytest.mark.databases("sqlite")`, or `("pos
 With no names, the test parametrizes `database` itself.
 """
 
+import asyncio
 import gc
 import os
+import signal
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from roundtable import Roundtable
 from roundtable.models import calling
 from scripts.servers import NotInstalledError, Postgres, Temporal
+from tests.support.compiled_sql import share_compiled_sql
 from tests.support.databases import Databases, execute, set_up
 
 _LONGEST = ("test_crash", "test_local", "test_real_model", "test_install", "test_chaos", "test_terminal")
@@ -24,6 +28,9 @@ _ON_BOTH = [Path(__file__).with_name(folder) for folder in ("runtime", "store")]
 def pytest_configure(config):
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # Other tests are using the other cores.
     gc.set_threshold(50_000)  # Each full collection walks every library that any test has imported.
+    share_compiled_sql()
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "databases(*names): runs on these only, of 'sqlite' and 'postgres'")
 
 
@@ -67,9 +74,18 @@ def _no_outside_settings(monkeypatch):
     monkeypatch.setattr(calling, "FIRST_BACKOFF_SECONDS", 0.001)
 
 
-def _serve(kind):
+@pytest.fixture(scope="session", autouse=True)
+def _servers_stop_sooner():
+    """Uvicorn sleeps for a fifth of a second on its way out."""
+    hasty = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 5)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hasty))
+        yield
+
+
+def _serve(kind, *arguments):
     try:
-        server = kind()
+        server = kind(*arguments)
     except NotInstalledError as error:
         pytest.skip(str(error))
     with server:
@@ -78,7 +94,8 @@ def _serve(kind):
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    yield from _serve(Postgres)
+    # Tests kill the server but never the machine, so nothing needs to reach the disk.
+    yield from _serve(Postgres, "fsync=off")
 
 
 @pytest.fixture(scope="session")

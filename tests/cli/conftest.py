@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -22,7 +22,7 @@ def _own_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("PYTHONUTF8", "1")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
 
 
 @pytest.fixture
@@ -105,13 +105,18 @@ def spawn():
 
 @pytest.fixture
 def terminal(spawn):
-    """Starts the real program at a terminal of its own."""
-    opened = []
+    """Starts the real program at a terminal of its own.
 
-    def start(*words, **options):
-        opened.append(Terminal(spawn, words, **options))
-        return opened[-1]
+    It is forked with its imports done, unless it is to start `afresh` or is given other streams.
+    """
+    with ExitStack() as stack:
 
-    yield start
-    for one in opened:
-        os.close(one.near)
+        def start(*words, columns=100, afresh=False, **streams):
+            screen = stack.enter_context(closing(Terminal(columns)))
+            if afresh or streams:
+                screen.spawn(spawn, words, streams)
+            else:
+                screen.fork(words)
+            return screen
+
+        yield start

@@ -11,7 +11,11 @@ import sys
 import termios
 import time
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
+
+from roundtable.cli import program
+from tests.support.processes import CONTEXT
 
 PROGRAM = str(Path(sys.executable).with_name("roundtable"))
 PATIENCE = 60
@@ -53,28 +57,61 @@ def paste(command):
 
 def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
+    delay = 0.05
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(delay)
+        delay = min(delay * 1.5, 0.3)  # Asking can cost a whole command.
     return value
+
+
+class _Forked(CONTEXT.Process):
+    def wait(self, timeout):
+        self.join(timeout)
+        return self.exitcode
+
+
+def _run_at_terminal(far, words, environment):
+    os.login_tty(os.dup(far.fileno()))
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = [PROGRAM, *words]
+    sys.stdin = os.fdopen(0, encoding="utf-8")
+    sys.stdout = os.fdopen(1, "w", encoding="utf-8")
+    sys.stderr = os.fdopen(2, "w", encoding="utf-8")
+    sys.exit(program())
 
 
 class Terminal:
     """`raw` is all that the program wrote, and `text` is that without escape sequences."""
 
-    def __init__(self, spawn, words, columns=100, **streams):
-        self.near, far = os.openpty()
-        termios.tcsetwinsize(far, (30, columns))
+    def __init__(self, columns):
+        self.near, self._far = os.openpty()
+        termios.tcsetwinsize(self._far, (30, columns))
+        self.process = None
+        self._bytes = b""
+
+    def spawn(self, spawn, words, streams):
         self.process = spawn(
             *words,
-            **{"stdin": far, "stdout": far, "stderr": far} | streams,
+            **{"stdin": self._far, "stdout": self._far, "stderr": self._far} | streams,
             env=os.environ,  # Without the COLUMNS that readline sets behind Python's back.
             start_new_session=True,
             # As the controlling terminal, it turns Ctrl-C into a signal.
             preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
         )
-        os.close(far)
-        self._bytes = b""
+        os.close(self._far)
+
+    def fork(self, words):
+        with Connection(self._far) as far:  # This is how a descriptor gets to the child.
+            arguments = (far, list(map(str, words)), dict(os.environ))
+            self.process = _Forked(target=_run_at_terminal, args=arguments)
+            self.process.start()
+
+    def close(self):
+        if self.process:
+            self.process.kill()
+        os.close(self.near)
 
     @property
     def raw(self):

@@ -18,7 +18,9 @@ def only_pause():
 
 def test_seats_stream_side_by_side_until_ctrl_c_and_the_printed_command_resumes(terminal, script):
     words = script(ann=says("forty"), bob="...Bob is at it.\n", cy="...Cy as well.\n")
-    screen = terminal("run", "How many?", *words, "--db", "a long name, with 'quotes' in it.db", columns=80)
+    screen = terminal(
+        "run", "How many?", *words, "--db", "a long name, with 'quotes' in it.db", columns=80, afresh=True
+    )
     screen.expect(r"Because\..*Bob is at it\..*Cy as well\.")
     screen.expect(r"1 of 3 done +~[\d,]+ tokens · cost unknown")
     screen.press(CTRL_C)

@@ -1,6 +1,4 @@
-import asyncio
 from contextlib import AsyncExitStack
-from types import SimpleNamespace
 
 import pytest
 
@@ -14,9 +12,6 @@ from tests.support.server import Server
 def _short_waits(monkeypatch):
     monkeypatch.setattr(connection, "FIRST_DELAY_SECONDS", 0.005)
     monkeypatch.setattr(connection, "LONGEST_DELAY_SECONDS", 0.05)
-    # Uvicorn sleeps for a fifth of a second on its way out.
-    hasty = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 5)}
-    monkeypatch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hasty))
 
 
 @pytest.fixture

@@ -60,7 +60,10 @@ class Databases:
     """Makes databases on one PostgreSQL server."""
 
     def __init__(self, server):
-        self._server, self._numbers, self._reused = server, itertools.count(), None
+        self._server = server
+        self._numbers = itertools.count()
+        self._reused = None
+        self._emptier = None
 
     def new(self, options=""):
         name = f"test_{next(self._numbers)}"
@@ -72,10 +75,15 @@ class Databases:
         if not self._reused:
             self._reused = self.new()
             _wait(_migrate(self._reused))
-        tables = [table for table in reversed(Base.metadata.sorted_tables) if table is not version]
-        deletes = "".join(f"DELETE FROM {table};" for table in tables)
-        execute(self._reused, f"DO $$ BEGIN PERFORM {_HANG_UP}; {deletes} END $$")
+        _wait(self._empty())
         return self._reused
+
+    async def _empty(self):
+        # A new connection would cost the server more than the work. Some tests end this one too.
+        if not self._emptier or self._emptier.is_closed():
+            self._emptier = await asyncpg.connect(self._reused, ssl=False)
+        tables = [table for table in reversed(Base.metadata.sorted_tables) if table is not version]
+        await self._emptier.execute(f"SELECT {_HANG_UP};" + "".join(f"DELETE FROM {table};" for table in tables))
 
     def drop(self, url):
         execute(self._server.url(), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")

@@ -5,8 +5,6 @@ import inspect
 from collections import Counter
 from contextlib import contextmanager
 
-import pytest
-
 from roundtable import RoundtableError, Table
 from roundtable.testing import FunctionModel, Reply, ToolCall
 
@@ -90,13 +88,17 @@ async def events_of(rt, run_id, kind=None):
 
 async def until(condition):
     """Poll an async condition. The suite's time limit ends a test whose condition never comes."""
-    while not (value := await condition()):  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+    delay = 0.01
+    while not (value := await condition()):
+        await asyncio.sleep(delay)
+        delay = min(delay * 1.3, 0.1)  # A long wait should leave the processor to others.
     return value
 
 
 @contextmanager
 def refused(code, match=None):
+    import pytest  # The programs that tests start import this module too, and would start more slowly.
+
     with pytest.raises(RoundtableError, match=match) as caught:
         yield
     assert caught.value.code == code, caught.value

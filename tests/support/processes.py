@@ -4,15 +4,14 @@ import asyncio
 import multiprocessing
 
 CONTEXT = multiprocessing.get_context("forkserver")
-_LOADED_LATE = [
-    "aiosqlite",
-    "sqlalchemy.dialects.sqlite.aiosqlite",
-    "alembic.command",
-    "jsonschema",
+_IMPORTS = [
+    "tests.cli.processes",
+    "tests.runtime.test_crash",  # It starts hundreds.
+    "roundtable.cli.app",
     "roundtable_store.postgres",
     "roundtable.runtime.workers.temporal.worker",
 ]
-CONTEXT.set_forkserver_preload(["roundtable.api", "tests.support.panel", "tests.support.warm", *_LOADED_LATE])
+CONTEXT.set_forkserver_preload([*_IMPORTS, "tests.support.warm"])
 
 
 def spawn(function, *arguments):
