@@ -202,7 +202,7 @@ REFUSED = {
         "XML entities",
     ),
     "sparse.xlsx": (
-        lambda: workbook(S=[{"XFD": ""}] * 611),
+        lambda: workbook(S=[[1]] * 610 + [{"XFD": 1}]),
         "spans more than",
     ),
 }

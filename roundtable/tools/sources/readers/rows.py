@@ -9,7 +9,7 @@ from roundtable.files import delimited
 from roundtable.files.cells import Cell, ErrorValue, Formatted, text_of
 from roundtable.files.errors import UnreadableError
 from roundtable.files.grid import Line, find_header, head_of
-from roundtable.files.workbook import Workbook
+from roundtable.files.workbook import SHEET_CELLS, Workbook
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Extracted, Section
 
@@ -32,7 +32,17 @@ def read_delimited(text: str) -> Extracted:
 
 def read_workbook(content: bytes, charset: str | None) -> Extracted:
     book = Workbook(content)
-    return _tabulate((title, book.lines(title)) for title in book.titles)
+    return _tabulate((title, _within_bounds(book.lines(title))) for title in book.titles)
+
+
+def _within_bounds(lines: Iterable[Line]) -> Iterator[Line]:
+    width = 0
+    for line in lines:
+        # Cells that carry only a style may reach far beyond the table.
+        width = max(width, *(place for place, cell in enumerate(line.cells, 1) if cell != ""))
+        if line.number * width > SHEET_CELLS:
+            raise UnreadableError(f"a sheet spans more than {SHEET_CELLS:,} cells")
+        yield line
 
 
 def _tabulate(sheets: Iterable[tuple[str, Iterable[Line]]]) -> Extracted:
