@@ -58,7 +58,8 @@ async def open_store(url: URL, *, migrate: bool) -> Store:
     engine = backend.engine(url, create=migrate)
     try:
         async with engine.connect() as db:
-            revision, is_tuned = await db.run_sync(_revision), await backend.is_tuned(db)
+            revision = await db.run_sync(_revision)
+            is_tuned = await backend.is_tuned(db)
         if revision != REVISION and not migrate:
             message = f"The database {name_of(url)} is not set up for this release. Open it once with migrate=True."
             raise StoreError(message, "unsupported_version")
@@ -101,7 +102,8 @@ def _backend(url: URL) -> Backend:
 
 def _revision(db: Connection) -> str | None:
     """The stored format, or None if Roundtable has not been here."""
-    tables, name = inspect(db).get_table_names(), name_of(db.engine.url)
+    tables = inspect(db).get_table_names()
+    name = name_of(db.engine.url)
     if version.name not in tables:
         # A server's database may be shared with the application. A file with other tables is likely the wrong file.
         if tables and db.dialect.name == "sqlite":

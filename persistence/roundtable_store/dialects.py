@@ -38,7 +38,8 @@ class Patience:
     """Paces the tries of one read or write while the server is away."""
 
     def __init__(self) -> None:
-        self._give_up, self._pause = time.monotonic() + PATIENCE_SECONDS, 0.005
+        self._give_up = time.monotonic() + PATIENCE_SECONDS
+        self._pause = 0.005
 
     async def outlasts(self, error: Exception) -> bool:
         """Whether to try again. If so, it has waited a little."""

@@ -71,7 +71,8 @@ class Events(Repository):
 
     async def page(self, session_pk: int, run_pk: int | None, *, after: int, until: int, limit: int) -> list[EventRow]:
         given = {"session": session_pk, "run": run_pk, "after": after, "until": until, "most": limit}
-        rows, split = await self._read(_OF_SESSION if run_pk is None else _OF_RUN, given), len(_COLUMNS)
+        rows = await self._read(_OF_SESSION if run_pk is None else _OF_RUN, given)
+        split = len(_COLUMNS)
         return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in rows]
 
     async def keyed(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:

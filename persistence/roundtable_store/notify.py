@@ -37,7 +37,8 @@ class NotifyFeed:
     carries_messages = True
 
     def __init__(self, engine: AsyncEngine) -> None:
-        self._engine, self._id = engine, new_id()
+        self._engine = engine
+        self._id = new_id()
         self._unsent: deque[Any] = deque(maxlen=_MAX_UNSENT)
         self._parts: list[str] = []
         self._sending: asyncio.Task[None] | None = None
@@ -96,7 +97,8 @@ class NotifyFeed:
                 return
             self._parts = [*self._parts, part] if int(at) else [part]
             if int(at) + len(part) == int(length):
-                text, self._parts = "".join(self._parts), []
+                text = "".join(self._parts)
+                self._parts = []
                 for message in json.loads(text):
                     hear(message)
         except (ValueError, TypeError):

@@ -37,7 +37,8 @@ _OPEN_THREAD = (
 @cache
 def _register(dialect: str) -> Insert:
     insert = upsert(dialect, participants)
-    new, old = insert.excluded, participants.c
+    new = insert.excluded
+    old = participants.c
     return insert.on_conflict_do_update(
         index_elements=[old.session_pk, old.agent_id],
         set_={

@@ -47,7 +47,8 @@ class Pipe:
 
     def __init__(self, db: AsyncConnection, sqlite: Any, compiled: dict[Any, Compiled]) -> None:
         self.db = db
-        self._sqlite, self._compiled = sqlite, compiled
+        self._sqlite = sqlite
+        self._compiled = compiled
 
     @classmethod
     async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "Pipe":

@@ -90,15 +90,20 @@ def _lasting(error: Exception, url: URL) -> StoreError | None:
     match error:
         case ssl.SSLCertVerificationError():
             why = error.verify_message.rstrip(".")
-            cause, code = f"the server's certificate is not trusted ({why})", "storage_error"
+            cause = f"the server's certificate is not trusted ({why})"
+            code = "storage_error"
         case ConnectionError() if "rejected SSL upgrade" in str(error):
-            cause, code = "the server does not offer TLS, which sslmode asks for", "storage_error"
+            cause = "the server does not offer TLS, which sslmode asks for"
+            code = "storage_error"
         case FileNotFoundError() | PermissionError() if unreadable:
-            cause, code = f"the certificate file {unreadable[0]} cannot be read", "invalid_input"
+            cause = f"the certificate file {unreadable[0]} cannot be read"
+            code = "invalid_input"
         case ssl.SSLError() if "NO_CERTIFICATE_OR_CRL" in str(error) or "PEM lib" in str(error):
-            cause, code = "a certificate file is not in PEM format", "invalid_input"
+            cause = "a certificate file is not in PEM format"
+            code = "invalid_input"
         case ValueError():
-            cause, code = str(error).partition("\n")[0].rstrip("."), "invalid_input"
+            cause = str(error).partition("\n")[0].rstrip(".")
+            code = "invalid_input"
         case _:
             return None
     return StoreError(f"Cannot use the database {name_of(url)}: {cause}.", code)

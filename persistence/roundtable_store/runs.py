@@ -186,7 +186,8 @@ def setup_of(launch: Launch) -> int:
 
 
 def run_row(row: Any) -> RunRow:
-    launch, answer = len(HEAD), len(HEAD) + len(Launch._fields)
+    launch = len(HEAD)
+    answer = len(HEAD) + len(Launch._fields)
     return RunRow(RunHead(*row[:launch]), Launch(*row[launch:answer]), joined_entry(row[answer:]))
 
 

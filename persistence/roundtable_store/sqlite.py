@@ -60,7 +60,8 @@ async def begin_set_up(db: AsyncConnection) -> None:
 
 async def greet(store: Store) -> None:
     """All who share the file share this machine's clock, and a connection to it cannot go stale."""
-    store.writer.keeps_connection, store.writer.compiled = True, _COMPILED
+    store.writer.keeps_connection = True
+    store.writer.compiled = _COMPILED
 
 
 def feed(store: Store) -> Feed:
@@ -89,7 +90,8 @@ class _FileFeed:
     carries_messages = False
 
     def __init__(self, path: str) -> None:
-        self._path, self._closed = path, threading.Event()
+        self._path = path
+        self._closed = threading.Event()
         self._thread: threading.Thread | None = None
 
     def listen(self, hear: Hear) -> None:

@@ -83,7 +83,8 @@ _PROGRESS = (
     *("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated", "held_usd", "held_tokens"),
 )
 _STANDING = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
-_progress_of, _standing_of = attrgetter(*_PROGRESS), attrgetter(*_STANDING)
+_progress_of = attrgetter(*_PROGRESS)
+_standing_of = attrgetter(*_STANDING)
 _UPDATE = runs.update().values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
 # Each sets the columns that its rows name.
 _SAVE_PROGRESS = _UPDATE.where(runs.c.pk == bindparam("run_pk"))
@@ -108,13 +109,15 @@ class Transaction:
     """
 
     def __init__(self, pipe: Pipe, now: float, shard: int) -> None:
-        self.now, self.shard = now, shard
+        self.now = now
+        self.shard = shard
         self.dialect = pipe.db.dialect.name
         self.heads: dict[int, RunHead] = {}
         self.changed: set[int] = set()
         self.changes = 0
         self.may_have_webhooks = True
-        self._pipe, self._db = pipe, pipe.db
+        self._pipe = pipe
+        self._db = pipe.db
         self._stored: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}
         self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
         self._checkpoints: dict[int, str] = {}
@@ -193,7 +196,8 @@ class Transaction:
                 self._queued[_SAVE_BATCH].append(
                     {field: getattr(batch, field) for field in BATCH[1:]} | {"batch": name}
                 )
-        queued, self._queued = self._queued, defaultdict(list)
+        queued = self._queued
+        self._queued = defaultdict(list)
         try:
             await self._pipe.send([(one, queued[one]) for one in sorted(queued, key=_sending_order)], commit=commit)
         except Exception:
@@ -202,7 +206,8 @@ class Transaction:
             raise
 
     def _save(self, run: RunHead) -> None:
-        (old_progress, old_standing), checkpoint = self._stored[run.pk], self._checkpoints.pop(run.pk, None)
+        (old_progress, old_standing) = self._stored[run.pk]
+        checkpoint = self._checkpoints.pop(run.pk, None)
         self._stored[run.pk] = progress, standing = _progress_of(run), _standing_of(run)
         if progress == old_progress and standing == old_standing and checkpoint is None:
             return

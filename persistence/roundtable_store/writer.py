@@ -74,8 +74,11 @@ class Writer:
         self.keeps_connection = False
         self.compiled: dict[Any, Compiled] = {}
         self._kept: AsyncConnection | None = None
-        self._engine, self._clock = engine, clock
-        self._id, self._shard, self._commits = new_id(), random.randrange(_SHARDS), 0
+        self._engine = engine
+        self._clock = clock
+        self._id = new_id()
+        self._shard = random.randrange(_SHARDS)
+        self._commits = 0
         self._queue: deque[_Write] = deque()
         self._task: asyncio.Task[None] | None = None
         self._is_closed = False
@@ -101,7 +104,10 @@ class Writer:
 
     async def close(self) -> None:
         await self.drain()
-        db, self._kept, self.keeps_connection, self._is_closed = self._kept, None, False, True
+        db = self._kept
+        self._kept = None
+        self.keeps_connection = False
+        self._is_closed = True
         if db:
             await db.close()
 
@@ -151,7 +157,8 @@ class Writer:
     async def _transact(self, writes: list[_Write]) -> tuple[Transaction, Outcomes]:
         """Commit them exactly once, however often the connection breaks."""
         self._commits += 1
-        patience, tried = Patience(), None
+        patience = Patience()
+        tried = None
         while True:
             begun = False
             try:
@@ -160,7 +167,8 @@ class Writer:
                     if not await self._is_new(db):
                         assert tried
                         return tried
-                    begun, tx = True, Transaction(pipe, self._clock.now(), self._shard)
+                    begun = True
+                    tx = Transaction(pipe, self._clock.now(), self._shard)
                     tried = tx, await _apply_all(tx, writes)
                     await tx.flush(commit=True)
                     return tried
@@ -173,7 +181,8 @@ class Writer:
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
         """After an error it goes back to the pool, which rolls it back."""
-        db, self._kept = self._kept or await self._engine.connect(), None
+        db = self._kept or await self._engine.connect()
+        self._kept = None
         try:
             yield db
             self._kept = db if self.keeps_connection else None

@@ -30,7 +30,8 @@ def jobs_of(plan: Plan) -> list[tuple[BatchItem, Job]]:
 
 
 def _job_for(plan: Plan, item: BatchItem) -> Job | None:
-    run, request = item.run, plan.request
+    run = item.run
+    request = plan.request
     if item.error:
         return None
     if run is None:

@@ -28,7 +28,8 @@ def match_rows(
     ]
     matched: list[BatchItem | None] = [None] * len(earlier.rows)
     for key_of_row, key_of_item in ways:
-        taken, free = set(matched), defaultdict[Hashable, deque[BatchItem]](deque)
+        taken = set(matched)
+        free = defaultdict[Hashable, deque[BatchItem]](deque)
         for item in items:
             if item not in taken:
                 free[key_of_item(item)].append(item)

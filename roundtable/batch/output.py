@@ -65,7 +65,9 @@ class OutputFile:
         """`stale` are data columns that an earlier invocation wrote."""
         self.path = path
         self.warnings: list[str] = []
-        self._source, self._ours, self._reader_for = source, [*COLUMNS, *data], reader_for
+        self._source = source
+        self._ours = [*COLUMNS, *data]
+        self._reader_for = reader_for
         self._beside: tuple[Path, Stamp] | None = None
         self._known = {folded(column) for column in (*source.columns, *self._ours, *stale)}
         self._added: list[str] = []
@@ -83,12 +85,15 @@ class OutputFile:
         matched = match_rows(earlier, items, self._source.columns, self._task_hash(earlier), run_id)
         if before_work:
             follow_moves([run_id(row) for row in earlier.rows], matched, items)
-        is_edited, losses = self._edit_finder(earlier), 0
+        is_edited = self._edit_finder(earlier)
+        losses = 0
         for row, item in zip(earlier.rows, matched, strict=True):
             added = {column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))}
             if item:
                 is_its_run = item.run is not None and item.run.id == run_id(row)
-                item.added, item.reply, item.replied_to = added, reply(row), question(row) if is_its_run else ""
+                item.added = added
+                item.reply = reply(row)
+                item.replied_to = question(row) if is_its_run else ""
                 losses += is_edited(row, item)
             else:
                 losses += bool(added or reply(row))
@@ -142,7 +147,8 @@ class OutputFile:
     def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem], bool]:
         """Finds text in an input cell that is empty in the input, or a corrected answer."""
         shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
-        run_id, answers = text_in(earlier, "rt_run_id"), {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
+        run_id = text_in(earlier, "rt_run_id")
+        answers = {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
 
         def is_edited(row: Row, item: BatchItem) -> bool:
             if any(is_blank(item.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):

@@ -21,7 +21,8 @@ class Pacer:
         # Only this process makes them wait their turn: a worker would start them at once.
         self._spare = concurrency // 2 if drives else 0
         self._caps = account.max_cost_usd, account.max_total_tokens
-        self._spent, self._reservations = account.spent, reservations
+        self._spent = account.spent
+        self._reservations = reservations
         self._highest_cost: Amount | None = None
         self._finished = self._streak = 0
         self._last_fault: str | None = None

@@ -80,7 +80,8 @@ class Plan:
 async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     services = engine.services
     drives = request.drive and engine.drives
-    name, table = request.batch_name, table_of(request.table)
+    name = request.batch_name
+    table = table_of(request.table)
     model = default_model(table, inputs.name("model", request.model))
     account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
@@ -93,7 +94,8 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         sources = request.source_column and of.require(request.source_column, "The source column option")
         return RowReader(task, sources, request.in_path.parent if request.in_path else Path())
 
-    reader, data = reader_for(sheet), data_columns(table.output_schema, sheet.columns)
+    reader = reader_for(sheet)
+    data = data_columns(table.output_schema, sheet.columns)
     prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
     if drives or account.max_cost_usd is not None:  # Otherwise it is the workers that need the models.
         with_prices = account.max_cost_usd is not None or table.max_cost_usd is not None
@@ -144,7 +146,8 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
 
 async def _find_runs(services: Services, plan: Plan) -> None:
     """Give each row its newest run, and before all others one made under today's rules."""
-    by_identity, rowless = {item.identity: item for item in plan.items}, 0
+    by_identity = {item.identity: item for item in plan.items}
+    rowless = 0
     async for mark, run in batches.runs_of(services.store, plan.name):
         if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
@@ -158,7 +161,8 @@ async def _find_runs(services: Services, plan: Plan) -> None:
             item.run = RunSummary.of(run, mark, plan.data)
     for item in plan.items:
         if item.run:
-            item.source_error, item.error = item.error, None
+            item.source_error = item.error
+            item.error = None
     if rowless:
         plan.warnings.append(f"No row needs {counted(rowless, 'run')} that this batch left waiting in the inbox.")
     if changed := sum(bool(item.run_ids) and not item.run for item in plan.selected):

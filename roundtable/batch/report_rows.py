@@ -72,7 +72,8 @@ def _from_sheet(
     sheet: Sheet, runs: Mapping[str, Run], expected_column: str | None, settings: Mapping[str, Any]
 ) -> list[BatchRow]:
     expected = expected_column and sheet.require(expected_column, "The expected column option")
-    run_id, error = text_in(sheet, "rt_run_id"), text_in(sheet, "rt_error")
+    run_id = text_in(sheet, "rt_run_id")
+    error = text_in(sheet, "rt_error")
     try:
         task_of = task_maker(sheet, column=settings.get("task_column"), template=settings.get("task_template"))
     except InvalidInputError:

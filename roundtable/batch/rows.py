@@ -35,9 +35,13 @@ class RowReader:
 
 async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web: WebConfig) -> list[BatchItem]:
     """Reads each row's own sources, so that a row with a bad one fails before anything is spent on it."""
-    items, seen, read = [], Counter[str](), dict[str, SourceList]()
+    items = []
+    seen = Counter[str]()
+    read = dict[str, SourceList]()
     for row in sheet.rows:
-        task, names, same = reader.task(row), reader.names(row), reader.task_hash(row)
+        task = reader.task(row)
+        names = reader.names(row)
+        same = reader.task_hash(row)
         seen[same] += 1
         items.append(item := BatchItem(row, task, f"{same}.{seen[same]}"))
         try:
@@ -51,14 +55,16 @@ async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web
         except SetupError:
             raise
         except InvalidInputError as error:
-            item.sources, item.error = None, RunError(code=error.code, message=error.message)
+            item.sources = None
+            item.error = RunError(code=error.code, message=error.message)
     return items
 
 
 def merged(first: SourceList, second: SourceList) -> SourceList:
     documents = dict(first.documents)
     for name, digest in second.documents.items():
-        free, number = name, 1
+        free = name
+        number = 1
         while documents.setdefault(free, digest) != digest:
             free = f"{name} ({(number := number + 1)})"
     return SourceList(documents, [*first.warnings, *second.warnings])

@@ -51,14 +51,18 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
 
 class _Runner:
     def __init__(self, engine: Engine, plan: Plan, jobs: list[tuple[BatchItem, Job]]) -> None:
-        self._engine, self._plan = engine, plan
+        self._engine = engine
+        self._plan = plan
         # Rows that have been paid for in part come first.
         self._waiting = deque(sorted(jobs, key=lambda item: item[1] is Job.LAUNCH))
-        self._to_do, self._done, self._began = len(jobs), 0, time.monotonic()
+        self._to_do = len(jobs)
+        self._done = 0
+        self._began = time.monotonic()
         reservations = engine.services.batches[plan.name].reservations
         self._pacer = Pacer(plan.account, reservations, plan.request.concurrency, drives=plan.drives)
         self._in_flight = 0
-        self._one_ended, self._all_ended = asyncio.Event(), asyncio.Event()
+        self._one_ended = asyncio.Event()
+        self._all_ended = asyncio.Event()
         self._writing = asyncio.Lock()
         busy = {item for item, _ in jobs}
         for item in plan.items:

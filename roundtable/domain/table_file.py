@@ -88,7 +88,8 @@ def _sections(value: object) -> list[dict[str, Any]]:
 
 
 def _find(source: str | PathLike[str]) -> Path:
-    name, built_in = fspath(source), built_in_tables()
+    name = fspath(source)
+    built_in = built_in_tables()
     path = _at_home(name)
     try:
         if path.is_file():

@@ -71,7 +71,9 @@ class ModelCaller:
         self._chain = chain
         self._seconds = seconds
         self._seconds_left = {endpoint.name: seconds for endpoint in chain}
-        self._observer, self._reservation, self._in_flight = observer, reservation, in_flight or CallsInFlight()
+        self._observer = observer
+        self._reservation = reservation
+        self._in_flight = in_flight or CallsInFlight()
 
     async def call(self, requests: Requests) -> CompletedCall:
         """Raises `ModelError` once every model in the chain has failed."""
@@ -92,7 +94,8 @@ class ModelCaller:
     async def _fitting(
         self, endpoint: Endpoint, requests: Iterator[ModelRequest]
     ) -> tuple[ModelRequest, Reply, tuple[str, ...]]:
-        config, warnings = endpoint.config, tuple[str, ...]()
+        config = endpoint.config
+        warnings = tuple[str, ...]()
         room = config.context_tokens and config.context_tokens - config.settings.get("max_tokens", 0)
         cause = f"context_tokens is {config.context_tokens}."
         for request in requests:
@@ -123,7 +126,8 @@ class ModelCaller:
                 retries += 1
 
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
-        model, config = endpoint.model, endpoint.config
+        model = endpoint.model
+        config = endpoint.config
         concurrency = config.max_concurrency or getattr(model, "max_concurrency", None)
         if prepare := getattr(model, "prepare", None):
             show = self._observer.loading
@@ -146,7 +150,8 @@ class ModelCaller:
                 raise
 
     async def _timed(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
-        began, timer = time.monotonic(), asyncio.timeout(self._seconds_left[endpoint.name])
+        began = time.monotonic()
+        timer = asyncio.timeout(self._seconds_left[endpoint.name])
         try:
             async with timer:
                 if self._seconds_left[endpoint.name] <= 0:

@@ -26,7 +26,8 @@ class CallsInFlight:
     def close(self) -> asyncio.Event:
         """Let no more calls start. The event tells when the last in flight has ended."""
         if not self._all_ended:
-            self._all_ended, self._closed_at = asyncio.Event(), time.monotonic()
+            self._all_ended = asyncio.Event()
+            self._closed_at = time.monotonic()
         return self._all_ended
 
     async def drain(self, seconds: float) -> int:

@@ -26,7 +26,8 @@ def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
     except (ValueError, RecursionError):
         if cut_off:
             return []  # Repair would complete it silently, and a whole inner object would pass for the reply.
-    values, position = [], 0
+    values = []
+    position = 0
     for _ in range(_MAX_STARTS):
         if not (start := _START.search(text, position)):
             break

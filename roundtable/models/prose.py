@@ -59,7 +59,8 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
     """`asked` is False if no closing line was asked for, so that an "Answer:" is more likely content."""
     values: dict[str, str] = {}
     hints: dict[str, str] = {}
-    text, in_tail = raw, True
+    text = raw
+    in_tail = True
     for line in reversed(_closing_lines(raw)):
         in_tail = in_tail and not text[line.end :].strip(_DECORATION)
         if not in_tail and (raw.count("```", 0, line.start) % 2 or not (line.shouted or line.starts_line)):

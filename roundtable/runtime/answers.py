@@ -48,8 +48,10 @@ async def answer(
             if launch.batch and pause.request.get("cap") == "batch" and content["data"]:
                 _raise_cap(await tx.batch(launch.batch), content["data"])
                 await store.sheets.reset(tx, launch.batch, tx.now)  # A server's batch can now start more rows.
-            pause.answer, pause.idempotency_key = content, key
-            pause.answered_by, pause.answered_via = launch.user_id, via
+            pause.answer = content
+            pause.idempotency_key = key
+            pause.answered_by = launch.user_id
+            pause.answered_via = via
             _accept(store, tx, run, pause, pauses)
         return pause, pauses
 

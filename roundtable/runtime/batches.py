@@ -31,7 +31,8 @@ class Account:
 
     def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
         """A cap that is not given stays as it was, and an infinite one is lifted."""
-        usd, tokens = (_changed(self.max_cost_usd, max_cost_usd), _changed(self.max_total_tokens, max_total_tokens))
+        usd = _changed(self.max_cost_usd, max_cost_usd)
+        tokens = _changed(self.max_total_tokens, max_total_tokens)
         return replace(self, max_cost_usd=usd, max_total_tokens=None if tokens is None else int(tokens))
 
 
@@ -52,8 +53,10 @@ async def save_account(
     async def change(tx: Transaction) -> Account:
         row = await store.batches.ensure(tx, name)
         account = _account(row).with_caps(max_cost_usd, max_total_tokens)
-        row.max_cost_usd, row.max_total_tokens = account.max_cost_usd, account.max_total_tokens
-        row.settings, row.updated_at = {"out": "", **row.settings, **settings}, tx.now
+        row.max_cost_usd = account.max_cost_usd
+        row.max_total_tokens = account.max_total_tokens
+        row.settings = {"out": "", **row.settings, **settings}
+        row.updated_at = tx.now
         return _account(row)
 
     return await store.writer.write(change)

@@ -96,7 +96,8 @@ class Engine:
         self.is_closed = True
         with anyio.CancelScope(shield=True):
             async with self._opening:
-                driver, self._driver = self._driver, None
+                driver = self._driver
+                self._driver = None
             await asyncio.shield(self._shut_down(driver))
 
     # Launching and waiting

@@ -32,7 +32,8 @@ def principal(user_id: str, tenant_id: str, role: str, grants: Sequence[str] = (
             raise InvalidInputError(f"There is no {kind} '{word}'. {nearest(str(word), get_args(known))}")
     if grants and role != "service":
         raise InvalidInputError("Only a key with the role 'service' takes grants. An admin has them all.")
-    user, tenant = inputs.name("user_id", user_id or ""), inputs.name("tenant_id", tenant_id or "")
+    user = inputs.name("user_id", user_id or "")
+    tenant = inputs.name("tenant_id", tenant_id or "")
     return Principal.model_validate({"user_id": user, "tenant_id": tenant, "role": role, "grants": sorted(set(grants))})
 
 
@@ -50,7 +51,8 @@ async def login_link(store: Store, address: str, who: Principal) -> str:
 async def create_token(store: Store, who: Principal, parent: KeyRow | None, user_id: str, seconds: int) -> NewKey:
     if not who.may("users:act"):
         raise ForbiddenError("Making a token takes a service key with the grant users:act.")
-    user, seconds = access.acting_for(who, user_id), inputs.whole_number("ttl_seconds", seconds, 1, MAX_TOKEN_SECONDS)
+    user = access.acting_for(who, user_id)
+    seconds = inputs.whole_number("ttl_seconds", seconds, 1, MAX_TOKEN_SECONDS)
     return await store.writer.write(lambda tx: _issue(store, tx, "token", user, seconds=seconds, parent=parent))
 
 
@@ -115,7 +117,8 @@ async def _issue(
     parent: KeyRow | None = None,
     name: str | None = None,
 ) -> NewKey:
-    secret, key_id = f"rt_{secrets.token_urlsafe(32)}", new_id()
+    secret = f"rt_{secrets.token_urlsafe(32)}"
+    key_id = new_id()
     ends = [seconds and tx.now + seconds, parent and parent.expires_at]
     key = KeyRow(
         id=key_id,

@@ -22,7 +22,8 @@ class OwnerLock:
 
     def __init__(self, folder: Path, *, sees_all: bool) -> None:
         self.id = new_id()
-        self._folder, self._sees_all = folder, sees_all
+        self._folder = folder
+        self._sees_all = sees_all
         self._lock: FileLock | None = None
 
     @classmethod

@@ -60,7 +60,8 @@ async def view(store: Store, row: RunRow) -> Run:
             await expire_overdue(store)
         elif pauses:
             return run_view(row, pauses)
-        seen, row = row.head.version, await store.runs.get(row.head.pk)
+        seen = row.head.version
+        row = await store.runs.get(row.head.pk)
         if row.head.version == seen and not pauses:
             break
     return run_view(row)

@@ -58,4 +58,5 @@ class RetryPolicy:
 def leave_to_newer(tx: Transaction, run: RunHead, reason: str) -> None:
     """Queue a run that a newer release has worked on. That is no fault of the run, so it costs no attempt."""
     move(tx, run, "queued")
-    run.blocked_reason, run.retry_at = reason, tx.now + _NEWER_WORKER_SECONDS
+    run.blocked_reason = reason
+    run.retry_at = tx.now + _NEWER_WORKER_SECONDS

@@ -13,7 +13,8 @@ def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
         run.signal_at = 0.0
     elif run.signal_at is not None and status in ENDED:
         run.signal_at = None
-    run.status, run.retry_at = status, None
+    run.status = status
+    run.retry_at = None
     run.version += 1
     run.updated_at = tx.now
     if status != "running":

@@ -120,7 +120,8 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     turn["usage"] = entries.usage_of(entry).model_dump()
     if entry.kind == entries.FAILURE:
         return turn | {"code": data["code"], "message": entry.text}
-    prose, cut_off = entries.shown(entry), data.get("cut_off", False)
+    prose = entries.shown(entry)
+    cut_off = data.get("cut_off", False)
     return turn | {"text": prose.text, "position": prose.answer, "model": data.get("model"), "cut_off": cut_off}
 
 

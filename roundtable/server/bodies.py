@@ -52,7 +52,8 @@ def _not_a_number(word: str) -> None:
 
 
 def _at_most(limit: int, request: Request) -> Callable[[], Awaitable[Message]]:
-    too_large, size = TooLargeError(f"The request's body is larger than the limit of {limit:,} bytes."), 0
+    too_large = TooLargeError(f"The request's body is larger than the limit of {limit:,} bytes.")
+    size = 0
     if (declared := request.headers.get("content-length", "")).isdecimal() and int(declared) > limit:
         raise too_large
 

@@ -57,7 +57,8 @@ async def _by_credentials(request: Request, service: Service) -> Caller:
         key = await keys.check(service.store, secret, keys.BEARER)
         return Caller(keys.principal_of(key), key)
     if cookie := request.cookies.get(cookie_name(request)):
-        key, token = await keys.check(service.store, cookie, ["login"]), csrf_token_for(cookie)
+        key = await keys.check(service.store, cookie, ["login"])
+        token = csrf_token_for(cookie)
         sent = request.headers.get("x-csrf-token", "").encode()
         if request.method not in _READING and not hmac.compare_digest(sent, token.encode()):
             raise ForbiddenError("A change with a cookie needs X-CSRF-Token. GET /v1/me gives the token.")

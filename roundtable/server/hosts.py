@@ -16,7 +16,8 @@ class HostCheck:
     """A page that points its own name at this server is refused. An IP address cannot be so pointed."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
-        self._app, self._patterns = app, ["localhost", *(_name_in(host) for host in hosts)]
+        self._app = app
+        self._patterns = ["localhost", *(_name_in(host) for host in hosts)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app

@@ -35,7 +35,8 @@ class RequestRate:
         self._buckets: OrderedDict[Hashable, tuple[float, float]] = OrderedDict()
 
     def count(self, caller: Hashable) -> None:
-        now, per_second = time.monotonic(), self._size / 60
+        now = time.monotonic()
+        per_second = self._size / 60
         left, since = self._buckets.pop(caller, (self._size, now))
         left = min(self._size, left + (now - since) * per_second)
         self._buckets[caller] = (left - 1 if left >= 1 else left, now)

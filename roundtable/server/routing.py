@@ -60,7 +60,8 @@ def api_router(tag: str) -> APIRouter:
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, fields = super().get_route_handler(), Fields(self)
+        handle = super().get_route_handler()
+        fields = Fields(self)
         is_form = self.body_field is not None and isinstance(self.body_field.field_info, Form)
 
         async def guarded(request: Request) -> Response:

@@ -87,7 +87,8 @@ class Service:
     async def stop(self) -> None:
         """End the streams and the background work. The worker lets its calls in flight finish, for a bounded time."""
         self.open_streams.close()
-        closing, self._closing = self._closing, None
+        closing = self._closing
+        self._closing = None
         if closing:
             await closing.aclose()
 

@@ -61,10 +61,15 @@ class EventStream(Response, Generic[T]):
         after: int = 0,
         if_cut: T | None = None,
     ) -> None:
-        self._service, self._caller, self._items, self._encode = service, caller, items, encode
+        self._service = service
+        self._caller = caller
+        self._items = items
+        self._encode = encode
         self._after = after
         self._last_frame = b"" if if_cut is None else encode(if_cut)
-        self.status_code, self.media_type, self.background = 200, "text/event-stream", None
+        self.status_code = 200
+        self.media_type = "text/event-stream"
+        self.background = None
         self.init_headers({"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -12,5 +12,6 @@ class CodeTaskExecutor(Executor):
         state = self.state
         turn = Turn(key=state.key(AGENT_ID), agent_id=AGENT_ID, stage=CODE_TASK, round=0, task=task, prompt="")
         recorded = await self.require_turn(turn)
-        state.stop_reason, state.answer_key = "finished", recorded.key
+        state.stop_reason = "finished"
+        state.answer_key = recorded.key
         await self.go_to(ctx, VALIDATION)

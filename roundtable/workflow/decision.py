@@ -34,7 +34,8 @@ class Decision:
 
 def decision_schema(kinds: Sequence[str], seat_ids: Sequence[str]) -> dict[str, Any]:
     """Offers only what the manager may do now. `reason` is first, so that the model thinks before it picks."""
-    text, texts = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
+    text = {"type": "string"}
+    texts = {"type": "array", "items": {"type": "string"}}
     seat = _object({"id": {"type": "string", "enum": list(seat_ids)}, "brief": text}, ["id"])
     properties: dict[str, Any] = {"reason": text, "decision": {"type": "string", "enum": list(kinds)}}
     if "clarification" in kinds:

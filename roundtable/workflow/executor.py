@@ -48,7 +48,8 @@ class Executor(ABC):
         await self.go_to(ctx, SEAT_ROUND, decision="dispatch")
 
     async def wait(self, ctx: Context, questions: Sequence[dict[str, Any]], **message: Any) -> None:
-        self.state.status, self.state.paused_stage = WAITING_INPUT, self.state.stage
+        self.state.status = WAITING_INPUT
+        self.state.paused_stage = self.state.stage
         await self.go_to(ctx, WAITING_INPUT, questions=questions, **message)
 
     async def go_to(self, ctx: Context, stage: str, **message: Any) -> None:

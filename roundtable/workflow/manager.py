@@ -43,7 +43,8 @@ class ManagerDispatchExecutor(Executor):
             return
         state.assume(decision.assumption)
         if decision.kind == "direct":
-            state.stop_reason, state.answer_key = "direct", key
+            state.stop_reason = "direct"
+            state.answer_key = key
             await self.go_to(ctx, VALIDATION, decision="direct")
         elif decision.kind == "code":
             await self.go_to(ctx, CODE_TASK, decision="code")
@@ -164,7 +165,8 @@ class ManagerDispatchExecutor(Executor):
         if not str(plan.get("clarification_prompt") or "").strip():
             plan["clarification_prompt"] = GENERAL_QUESTION
             plan["reason"] = "checkpoint_clarification_prompt_missing"
-        state.stage, state.selected_seat_agent_ids = MANAGER_DISPATCH, []
+        state.stage = MANAGER_DISPATCH
+        state.selected_seat_agent_ids = []
         question = {
             "key": question_key(state),
             "agent_id": state.manager_agent_id,

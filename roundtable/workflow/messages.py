@@ -100,7 +100,8 @@ class MessageBuilder:
         return self.table_prompts.prompts.render("inner_task", self._variables(turn, self.history, None))
 
     def _messages(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> list[Message]:
-        variables, render = self._variables(turn, history, chars), self.table_prompts.prompts.render
+        variables = self._variables(turn, history, chars)
+        render = self.table_prompts.prompts.render
         messages = [self.table_prompts.system(turn), Message("user", render(turn.prompt, variables))]
         if turn.repair:
             variables["problems"] = turn.repair.problems

@@ -45,7 +45,8 @@ class _Inliner(NodeTransformer):
     """Puts included templates in place, since an include costs as much as a render. Jinja keeps the hard cases."""
 
     def __init__(self, sandbox: Sandbox, within: list[str]) -> None:
-        self._sandbox, self._within = sandbox, within
+        self._sandbox = sandbox
+        self._within = within
 
     def visit_Template(self, node: nodes.Template) -> nodes.Node:  # noqa: N802
         return self.generic_visit(node) if _is_plain(node) else node

@@ -14,7 +14,8 @@ from roundtable.workflow.vote import stop_reason
 class SeatRoundExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
-        plan, before = state.dispatch_plan or {}, state.drafts
+        plan = state.dispatch_plan or {}
+        before = state.drafts
         briefs = {seat["id"]: seat["brief"] for seat in plan["seats"]}
         for seat in briefs.keys() - state.thread_map.keys():
             state.thread_map[seat] = self.adapter.open_thread(seat)
@@ -82,7 +83,8 @@ class SeatRoundExecutor(Executor):
 
     def _take_in_answers(self, below: str) -> None:
         """Put the questions that seats asked in this round before every later turn."""
-        state, closed = self.state, self.adapter.closed
+        state = self.state
+        closed = self.adapter.closed
         for key in sorted(closed.keys() - state.clarification_keys):
             if key.startswith(f"{state.key_prefix}r{state.round}/{below}"):
                 take_answer(state, key, closed[key])
@@ -106,5 +108,6 @@ def _no_seat_answered(outcomes: Mapping[str, Outcome]) -> StepFailedError:
     causes = " ".join(f"[{', '.join(seats)}] {cause}" for cause, seats in seats_by_cause.items())
     codes = {failure.code for failure in failures.values()}
     keys = [key for failure in failures.values() for key in failure.keys]
-    code, passing = codes.pop() if len(codes) == 1 else "model_error", any(f.passing for f in failures.values())
+    code = codes.pop() if len(codes) == 1 else "model_error"
+    passing = any(f.passing for f in failures.values())
     return StepFailedError(code, f"No seat answered. {causes}", keys, passing=passing)

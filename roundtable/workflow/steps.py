@@ -61,7 +61,8 @@ def wake(state: RoundtableState, closed: Mapping[str, Clarification]) -> None:
     """Set a waiting state going. If the manager's question has no answer, the manager repeats it."""
     if state.stage != stages.WAITING_INPUT:
         return
-    state.status, state.stage = "running", state.paused_stage
+    state.status = "running"
+    state.stage = state.paused_stage
     if _is_answered(state, closed):
         take_answer(state, question_key(state), closed[question_key(state)])
         state.ask_manager_anew()
@@ -73,7 +74,8 @@ def take_interjection(state: RoundtableState, key: str) -> None:
     if state.stage == stages.SYNTHESIS and state.mode == "structured" and state.round < state.max_rounds:
         decided = stages.MANAGER_DISPATCH in state.completed_steps
         if not decided:
-            state.stage, state.stop_reason = stages.MANAGER_DISPATCH, None
+            state.stage = stages.MANAGER_DISPATCH
+            state.stop_reason = None
 
 
 def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) -> bool:
@@ -84,5 +86,7 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
 def _answer_with_a_draft(state: RoundtableState) -> None:
     """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
     seat = next(iter(current_tally(state).backers or state.drafts))
-    state.stage, state.stop_reason, state.answer_key = stages.VALIDATION, "budget", state.drafts[seat].key
+    state.stage = stages.VALIDATION
+    state.stop_reason = "budget"
+    state.answer_key = state.drafts[seat].key
     state.warn(f"The cap was reached before the panel had finished, so the answer is the draft of {seat}.")

@@ -79,7 +79,11 @@ class StepFailedError(Exception):
         self, code: str, message: str, keys: Sequence[str] = (), warnings: Sequence[str] = (), *, passing: bool = False
     ) -> None:
         super().__init__(message)
-        self.code, self.message, self.keys, self.warnings, self.passing = code, message, keys, warnings, passing
+        self.code = code
+        self.message = message
+        self.keys = keys
+        self.warnings = warnings
+        self.passing = passing
 
 
 class PausedError(Exception):

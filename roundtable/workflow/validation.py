@@ -13,7 +13,8 @@ from roundtable.workflow.turns import Context, Repair, StepFailedError, Turn
 
 class ValidationExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
-        state, data = self.state, None
+        state = self.state
+        data = None
         if state.expects_files or self.adapter.output_schema is not None:
             try:
                 data = await self._validate(task)
@@ -23,7 +24,8 @@ class ValidationExecutor(Executor):
             await ctx.yield_output({"type": "validation.passed", "data": {}})
         citations = await self._citations()
         result = conclude(state, self.adapter, data)
-        result.citations, result.artifacts = citations, await self.adapter.artifacts()
+        result.citations = citations
+        result.artifacts = await self.adapter.artifacts()
         state.status = "succeeded"
         await self.go_to(ctx, DONE, result=result)
 
@@ -34,7 +36,8 @@ class ValidationExecutor(Executor):
 
     async def _citations(self) -> list[Citation]:
         """The answer's own, or if it has none, those of the drafts that it rests on."""
-        state, behind = self.state, list[Citation]()
+        state = self.state
+        behind = list[Citation]()
         for seat, draft in state.drafts.items():
             cited = await self.adapter.citations(draft.key)
             behind += [citation for citation in cited if citation not in behind]
@@ -44,7 +47,8 @@ class ValidationExecutor(Executor):
 
     async def _data(self, task: str) -> Any:
         """The data gets one request and one repair. A chair's request was part of its prompt."""
-        state, chair = self.state, self.state.chair_agent_id
+        state = self.state
+        chair = self.state.chair_agent_id
         recorded, prose = answer_of(state, self.adapter)
         data, problems = self._read(prose.data or json_block(prose.text), recorded.cut_off)
         if not problems:

@@ -44,12 +44,10 @@ _STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming i
 class BatchService:
     def __init__(self, engine: Engine, catalog: Catalog) -> None:
         self.scheduler = BatchScheduler(engine, catalog)
-        self._engine, self._services, self._store, self._catalog = (
-            engine,
-            engine.services,
-            engine.services.store,
-            catalog,
-        )
+        self._engine = engine
+        self._services = engine.services
+        self._store = engine.services.store
+        self._catalog = catalog
 
     async def submit(
         self, who: Principal, file_name: str, content: bytes, asked: Mapping[str, Any], caps: Caps, *, dry_run: bool
@@ -103,7 +101,8 @@ class BatchService:
         return batch.name, *await report_rows.rows_of(self._services, batch.batch_id, sheet, expected)
 
     async def _stored_batch(self, who: Principal, file_name: str, content: bytes, asked: dict[str, Any]) -> StoredBatch:
-        table, path = self._catalog.table(asked["table"]), PurePosixPath(inputs.text("file's name", file_name, 1000))
+        table = self._catalog.table(asked["table"])
+        path = PurePosixPath(inputs.text("file's name", file_name, 1000))
         if not re.fullmatch(r"\.[a-z]{1,10}", suffix := path.suffix.lower()):
             raise InvalidInputError("The sheet's name must end in its kind, such as .csv or .xlsx.")
         name = inputs.name("name", asked.pop("name"))
@@ -136,7 +135,8 @@ class BatchService:
         await batches.save_account(self._store, plan.name, {}, plan.request.max_cost_usd, plan.request.max_total_tokens)
 
     async def _shown(self, sheet: SheetRow) -> ServedBatch:
-        batch, summary = StoredBatch(**sheet.order), BatchSummary(**sheet.summary)
+        batch = StoredBatch(**sheet.order)
+        summary = BatchSummary(**sheet.summary)
         if sheet.due_at is None and (changed := await self._store.sheets.last_change(sheet.id)) > sheet.summary_at:
             with suppress(InvalidInputError):  # The server may have lost the table.
                 plan = await self._plan(batch)

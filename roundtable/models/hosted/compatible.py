@@ -44,7 +44,8 @@ class CompatibleModel(OpenAIChatModel):
     def validate_completion(self, response: ChatCompletion) -> Any:
         for choice in response.choices or ():
             for call in getattr(choice.message, "tool_calls", None) or ():
-                call.id, call.type = call.id or "", "function"
+                call.id = call.id or ""
+                call.type = "function"
                 call.function.arguments = _as_text(call.function.arguments)
         return super().validate_completion(response)
 

@@ -50,7 +50,8 @@ def redact(text: str, key: str | None) -> str:
 
 def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
     """The code, what to tell the user, and whether another try may help."""
-    status, address = _status(error), endpoint.address
+    status = _status(error)
+    address = endpoint.address
     if isinstance(error, ai.ModelQuotaExceededError) or status == 402:
         return "quota_exceeded", "has used up its quota or credit. Check the account's billing.", False
     if isinstance(error, ai.ModelRateLimitError) or status == 429:

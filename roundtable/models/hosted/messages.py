@@ -37,7 +37,8 @@ def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessag
 def to_reply(response: ai.ModelResponse, model: Model) -> Reply:
     """The reply, without its cost."""
     calls = tuple(_tool_calls(response))
-    usage, raw_reason = response.usage, (response.provider_details or {}).get("finish_reason")
+    usage = response.usage
+    raw_reason = (response.provider_details or {}).get("finish_reason")
     return Reply(
         text="".join(part.content for part in response.parts if isinstance(part, ai.TextPart)),
         tool_calls=calls,

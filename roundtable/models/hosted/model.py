@@ -46,7 +46,8 @@ class HostedModel:
         raise failure  # Out here it is not chained to the original, which may quote the key.
 
     def price_of(self, read: int, written: int) -> float | None:
-        model, usage = self._model, RequestUsage(input_tokens=read, output_tokens=written)
+        model = self._model
+        usage = RequestUsage(input_tokens=read, output_tokens=written)
         return self._cost(
             ai.ModelResponse(
                 [],

@@ -49,6 +49,7 @@ def _difference(stored: Result | None, derived: Result | None) -> str | None:
         return None
     if derived is None:
         return "It stops at a question, where the run succeeded."
-    before, now = stored.model_dump(exclude=_NOT_DERIVED), derived.model_dump(exclude=_NOT_DERIVED)
+    before = stored.model_dump(exclude=_NOT_DERIVED)
+    now = derived.model_dump(exclude=_NOT_DERIVED)
     fields = [name for name in before if before[name] != now[name]]
     return f"Every call matches, but the result differs in: {', '.join(fields)}." if fields else None

@@ -27,14 +27,16 @@ from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import Launch, RunRow
 from roundtable_store.transaction import RunHead, Transaction
 
-FORMAT, VERSION = "roundtable.run", 1
+FORMAT = "roundtable.run"
+VERSION = 1
 
 # Row numbers mean nothing in another database.
 _LOCAL = ("pk", "run_pk", "session_pk")
 
 
 async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
-    store, launch = services.store, row.launch
+    store = services.store
+    launch = row.launch
 
     async def read(tx: Transaction, run: RunHead) -> dict[str, Any]:
         rows = await store.archive.rows_of(tx, run.pk, run.session_pk)
@@ -119,7 +121,8 @@ class _CheckedExport:
         self._numbers = sorted(int(event["seq"]) for event in self._parts["events"])
 
     async def store(self, store: Store, tx: Transaction, session: SessionRow | None) -> int:
-        launch, snapshot = self.launch, self._program.snapshot
+        launch = self.launch
+        snapshot = self._program.snapshot
         if launch.request_id and await store.runs.by_request(tx, launch.request_id, launch.user_id, launch.tenant_id):
             message = f"Another run in this database has the request id '{launch.request_id}'."
             raise ConflictError(message, code="idempotency_conflict")
@@ -134,8 +137,10 @@ class _CheckedExport:
         run = replace(self.head, pk=new_pk(tx.now), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
         run.signal_at = None
         if run.status == "running":
-            run.status, run.heartbeat_at = "queued", None
-        here, parts = {"run_pk": run.pk, "session_pk": run.session_pk}, self._parts
+            run.status = "queued"
+            run.heartbeat_at = None
+        here = {"run_pk": run.pk, "session_pk": run.session_pk}
+        parts = self._parts
         rows = {
             name: [row | here | {"seq": renumbered(row["seq"])} for row in parts[name]]
             for name in ("journal", "events")

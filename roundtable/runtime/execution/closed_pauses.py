@@ -42,7 +42,8 @@ class ClosedPauses:
 
     def _add(self, pause: PauseRow) -> None:
         answer = pause.answer or {}
-        text, data = answer.get("text"), answer.get("data")
+        text = answer.get("text")
+        data = answer.get("data")
         if pause.kind == "clarification":
             said = "\n".join(filter(None, [text, data and json.dumps(data, ensure_ascii=False)]))
             asked = pause.request

@@ -52,7 +52,8 @@ class EventWriter:
         self._of_step.append(event)
 
     def take_step_events(self) -> list[NewEvent]:
-        events, self._of_step = self._of_step, []
+        events = self._of_step
+        self._of_step = []
         return events
 
     def post(self, event: NewEvent) -> None:

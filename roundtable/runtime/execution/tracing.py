@@ -38,7 +38,9 @@ class ClaimTrace:
     """The work on a run from a claim until it waits, ends or is given up."""
 
     def __init__(self, claim: Claim, span: "Span | None") -> None:
-        self._claim, self._span, self._began = claim, span, time.monotonic()
+        self._claim = claim
+        self._span = span
+        self._began = time.monotonic()
 
     def ended(self, row: RunRow, failure: StepFailedError | None) -> None:
         if self._span and failure:

@@ -37,7 +37,9 @@ class Watch:
     """
 
     def __init__(self, session_pk: int, seq: int, *, live: bool) -> None:
-        self.session_pk, self.seq, self.live = session_pk, seq, live
+        self.session_pk = session_pk
+        self.seq = seq
+        self.live = live
         self.unread: deque[Event | int] = deque()
         self.has_gap = False
         self.changed = asyncio.Event()
@@ -120,7 +122,8 @@ class Hub:
         """Remember that these are watched, and forget those that nobody has named for a while."""
         now = time.monotonic()
         for pk in session_pks:
-            is_new, self._watched_elsewhere[pk] = pk not in self._watched_elsewhere, now
+            is_new = pk not in self._watched_elsewhere
+            self._watched_elsewhere[pk] = now
             if is_new:
                 self.repeat_text(pk)
         self._watched_elsewhere = {pk: at for pk, at in self._watched_elsewhere.items() if now - at < WATCHED_SECONDS}

@@ -19,7 +19,10 @@ class EventReader:
 
     def __init__(self, hub: Hub, watch: Watch, read: Read, after: int, run_id: str | None) -> None:
         self.after = after
-        self._hub, self._watch, self._read, self._run_id = hub, watch, read, run_id
+        self._hub = hub
+        self._watch = watch
+        self._read = read
+        self._run_id = run_id
         # How much of each open message the reader has, and those of which it lacks a part that has been asked for.
         self._shown: dict[str, int] = {}
         self._asked: set[str] = set()
@@ -52,7 +55,9 @@ class EventReader:
         if event.type != "turn.delta":
             self._note_end(event)
             return event
-        message_id, offset, text = event.data["message_id"], event.data["offset"], event.data["text"]
+        message_id = event.data["message_id"]
+        offset = event.data["offset"]
+        text = event.data["text"]
         has = self._shown.get(message_id, 0)
         if message_id in self._ended or offset + len(text) <= has:
             return None
@@ -78,5 +83,6 @@ class EventReader:
 
 
 def gap(session_id: str, run_id: str, reason: str, **more: int) -> Event:
-    at, data = datetime.now(UTC), {"reason": reason, **more}
+    at = datetime.now(UTC)
+    data = {"reason": reason, **more}
     return Event(seq=None, type="stream.gap", session_id=session_id, run_id=run_id, at=at, data=data)

@@ -19,7 +19,8 @@ LOOK_SECONDS = 2.0
 class Relay:
     def __init__(self, store: Store) -> None:
         self.hub = Hub(self)
-        self._store, self._feed = store, open_feed(store)
+        self._store = store
+        self._feed = open_feed(store)
         self._to_look_at: set[int] = set()
         self._changed_event = asyncio.Event()
         self._looking: asyncio.Task[None] | None = None
@@ -109,7 +110,8 @@ class Relay:
                 self._look_at_all()
                 self.hub.watched_elsewhere(())
             self._changed_event.clear()
-            session_pks, self._to_look_at = list(self._to_look_at), set()
+            session_pks = list(self._to_look_at)
+            self._to_look_at = set()
             with suppress(StoreError):  # The next look makes up for it.
                 for progress in await self._store.runs.progress(session_pks):
                     self.hub.stored(*progress)

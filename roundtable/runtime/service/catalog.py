@@ -32,7 +32,8 @@ class Catalog:
         self.files = files
         self._engine = engine
         self._tables: dict[str, Table] = {}
-        self._models, self._usual_model = [*models, *engine.models.given], next(iter(models), None)
+        self._models = [*models, *engine.models.given]
+        self._usual_model = next(iter(models), None)
         for table in map(table_of, list(tables) or sorted(built_in_tables(), key=lambda name: name != "default")):
             if self._tables.setdefault(table.name, table) is not table:
                 raise InvalidTableError(f"Two tables have the name '{table.name}'. Give each its own `name`.")

@@ -32,13 +32,15 @@ class _Reader:
 
 class InboxFeed:
     def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
+        self._services = services
+        self._store = services.store
         self._readers: dict[tuple[str, str], list[_Reader]] = {}
         self._task: asyncio.Task[None] | None = None
 
     async def follow(self, who: Principal) -> AsyncGenerator[Pause]:
         """The open pauses, then each as it opens and as it closes. It ends if the reader falls far behind."""
-        since, sent = self._store.clock.now(), set[str]()
+        since = self._store.clock.now()
+        sent = set[str]()
         with listed(self._readers, (who.tenant_id, who.user_id), reader := _Reader()):
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._keep_looking(since), name="roundtable-inbox")
@@ -73,7 +75,8 @@ class InboxFeed:
                     now = self._store.clock.now()
                     recent = await self._store.pauses.changed_since(looked_at - _OVERLAP_SECONDS)
                     await self._distribute({pk for pk, _ in recent - known}, recent)
-                    known, looked_at = recent, now
+                    known = recent
+                    looked_at = now
                 await asyncio.sleep(_MIN_INTERVAL_SECONDS)
                 try:
                     await asyncio.wait_for(wakeup.wait(), LOOK_SECONDS)

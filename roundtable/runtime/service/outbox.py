@@ -56,7 +56,8 @@ async def body_of(store: Store, delivery: Delivery) -> WebhookBody | None:
         return None
     if not (events := [event async for event in queries.stored_events(store, row, delivery.seq - 1, delivery.seq)]):
         return None
-    event, pause = events[0], None
+    event = events[0]
+    pause = None
     if pause_id := event.data.get("pause_id"):
         pauses = await store.pauses.of_runs([delivery.run_pk])
         pause = next((pause_view(pause, asker_of(row)) for pause in pauses if pause.id == pause_id), None)

@@ -53,11 +53,14 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
     citations = (row.head.result or {}).get("citations", ())
     if not 0 <= index < len(citations):
         raise NotFoundError(f"The run's result has no citation {index}. They are counted from 0.")
-    citation, library = Citation(**citations[index]), await _library_of(services, row)
+    citation = Citation(**citations[index])
+    library = await _library_of(services, row)
     if not (found := citation.verified and await library.locate(citation.source, citation.quote)):
         raise NotFoundError("This quote was not found in its source, so it has no passage.")
     document, start, end = found
-    text, reach, half = document.text, _CONTEXT_CHARS, _CONTEXT_CHARS // 2
+    text = document.text
+    reach = _CONTEXT_CHARS
+    half = _CONTEXT_CHARS // 2
     first = last_break(text, start - reach, start - half, by_line=False) if start > reach else 0
     last = last_break(text, end + half, end + reach, by_line=False) if end + reach < len(text) else len(text)
     return CitedPassage(

@@ -41,7 +41,9 @@ async def snapshot(store: Store, who: Principal, session_id: str) -> Session:
     session = await access.visible_session(store, who, session_id)
     await expire_overdue(store)
     newest = await store.runs.last_active(session["pk"], limit=RUNS_SHOWN + 1)
-    rows, messages, runs = newest[:RUNS_SHOWN][::-1], list[Message](), []
+    rows = newest[:RUNS_SHOWN][::-1]
+    messages = list[Message]()
+    runs = []
     for row in rows:
         events = [event async for event in queries.stored_events(store, row, 0, row.head.last_seq)]
         messages += [message for event in events if (message := message_of(event, row.launch.task))]

@@ -23,7 +23,8 @@ class Streams:
     """Readers at the same place in a session share one query, and one that has caught up makes none."""
 
     def __init__(self, services: Services) -> None:
-        self._services, self._store = services, services.store
+        self._services = services
+        self._store = services.store
         self._reads: dict[tuple[int, int, int], asyncio.Task[list[Event]]] = {}
 
     async def of_run(self, who: Principal, run_id: str, after: int) -> AsyncGenerator[Event] | None:
@@ -47,7 +48,8 @@ class Streams:
                         return
 
     async def _follow(self, session_pk: int, session_id: str, after: int, row: RunRow | None) -> AsyncGenerator[Event]:
-        hub, run_id = self._services.hub, row.head.id if row else None
+        hub = self._services.hub
+        run_id = row.head.id if row else None
         progress = await self._store.runs.progress([session_pk])
         latest = progress[0][1] if progress else 0
         # A run's last event is always sent, since that is how its reader knows that it has ended.

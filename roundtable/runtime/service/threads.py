@@ -53,7 +53,10 @@ class Thread:
 
     def __init__(self, engine: Engine, catalog: Catalog, who: Principal, name: str, request: str) -> None:
         """`request` names this request. Repeating it changes nothing."""
-        self._engine, self._store, self._catalog, self._who = engine, engine.services.store, catalog, who
+        self._engine = engine
+        self._store = engine.services.store
+        self._catalog = catalog
+        self._who = who
         self._name = inputs.name("threadId", name)
         self._session_key = fingerprint(["ag-ui", self._name])
         self._session_id = sessions.id_for(who, self._session_key)

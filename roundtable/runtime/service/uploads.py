@@ -22,7 +22,8 @@ MAX_BYTES = limits.FILE_BYTES
 
 async def upload(services: Services, who: Principal, name: str, content: bytes, problem: str | None = None) -> Upload:
     """`name` is only what citations call it, and never a path. The same file and name give the same id."""
-    name, digest = citable(inputs.text("file's name", name, 1000)), None
+    name = citable(inputs.text("file's name", name, 1000))
+    digest = None
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"A source may have at most {MAX_BYTES // limits.MB} MB.")
     try:
@@ -41,7 +42,8 @@ async def upload(services: Services, who: Principal, name: str, content: bytes, 
 async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> SourceList:
     if len(upload_ids) > SOURCE_FILES:
         raise TooLargeError(f"A run takes at most {SOURCE_FILES:,} sources.")
-    found, sources = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids), SourceList()
+    found = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids)
+    sources = SourceList()
     if sum(row.size for row in found.values()) > limits.TOTAL_BYTES:
         raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")
     for upload_id in dict.fromkeys(upload_ids):

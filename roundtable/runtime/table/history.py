@@ -27,7 +27,8 @@ class History:
 
 
 async def load_history(store: Store, row: RunRow) -> History:
-    options, last = row.launch.options, row
+    options = row.launch.options
+    last = row
     # An imported run brought its history along.
     if "history" in options:
         return TypeAdapter(History).validate_python(options["history"])

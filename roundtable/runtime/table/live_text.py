@@ -41,7 +41,9 @@ class LiveText:
     def discard(self, reason: str | None) -> None:
         self.stop()
         self._publish("turn.discarded", {"message_id": self.message_id, "reason": reason})
-        self.message_id, self._raw, self._sent = None, "", ""
+        self.message_id = None
+        self._raw = ""
+        self._sent = ""
 
     def withdraw(self) -> None:
         """Take back what was sent, which is not the turn's text after all, though nothing failed."""

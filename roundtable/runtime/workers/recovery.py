@@ -16,7 +16,8 @@ from roundtable_store.transaction import Transaction
 
 def suspects(services: Services, holdings: Sequence[Holding]) -> tuple[set[Holding], set[Holding]]:
     """The runs whose owners are dead for certain, and the others whose heartbeats are stale."""
-    now, is_dead = services.store.clock.now(), cache(services.owner.is_dead)
+    now = services.store.clock.now()
+    is_dead = cache(services.owner.is_dead)
     dead = {holding for holding in holdings if is_dead(holding.owner or "")}
     return dead, {holding for holding in holdings if leases.has_lapsed(holding.heartbeat_at, now)} - dead
 
@@ -49,10 +50,12 @@ class PeriodicRecovery:
     """A worker's recovery. After an outage every heartbeat is stale, so it acts on one only at a second look."""
 
     def __init__(self, services: Services, retries: RetryPolicy) -> None:
-        self._services, self._retries = services, retries
+        self._services = services
+        self._retries = retries
         self._stale: set[Holding] = set()
 
     async def look(self) -> None:
-        before, holdings = self._stale, await self._services.store.queue.holdings()
+        before = self._stale
+        holdings = await self._services.store.queue.holdings()
         dead, self._stale = suspects(self._services, holdings)
         await recover(self._services, [holding.run_pk for holding in dead | (self._stale & before)], self._retries)

@@ -14,7 +14,8 @@ from roundtable_store import Store, StoreError
 async def queue_status(services: Services, tenant_id: str | None) -> QueueStatus:
     store = services.store
     await expire_overdue(store)
-    active, holdings = await store.queue.standings(tenant_id), await store.queue.holdings(tenant_id)
+    active = await store.queue.standings(tenant_id)
+    holdings = await store.queue.holdings(tenant_id)
     stale = set.union(*recovery.suspects(services, holdings))
     beats = [holding.heartbeat_at for holding in holdings if holding.heartbeat_at is not None]
     counts = await store.queue.ended(tenant_id) | {status: standing.runs for status, standing in active.items()}

@@ -26,7 +26,8 @@ async def worker_loop(
     pool: RunPool, setups: SetupChecks, wakeup: asyncio.Event, find_work: Callable[[], Awaitable[bool]]
 ) -> None:
     """Sweep, and `find_work` at each wakeup, until cancelled. If that found anything, it is called again at once."""
-    recovery, sweep_at = PeriodicRecovery(pool.services, pool.options.retries), 0.0
+    recovery = PeriodicRecovery(pool.services, pool.options.retries)
+    sweep_at = 0.0
     while True:
         wakeup.clear()
         try:
@@ -47,8 +48,11 @@ async def worker_loop(
 
 class Worker:
     def __init__(self, pool: RunPool) -> None:
-        self._pool, self._services, self._store = pool, pool.services, pool.services.store
-        self._fair_share, self._setups = FairShare(), SetupChecks(pool.services)
+        self._pool = pool
+        self._services = pool.services
+        self._store = pool.services.store
+        self._fair_share = FairShare()
+        self._setups = SetupChecks(pool.services)
 
     async def serve(self) -> None:
         """Until cancelled."""

@@ -16,7 +16,8 @@ CUT_OFF = ag.RunErrorEvent(
 
 class Translation:
     def __init__(self, asked: ag.RunAgentInput) -> None:
-        self._thread_id, self._run_id = asked.thread_id, asked.run_id
+        self._thread_id = asked.thread_id
+        self._run_id = asked.run_id
         self._transcript = Transcript(asked.messages)
         # The step of each turn that is under way.
         self._steps: dict[str, str] = {}
@@ -46,8 +47,10 @@ class Translation:
             yield from self._transcript.result(item.data["call_id"], item.data["status"])
 
     def _of_turn(self, event: Event) -> Events:
-        data, transcript = event.data, self._transcript
-        turn, name = f"{event.run_id}/{data['turn']}", "/".join([*event.scope, event.agent_id or ""])
+        data = event.data
+        transcript = self._transcript
+        turn = f"{event.run_id}/{data['turn']}"
+        name = "/".join([*event.scope, event.agent_id or ""])
         if event.type == "turn.started":
             if (step := f"{name}: {data['stage']}") not in self._steps.values():
                 self._steps[turn] = step

@@ -29,7 +29,8 @@ class Endpoint:
         self._url = _parsed(url)
         self.host = pinned.host_of(self._url)
         self.id = fingerprint(str(self._url))
-        self._signer, self._allow_hosts = signer, allow_hosts
+        self._signer = signer
+        self._allow_hosts = allow_hosts
 
     async def check(self) -> None:
         """Refuse now what every try would refuse. A host that is not found may be back later."""
@@ -59,7 +60,8 @@ class Endpoint:
 def endpoints(urls: Iterable[str], secret: str | None, allow_hosts: Iterable[str]) -> list[Endpoint]:
     if not (urls := list(urls)):
         return []
-    signer, allowed = Signer(secret), list(allow_hosts)
+    signer = Signer(secret)
+    allowed = list(allow_hosts)
     return list({endpoint.id: endpoint for endpoint in (Endpoint(url, signer, allowed) for url in urls)}.values())
 
 

@@ -26,7 +26,9 @@ logger = logging.getLogger("roundtable")
 
 class WebhookSender:
     def __init__(self, services: Services, endpoint: Endpoint) -> None:
-        self._hub, self._store, self._endpoint = services.hub, services.store, endpoint
+        self._hub = services.hub
+        self._store = services.store
+        self._endpoint = endpoint
         self._under_way: set[Delivery] = set()
         self._failure: Failure | None = None
 
@@ -77,7 +79,8 @@ class WebhookSender:
 
     def _report(self, failure: Failure | None) -> None:
         """Log only changes, so that a receiver that is down does not fill the log."""
-        was, self._failure = self._failure, failure
+        was = self._failure
+        self._failure = failure
         if failure and not was:
             logger.warning("The webhook at %s will be tried again: %s.", self._endpoint.host, failure.reason)
         elif was and not failure:

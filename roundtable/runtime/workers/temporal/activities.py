@@ -24,7 +24,9 @@ class Activities:
     """A visit outlives an activity that Temporal gives up on, so an outage there loses no call in flight."""
 
     def __init__(self, pool: RunPool, setups: SetupChecks) -> None:
-        self._pool, self._setups, self._store = pool, setups, pool.services.store
+        self._pool = pool
+        self._setups = setups
+        self._store = pool.services.store
         self._slots = asyncio.Semaphore(pool.options.concurrency)
         self._visits: set[asyncio.Task[Next | None]] = set()
         self._stopped = False
@@ -69,7 +71,8 @@ class Activities:
         return Next(ended=True)
 
     async def _work_if_ready(self, row: RunRow) -> None:
-        services, run = self._pool.services, row.head
+        services = self._pool.services
+        run = row.head
         if run.status == "waiting_input":
             await expire_overdue(self._store)
         if run.status != "queued" or not leases.is_free(services, run, self._store.clock.now()):
@@ -83,7 +86,8 @@ class Activities:
             await leases.mark_blocked(self._store, run.pk, reason)
 
     async def _next(self, row: RunRow) -> Next:
-        run, now = row.head, self._store.clock.now()
+        run = row.head
+        now = self._store.clock.now()
         if run.status in ENDED:
             return Next(ended=True)
         if run.status == "running":

@@ -25,7 +25,9 @@ _AT_ONCE = 50
 
 class Dispatcher:
     def __init__(self, store: Store, client: Client, settings: Settings) -> None:
-        self._store, self._client, self._settings = store, client, settings
+        self._store = store
+        self._client = client
+        self._settings = settings
         self._failing = False
 
     async def dispatch(self) -> bool:

@@ -21,8 +21,11 @@ SHUTDOWN_SECONDS = 5.0
 
 
 async def serve(address: str, pool: RunPool) -> None:
-    settings, setups, services = Settings.load(address), SetupChecks(pool.services), pool.services
-    client, activities = await settings.connect(), Activities(pool, setups)
+    settings = Settings.load(address)
+    setups = SetupChecks(pool.services)
+    services = pool.services
+    client = await settings.connect()
+    activities = Activities(pool, setups)
     worker = _worker(client, settings.task_queue, activities, pool.options.concurrency)
     dispatcher = Dispatcher(services.store, client, settings)
     logger.info("Using Temporal at %s: namespace %s, task queue %s.", address, client.namespace, settings.task_queue)
