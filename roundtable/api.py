@@ -28,7 +28,7 @@ from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
 from roundtable.runtime.workers import pool
-from roundtable.tools.toolbox import GivenTools, Toolbox
+from roundtable.tools.registry import GivenTools, ToolRegistry
 
 DEFAULT_DB = ".roundtable/roundtable.db"
 
@@ -55,7 +55,7 @@ class Roundtable:
         self._engine = Engine(
             db=db,
             models=ModelRegistry(models or {}),
-            toolbox=Toolbox(tools or ()),
+            tools=ToolRegistry(tools or ()),
             max_concurrent_runs=inputs.whole_number("max_concurrent_runs", max_concurrent_runs, 1, 30_000),
             drives=drive,
             migrate=migrate,

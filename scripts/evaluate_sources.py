@@ -18,10 +18,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.memory_shelf import MemoryShelf
+from benchmarks.memory_store import MemorySourceStore
 
 from roundtable.tools.sources.gather import gather
-from roundtable.tools.sources.library import Indexes, Library
+from roundtable.tools.sources.run_sources import RunSources, SourceCache
 
 SEARCH = "right passage in the top 5"
 WORDS = {"en": r"[A-Za-z]{3,}", "zh": r"[\u4e00-\u9fff]"}
@@ -99,16 +99,16 @@ def false_quotes(question: Question, words: str, chance: random.Random) -> Itera
             yield "last digit cut off", before + number[0][:-1]
 
 
-async def verifies(library: Library, source: str, quote: str) -> bool:
+async def verifies(library: RunSources, source: str, quote: str) -> bool:
     citations = await library.citations(f'It says so [{source}: "{quote}"].')
     return bool(citations) and all(citation.verified for citation in citations)
 
 
 async def evaluate(data: Path, language: str) -> dict[str, list[bool]]:
-    shelf, chance, outcomes = MemoryShelf(), random.Random(0), defaultdict[str, list[bool]](list)
+    store, chance, outcomes = MemorySourceStore(), random.Random(0), defaultdict[str, list[bool]](list)
     with tempfile.TemporaryDirectory() as folder:
         questions = list(write_articles(data / f"xquad.{language}.json", Path(folder)))
-        library = Library(shelf, Indexes(), (await gather([folder], shelf, no_download)).documents)
+        library = RunSources(store, SourceCache(), (await gather([folder], store, no_download)).documents)
     for question in questions:
         right = [
             found.source == question.source

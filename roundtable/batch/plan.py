@@ -27,7 +27,7 @@ from roundtable.runtime.requests import sources_of, table_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.runtime.table.resolve import default_model, resolve
-from roundtable.tools.toolbox import Needs
+from roundtable.tools.registry import RunFeatures
 from roundtable.workflow.prompts import prompt_texts
 
 
@@ -99,7 +99,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
     if drives or account.max_cost_usd is not None:  # Otherwise it is the workers that need the models.
         with_prices = account.max_cost_usd is not None or table.max_cost_usd is not None
-        await resolve(table, model).connect(services, Needs(), with_prices=with_prices)
+        await resolve(table, model).connect(services, RunFeatures(), with_prices=with_prices)
     output = earlier = None
     if request.out_path:
         output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)

@@ -39,7 +39,7 @@ from roundtable.runtime.workers import recovery, temporal
 from roundtable.runtime.workers.pool import RunPool, WorkerOptions
 from roundtable.runtime.workers.status import queue_status
 from roundtable.runtime.workers.worker import Worker
-from roundtable.tools.toolbox import Toolbox
+from roundtable.tools.registry import ToolRegistry
 from roundtable_store import Store
 
 Who = Principal | None
@@ -52,7 +52,7 @@ class Engine:
 
     db: str | PathLike[str]
     models: ModelRegistry
-    toolbox: Toolbox
+    tools: ToolRegistry
     max_concurrent_runs: int
     # Whether a caller who waits for a run also drives it. If not, that is left to workers.
     drives: bool
@@ -281,13 +281,13 @@ class Engine:
     # Tables. These need no database.
 
     async def check(self, table: Table, model: str | None, on_loading: OnLoading | None) -> list[ModelCheck]:
-        return await check_table(self.models, self.toolbox, table, model, _login_of(None), on_loading)
+        return await check_table(self.models, self.tools, table, model, _login_of(None), on_loading)
 
     async def prompts(self, table: Table, who: Who = None) -> list[McpPrompt]:
-        return await mcp_prompts.list_prompts(self.toolbox.servers, table, _login_of(who))
+        return await mcp_prompts.list_prompts(self.tools.servers, table, _login_of(who))
 
     async def render_prompt(self, table: Table, name: str, arguments: Mapping[str, str], who: Who = None) -> str:
-        return await mcp_prompts.render_prompt(self.toolbox.servers, table, _login_of(who), name, arguments)
+        return await mcp_prompts.render_prompt(self.tools.servers, table, _login_of(who), name, arguments)
 
     async def _connect(self) -> None:
         async with self._opening:
@@ -295,14 +295,14 @@ class Engine:
                 raise _closed()
             if self._driver is None:
                 services = await Services.open(
-                    self.db, self.models, self.toolbox, migrate=self.migrate, approvals=self.approvals
+                    self.db, self.models, self.tools, migrate=self.migrate, approvals=self.approvals
                 )
                 self._driver = Driver(services, self.max_concurrent_runs)
 
     async def _shut_down(self, driver: Driver | None) -> None:
         async with AsyncExitStack() as last_first:
             last_first.push_async_callback(self.models.aclose)
-            last_first.push_async_callback(self.toolbox.servers.aclose)
+            last_first.push_async_callback(self.tools.servers.aclose)
             if driver:
                 last_first.push_async_callback(driver.services.close)
                 await asyncio.gather(driver.close(), *(pool.close() for pool in self._pools))

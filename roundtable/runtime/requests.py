@@ -16,7 +16,7 @@ from roundtable.domain.keywords import Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
-from roundtable.tools.toolbox import Needs
+from roundtable.tools.registry import RunFeatures
 from roundtable.tools.workspace.outputs import check_expected_path
 
 TableSource = Table | str | PathLike[str] | None
@@ -101,8 +101,8 @@ class RunOptions(BaseModel):
     history: Any = None
 
     @property
-    def needs(self) -> Needs:
-        return Needs(
+    def features(self) -> RunFeatures:
+        return RunFeatures(
             sources=bool(self.sources),
             workspace=bool(self.workspace),
             expects_files=bool(self.expected_files),

@@ -25,8 +25,8 @@ from roundtable.runtime.owner_lock import OwnerLock
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.snapshots import Snapshots
 from roundtable.runtime.sources import StoredSources
-from roundtable.tools.sources.library import Indexes
-from roundtable.tools.toolbox import Toolbox
+from roundtable.tools.registry import ToolRegistry
+from roundtable.tools.sources.run_sources import SourceCache
 from roundtable_store import Store, StoreError
 from roundtable_store.database import close_store, database_url, open_store
 
@@ -52,7 +52,7 @@ class ActiveBatch:
 class Services:
     store: Store
     models: ModelRegistry
-    toolbox: Toolbox
+    tools: ToolRegistry
     approvals: bool
     sources: StoredSources
     snapshots: Snapshots
@@ -60,7 +60,7 @@ class Services:
     owner: OwnerLock
     # The database and its companions, which no file tool may touch.
     own_files: tuple[Path, ...]
-    indexes: Indexes = field(default_factory=Indexes)
+    source_cache: SourceCache = field(default_factory=SourceCache)
     batches: defaultdict[str, ActiveBatch] = field(default_factory=lambda: defaultdict(ActiveBatch))
     in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     # Only a worker has one. A caller who waits for a run gets its failure at once, and can decide.
@@ -72,7 +72,7 @@ class Services:
 
     @classmethod
     async def open(
-        cls, db: str | PathLike[str], models: ModelRegistry, toolbox: Toolbox, *, migrate: bool, approvals: bool
+        cls, db: str | PathLike[str], models: ModelRegistry, tools: ToolRegistry, *, migrate: bool, approvals: bool
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
@@ -82,7 +82,7 @@ class Services:
         return cls(
             store=store,
             models=models,
-            toolbox=toolbox,
+            tools=tools,
             approvals=approvals,
             sources=StoredSources(store),
             snapshots=Snapshots(store),
@@ -98,7 +98,7 @@ class Services:
             await close_store(self.store)
         finally:
             self.owner.release()
-            self.indexes.close()
+            self.source_cache.close()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from roundtable.domain.tooling import Risk, WebConfig
 from roundtable.models.protocol import ToolSpec
 
 if TYPE_CHECKING:
-    from roundtable.tools.sources.library import Library
+    from roundtable.tools.sources.run_sources import RunSources
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class Invocation:
     """One call's surroundings. Built-in tools take it as a hidden parameter."""
 
     context: ToolContext
-    library: "Library"
+    sources: "RunSources"
     web: WebConfig = field(default_factory=WebConfig)
     workspace: Path | None = None
     answers: Answers | None = None

@@ -10,7 +10,7 @@ from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.domain.text import clip
 from roundtable.models.protocol import Message
-from roundtable.tools.sources.library import Passage
+from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.prompts import Prompts
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Clarification, RecordedTurn, Turn

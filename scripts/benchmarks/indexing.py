@@ -22,10 +22,10 @@ from pathlib import Path
 
 import openpyxl
 from fpdf import FPDF
-from memory_shelf import MemoryShelf
+from memory_store import MemorySourceStore
 
 from roundtable.tools.sources.gather import gather
-from roundtable.tools.sources.library import Indexes, Library
+from roundtable.tools.sources.run_sources import RunSources, SourceCache
 
 PAGES_PER_FILE = 100
 REPEATS = 3
@@ -64,12 +64,12 @@ def write_pdf(path: Path, texts: list[str]) -> None:
 
 async def time_sources(folder: str, texts: list[str]) -> list[float]:
     """Seconds to the first result, and then for a short query, a very long one and a quote."""
-    shelf, task, marks = MemoryShelf(), "".join(texts)[:1_000_000], [time.perf_counter()]
-    library = Library(shelf, Indexes(), (await gather([folder], shelf, no_download)).documents)
+    store, task, marks = MemorySourceStore(), "".join(texts)[:1_000_000], [time.perf_counter()]
+    sources = RunSources(store, SourceCache(), (await gather([folder], store, no_download)).documents)
     for query in (texts[0][:60], texts[-1][:60], task):
-        assert await library.search(query, 5)
+        assert await sources.search(query, 5)
         marks.append(time.perf_counter())
-    assert (await library.citations(f'[{library.ids[0]}: "{texts[50].splitlines()[0]}"]'))[0].verified
+    assert (await sources.citations(f'[{sources.ids[0]}: "{texts[50].splitlines()[0]}"]'))[0].verified
     marks.append(time.perf_counter())
     return [later - earlier for earlier, later in pairwise(marks)]
 
@@ -149,7 +149,7 @@ def refuse(name: str) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         HOSTILE[name](Path(folder, name))
         start = time.perf_counter()
-        gathered = asyncio.run(gather([folder], MemoryShelf(), no_download))
+        gathered = asyncio.run(gather([folder], MemorySourceStore(), no_download))
         print(f"{time.perf_counter() - start:7.3f} s  {' '.join(gathered.warnings) or f'{name} was read'}")
     return not gathered.documents
 

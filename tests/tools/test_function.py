@@ -5,7 +5,7 @@ import pytest
 from roundtable.tools.function import tool
 from roundtable.tools.protocol import Invocation, ToolContext
 
-CALL = Invocation(ToolContext(None, "run", "user", "call"), library=None)
+CALL = Invocation(ToolContext(None, "run", "user", "call"), sources=None)
 
 
 class Unprintable:

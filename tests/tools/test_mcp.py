@@ -70,7 +70,7 @@ def tools_of(servers):
 
 
 def invocation(answers=None):
-    return Invocation(ToolContext(None, "run", "ann", "call"), library=None, answers=answers)
+    return Invocation(ToolContext(None, "run", "ann", "call"), sources=None, answers=answers)
 
 
 async def run(tool, answers=None, /, **arguments):

@@ -1,4 +1,4 @@
-"""Files and a shelf for the tests of sources."""
+"""Files and a store for the tests of sources."""
 
 import asyncio
 import io
@@ -11,12 +11,12 @@ from fpdf import FPDF
 from PIL import Image
 
 from roundtable.tools.sources.extract import extract
-from roundtable.tools.sources.library import Indexes, Library
+from roundtable.tools.sources.run_sources import RunSources, SourceCache
 
 SCAN = object()
 
 
-class MemoryShelf:
+class MemorySourceStore:
     def __init__(self):
         self.documents, self.puts, self.gets = {}, 0, 0
 
@@ -38,11 +38,11 @@ def document_of(*file):
         return thread.submit(asyncio.run, extract(*file)).result()
 
 
-def library_of(files, shelf=None, indexes=None):
-    shelf = shelf or MemoryShelf()
+def library_of(files, store=None, indexes=None):
+    store = store or MemorySourceStore()
     documents = {name: document_of(it if isinstance(it, bytes) else it.encode(), name) for name, it in files.items()}
-    shelf.documents |= {document.digest: document for document in documents.values()}
-    return Library(shelf, indexes or Indexes(), {name: document.digest for name, document in documents.items()})
+    store.documents |= {document.digest: document for document in documents.values()}
+    return RunSources(store, indexes or SourceCache(), {name: document.digest for name, document in documents.items()})
 
 
 def pdf(*pages, password=None):

@@ -9,10 +9,10 @@ from roundtable.tools.protocol import Invocation, ToolContext, ToolError
 from roundtable.tools.sources import library as libraries
 from roundtable.tools.sources.documents import Document
 from roundtable.tools.sources.extract import extract
-from roundtable.tools.sources.library import Indexes
 from roundtable.tools.sources.passages import spans
+from roundtable.tools.sources.run_sources import SourceCache
 from roundtable.tools.sources.tools import read_source, search_sources
-from tests.tools.test_sources_samples import MemoryShelf, library_of, pdf
+from tests.tools.test_sources_samples import MemorySourceStore, library_of, pdf
 
 FILES = {
     "port.txt": "The harbour was dredged, and the pilots were running again.",
@@ -83,14 +83,14 @@ def test_passages_are_short_and_leave_nothing_out(parts):
 
 
 async def test_runs_share_one_index_and_a_saved_page_does_not_rebuild_it(builds):
-    shelf, indexes = MemoryShelf(), Indexes()
-    runs = [library_of(FILES, shelf, indexes) for _ in range(5)]
+    store, indexes = MemorySourceStore(), SourceCache()
+    runs = [library_of(FILES, store, indexes) for _ in range(5)]
     assert await asyncio.gather(*(found(run, "barley") for run in runs)) == [["farm.txt"]] * 5
     await runs[0].save("https://example.org", await extract(b"Barley prices: barley is dear.", "page"))
     assert await found(runs[0], "barley prices") == ["https://example.org", "farm.txt"]
     assert await found(runs[0], "barley harvested") == ["farm.txt", "https://example.org"]
     assert await found(runs[1], "prices") == []
-    assert (builds, shelf.gets) == ([len(FILES), 1], len(FILES) + 1)
+    assert (builds, store.gets) == ([len(FILES), 1], len(FILES) + 1)
 
 
 async def test_a_cancelled_search_leaves_the_build_to_the_others(builds):
@@ -102,17 +102,17 @@ async def test_a_cancelled_search_leaves_the_build_to_the_others(builds):
 
 
 async def test_a_failed_build_is_tried_again():
-    shelf = MemoryShelf()
-    library = library_of(FILES, shelf)
-    documents, shelf.documents = shelf.documents, {}
+    store = MemorySourceStore()
+    library = library_of(FILES, store)
+    documents, store.documents = store.documents, {}
     with pytest.raises(KeyError):
         await found(library, "barley")
-    shelf.documents = documents
+    store.documents = documents
     assert await found(library, "barley") == ["farm.txt"]
 
 
 async def test_the_least_recently_used_index_is_dropped(builds):
-    indexes = Indexes(capacity=250_000)
+    indexes = SourceCache(capacity=250_000)
     one, two, three = (library_of({f"{n}.txt": f"word {n}" for n in range(size)}, None, indexes) for size in (1, 2, 3))
     for library in (one, two, one, three, one, two):
         await found(library, "word")

@@ -8,7 +8,7 @@ import pytest
 from roundtable.domain.errors import SetupError
 from roundtable.domain.tooling import WebConfig
 from roundtable.tools.protocol import Invocation, ToolContext, ToolError
-from roundtable.tools.sources.library import Indexes, Library
+from roundtable.tools.sources.run_sources import RunSources, SourceCache
 from roundtable.tools.sources.tools import read_source
 from roundtable.tools.web.search import Service
 from roundtable.tools.web.tools import can_search, check_search, fetch_url, web_search
@@ -21,7 +21,7 @@ BRAVE_RESULTS = {
 }
 
 
-class Shelf(dict):
+class SourceStore(dict):
     async def get(self, digest):
         return self[digest]
 
@@ -45,7 +45,7 @@ def site():
 @pytest.fixture
 def call(site):
     web = WebConfig(search="searxng", search_url=site.url, allow_hosts=["127.0.0.1"])
-    return Invocation(ToolContext(None, "run", "user", "call"), Library(Shelf(), Indexes(), {}), web)
+    return Invocation(ToolContext(None, "run", "user", "call"), RunSources(SourceStore(), SourceCache(), {}), web)
 
 
 async def verifies(call, url, quote):

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(60)
 
 @pytest.fixture
 def call(tmp_path):
-    return Invocation(ToolContext(None, "run-1", "user", "call-1"), library=None, workspace=tmp_path)
+    return Invocation(ToolContext(None, "run-1", "user", "call-1"), sources=None, workspace=tmp_path)
 
 
 @pytest.fixture

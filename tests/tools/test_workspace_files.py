@@ -33,7 +33,7 @@ def outside(root):
 
 @pytest.fixture
 def call(root):
-    return Invocation(ToolContext(None, "run", "user", "call"), library=None, workspace=root)
+    return Invocation(ToolContext(None, "run", "user", "call"), sources=None, workspace=root)
 
 
 def test_the_tools_have_their_risks_and_hide_the_call():

@@ -16,7 +16,7 @@ from roundtable.runtime.leases import Claim
 from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
-from roundtable.tools.sources.library import Library, Passage
+from roundtable.tools.sources.run_sources import Passage, RunSources
 from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
 from roundtable_store.writer import RunChange
@@ -49,9 +49,9 @@ class RunContext:
         self.options = RunOptions.model_validate(claim.row.launch.options)
         self.checkpoint: str | None = None
         self.closed = closed
-        self.sources = sources
+        self.given_sources = sources
         # The sources that the run was given, and those that its tools have fetched.
-        self.library = Library(services.sources, services.indexes, sources.documents)
+        self.sources = RunSources(services.sources, services.source_cache, sources.documents)
         self.events = EventWriter(services, claim)
         self.budget = Budget(services, claim, closed, limits.max_cost_usd, limits.max_total_tokens)
         self.journal = Journal(services.store, claim, self.events, self.budget, on_load=self._add_sources)
@@ -100,16 +100,16 @@ class RunContext:
         async with self._searching:
             if self._passages is None:
                 # Only the launch's sources, so that the prompt is the same before and after a resume.
-                given = Library(self.services.sources, self.services.indexes, self.sources.documents)
+                given = RunSources(self.services.sources, self.services.source_cache, self.given_sources.documents)
                 self._passages = await given.search(self.claim.row.launch.task, PASSAGES_UP_FRONT)
         return self._passages
 
     async def citations(self, text: str) -> list[Citation]:
-        return await self.library.citations(text) if any(bracket in text for bracket in "[［【(（") else []
+        return await self.sources.citations(text) if any(bracket in text for bracket in "[［【(（") else []
 
     def _add_sources(self, entry: Entry) -> None:
         for source, digest in entry.data.get("sources", {}).items():
-            self.library.add(source, digest)
+            self.sources.add(source, digest)
 
     def _saving(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None] | None) -> RunChange[Any]:
         events = self.events.take_step_events()

@@ -58,7 +58,7 @@ class JournalledToolCall:
         self._invocation = Invocation(
             # A copy, so that a tool that edits it does not change what the next one gets.
             ToolContext(clean_json(context.options.context), run.id, launch.user_id, call.id),
-            context.library,
+            context.sources,
             user.web,
             context.workspace,
             max_chars=user.max_chars,

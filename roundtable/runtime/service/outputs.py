@@ -14,8 +14,8 @@ from roundtable.domain.text import excerpt
 from roundtable.runtime import access, entries
 from roundtable.runtime.services import Services
 from roundtable.tools.protocol import ToolError
-from roundtable.tools.sources.library import Library
 from roundtable.tools.sources.passages import last_break
+from roundtable.tools.sources.run_sources import RunSources
 from roundtable.tools.threads import in_thread
 from roundtable.tools.workspace.paths import locate, open_regular
 from roundtable_store.runs import RunRow
@@ -54,8 +54,8 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
     if not 0 <= index < len(citations):
         raise NotFoundError(f"The run's result has no citation {index}. They are counted from 0.")
     citation = Citation(**citations[index])
-    library = await _library_of(services, row)
-    if not (found := citation.verified and await library.locate(citation.source, citation.quote)):
+    sources = await _sources_of(services, row)
+    if not (found := citation.verified and await sources.locate(citation.source, citation.quote)):
         raise NotFoundError("This quote was not found in its source, so it has no passage.")
     document, start, end = found
     text = document.text
@@ -72,11 +72,11 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
     )
 
 
-async def _library_of(services: Services, row: RunRow) -> Library:
+async def _sources_of(services: Services, row: RunRow) -> RunSources:
     """The sources that the run was given, and those that its tools fetched."""
     given = await services.sources.load_list(row.launch.options.get("sources"))
-    library = Library(services.sources, services.indexes, given.documents)
+    sources = RunSources(services.sources, services.source_cache, given.documents)
     for result in await services.store.journal.of_kind(row.head.pk, entries.RESULT):
         for source, digest in result.data.get("sources", {}).items():
-            library.add(source, digest)
-    return library
+            sources.add(source, digest)
+    return sources

@@ -14,7 +14,7 @@ from roundtable.files.errors import UnreadableError
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.gather import left_out, partly_read, shelve
+from roundtable.tools.sources.gather import left_out, partly_read, store_source
 from roundtable_store.uploads import UploadRow
 
 MAX_BYTES = limits.FILE_BYTES
@@ -29,7 +29,7 @@ async def upload(services: Services, who: Principal, name: str, content: bytes, 
     try:
         if problem:
             raise UnreadableError(inputs.text("problem", problem, 1000))
-        digest, faults = await shelve(services.sources, content, name, None)
+        digest, faults = await store_source(services.sources, content, name, None)
         warnings = partly_read(name, faults)
     except UnreadableError as error:
         warnings = [left_out(name, error)]

@@ -14,7 +14,7 @@ from roundtable.models.registry import ModelRegistry
 from roundtable.runtime.mcp_prompts import server_errors
 from roundtable.runtime.table.resolve import ResolvedTable, default_model, resolve
 from roundtable.tools.protocol import InputNeededError
-from roundtable.tools.toolbox import Needs, Toolbox, pick
+from roundtable.tools.registry import RunFeatures, ToolRegistry, select_mcp_tools
 from roundtable.tools.workspace.program import check_program
 from roundtable.workflow.prompts import prompt_texts
 
@@ -37,25 +37,25 @@ class _LoadingObserver:
 
 
 async def check_table(
-    models: ModelRegistry, toolbox: Toolbox, table: Table, model: str | None, user: str, on_loading: OnLoading | None
+    models: ModelRegistry, tools: ToolRegistry, table: Table, model: str | None, user: str, on_loading: OnLoading | None
 ) -> list[ModelCheck]:
     """Try every model that an agent uses, fallbacks too, each alone and without retries. Raises for a missing tool."""
     used: dict[str, ResolvedTable] = {}
     for at in resolve(table, default_model(table, model)).all():
         prompt_texts(short=False, overrides=at.table.prompts_dir)
-        await _find_tools(toolbox, at.table, user)
+        await _find_tools(tools, at.table, user)
         used |= {name: at for first in at.model_names() for name in models.names(first, at.configs)}
     return await asyncio.gather(*(_try(models, at, name, on_loading) for name, at in used.items()))
 
 
-async def _find_tools(toolbox: Toolbox, table: Table, user: str) -> None:
+async def _find_tools(tools: ToolRegistry, table: Table, user: str) -> None:
     if table.code:
         check_program(table.code)
     for seat in table.seats:
-        for server, wanted in toolbox.kit(table, seat, Needs()).mcp.items():
+        for server, wanted in tools.for_seat(table, seat, RunFeatures()).mcp.items():
             # A server that asks for a login is there, and a run will ask.
             with server_errors(server), suppress(InputNeededError):
-                pick(server, await toolbox.servers.tools(server, table.mcp[server], user=user), wanted)
+                select_mcp_tools(server, await tools.servers.tools(server, table.mcp[server], user=user), wanted)
 
 
 async def _try(models: ModelRegistry, at: ResolvedTable, name: str, on_loading: OnLoading | None) -> ModelCheck:

@@ -17,7 +17,7 @@ from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.history import History, load_history
 from roundtable.runtime.table.resolve import resolve
 from roundtable.runtime.table.turns import JournalledAdapter
-from roundtable.tools.toolbox import tool_names
+from roundtable.tools.registry import tool_names
 from roundtable.workflow.manager import is_undecided
 from roundtable.workflow.state import DONE, MANAGER_DISPATCH, VALIDATION, WAITING_INPUT, RoundtableState
 from roundtable.workflow.steps import StepOutput, take_interjection, take_step, wake
@@ -74,7 +74,7 @@ class TableProgram:
 
     async def prepare(self) -> None:
         with_prices = self.limits.max_cost_usd is not None
-        await self._resolved.connect(self._services, self._options.needs, with_prices=with_prices)
+        await self._resolved.connect(self._services, self._options.features, with_prices=with_prices)
 
     def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
         drafts = restore(row, checkpoint).drafts
@@ -88,8 +88,8 @@ class TableProgram:
 
     def participants(self) -> list[ParticipantRow]:
         table = self.snapshot.table
-        needs = self._options.needs
-        tools = {seat.id: tool_names(table, seat, needs) for seat in table.seats}
+        features = self._options.features
+        tools = {seat.id: tool_names(table, seat, features) for seat in table.seats}
         return [
             {
                 "agent_id": agent.id,
@@ -112,7 +112,7 @@ class TableProgram:
                 wake(state, context.closed.clarifications)
                 return state
             attempts = state.attempts
-        warnings = [*context.sources.warnings, *history.warnings]
+        warnings = [*context.given_sources.warnings, *history.warnings]
         if options.fork and not context.journal.parent:
             warnings.append("The original run is gone, so this fork paid for everything.")
         return first_state(

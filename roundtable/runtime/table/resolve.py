@@ -13,7 +13,7 @@ from roundtable.models.registry import Endpoint, ModelRegistry
 from roundtable.runtime.services import Services
 from roundtable.telemetry.logs import logger
 from roundtable.tools.policy import stricter
-from roundtable.tools.toolbox import Kit, Needs
+from roundtable.tools.registry import RunFeatures, SeatTools
 from roundtable.tools.workspace.program import check_program
 
 
@@ -30,7 +30,7 @@ class ResolvedTable:
     # These are by agent id.
     inner: dict[str, "ResolvedTable"] = field(default_factory=dict)
     models: dict[str, list[Endpoint]] = field(default_factory=dict)
-    tools: dict[str, Kit] = field(default_factory=dict)
+    tools: dict[str, SeatTools] = field(default_factory=dict)
 
     def all(self) -> Iterator["ResolvedTable"]:
         """This table, and those that sit at it at any depth."""
@@ -45,11 +45,11 @@ class ResolvedTable:
         return all(is_small(models.address(name, at.configs) or "") for at in self.all() for name in at.model_names())
 
     def risks(self) -> dict[str, Risk]:
-        return {name: tool.risk for at in self.all() for kit in at.tools.values() for name, tool in kit.tools.items()}
+        return {name: tool.risk for at in self.all() for seat in at.tools.values() for name, tool in seat.tools.items()}
 
-    async def connect(self, services: Services, needs: Needs, *, with_prices: bool) -> None:
+    async def connect(self, services: Services, features: RunFeatures, *, with_prices: bool) -> None:
         """Raises `SetupError` if this process lacks a model, a tool, or a price that a cap needs."""
-        if needs.code and self.table.code:
+        if features.code and self.table.code:
             check_program(self.table.code)
             # No agent speaks, unless the chair must give the program's output its schema.
             if self.table.output_schema:
@@ -59,7 +59,7 @@ class ResolvedTable:
             for at in self.all():
                 chains = {name: await services.models.chain(name, at.configs) for name in at.model_names()}
                 at.models = {agent.id: chains[agent.model or at.model] for agent in at.table.agents}
-                at.tools = {seat.id: services.toolbox.kit(at.table, seat, needs) for seat in at.table.seats}
+                at.tools = {seat.id: services.tools.for_seat(at.table, seat, features) for seat in at.table.seats}
             if self.is_small(services.models):
                 _mention_small_model()
         if with_prices:

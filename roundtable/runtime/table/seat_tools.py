@@ -7,21 +7,21 @@ from roundtable.runtime import questions
 from roundtable.runtime.mcp_prompts import login_name
 from roundtable.runtime.table.context import TableContext
 from roundtable.tools.protocol import Answers, InputNeededError, Tool
-from roundtable.tools.toolbox import pick
+from roundtable.tools.registry import select_mcp_tools
 from roundtable.workflow.turns import PausedError
 
 
 async def seat_tools(context: TableContext, seat: str, warnings: list[str]) -> dict[str, Tool]:
     """The tools by the names that the model uses. Raises `ToolError` if a server cannot serve."""
-    kit = context.resolved.tools[seat]
-    tools = dict(kit.tools)
-    warnings += kit.notes
-    for server, wanted in kit.mcp.items():
+    own = context.resolved.tools[seat]
+    tools = dict(own.tools)
+    warnings += own.warnings
+    for server, wanted in own.mcp.items():
         served = await _served(context, seat, server)
         if served is None:
             warnings.append(f"The tools of {server} were left out, since nobody logged in to it.")
         else:
-            tools |= pick(server, served, wanted)
+            tools |= select_mcp_tools(server, served, wanted)
     return tools
 
 
@@ -41,7 +41,7 @@ async def _served(context: TableContext, seat: str, server: str) -> dict[str, To
         return None
     user = login_name(run.claim.row.launch.tenant_id, run.claim.row.launch.user_id)
     try:
-        return await run.services.toolbox.servers.tools(server, config, user=user, answers=latest)
+        return await run.services.tools.servers.tools(server, config, user=user, answers=latest)
     except InputNeededError as needed:
         asked = [questions.elicitation(f"{place}/{attempt}/{request.id}", seat, request) for request in needed.requests]
         raise PausedError(asked) from None

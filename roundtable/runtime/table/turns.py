@@ -68,8 +68,8 @@ class JournalledAdapter(TableContext):
         if not (run.options.sources or run.options.workspace):
             return turn
         facts = {
-            "sources": list(run.sources.documents)[:_SOURCES_LISTED],
-            "passages": await run.passages() if turn.stage == SEAT_ROUND and run.sources.documents else [],
+            "sources": list(run.given_sources.documents)[:_SOURCES_LISTED],
+            "passages": await run.passages() if turn.stage == SEAT_ROUND and run.given_sources.documents else [],
             "workspace": bool(run.workspace),
             "expected_files": run.options.expected_files,
         }

@@ -65,7 +65,7 @@ class Document:
         return f"{sheet}, {self.unit} {number}" if sheet else f"{self.unit} {number}"
 
 
-class Shelf(Protocol):
+class SourceStore(Protocol):
     """Where documents are kept, by digest."""
 
     async def has(self, digests: Collection[str]) -> set[str]:

@@ -22,7 +22,7 @@ from roundtable.domain.text import clean_text, excerpt
 from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import Shelf
+from roundtable.tools.sources.documents import SourceStore
 from roundtable.tools.sources.extract import check_size, extract, identify
 from roundtable.tools.threads import in_thread
 
@@ -46,7 +46,7 @@ class Gathered:
     warnings: list[str] = field(default_factory=list)
 
 
-async def gather(sources: Sequence[str | PathLike[str]], shelf: Shelf, download: Download) -> Gathered:
+async def gather(sources: Sequence[str | PathLike[str]], store: SourceStore, download: Download) -> Gathered:
     """Read and store the sources. One that cannot be read is a warning; a path that does not exist is an error."""
     if not sources:
         return Gathered()
@@ -62,7 +62,7 @@ async def gather(sources: Sequence[str | PathLike[str]], shelf: Shelf, download:
             name = excerpt(_LOGIN.sub(r"\1", entry.name), 300)
             try:
                 content, media_type = await _fetch(entry, download)
-                digests[entry], faults = await shelve(shelf, content, entry.name, media_type)
+                digests[entry], faults = await store_source(store, content, entry.name, media_type)
             except (UnreadableError, ToolError) as error:
                 warned[entry] = [left_out(name, error)]
                 continue
@@ -106,13 +106,13 @@ async def _fetch(entry: Entry, download: Download) -> tuple[bytes, str | None]:
     return await download(entry.name)
 
 
-async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
+async def store_source(store: SourceStore, content: bytes, name: str, media_type: str | None) -> tuple[str, list[str]]:
     """Store the content's text unless it is stored already. Returns its digest, and the warnings about it."""
     form, digest = await in_thread(lambda: (found := identify(content, name, media_type), found.digest(content)))
     async with _locks.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):
-        if await shelf.has([digest]):
+        if await store.has([digest]):
             # Only a PDF can be partly read, so the others need not be loaded.
-            return digest, (await shelf.get(digest)).warnings if form.kind == "pdf" else []
+            return digest, (await store.get(digest)).warnings if form.kind == "pdf" else []
         with _refusals_lock:
             if reason := _refusals.get(digest):
                 raise UnreadableError(reason)
@@ -122,7 +122,7 @@ async def shelve(shelf: Shelf, content: bytes, name: str, media_type: str | None
             with _refusals_lock:
                 _refusals[digest] = str(error)
             raise
-        await shelf.put(document)
+        await store.put(document)
         return digest, document.warnings
 
 

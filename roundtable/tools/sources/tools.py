@@ -24,7 +24,7 @@ async def search_sources(query: str, limit: int = 5, *, call: Invocation) -> str
     ids = _ids(call)
     if not query.strip():
         raise ToolError("The query is empty. Give the words to look for.")
-    passages = await call.library.search(query, min(max(limit, 1), _MOST_PASSAGES))
+    passages = await call.sources.search(query, min(max(limit, 1), _MOST_PASSAGES))
     if not passages:
         return f"No passage matches. Try other words, or read a source. The sources are: {_listed(ids)}."
     shown: list[str] = []
@@ -48,7 +48,7 @@ async def read_source(source: str, start: int = 0, *, call: Invocation) -> str:
     ids = _ids(call)
     if (source_id := SourceNames(ids).resolve(source[:2100])) is None:
         raise ToolError(f"No single source has the id '{excerpt(source, 200)}'. Nearest: {_nearest(source, ids)}.")
-    document = await call.library.document(source_id)
+    document = await call.sources.document(source_id)
     text = document.text
     if not 0 <= start < len(text):
         raise ToolError(f"start must be from 0 to {len(text) - 1} for this source.")
@@ -67,7 +67,7 @@ SOURCE_TOOLS: list[Tool] = [search_sources, read_source]
 
 
 def _ids(call: Invocation) -> list[str]:
-    if not (ids := call.library.ids):
+    if not (ids := call.sources.ids):
         raise ToolError("This run has no sources so far.")
     return ids
 

@@ -72,7 +72,7 @@ def check_search(config: WebConfig) -> None:
 async def _shown(hit: Hit, call: Invocation) -> str:
     heading = clean_text(f"{hit.title}\n{hit.url}".strip())
     # As the source's newest version, the snippet would hide the page from `read_source`.
-    if hit.url in call.library.ids and "snippet" not in (await call.library.document(hit.url)).layout:
+    if hit.url in call.sources.ids and "snippet" not in (await call.sources.document(hit.url)).layout:
         return f"{heading}\n(This page is already saved in full. Use read_source or search_sources.)"
     if not hit.snippet:
         return heading
@@ -83,5 +83,5 @@ async def _shown(hit: Hit, call: Invocation) -> str:
 
 
 async def _save(url: str, document: Document, call: Invocation) -> None:
-    await call.library.save(url, document)
+    await call.sources.save(url, document)
     call.saved_sources[url] = document.digest

@@ -28,7 +28,7 @@ _BUILT_IN = _SOURCES | _WEB | _WORKSPACE | _by_name([request_clarification])
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class RunFeatures:
     """What a run brings, and so which built-in tools make sense in it."""
 
     sources: bool = False
@@ -39,16 +39,16 @@ class Needs:
 
 
 @dataclass(slots=True)
-class Kit:
+class SeatTools:
     """One seat's tools. A server's are known only once it is connected, so `mcp` has their names."""
 
     tools: dict[str, Tool] = field(default_factory=dict)
     # For each server, the tools wanted. None stands for all of them.
     mcp: dict[str, list[str | None]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-class Toolbox:
+class ToolRegistry:
     def __init__(self, given: GivenTools) -> None:
         self.servers = McpServers()
         self.given: dict[str, Tool] = {}
@@ -60,26 +60,26 @@ class Toolbox:
             if self.given.setdefault(tool.spec.name, tool) is not tool:
                 raise InvalidInputError(f"Two tools have the name '{tool.spec.name}'.")
 
-    def kit(self, table: Table, seat: Seat, needs: Needs) -> Kit:
+    def for_seat(self, table: Table, seat: Seat, features: RunFeatures) -> SeatTools:
         """The seat's tools, without those that the run cannot use. Raises `SetupError` if this process lacks one."""
-        kit = Kit()
-        for name in tool_names(table, seat, needs):
+        found = SeatTools()
+        for name in tool_names(table, seat, features):
             server, _, tool = name.partition(".")
             if name in self.given:
-                kit.tools[name] = self.given[name]
+                found.tools[name] = self.given[name]
             elif server in table.mcp:
                 check_server(server, table.mcp[server])
-                kit.mcp.setdefault(server, []).append(tool or None)
+                found.mcp.setdefault(server, []).append(tool or None)
             elif name not in _BUILT_IN:
                 advice = nearest(name, [*self.given, *_BUILT_IN, *table.mcp])
                 message = f"The seat {seat.id} has the tool '{name}', which was not given to this Roundtable."
                 raise SetupError(f"{message} {advice}", code="unknown_tool")
-            elif _usable(name, table, needs, kit.notes):
-                kit.tools[name] = _BUILT_IN[name]
-        return kit
+            elif _usable(name, table, features, found.warnings):
+                found.tools[name] = _BUILT_IN[name]
+        return found
 
 
-def pick(server: str, served: Mapping[str, Tool], wanted: Sequence[str | None]) -> dict[str, Tool]:
+def select_mcp_tools(server: str, served: Mapping[str, Tool], wanted: Sequence[str | None]) -> dict[str, Tool]:
     """The wanted tools of a server, by the names that the model uses."""
     for name in filter(None, wanted):
         if name not in served:
@@ -87,26 +87,26 @@ def pick(server: str, served: Mapping[str, Tool], wanted: Sequence[str | None]) 
     return _by_name(tool for name, tool in served.items() if name in wanted or None in wanted)
 
 
-def tool_names(table: Table, seat: Seat, needs: Needs) -> list[str]:
+def tool_names(table: Table, seat: Seat, features: RunFeatures) -> list[str]:
     """The names of the seat's tools. With a workspace, file tools are added if the table gives none to any seat."""
-    if not needs.workspace or seat.table or any(name in _WORKSPACE for s in table.seats for name in s.tools):
+    if not features.workspace or seat.table or any(name in _WORKSPACE for s in table.seats for name in s.tools):
         return seat.tools
     added = ["list_files", "read_file"]
-    if needs.code or needs.expects_files:
+    if features.code or features.expects_files:
         added.append("write_file")
-    if needs.code and not needs.listed_commands_only:
+    if features.code and not features.listed_commands_only:
         added.append("run_command")
     return [*seat.tools, *added]
 
 
-def _usable(name: str, table: Table, needs: Needs, notes: list[str]) -> bool:
-    if name in _WORKSPACE and not needs.workspace:
-        notes.append("The file and command tools were left out, since the run has no workspace.")
+def _usable(name: str, table: Table, features: RunFeatures, warnings: list[str]) -> bool:
+    if name in _WORKSPACE and not features.workspace:
+        warnings.append("The file and command tools were left out, since the run has no workspace.")
         return False
     if name == "web_search":
         if not can_search(table.web):
-            if not needs.sources:
-                notes.append("web_search was left out, since no search service is set in [web].")
+            if not features.sources:
+                warnings.append("web_search was left out, since no search service is set in [web].")
             return False
         check_search(table.web)
     return True

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from cachetools import LRUCache
 
 from roundtable.domain.runs import Citation
-from roundtable.tools.sources.documents import Document, Shelf
+from roundtable.tools.sources.documents import Document, SourceStore
 from roundtable.tools.sources.index import Index, search
 from roundtable.tools.sources.matching import QuoteMatcher
 from roundtable.tools.sources.names import SourceNames
@@ -16,7 +16,7 @@ from roundtable.tools.sources.passages import Passage
 from roundtable.tools.sources.quotes import find_quotes
 from roundtable.tools.threads import in_thread
 
-__all__ = ["Indexes", "Library", "Passage"]
+__all__ = ["Passage", "RunSources", "SourceCache"]
 
 # What even an empty index costs, in characters of text.
 _INDEX_OVERHEAD = 100_000
@@ -55,7 +55,7 @@ class _Cache(Generic[V]):
         return value
 
 
-class Indexes:
+class SourceCache:
     """What the runs of a process share. Each of its caches holds about `capacity` characters of text."""
 
     def __init__(self, capacity: int = 100_000_000) -> None:
@@ -63,15 +63,15 @@ class Indexes:
         self._matchers = _Cache[QuoteMatcher](capacity, lambda matcher: len(matcher.text))
         self._indexes = _Cache[Index](capacity, lambda index: index.chars + _INDEX_OVERHEAD)
 
-    async def document(self, shelf: Shelf, digest: str) -> Document:
-        return await self._documents.get(digest, lambda: shelf.get(digest))
+    async def document(self, store: SourceStore, digest: str) -> Document:
+        return await self._documents.get(digest, lambda: store.get(digest))
 
     async def matcher(self, document: Document) -> QuoteMatcher:
         return await self._matchers.get(document.digest, lambda: in_thread(lambda: QuoteMatcher(document.text)))
 
-    async def index(self, shelf: Shelf, digests: Collection[str]) -> Index:
+    async def index(self, store: SourceStore, digests: Collection[str]) -> Index:
         async def build() -> Index:
-            documents = [await self.document(shelf, digest) for digest in sorted(digests)]
+            documents = [await self.document(store, digest) for digest in sorted(digests)]
             return await in_thread(lambda: Index(documents))
 
         return await self._indexes.get(frozenset(digests), build)
@@ -82,11 +82,11 @@ class Indexes:
             cache.clear()
 
 
-class Library:
+class RunSources:
     """The sources of one run. `documents` maps the ids of those that it began with to their digests."""
 
-    def __init__(self, shelf: Shelf, indexes: Indexes, documents: Mapping[str, str]) -> None:
-        self._shelf = shelf
+    def __init__(self, store: SourceStore, indexes: SourceCache, documents: Mapping[str, str]) -> None:
+        self._store = store
         self._indexes = indexes
         self._given = frozenset(documents.values())
         self._versions = {source_id: [digest] for source_id, digest in documents.items()}  # Newest first.
@@ -101,12 +101,12 @@ class Library:
         self._versions[source_id] = [digest, *(other for other in older if other != digest)]
 
     async def save(self, source_id: str, document: Document) -> None:
-        await self._shelf.put(document)
+        await self._store.put(document)
         self.add(source_id, document.digest)
 
     async def document(self, source_id: str) -> Document:
         """The newest version of one of `ids`."""
-        return await self._indexes.document(self._shelf, self._versions[source_id][0])
+        return await self._indexes.document(self._store, self._versions[source_id][0])
 
     async def search(self, query: str, limit: int) -> list[Passage]:
         """The best passages first. Any text will do as a query."""
@@ -116,7 +116,7 @@ class Library:
         source_of = {digest: source for source in sorted(self.ids, reverse=True) for digest in self._versions[source]}
         # What was added gets an index of its own, so the large one stays as it is, and shared.
         groups = [self._given, *({digest} for digest in sorted(source_of.keys() - self._given))]
-        indexes = [await self._indexes.index(self._shelf, group) for group in groups if group]
+        indexes = [await self._indexes.index(self._store, group) for group in groups if group]
         passages: dict[tuple[str, str], Passage] = {}
         for hit in await in_thread(lambda: search(indexes, query, limit)):
             source = source_of[hit.document.digest]
@@ -135,7 +135,7 @@ class Library:
     async def locate(self, source: str, quote: str) -> tuple[Document, int, int] | None:
         """The newest version of the source that has the quote, and where the quote starts and ends in it."""
         for digest in self._versions.get(source, []):
-            document = await self._indexes.document(self._shelf, digest)
+            document = await self._indexes.document(self._store, digest)
             matcher = await self._indexes.matcher(document)
             if span := await in_thread(partial(matcher.span, quote)):
                 return document, *span

@@ -1,11 +1,11 @@
-"""A shelf with no database, for measuring sources on their own."""
+"""A source store with no database, for measuring sources on their own."""
 
 from collections.abc import Collection
 
 from roundtable.tools.sources.documents import Document
 
 
-class MemoryShelf(dict[str, Document]):
+class MemorySourceStore(dict[str, Document]):
     async def has(self, digests: Collection[str]) -> set[str]:
         return self.keys() & digests
 
