@@ -75,7 +75,7 @@ class Events(Repository):
         split = len(_COLUMNS)
         return [EventRow._make((*row[:split], joined_entry(row[split:]))) for row in rows]
 
-    async def keyed(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:
+    async def with_keys(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:
         """The type, key and data of each event that has a place in the run."""
         query = select(events.c.type, events.c.key, events.c.data).where(*_of(run), events.c.key.is_not(None))
         return [(row.type, row.key, row.data) for row in await self._read(query)]

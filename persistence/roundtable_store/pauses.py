@@ -33,7 +33,7 @@ class PauseRow:
     receipt: dict[str, Any] | None = None
 
 
-class Asker(NamedTuple):
+class AskingRun(NamedTuple):
     """What a pause shows of its run. It needs no checkpoint."""
 
     id: str
@@ -44,7 +44,7 @@ class Asker(NamedTuple):
 
 
 _COLUMNS = tuple(pauses.c[tuple(field.name for field in fields(PauseRow))])
-_WITH_ASKER = select(*_COLUMNS, *runs.c[Asker._fields]).join(runs)
+_WITH_RUN = select(*_COLUMNS, *runs.c[AskingRun._fields]).join(runs)
 _INSERT = pauses.insert()
 _CLOSE = pauses.update().where(pauses.c.pk == bindparam("pause_pk"))
 _OUTCOME = ("status", "answer", "answered_by", "answered_via", "idempotency_key", "receipt")
@@ -75,9 +75,9 @@ class Pauses(Repository):
         query = select(pauses.c.pk, pauses.c.status).where(pauses.c.changed_at >= since)
         return {(pk, status) for pk, status in await self._read(query)}
 
-    async def with_askers(self, pks: Collection[int]) -> list[tuple[PauseRow, Asker]]:
-        queries = [_WITH_ASKER.where(pauses.c.pk.in_(some)).order_by(pauses.c.pk) for some in in_parts(sorted(pks))]
-        return [_with_asker(row) for query in queries for row in await self._read(query)]
+    async def with_runs(self, pks: Collection[int]) -> list[tuple[PauseRow, AskingRun]]:
+        queries = [_WITH_RUN.where(pauses.c.pk.in_(some)).order_by(pauses.c.pk) for some in in_parts(sorted(pks))]
+        return [_with_run(row) for query in queries for row in await self._read(query)]
 
     async def overdue_runs(self, now: float) -> list[int]:
         query = select(pauses.c.run_pk).where(pauses.c.status == "open", pauses.c.expires_at <= now).distinct()
@@ -85,19 +85,19 @@ class Pauses(Repository):
 
     async def oldest(
         self, where: RunFilter, *, statuses: Sequence[str] | None, run_pk: int | None, after_pk: int | None, limit: int
-    ) -> list[tuple[PauseRow, Asker]]:
-        query = _WITH_ASKER.where(*where.conditions()).order_by(pauses.c.pk).limit(limit)
+    ) -> list[tuple[PauseRow, AskingRun]]:
+        query = _WITH_RUN.where(*where.conditions()).order_by(pauses.c.pk).limit(limit)
         if statuses is not None:
             query = query.where(pauses.c.status.in_(statuses))
         if run_pk is not None:
             query = query.where(pauses.c.run_pk == run_pk)
         if after_pk is not None:
             query = query.where(pauses.c.pk > after_pk)
-        return [_with_asker(row) for row in await self._read(query)]
+        return [_with_run(row) for row in await self._read(query)]
 
 
-def _with_asker(row: Any) -> tuple[PauseRow, Asker]:
-    return PauseRow(*row[: len(_COLUMNS)]), Asker(*row[len(_COLUMNS) :])
+def _with_run(row: Any) -> tuple[PauseRow, AskingRun]:
+    return PauseRow(*row[: len(_COLUMNS)]), AskingRun(*row[len(_COLUMNS) :])
 
 
 def _of_runs(run_pks: Collection[int]) -> Select[Any]:

@@ -44,13 +44,13 @@ _LANES = _lanes()
 _RUNNING = select(runs.c.pk, runs.c.owner, runs.c.heartbeat_at).where(runs.c.status == "running")
 
 
-class Holding(NamedTuple):
+class RunningRun(NamedTuple):
     run_pk: int
     owner: str | None
     heartbeat_at: float | None
 
 
-class Standing(NamedTuple):
+class StatusCounts(NamedTuple):
     """Of the runs with one status."""
 
     runs: int
@@ -60,18 +60,18 @@ class Standing(NamedTuple):
 
 
 class Queue(Repository):
-    async def lanes(self, now: float, unable: Collection[int]) -> dict[int, int]:
+    async def oldest_by_user(self, now: float, unable: Collection[int]) -> dict[int, int]:
         """Each lane that has a run on offer, with the `pk` of its oldest."""
         rows = await self._read(_LANES, {"now": now, "unable": list(unable)})
         return {lane: pk for lane, pk in rows if pk is not None}
 
-    async def front(self, tx: Transaction, lane: int, most: int, unable: Collection[int]) -> list[RunRow]:
+    async def lock_oldest(self, tx: Transaction, lane: int, most: int, unable: Collection[int]) -> list[RunRow]:
         """Lock a lane's oldest runs, passing over those that another worker is taking."""
         given = {"lane": lane, "most": most, "now": tx.now, "unable": list(unable)}
         return _tracked(tx, await tx.fetch(_FRONT_OF_LANE, given))
 
-    async def holdings(self, tenant_id: str | None = None) -> list[Holding]:
-        return [Holding(*row) for row in await self._read(_RUNNING.where(*_of(tenant_id)))]
+    async def running(self, tenant_id: str | None = None) -> list[RunningRun]:
+        return [RunningRun(*row) for row in await self._read(_RUNNING.where(*_of(tenant_id)))]
 
     async def lock_if_free(self, tx: Transaction, run_pk: int) -> RunRow | None:
         """None if another transaction holds the run, as one of a frozen process may."""
@@ -89,12 +89,12 @@ class Queue(Repository):
             found += _tracked(tx, await tx.fetch(query))
         return found
 
-    async def standings(self, tenant_id: str | None) -> dict[str, Standing]:
+    async def active_counts(self, tenant_id: str | None) -> dict[str, StatusCounts]:
         """By status, for those that have not ended."""
         counts = func.count(runs.c.blocked_reason), func.count(runs.c.retry_at)
         query = select(runs.c.status, func.count(), func.min(runs.c.pk), *counts)
         query = query.where(runs.c.status.in_(ACTIVE), *_of(tenant_id)).group_by(runs.c.status)
-        return {status: Standing(*rest) for status, *rest in await self._read(query)}
+        return {status: StatusCounts(*rest) for status, *rest in await self._read(query)}
 
     async def ended(self, tenant_id: str | None) -> dict[str, int]:
         query = select(tallies.c.status, func.sum(tallies.c.runs)).group_by(tallies.c.status)

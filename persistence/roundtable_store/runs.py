@@ -79,18 +79,18 @@ _REQUEST = ("request_id", "lane", "user_id", "tenant_id")
 _BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
 
 
-class Fence(NamedTuple):
+class LeaseState(NamedTuple):
     pk: int
     token: int
     status: str
 
 
-_FENCES = select(*runs.c[Fence._fields]).where(runs.c.pk.in_(bindparam("pks", expanding=True)))
+_LEASE_STATES = select(*runs.c[LeaseState._fields]).where(runs.c.pk.in_(bindparam("pks", expanding=True)))
 
 
 class Runs(Repository):
     def add(self, tx: Transaction, run: RunHead, launch: Launch) -> None:
-        hashes = {"lane": lane_of(launch), "setup": setup_of(launch)}
+        hashes = {"lane": user_hash_of(launch), "setup": setup_of(launch)}
         tx.queue(_INSERT, dict(zip(HEAD, head_values(run), strict=True), **launch._asdict(), **hashes))
         for tag in _tags(launch.metadata):
             tx.queue(_TAG, {"tag": tag, "run_pk": run.pk})
@@ -121,7 +121,7 @@ class Runs(Repository):
         (row,) = await self._read(_BY_PK, {"pk": pk})
         return run_row(row)
 
-    async def if_there(self, pk: int) -> RunRow | None:
+    async def get_or_none(self, pk: int) -> RunRow | None:
         return next((run_row(row) for row in await self._read(_BY_PK, {"pk": pk})), None)
 
     async def by_id(self, run_id: str) -> RunRow | None:
@@ -138,8 +138,8 @@ class Runs(Repository):
             id_: batch for some in in_parts(ids) for id_, batch in await self._read(query.where(runs.c.id.in_(some)))
         }
 
-    async def fences(self, pks: Collection[int]) -> list[Fence]:
-        return [Fence(*row) for row in await self._read(_FENCES, {"pks": list(pks)})]
+    async def lease_states(self, pks: Collection[int]) -> list[LeaseState]:
+        return [LeaseState(*row) for row in await self._read(_LEASE_STATES, {"pks": list(pks)})]
 
     async def progress(self, session_pks: Sequence[int]) -> list[tuple[int, int, str | None]]:
         """Each session with the number of its last event, and the status of its active run if it has one."""
@@ -168,7 +168,7 @@ class Runs(Repository):
         return [run_row(row) for row in await self._read(query)]
 
 
-def lane_of(launch: Launch) -> int:
+def user_hash_of(launch: Launch) -> int:
     return _lane(launch.tenant_id, launch.user_id)
 
 

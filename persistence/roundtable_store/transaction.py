@@ -208,15 +208,15 @@ class Transaction:
     def _save(self, run: RunHead) -> None:
         (old_progress, old_standing) = self._stored[run.pk]
         checkpoint = self._checkpoints.pop(run.pk, None)
-        self._stored[run.pk] = progress, standing = _progress_of(run), _standing_of(run)
-        if progress == old_progress and standing == old_standing and checkpoint is None:
+        self._stored[run.pk] = progress, found = _progress_of(run), _standing_of(run)
+        if progress == old_progress and found == old_standing and checkpoint is None:
             return
         self.changed.add(run.pk)
         row = dict(zip(_PROGRESS, progress, strict=True), run_pk=run.pk, new_checkpoint=checkpoint)
-        if standing == old_standing:
+        if found == old_standing:
             self._queued[_SAVE_PROGRESS].append(row)
             return
-        self._queued[_SAVE_ALL].append(row | dict(zip(_STANDING, standing, strict=True)))
+        self._queued[_SAVE_ALL].append(row | dict(zip(_STANDING, found, strict=True)))
         if run.status != (old_status := old_standing[0]):
             self._tally(run.pk, old_status, -1)
             self._tally(run.pk, run.status, 1)

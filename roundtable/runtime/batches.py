@@ -93,7 +93,7 @@ async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]
 async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:
     """For each of these runs, what each seat's first round used, its tool calls included."""
     usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
-    for run_id, entry in await store.journal.outlines(name, "r1/"):
+    for run_id, entry in await store.journal.without_text(name, "r1/"):
         seat = entry.key.split("/")[1].partition("#")[0]
         if run_id in usage and (entry.data.get("stage") == SEAT_ROUND or "/table/" in entry.key):
             usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)

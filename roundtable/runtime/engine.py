@@ -34,7 +34,7 @@ from roundtable.runtime.requests import ForkRequest, LaunchRequest
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services, store_errors
 from roundtable.runtime.table.check import OnLoading, check_table
-from roundtable.runtime.views import asker_of, pause_view, run_view
+from roundtable.runtime.views import asking_run_of, pause_view, run_view
 from roundtable.runtime.workers import recovery, temporal
 from roundtable.runtime.workers.pool import RunPool, WorkerOptions
 from roundtable.runtime.workers.status import queue_status
@@ -224,7 +224,7 @@ class Engine:
         async with self.open() as store:
             await expire_overdue(store)
             pause = await queries.find_pause(store, pause_id, access.visible_to(who))
-            return pause_view(pause, asker_of(await store.runs.get(pause.run_pk)))
+            return pause_view(pause, asking_run_of(await store.runs.get(pause.run_pk)))
 
     async def inbox(self, filters: Mapping[str, Any], who: Who = None) -> list[PauseGroup]:
         async with self.open() as store:

@@ -10,7 +10,7 @@ from typing import Literal
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import move
 from roundtable_store import Store, StoreError
-from roundtable_store.runs import Fence, RunRow
+from roundtable_store.runs import LeaseState, RunRow
 from roundtable_store.transaction import BatchRow, RunHead, Transaction
 from roundtable_store.writer import Lease
 
@@ -143,9 +143,9 @@ class LeaseKeeper:
                 for *_, (claim, _) in self._held.values():
                     self._store.writer.post(claim.lease, claim.beat)
             with suppress(StoreError):  # The run's own next write reports it.
-                self._stop_if_lost(await self._store.runs.fences(self._held))
+                self._stop_if_lost(await self._store.runs.lease_states(self._held))
 
-    def _stop_if_lost(self, runs: Iterable[RunHead | Fence]) -> None:
+    def _stop_if_lost(self, runs: Iterable[RunHead | LeaseState]) -> None:
         for run in runs:
             for claim, task in self._held.get(run.pk, ()):
                 if run.token > claim.lease.token and not task.cancelling():

@@ -9,12 +9,12 @@ from roundtable.domain.runs import Pause, Run
 from roundtable.runtime import entries
 from roundtable_store.events import EventRow
 from roundtable_store.journal import Entry
-from roundtable_store.pauses import Asker, PauseRow
+from roundtable_store.pauses import AskingRun, PauseRow
 from roundtable_store.runs import RunRow
 
 _ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap")
 _ANSWERED = ("action", "answer", "data", "decisions", "answered_by", "answered_via")
-_NO_ASKER = Asker("", "", "", {}, "")
+_NO_RUN = AskingRun("", "", "", {}, "")
 _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
 
 
@@ -42,7 +42,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "attempts": head.attempts,
             "retry_at": head.retry_at and moment(head.retry_at),
             "blocked_reason": head.blocked_reason,
-            "pauses": [pause_view(pause, asker_of(row)) for pause in open_pauses],
+            "pauses": [pause_view(pause, asking_run_of(row)) for pause in open_pauses],
             "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},
             "error": head.error,
             "usage": {name: getattr(head, name) for name in _USAGE},
@@ -53,7 +53,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
     )
 
 
-def pause_view(pause: PauseRow, run: Asker) -> Pause:
+def pause_view(pause: PauseRow, run: AskingRun) -> Pause:
     answer = pause.answer or {}
     return Pause.model_validate(
         {
@@ -102,7 +102,7 @@ def _pointed_at(event: EventRow, pauses: Mapping[str, PauseRow]) -> dict[str, An
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
         fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
-        return pause_view(pauses[data["pause_id"]], _NO_ASKER).model_dump(mode="json", include=set(fields))
+        return pause_view(pauses[data["pause_id"]], _NO_RUN).model_dump(mode="json", include=set(fields))
     return {}
 
 
@@ -125,8 +125,8 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     return turn | {"text": prose.text, "position": prose.answer, "model": data.get("model"), "cut_off": cut_off}
 
 
-def asker_of(row: RunRow) -> Asker:
-    return Asker(row.head.id, row.launch.user_id, row.launch.tenant_id, row.launch.metadata, row.launch.task)
+def asking_run_of(row: RunRow) -> AskingRun:
+    return AskingRun(row.head.id, row.launch.user_id, row.launch.tenant_id, row.launch.metadata, row.launch.task)
 
 
 def moment(seconds: float) -> datetime:

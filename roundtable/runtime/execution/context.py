@@ -69,7 +69,7 @@ class RunContext:
             return cls(services, claim, limits, sources, ClosedPauses())
         context = cls(services, claim, limits, sources, ClosedPauses.of(await store.pauses.of_runs([run.pk])))
         context.checkpoint = await store.runs.checkpoint(run.pk)
-        context.events.load(await store.events.keyed(run))
+        context.events.load(await store.events.with_keys(run))
         recorded = await store.journal.load(run.pk)
         if claim.is_replay:
             # It begins with an empty journal, and takes each entry only if it asks for the same.

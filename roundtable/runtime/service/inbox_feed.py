@@ -15,7 +15,7 @@ from roundtable.runtime.pauses import as_open, expire_overdue
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import pause_view
 from roundtable_store import StoreError
-from roundtable_store.pauses import Asker, PauseRow
+from roundtable_store.pauses import AskingRun, PauseRow
 from roundtable_store.runs import RunFilter
 
 # A pause bears the time at which its transaction began, which may have been this long before it could be seen.
@@ -25,7 +25,7 @@ _MIN_INTERVAL_SECONDS = 0.02
 
 @dataclass(slots=True, eq=False)
 class _Reader:
-    unread: deque[tuple[PauseRow, Asker]] = field(default_factory=deque)
+    unread: deque[tuple[PauseRow, AskingRun]] = field(default_factory=deque)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     is_behind: bool = False
 
@@ -53,13 +53,13 @@ class InboxFeed:
                     reader.changed.clear()
                     await reader.changed.wait()
                     continue
-                row, asker = reader.unread.popleft()
+                row, asking_run = reader.unread.popleft()
                 if row.id not in sent and (row.status == "open" or row.created_at >= since):
                     sent.add(row.id)
-                    yield pause_view(as_open(row), asker)
+                    yield pause_view(as_open(row), asking_run)
                 if row.id in sent and row.status != "open":
                     sent.remove(row.id)
-                    yield pause_view(row, asker)
+                    yield pause_view(row, asking_run)
 
     async def close(self) -> None:
         if self._task:
@@ -85,10 +85,10 @@ class InboxFeed:
                         await expire_overdue(self._store)
 
     async def _distribute(self, pks: set[int], recent: set[tuple[int, str]]) -> None:
-        for row, asker in await self._store.pauses.with_askers(pks):
+        for row, asking_run in await self._store.pauses.with_runs(pks):
             recent.add((row.pk, row.status))  # It may have closed since the look.
-            for reader in self._readers.get((asker.tenant_id, asker.user_id), ()):
+            for reader in self._readers.get((asking_run.tenant_id, asking_run.user_id), ()):
                 reader.is_behind |= len(reader.unread) >= MAX_UNREAD
                 if not reader.is_behind:
-                    reader.unread.append((row, asker))
+                    reader.unread.append((row, asking_run))
                     reader.changed.set()

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, Run
 from roundtable.runtime import queries
-from roundtable.runtime.views import asker_of, pause_view
+from roundtable.runtime.views import asking_run_of, pause_view
 from roundtable_store import Store
 from roundtable_store.outbox import Delivery as Delivery
 from roundtable_store.transaction import Transaction
@@ -52,7 +52,7 @@ async def take_due(store: Store, webhook_id: str, most: int) -> list[Delivery]:
 
 async def body_of(store: Store, delivery: Delivery) -> WebhookBody | None:
     """What to post, or None if its run has been pruned."""
-    if not (row := await store.runs.if_there(delivery.run_pk)):
+    if not (row := await store.runs.get_or_none(delivery.run_pk)):
         return None
     if not (events := [event async for event in queries.stored_events(store, row, delivery.seq - 1, delivery.seq)]):
         return None
@@ -60,7 +60,7 @@ async def body_of(store: Store, delivery: Delivery) -> WebhookBody | None:
     pause = None
     if pause_id := event.data.get("pause_id"):
         pauses = await store.pauses.of_runs([delivery.run_pk])
-        pause = next((pause_view(pause, asker_of(row)) for pause in pauses if pause.id == pause_id), None)
+        pause = next((pause_view(pause, asking_run_of(row)) for pause in pauses if pause.id == pause_id), None)
     return WebhookBody(
         type=event.type, timestamp=event.at, event=event, run=await queries.view(store, row), pause=pause
     )

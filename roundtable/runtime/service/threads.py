@@ -19,7 +19,7 @@ from roundtable.runtime.service import sessions
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.service.streams import Streams
 from roundtable.runtime.services import Services
-from roundtable.runtime.views import asker_of, pause_view
+from roundtable.runtime.views import asking_run_of, pause_view
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 
@@ -122,7 +122,7 @@ class Thread:
     async def _answer(self, row: RunRow, pauses: Sequence[PauseRow], replies: Sequence[PauseReply]) -> None:
         """Check all the replies, and only then store them. Declining a question that has closed does nothing."""
         given = [
-            (pause, reply.read(pause_view(pause, asker_of(row))) if reply.read else Reply(action="decline"))
+            (pause, reply.read(pause_view(pause, asking_run_of(row))) if reply.read else Reply(action="decline"))
             for pause, reply in zip(pauses, replies, strict=True)
             if reply.read or pause.status == "open"
         ]

@@ -91,7 +91,7 @@ class RunPool:
             await asyncio.gather(*tasks, return_exceptions=True)
             await self._keeper.close()
             await services.store.writer.drain()  # A claim may still be on its way to the disk.
-            mine = [held.run_pk for held in await services.store.queue.holdings() if held.owner == services.owner.id]
+            mine = [held.run_pk for held in await services.store.queue.running() if held.owner == services.owner.id]
             await asyncio.gather(*(leases.hand_back(services, pk) for pk in mine))
         except StoreError as error:
             logger.warning("Could not hand the runs back, so another worker will recover them. %s", error)

@@ -9,17 +9,17 @@ from roundtable.runtime.execution.tracing import log_fields
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services
 from roundtable.telemetry.logs import logger
-from roundtable_store.queue import Holding
+from roundtable_store.queue import RunningRun
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import Transaction
 
 
-def suspects(services: Services, holdings: Sequence[Holding]) -> tuple[set[Holding], set[Holding]]:
+def suspects(services: Services, running: Sequence[RunningRun]) -> tuple[set[RunningRun], set[RunningRun]]:
     """The runs whose owners are dead for certain, and the others whose heartbeats are stale."""
     now = services.store.clock.now()
     is_dead = cache(services.owner.is_dead)
-    dead = {holding for holding in holdings if is_dead(holding.owner or "")}
-    return dead, {holding for holding in holdings if leases.has_lapsed(holding.heartbeat_at, now)} - dead
+    dead = {run for run in running if is_dead(run.owner or "")}
+    return dead, {run for run in running if leases.has_lapsed(run.heartbeat_at, now)} - dead
 
 
 async def recover(services: Services, run_pks: Iterable[int], retries: RetryPolicy) -> list[RunRow]:
@@ -41,8 +41,8 @@ async def recover(services: Services, run_pks: Iterable[int], retries: RetryPoli
 
 async def recover_stale(services: Services, retries: RetryPolicy, *, dry_run: bool) -> list[RunRow]:
     """Recover every run that looks abandoned now, or with `dry_run` only list them."""
-    stale = set.union(*suspects(services, await services.store.queue.holdings()))
-    pks = sorted(holding.run_pk for holding in stale)
+    stale = set.union(*suspects(services, await services.store.queue.running()))
+    pks = sorted(run.run_pk for run in stale)
     return [await services.store.runs.get(pk) for pk in pks] if dry_run else await recover(services, pks, retries)
 
 
@@ -52,10 +52,10 @@ class PeriodicRecovery:
     def __init__(self, services: Services, retries: RetryPolicy) -> None:
         self._services = services
         self._retries = retries
-        self._stale: set[Holding] = set()
+        self._stale: set[RunningRun] = set()
 
     async def look(self) -> None:
         before = self._stale
-        holdings = await self._services.store.queue.holdings()
-        dead, self._stale = suspects(self._services, holdings)
-        await recover(self._services, [holding.run_pk for holding in dead | (self._stale & before)], self._retries)
+        running = await self._services.store.queue.running()
+        dead, self._stale = suspects(self._services, running)
+        await recover(self._services, [run.run_pk for run in dead | (self._stale & before)], self._retries)

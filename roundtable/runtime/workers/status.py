@@ -14,21 +14,21 @@ from roundtable_store import Store, StoreError
 async def queue_status(services: Services, tenant_id: str | None) -> QueueStatus:
     store = services.store
     await expire_overdue(store)
-    active = await store.queue.standings(tenant_id)
-    holdings = await store.queue.holdings(tenant_id)
-    stale = set.union(*recovery.suspects(services, holdings))
-    beats = [holding.heartbeat_at for holding in holdings if holding.heartbeat_at is not None]
-    counts = await store.queue.ended(tenant_id) | {status: standing.runs for status, standing in active.items()}
+    active = await store.queue.active_counts(tenant_id)
+    running = await store.queue.running(tenant_id)
+    stale = set.union(*recovery.suspects(services, running))
+    beats = [run.heartbeat_at for run in running if run.heartbeat_at is not None]
+    counts = await store.queue.ended(tenant_id) | {status: found.runs for status, found in active.items()}
     queued = active.get("queued")
     return QueueStatus(
         counts={status: counts.get(status, 0) for status in get_args(RunStatus)},
-        in_flight=len(holdings) - len(stale),
-        workers=len({holding.owner for holding in holdings if holding not in stale}),
+        in_flight=len(running) - len(stale),
+        workers=len({run.owner for run in running if run not in stale}),
         blocked=queued.blocked if queued else 0,
         retrying=queued.retrying if queued else 0,
         oldest_queued=await _queued_run(store, queued.first_pk) if queued else None,
         oldest_heartbeat_age_seconds=_age(store, min(beats)) if beats else None,
-        running_without_heartbeat=len(holdings) - len(beats),
+        running_without_heartbeat=len(running) - len(beats),
         stale=len(stale),
     )
 

@@ -15,7 +15,7 @@ from roundtable.runtime.workers.recovery import PeriodicRecovery
 from roundtable.runtime.workers.setups import SetupChecks
 from roundtable.telemetry.logs import logger
 from roundtable_store import StoreError
-from roundtable_store.runs import RunRow, lane_of
+from roundtable_store.runs import RunRow, user_hash_of
 from roundtable_store.transaction import Transaction
 
 # How soon it notices what no commit announces: a deadline, a retry that is due, a lost worker.
@@ -65,7 +65,7 @@ class Worker:
         found = await self._find(free) if free else []
         for item in found:
             if isinstance(item, Claim):
-                self._fair_share.began(lane_of(item.row.launch))
+                self._fair_share.began(user_hash_of(item.row.launch))
                 self._pool.work_on(item).add_done_callback(partial(self._ended, item.row, wakeup))
         for item in found:
             if isinstance(item, RunRow):
@@ -74,26 +74,26 @@ class Worker:
 
     async def _find(self, slots: int) -> list[Claim | RunRow]:
         store = self._store
-        fronts = await store.queue.lanes(store.clock.now(), self._setups.unable)
-        while shares := self._fair_share.share(fronts, slots):
+        oldest = await store.queue.oldest_by_user(store.clock.now(), self._setups.unable)
+        while shares := self._fair_share.share(oldest, slots):
             if found := await store.writer.write(partial(self._claim, shares)):
                 return found
-            # Other workers are taking all that these lanes have.
-            fronts = {lane: pk for lane, pk in fronts.items() if lane not in shares}
+            # Other workers are taking all that these users have.
+            oldest = {user: pk for user, pk in oldest.items() if user not in shares}
         return []
 
     async def _claim(self, shares: dict[int, int], tx: Transaction) -> list[Claim | RunRow]:
         """A claim on each run that it is able to take, and the others as they are."""
         found: list[Claim | RunRow] = []
-        for lane, most in shares.items():
-            for row in await self._store.queue.front(tx, lane, most, self._setups.unable):
+        for user, most in shares.items():
+            for row in await self._store.queue.lock_oldest(tx, user, most, self._setups.unable):
                 if reason := self._setups.obstacle(row):
                     row.head.blocked_reason = reason
                 found.append(await leases.claim_locked(self._services, tx, row) if self._setups.can_take(row) else row)
         return found
 
     def _ended(self, row: RunRow, wakeup: asyncio.Event, task: asyncio.Task[None]) -> None:
-        self._fair_share.ended(lane_of(row.launch), self._store.clock.now())
+        self._fair_share.ended(user_hash_of(row.launch), self._store.clock.now())
         if not task.cancelled() and (error := task.exception()):
             self._setups.give_up(row, error)
         wakeup.set()

@@ -13,7 +13,7 @@ from roundtable.runtime.workers.temporal import workflow
 from roundtable.runtime.workers.temporal.connection import Settings
 from roundtable.telemetry.logs import logger
 from roundtable_store import Store
-from roundtable_store.runs import RunRow, lane_of
+from roundtable_store.runs import RunRow, user_hash_of
 from roundtable_store.transaction import Transaction
 
 # A signal that is taken but not confirmed is due again after this long.
@@ -58,7 +58,7 @@ class Dispatcher:
                 task_queue=self._settings.task_queue,
                 start_signal=workflow.WAKE,
                 task_timeout=timedelta(seconds=workflow.SILENCE_SECONDS),
-                priority=Priority(fairness_key=str(lane_of(row.launch))),
+                priority=Priority(fairness_key=str(user_hash_of(row.launch))),
                 rpc_timeout=timedelta(seconds=LEASE_SECONDS),
             )
         except RPCError as error:
