@@ -16,7 +16,7 @@ from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
-from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Pause, Pruned, Receipt, Replay, Run
 from roundtable.models.protocol import Model

@@ -19,7 +19,7 @@ from roundtable.cli.output import Output
 from roundtable.cli.spans import exporting
 from roundtable.cli.stopping import Stopped, run_until_stopped
 from roundtable.domain.errors import InvalidInputError, RoundtableError
-from roundtable.domain.passwords import without_password
+from roundtable.domain.urls import without_password
 
 _OPTION = re.compile(r"--?[a-zA-Z][\w-]*(=\S*)?")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Group
 
 from roundtable.cli.text import styled, unbroken
-from roundtable.domain.passwords import without_password
+from roundtable.domain.urls import without_password
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,9 @@ import roundtable
 from roundtable.cli.options import Options
 from roundtable.cli.output import Output
 from roundtable.cli.user_app import load_app
-from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError, NotFoundError
-from roundtable.domain.passwords import without_password
 from roundtable.domain.runs import Run
+from roundtable.domain.urls import sqlite_file, without_password
 
 if TYPE_CHECKING:
     from roundtable.client import RemoteRoundtable

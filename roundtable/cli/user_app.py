@@ -13,7 +13,7 @@ from typing import Any
 import roundtable
 from roundtable.cli.stopping import interruptible
 from roundtable.domain.errors import InvalidInputError, RoundtableError, nearest
-from roundtable.domain.passwords import without_password
+from roundtable.domain.urls import without_password
 
 
 async def load_app(app: str, db: str) -> "roundtable.Roundtable":

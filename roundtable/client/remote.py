@@ -25,8 +25,7 @@ from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions, known
-from roundtable.domain.mcp_prompts import McpPrompt
-from roundtable.domain.offers import TableInfo
+from roundtable.domain.offers import McpPrompt, TableInfo
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Pause, PauseStatus, Receipt, Replay, Run
 from roundtable.domain.sessions import Session

@@ -1,4 +1,4 @@
-"""What a server offers to launch a run with."""
+"""What a run can be launched with: a server's tables and uploads, and the prompts of a table's MCP servers."""
 
 from pydantic import BaseModel
 
@@ -31,3 +31,18 @@ class Upload(BaseModel):
     name: str
     readable: bool
     warnings: list[str]
+
+
+class McpPromptArgument(BaseModel, frozen=True):
+    name: str
+    description: str = ""
+    required: bool = False
+
+
+class McpPrompt(BaseModel, frozen=True):
+    """A template that its server fills in. `server` is the server's name in the table."""
+
+    server: str
+    name: str
+    description: str = ""
+    arguments: list[McpPromptArgument] = []

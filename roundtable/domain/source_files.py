@@ -8,8 +8,8 @@ from pathlib import Path
 
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidInputError, TooLargeError
-from roundtable.domain.passwords import without_password
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.domain.urls import without_password
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Principal
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup, grouped
-from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table

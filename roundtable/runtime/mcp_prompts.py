@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from roundtable.domain.errors import NotFoundError, RoundtableError, nearest
-from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.offers import McpPrompt
 from roundtable.domain.table import Table
 from roundtable.tools.mcp.servers import McpServers, check_server
 from roundtable.tools.protocol import InputNeededError, ToolError

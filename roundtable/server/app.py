@@ -12,8 +12,8 @@ from starlette.middleware.cors import CORSMiddleware
 
 from roundtable.api import DEFAULT_DB, Roundtable, engine_of
 from roundtable.domain import inputs
-from roundtable.domain.databases import sqlite_file
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.urls import sqlite_file
 from roundtable.runtime.requests import TableSource
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.workers import pool

@@ -10,7 +10,7 @@ from roundtable.cli.logs import logging_to
 from roundtable.cli.opening import engine_of, opened, opened_here
 from roundtable.cli.options import DEFAULTS, Count, Id, Options, Out, given
 from roundtable.cli.views.queue import next_steps, recovered, standing
-from roundtable.domain.passwords import without_password
+from roundtable.domain.urls import without_password
 from roundtable.telemetry.logs import logger
 
 _SECONDS = Parameter(metavar="SECONDS", validator=validators.Number(gte=0))

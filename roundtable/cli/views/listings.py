@@ -11,7 +11,7 @@ from roundtable.cli.views.calls import arguments, call_status
 from roundtable.cli.views.layout import SHORT_ID, cost, listing, local_time, prose, stage_title
 from roundtable.cli.views.narration import narrate
 from roundtable.domain.events import Event
-from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.offers import McpPrompt
 from roundtable.domain.runs import Run
 from roundtable.domain.text import excerpt
 from roundtable.report.wording import speaker

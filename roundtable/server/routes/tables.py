@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel
 
-from roundtable.domain.mcp_prompts import McpPrompt
-from roundtable.domain.offers import TableInfo
+from roundtable.domain.offers import McpPrompt, TableInfo
 from roundtable.server.paging import Page
 from roundtable.server.routing import Served, Who, api_router
 

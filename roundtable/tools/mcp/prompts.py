@@ -6,7 +6,7 @@ import anyio
 from mcp import types
 
 from roundtable.domain.errors import InvalidInputError, NotFoundError, nearest
-from roundtable.domain.mcp_prompts import McpPrompt, McpPromptArgument
+from roundtable.domain.offers import McpPrompt, McpPromptArgument
 from roundtable.tools.mcp.client import ServerClient
 from roundtable.tools.mcp.connection import Connection
 from roundtable.tools.mcp.tool import block_text

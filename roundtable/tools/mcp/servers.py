@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from roundtable.domain.errors import SetupError, missing_extra
-from roundtable.domain.mcp_prompts import McpPrompt
+from roundtable.domain.offers import McpPrompt
 from roundtable.domain.tooling import McpServer
 from roundtable.tools.mcp.environment import find_command
 from roundtable.tools.protocol import Answers, Tool, ToolError

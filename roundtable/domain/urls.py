@@ -1,4 +1,4 @@
-"""Keeping the password in a URL off the screen."""
+"""Reading URLs without the libraries that open them, which are slow to import."""
 
 import re
 
@@ -8,8 +8,15 @@ _IN_QUERY = re.compile(r"(?<=[?&])\w*password=[^&]*(&|$)", re.IGNORECASE)
 
 
 def without_password(text: str) -> str:
-    """A URL that is otherwise the same, or a message about one."""
+    """Remove the password from a URL, or from a message about one."""
     if "://" not in text:
         return text
     text, found = _IN_QUERY.subn("", text)
     return _AFTER_USER.sub(r"\1@", text.rstrip("?&") if found else text)
+
+
+def sqlite_file(db: str) -> str:
+    """The file that a path or an SQLite URL names. Empty for any other URL."""
+    if "://" not in db:
+        return db
+    return db.partition(":///")[2].partition("?")[0] if db.startswith("sqlite") else ""
