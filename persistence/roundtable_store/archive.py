@@ -10,8 +10,7 @@ from roundtable_store import schema
 from roundtable_store.dialects import locking
 from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, documents, journal, runs, sessions, snapshots
-from roundtable_store.tallies import add_to_tallies
-from roundtable_store.transaction import Transaction
+from roundtable_store.transaction import Transaction, add_to_ended_counts
 
 Row = dict[str, Any]
 
@@ -67,7 +66,7 @@ class Archive(Repository):
             their_runs = select(runs.c.pk).where(runs.c.session_pk.in_(some))
             gone = select(runs.c.tenant_id, runs.c.status, literal(tx.shard), -func.count())
             gone = gone.where(runs.c.session_pk.in_(some)).group_by(runs.c.tenant_id, runs.c.status)
-            await tx.execute(add_to_tallies(tx.dialect, gone))
+            await tx.execute(add_to_ended_counts(tx.dialect, gone))
             for table in (journal, schema.pauses, schema.run_tags):
                 await tx.execute(table.delete().where(table.c.run_pk.in_(their_runs)))
             for table in (schema.events, schema.participants, runs):
@@ -90,7 +89,7 @@ class Archive(Repository):
     async def lock_texts(
         self, tx: Transaction, snapshot_hashes: Collection[str], digests: Collection[str], *, to_remove: bool
     ) -> bool:
-        """Whether all are there. Those who only use them share the lock."""
+        """Lock the texts, and say whether all are there. Those who only use them share the lock."""
 
         async def lock(key: Column[Any], wanted: Collection[str]) -> bool:
             query = select(key).with_for_update(read=not to_remove, key_share=not to_remove)

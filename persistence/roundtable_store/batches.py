@@ -2,26 +2,26 @@
 
 from sqlalchemy import func, select
 
-from roundtable_store.dialects import upsert
+from roundtable_store.dialects import insert_if_new
 from roundtable_store.repository import Repository
 from roundtable_store.schema import batches, runs
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
+
+_ALL = select(*batches.c[BATCH])
 
 
 class Batches(Repository):
     async def ensure(self, tx: Transaction, name: str) -> BatchRow:
         new = {"name": name, "spent_usd": 0, "spent_tokens": 0, "settings": {}, "updated_at": tx.now}
-        await tx.execute(upsert(tx.dialect, batches).values(new).on_conflict_do_nothing())
+        await tx.execute(insert_if_new(tx.dialect, batches).values(new))
         return await tx.batch(name)
 
     async def get(self, name: str) -> BatchRow | None:
-        rows = await self._read(select(*batches.c[BATCH]).where(batches.c.name == name))
+        rows = await self._read(_ALL.where(batches.c.name == name))
         return BatchRow(*rows[0]) if rows else None
 
     async def newest(self) -> list[BatchRow]:
-        return [
-            BatchRow(*row) for row in await self._read(select(*batches.c[BATCH]).order_by(batches.c.updated_at.desc()))
-        ]
+        return [BatchRow(*row) for row in await self._read(_ALL.order_by(batches.c.updated_at.desc()))]
 
     async def run_counts(self) -> dict[str, dict[str, int]]:
         """For each batch, its runs by status."""

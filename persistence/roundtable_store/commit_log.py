@@ -20,7 +20,7 @@ _KEPT_SECONDS = 86_400
 
 
 async def enter(db: AsyncConnection, writer: str, number: int) -> float | None:
-    """First in a transaction. Returns the server's time, or None if this very commit has taken place already.
+    """Record a commit's number, as its first statement. Returns the server's time, or None if it is a repeat.
 
     An earlier try that is still under way holds the row, so this waits for its outcome.
     """

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from roundtable_store import migrations
 from roundtable_store.errors import StoreError, name_of, translate
-from roundtable_store.feed import Feed
+from roundtable_store.feed import Feed, FileFeed, NotifyFeed
 from roundtable_store.schema import REVISION, version
 from roundtable_store.store import Store
 
@@ -29,15 +29,11 @@ class Backend(Protocol):
 
     async def is_tuned(self, db: AsyncConnection) -> bool:
         """Whether the settings that it keeps for itself are as we need them."""
-        ...
 
     async def begin_set_up(self, db: AsyncConnection) -> None:
         """Tune it, and begin a transaction for which other processes that would migrate must wait."""
-        ...
 
-    async def greet(self, store: Store) -> None: ...
-
-    def feed(self, store: Store) -> Feed: ...
+    async def prepare(self, store: Store) -> None: ...
 
 
 def database_url(target: str | PathLike[str]) -> URL:
@@ -66,7 +62,7 @@ async def open_store(url: URL, *, migrate: bool) -> Store:
         if migrate and (revision != REVISION or not is_tuned):
             await engine.dispose()  # Its connection knows the database as it was.
             await asyncio.to_thread(_set_up_alone, url)
-        await backend.greet(store := Store(engine))
+        await backend.prepare(store := Store(engine))
     except BaseException as error:
         await engine.dispose()
         if isinstance(error, Exception) and (ours := translate(error, url)) is not error:
@@ -76,7 +72,8 @@ async def open_store(url: URL, *, migrate: bool) -> Store:
 
 
 def open_feed(store: Store) -> Feed:
-    return _backend(store.engine.url).feed(store)
+    engine = store.engine
+    return FileFeed(str(engine.url.database)) if engine.dialect.name == "sqlite" else NotifyFeed(engine)
 
 
 async def close_store(store: Store) -> None:

@@ -51,7 +51,7 @@ class Events(Repository):
         key: str | None = None,
         scope: list[str] | None = None,
     ) -> None:
-        """`key` is the event's place in the run. A journal entry under the same key is read with it."""
+        """Store the run's next event. `key` is its place in the run, and names the journal entry read with it."""
         run.last_seq += 1
         run.updated_at = tx.now
         row = {
@@ -77,9 +77,5 @@ class Events(Repository):
 
     async def with_keys(self, run: RunHead) -> list[tuple[str, str, dict[str, Any] | None]]:
         """The type, key and data of each event that has a place in the run."""
-        query = select(events.c.type, events.c.key, events.c.data).where(*_of(run), events.c.key.is_not(None))
-        return [(row.type, row.key, row.data) for row in await self._read(query)]
-
-
-def _of(run: RunHead) -> tuple[Any, ...]:
-    return events.c.session_pk == run.session_pk, events.c.run_pk == run.pk
+        query = select(events.c.type, events.c.key, events.c.data).filter_by(session_pk=run.session_pk, run_pk=run.pk)
+        return list(await self._read(query.where(events.c.key.is_not(None))))

@@ -12,7 +12,7 @@ _last_pk = 0
 
 
 def new_id() -> str:
-    """Random from its first character, so that a short prefix is enough to name it."""
+    """Make an id that is random from its first character, so that a short prefix is enough to name it."""
     return secrets.token_hex(10)
 
 
@@ -29,7 +29,7 @@ def time_of(pk: int) -> float:
 
 
 def short_hash(value: Any) -> int:
-    """Of JSON data. It fits a BIGINT."""
+    """Hash JSON data to a number that fits a BIGINT."""
     return int.from_bytes(hashlib.sha256(json.dumps(value).encode()).digest()[:8], signed=True)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, or_, select
 
 from roundtable_store.ids import starts_with
-from roundtable_store.repository import Repository, in_parts
+from roundtable_store.repository import Repository
 from roundtable_store.schema import keys
 from roundtable_store.transaction import Transaction
 
@@ -43,23 +43,22 @@ class Keys(Repository):
         tx.queue(_INSERT, key._asdict())
 
     async def revoke(self, tx: Transaction, key_id: str) -> bool:
-        """False if it was revoked already."""
+        """Revoke a key. Returns False if it was revoked already."""
         unrevoked = keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None))
         return bool(await tx.execute(unrevoked.values(revoked_at=tx.now)))
 
     async def remove_expired(self, tx: Transaction) -> None:
-        """Links stay, since they tell a server that it has been started before."""
+        """Remove expired keys. Links stay, since they tell a server that it has been started before."""
         await tx.execute(keys.delete().where(keys.c.expires_at < tx.now, keys.c.kind != "link"))
 
     async def valid(self, digest: str, now: float) -> KeyRow | None:
         return next((KeyRow(*row) for row in await self._read(_BY_HASH, {"digest": digest, "now": now})), None)
 
     async def still_valid(self, ids: Collection[str], now: float) -> set[str]:
-        queries = [_VALID.where(keys.c.id.in_(some)) for some in in_parts(ids)]
-        return {row.id for query in queries for row in await self._read(query, {"now": now})}
+        return {row.id for row in await self._read_in(_VALID.params(now=now), keys.c.id, ids)}
 
     async def of_kinds(self, kinds: Collection[str], tenant_id: str | None, prefix: str = "") -> list[KeyRow]:
-        """Oldest first."""
+        """The keys of these kinds, oldest first."""
         where: list[Any] = [keys.c.kind.in_(kinds), starts_with(keys.c.id, prefix)]
         if tenant_id is not None:
             where.append(keys.c.tenant_id == tenant_id)

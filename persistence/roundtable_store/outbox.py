@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, Integer, bindparam, select
+from sqlalchemy import Double, Integer, bindparam, select
 
 from roundtable_store.dialects import locking, upsert
 from roundtable_store.repository import Repository
@@ -50,14 +50,9 @@ _DUE = (
     .order_by(outbox.c.due_at)
     .limit(bindparam("most"))
 )
-
-
-def _one() -> list[ColumnElement[bool]]:
-    return [column == bindparam(f"its_{column.name}") for column in outbox.primary_key]
-
-
-_POSTPONE = outbox.update().where(*_one())
-_REMOVE = outbox.delete().where(*_one())
+_ONE = [column == bindparam(f"its_{column.name}") for column in outbox.primary_key]
+_POSTPONE = outbox.update().where(*_ONE)
+_REMOVE = outbox.delete().where(*_ONE)
 
 
 def post_last_event(tx: Transaction, run: RunHead) -> None:
@@ -74,7 +69,7 @@ class Outbox(Repository):
         tx.may_have_webhooks = True
 
     async def remove_old(self, tx: Transaction) -> int:
-        """Counts the deliveries that were given up."""
+        """Remove old webhooks and deliveries, and count the deliveries that were given up."""
         since = tx.now - KEPT_SECONDS
         await tx.execute(webhooks.delete().where(webhooks.c.seen_at < since))
         return await tx.execute(outbox.delete().where(outbox.c.created_at < since))
@@ -83,7 +78,7 @@ class Outbox(Repository):
         return bool(await self._read(_DUE, {"webhook": webhook_id, "now": now, "most": 1}))
 
     async def take_due(self, tx: Transaction, webhook_id: str, most: int, seconds: float) -> list[Delivery]:
-        """No other server takes them for that long."""
+        """Take the deliveries that are due, and keep other servers from them for `seconds`."""
         given = {"webhook": webhook_id, "now": tx.now, "most": most}
         found = [Delivery(*row) for row in await tx.fetch(locking(_DUE, skip_locked=True), given)]
         for delivery in found:

@@ -71,7 +71,7 @@ class Participants(Repository):
         await self._writer.write(bind)
 
     async def list_participants(self, session_id: str) -> list[ParticipantRow]:
-        """In order of `sort_order`, then `agent_id`."""
+        """The session's participants, in order of `sort_order`, then `agent_id`."""
         return _in_order(await self._read(_LIST, {"session_id": session_id}))
 
     def add(self, tx: Transaction, session_pk: int, rows: Iterable[ParticipantRow]) -> None:

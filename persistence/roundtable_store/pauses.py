@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, bindparam, select
 
 from roundtable_store.ids import starts_with
-from roundtable_store.repository import Repository, in_parts
+from roundtable_store.repository import Repository
 from roundtable_store.runs import RunFilter
 from roundtable_store.schema import pauses, runs
 from roundtable_store.transaction import RunHead, Transaction
@@ -55,9 +55,8 @@ class Pauses(Repository):
         tx.queue(_INSERT, asdict(pause) | {"changed_at": tx.now})
 
     def save_outcome(self, tx: Transaction, pause: PauseRow) -> None:
-        tx.queue(
-            _CLOSE, {"pause_pk": pause.pk, "changed_at": tx.now} | {name: getattr(pause, name) for name in _OUTCOME}
-        )
+        outcome = {name: getattr(pause, name) for name in _OUTCOME}
+        tx.queue(_CLOSE, {"pause_pk": pause.pk, "changed_at": tx.now, **outcome})
 
     async def within(self, tx: Transaction, run: RunHead) -> list[PauseRow]:
         """A run's pauses, as this transaction sees them."""
@@ -76,8 +75,8 @@ class Pauses(Repository):
         return {(pk, status) for pk, status in await self._read(query)}
 
     async def with_runs(self, pks: Collection[int]) -> list[tuple[PauseRow, AskingRun]]:
-        queries = [_WITH_RUN.where(pauses.c.pk.in_(some)).order_by(pauses.c.pk) for some in in_parts(sorted(pks))]
-        return [_with_run(row) for query in queries for row in await self._read(query)]
+        rows = await self._read_in(_WITH_RUN.order_by(pauses.c.pk), pauses.c.pk, sorted(pks))
+        return [_with_run(row) for row in rows]
 
     async def overdue_runs(self, now: float) -> list[int]:
         query = select(pauses.c.run_pk).where(pauses.c.status == "open", pauses.c.expires_at <= now).distinct()

@@ -14,9 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from roundtable_store import commit_log
 from roundtable_store.dialects import ENGINE_OPTIONS
 from roundtable_store.errors import StoreError, name_of
-from roundtable_store.feed import Feed
 from roundtable_store.ids import short_hash
-from roundtable_store.notify import NotifyFeed
 from roundtable_store.store import Store
 
 # A process that freezes inside a transaction must lose its locks well before its lease ends.
@@ -61,30 +59,26 @@ async def begin_set_up(db: AsyncConnection) -> None:
     await db.execute(select(func.pg_advisory_xact_lock(short_hash("roundtable migration"))))
 
 
-async def greet(store: Store) -> None:
+async def prepare(store: Store) -> None:
     async with store.engine.begin() as db:
         store.clock.set((await db.execute(select(commit_log.SERVER_TIME))).scalar_one())
 
 
-def feed(store: Store) -> Feed:
-    return NotifyFeed(store.engine)
-
-
 async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
-    """asyncpg reads the URL itself, and so takes sslmode, a socket's folder and PGPASSWORD, as psql does."""
+    """Connect with asyncpg, which reads sslmode, a socket's folder and PGPASSWORD as psql does."""
     seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or math.inf
     rest = url.set(drivername="postgresql").difference_update_query(["connect_timeout"])
     try:
         connection = await asyncpg.connect(rest.render_as_string(hide_password=False), timeout=seconds)
     except (ValueError, OSError) as error:
-        raise _lasting(error, url) or error from None
+        raise _permanent_error(error, url) or error from None
     _keep_alive(connection)
     await connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'; {_SETTINGS}")
     return connection
 
 
-def _lasting(error: Exception, url: URL) -> StoreError | None:
-    """A fault in the URL or in TLS may look like an outage, but waiting would not mend it."""
+def _permanent_error(error: Exception, url: URL) -> StoreError | None:
+    """Explain a fault in the URL or in TLS, which may look like an outage but would not pass."""
     files = [str(url.query[name]) for name in ("sslrootcert", "sslcert", "sslkey") if name in url.query]
     unreadable = [file for file in files if not os.access(file, os.R_OK)]
     match error:

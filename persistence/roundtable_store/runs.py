@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, bindparam, case, func, select
 
 from roundtable_store.ids import short_hash, starts_with
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
-from roundtable_store.repository import Repository, in_parts
+from roundtable_store.repository import Repository
 from roundtable_store.schema import ACTIVE, journal, run_tags, runs
 from roundtable_store.transaction import HEAD, RunHead, Transaction, head_values
 
@@ -71,12 +71,12 @@ class RunFilter:
 
 _INSERT = runs.insert()
 _TAG = run_tags.insert()
-RUN_ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin(
+_ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin(
     journal, (journal.c.run_pk == runs.c.pk) & (journal.c.key == runs.c.answer_key)
 )
-_BY_PK = RUN_ROWS.where(runs.c.pk == bindparam("pk"))
+_BY_PK = _ROWS.where(runs.c.pk == bindparam("pk"))
 _REQUEST = ("request_id", "lane", "user_id", "tenant_id")
-_BY_REQUEST = RUN_ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
+_BY_REQUEST = _ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
 
 
 class LeaseState(NamedTuple):
@@ -99,9 +99,9 @@ class Runs(Repository):
     async def by_request(self, tx: Transaction, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
         if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
             await tx.flush()
-        given = request_id, _lane(tenant_id, user_id), user_id, tenant_id
+        given = request_id, _user_hash(tenant_id, user_id), user_id, tenant_id
         rows = await tx.peek(_BY_REQUEST, dict(zip(_REQUEST, given, strict=True)))
-        return run_row(rows[0]) if rows else None
+        return _run_row(rows[0]) if rows else None
 
     async def activity(self, tx: Transaction, session_pk: int) -> SessionActivity:
         active = runs.c.status.in_(ACTIVE)
@@ -119,24 +119,21 @@ class Runs(Repository):
 
     async def get(self, pk: int) -> RunRow:
         (row,) = await self._read(_BY_PK, {"pk": pk})
-        return run_row(row)
+        return _run_row(row)
 
     async def get_or_none(self, pk: int) -> RunRow | None:
-        return next((run_row(row) for row in await self._read(_BY_PK, {"pk": pk})), None)
+        return next((_run_row(row) for row in await self._read(_BY_PK, {"pk": pk})), None)
 
     async def by_id(self, run_id: str) -> RunRow | None:
-        return next((run_row(row) for row in await self._read(RUN_ROWS.where(runs.c.id == run_id))), None)
+        return next((_run_row(row) for row in await self._read(_ROWS.where(runs.c.id == run_id))), None)
 
     async def with_prefix(self, prefix: str, where: RunFilter) -> list[RunRow]:
-        query = RUN_ROWS.where(starts_with(runs.c.id, prefix), *where.conditions()).order_by(runs.c.id).limit(2)
-        return [run_row(row) for row in await self._read(query)]
+        query = _ROWS.where(starts_with(runs.c.id, prefix), *where.conditions()).order_by(runs.c.id).limit(2)
+        return [_run_row(row) for row in await self._read(query)]
 
     async def batches_of(self, ids: Sequence[str]) -> dict[str, str | None]:
         """The batch of each of these runs that exists."""
-        query = select(runs.c.id, runs.c.batch)
-        return {
-            id_: batch for some in in_parts(ids) for id_, batch in await self._read(query.where(runs.c.id.in_(some)))
-        }
+        return dict(await self._read_in(select(runs.c.id, runs.c.batch), runs.c.id, ids))
 
     async def lease_states(self, pks: Collection[int]) -> list[LeaseState]:
         return [LeaseState(*row) for row in await self._read(_LEASE_STATES, {"pks": list(pks)})]
@@ -145,8 +142,7 @@ class Runs(Repository):
         """Each session with the number of its last event, and the status of its active run if it has one."""
         active = func.max(case((runs.c.status.in_(ACTIVE), runs.c.status)))
         query = select(runs.c.session_pk, func.max(runs.c.last_seq), active).group_by(runs.c.session_pk)
-        parts = [query.where(runs.c.session_pk.in_(some)) for some in in_parts(session_pks)]
-        return [tuple(row) for part in parts for row in await self._read(part)]
+        return await self._read_in(query, runs.c.session_pk, session_pks)
 
     async def checkpoint(self, pk: int, tx: Transaction | None = None) -> str | None:
         (row,) = await (tx.fetch if tx else self._read)(select(runs.c.checkpoint).where(runs.c.pk == pk))
@@ -154,38 +150,37 @@ class Runs(Repository):
 
     async def last_active(self, session_pk: int, *, limit: int) -> list[RunRow]:
         """A session's runs, the one with the latest event first."""
-        query = RUN_ROWS.where(runs.c.session_pk == session_pk).order_by(runs.c.last_seq.desc()).limit(limit)
-        return [run_row(row) for row in await self._read(query)]
+        query = _ROWS.where(runs.c.session_pk == session_pk).order_by(runs.c.last_seq.desc()).limit(limit)
+        return [_run_row(row) for row in await self._read(query)]
 
     async def newest(
         self, where: RunFilter, *, statuses: Sequence[str] | None = None, before_pk: int | None = None, limit: int
     ) -> list[RunRow]:
-        query = RUN_ROWS.where(*where.conditions()).order_by(runs.c.pk.desc()).limit(limit)
+        query = _ROWS.where(*where.conditions()).order_by(runs.c.pk.desc()).limit(limit)
         if statuses is not None:
             query = query.where(runs.c.status.in_(statuses))
         if before_pk is not None:
             query = query.where(runs.c.pk < before_pk)
-        return [run_row(row) for row in await self._read(query)]
+        return [_run_row(row) for row in await self._read(query)]
 
 
 def user_hash_of(launch: Launch) -> int:
-    return _lane(launch.tenant_id, launch.user_id)
+    return _user_hash(launch.tenant_id, launch.user_id)
 
 
-def _lane(tenant_id: str, user_id: str) -> int:
+def _user_hash(tenant_id: str, user_id: str) -> int:
     return short_hash([tenant_id, user_id])
 
 
 def setup_of(launch: Launch) -> int:
-    """Equal for runs that ask the same of a worker: its models, tools, prices and folders."""
+    """Hash what a run asks of a worker: its models, tools, prices and folders."""
     options = launch.options
     given = [bool(options.get(name)) for name in ("sources", "expected_files", "max_cost_usd")]
-    return short_hash(
-        [launch.snapshot, launch.model, launch.batch, options.get("workspace"), options.get("kind"), given]
-    )
+    needs = [launch.snapshot, launch.model, launch.batch, options.get("workspace"), options.get("kind"), given]
+    return short_hash(needs)
 
 
-def run_row(row: Any) -> RunRow:
+def _run_row(row: Any) -> RunRow:
     launch = len(HEAD)
     answer = len(HEAD) + len(Launch._fields)
     return RunRow(RunHead(*row[:launch]), Launch(*row[launch:answer]), joined_entry(row[answer:]))

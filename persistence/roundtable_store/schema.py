@@ -47,6 +47,10 @@ class Base(DeclarativeBase):
     )
 
 
+def _table(name: str, *parts: Any, **options: Any) -> Table:
+    return Table(name, Base.metadata, *parts, **options)
+
+
 def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
@@ -55,8 +59,16 @@ def _belongs_to(name: str, parent: str, **options: Any) -> Column[int]:
     return Column(name, Pk, ForeignKey(f"{parent}.pk"), nullable=False, **options)
 
 
+def _pk_and_id() -> list[Column[Any]]:
+    return [Column("pk", Pk, primary_key=True, autoincrement=False), _required("id", Id, unique=True)]
+
+
+def _owner() -> list[Column[str]]:
+    return [_required("user_id", Text), _required("tenant_id", Text)]
+
+
 # Alembic's record of the format. It is declared here so that `create_all` makes and fills it too.
-version = Table("rt_version", Base.metadata, Column("version_num", String(32), primary_key=True))
+version = _table("rt_version", Column("version_num", String(32), primary_key=True))
 
 
 @event.listens_for(version, "after_create")
@@ -64,23 +76,16 @@ def _stamp(table: Table, db: Connection, **_: Any) -> None:
     db.execute(table.insert().values(version_num=REVISION))
 
 
-snapshots = Table("rt_snapshots", Base.metadata, Column("hash", Text, primary_key=True), _required("body", Text))
+snapshots = _table("rt_snapshots", Column("hash", Text, primary_key=True), _required("body", Text))
 
-documents = Table(
-    "rt_documents",
-    Base.metadata,
-    Column("digest", Text, primary_key=True),
-    _required("layout", Json),
-    _required("text", Text),
+documents = _table(
+    "rt_documents", Column("digest", Text, primary_key=True), _required("layout", Json), _required("text", Text)
 )
 
-sessions = Table(
+sessions = _table(
     "rt_sessions",
-    Base.metadata,
-    Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Id, unique=True),
-    _required("user_id", Text),
-    _required("tenant_id", Text),
+    *_pk_and_id(),
+    *_owner(),
     _required("mode", Text),
     _required("manager_agent_id", Text),
     _required("max_rounds", Integer),
@@ -93,16 +98,14 @@ sessions = Table(
 )
 
 # API keys, and the short-lived tokens, cookies and login links that stand in for them. Never the secret itself.
-keys = Table(
+keys = _table(
     "rt_keys",
-    Base.metadata,
     Column("id", Id, primary_key=True),
     _required("hash", Text, unique=True),
     _required("kind", Text),
     # The API key that this came from, and with which it is revoked. An API key names itself.
     _required("root_id", Id),
-    _required("user_id", Text),
-    _required("tenant_id", Text),
+    *_owner(),
     _required("role", Text),
     _required("grants", Json),
     Column("via", Text),
@@ -113,12 +116,10 @@ keys = Table(
     Index("ix_rt_keys_expiry", "expires_at"),
 )
 
-uploads = Table(
+uploads = _table(
     "rt_uploads",
-    Base.metadata,
     Column("id", Text, primary_key=True),
-    _required("user_id", Text),
-    _required("tenant_id", Text),
+    *_owner(),
     _required("name", Text),
     _required("size", BigInteger),
     # None if the file could not be read.
@@ -128,12 +129,10 @@ uploads = Table(
 )
 
 # Sheets that were sent to a server. The `id` is the name of its batch.
-sheets = Table(
+sheets = _table(
     "rt_sheets",
-    Base.metadata,
     Column("id", Id, primary_key=True),
-    _required("user_id", Text),
-    _required("tenant_id", Text),
+    *_owner(),
     _required("order", Json),
     _required("summary", Json),
     _required("summary_at", Double),
@@ -146,9 +145,8 @@ sheets = Table(
     Index("ix_rt_sheets_owner", "tenant_id", "user_id"),
 )
 
-participants = Table(
+participants = _table(
     "rt_participants",
-    Base.metadata,
     _belongs_to("session_pk", "rt_sessions", primary_key=True),
     Column("agent_id", Text, primary_key=True),
     _required("role", Text),
@@ -158,9 +156,8 @@ participants = Table(
     sqlite_with_rowid=False,
 )
 
-batches = Table(
+batches = _table(
     "rt_batches",
-    Base.metadata,
     Column("name", Text, primary_key=True),
     Column("max_cost_usd", Double),
     Column("max_total_tokens", BigInteger),
@@ -179,11 +176,9 @@ def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Inde
 # A query uses a partial index only if it spells the condition out, with no bound value.
 IS_QUEUED = "status = 'queued'"
 
-runs = Table(
+runs = _table(
     "rt_runs",
-    Base.metadata,
-    Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Id, unique=True),
+    *_pk_and_id(),
     _belongs_to("session_pk", "rt_sessions"),
     _required("status", Text),
     _required("stage", Text),
@@ -212,12 +207,11 @@ runs = Table(
     Column("answer_key", Text),
     Column("result", Json),
     # Every commit reads the columns above. SQLite reads a row from its start, so the long ones come last.
-    # Hashes: of its user, for taking turns, and of what a worker needs to run it.
+    # Hashes: `lane` of its user and tenant, who take turns, and `setup` of what a worker needs to run it.
     _required("lane", BigInteger),
     _required("setup", BigInteger),
     _required("session_id", Text),
-    _required("user_id", Text),
-    _required("tenant_id", Text),
+    *_owner(),
     Column("request_id", Text),
     Column("request_hash", Text),
     Column("batch", Text),
@@ -229,7 +223,7 @@ runs = Table(
     Column("checkpoint", Text),
     _required("metadata", Json),
     _required("task", Text),
-    # The lane stands for the user and the tenant. All three names may not fit in an entry of a PostgreSQL index.
+    # The request's id, the user and the tenant may not fit in one entry of a PostgreSQL index, so it has their hash.
     UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),
     Index("ix_rt_runs_status", "status", "pk"),
@@ -241,21 +235,19 @@ runs = Table(
 )
 
 # How many runs have ended, so that nobody has to count them. Writers keep to their own shard, and rarely meet.
-tallies = Table(
+ended_counts = _table(
     "rt_tallies",
-    Base.metadata,
     Column("tenant_id", Text, primary_key=True),
     Column("status", Text, primary_key=True),
     Column("shard", Integer, primary_key=True, autoincrement=False),
     _required("runs", BigInteger),
     sqlite_with_rowid=False,
 )
-tallies.add_is_dependent_on(runs)
+ended_counts.add_is_dependent_on(runs)
 
 # On PostgreSQL, each writer's last commit. It tells whether a commit whose reply was lost took place.
-writers = Table(
+writers = _table(
     "rt_writers",
-    Base.metadata,
     Column("id", Text, primary_key=True),
     _required("commits", BigInteger),
     _required("seen_at", Double),
@@ -263,18 +255,16 @@ writers = Table(
 )
 
 # A hash of each metadata key with its value, so that filters use an index and no key reaches SQL.
-run_tags = Table(
+run_tags = _table(
     "rt_run_tags",
-    Base.metadata,
     Column("tag", Text, primary_key=True),
     _belongs_to("run_pk", "rt_runs", primary_key=True),
     Index("ix_rt_run_tags_run", "run_pk"),
     sqlite_with_rowid=False,
 )
 
-journal = Table(
+journal = _table(
     "rt_journal",
-    Base.metadata,
     _belongs_to("run_pk", "rt_runs", primary_key=True),
     Column("key", Text, primary_key=True),
     # The run's last event when this was written. A fork keeps what came before some event.
@@ -284,11 +274,9 @@ journal = Table(
     _required("text", Text),
 )
 
-pauses = Table(
+pauses = _table(
     "rt_pauses",
-    Base.metadata,
-    Column("pk", Pk, primary_key=True, autoincrement=False),
-    _required("id", Id, unique=True),
+    *_pk_and_id(),
     _belongs_to("run_pk", "rt_runs"),
     _required("key", Text),
     _required("kind", Text),
@@ -310,9 +298,8 @@ pauses = Table(
     Index("ix_rt_pauses_deadline", "status", "expires_at"),
 )
 
-events = Table(
+events = _table(
     "rt_events",
-    Base.metadata,
     _belongs_to("session_pk", "rt_sessions", primary_key=True),
     Column("seq", Integer, primary_key=True, autoincrement=False),
     # No foreign key, which would need an index here for runs to be removed quickly.
@@ -327,11 +314,10 @@ events = Table(
 )
 
 # The `id` is a hash of the URL, which may hold a secret.
-webhooks = Table("rt_webhooks", Base.metadata, Column("id", Text, primary_key=True), _required("seen_at", Double))
+webhooks = _table("rt_webhooks", Column("id", Text, primary_key=True), _required("seen_at", Double))
 
-outbox = Table(
+outbox = _table(
     "rt_outbox",
-    Base.metadata,
     # No foreign keys: a run or a webhook may be removed first, and a run's commit must not wait for either.
     Column("webhook_id", Text, primary_key=True),
     Column("run_pk", Pk, primary_key=True, autoincrement=False),

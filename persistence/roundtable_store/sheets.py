@@ -29,13 +29,13 @@ _ALL = select(*sheets.c[SheetRow._fields])
 
 class Sheets(Repository):
     async def put(self, tx: Transaction, sheet: SheetRow, content: bytes) -> None:
-        """One that is there already gets the new content and order."""
+        """Store a sheet. One that is there already gets the new content and order."""
         new = {"content": content, "order": sheet.order, "summary": sheet.summary}
         insert = upsert(tx.dialect, sheets).values(sheet._asdict() | new)
         await tx.execute(insert.on_conflict_do_update(index_elements=["id"], set_=new))
 
     async def reset(self, tx: Transaction, sheet_id: str, due_at: float | None, **values: Any) -> None:
-        """Whoever works on it loses it."""
+        """Set when a sheet is due, and take it from whoever works on it."""
         values |= {"due_at": due_at, "token": sheets.c.token + 1}
         await tx.execute(sheets.update().where(sheets.c.id == sheet_id).values(values))
 
@@ -46,7 +46,7 @@ class Sheets(Repository):
         return [sheet._replace(token=sheet.token + 1) for sheet in found]
 
     async def save(self, sheet: SheetRow, **values: Any) -> bool:
-        """False if its token has been raised since."""
+        """Update a sheet. Returns False if its token has been raised since."""
         update = sheets.update().where(sheets.c.id == sheet.id, sheets.c.token == sheet.token).values(values)
         return bool(await self._writer.write(lambda tx: tx.execute(update)))
 

@@ -1,22 +1,16 @@
-"""Opening an SQLite file, and noticing when another process has written to it."""
+"""Opening an SQLite file."""
 
-import asyncio
-import sqlite3
-import threading
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from roundtable_store.dialects import ENGINE_OPTIONS, begin_writing, in_turn
+from roundtable_store.dialects import ENGINE_OPTIONS, begin_writing, execute_when_unlocked
 from roundtable_store.errors import StoreError
-from roundtable_store.feed import Feed, Hear
-from roundtable_store.pipe import Compiled
+from roundtable_store.statements import Compiled
 from roundtable_store.store import Store
 
-_GLANCE_SECONDS = 0.025
 # Our engines are all alike, so a statement is compiled once in a process.
 _COMPILED: dict[Any, Compiled] = {}
 
@@ -53,19 +47,15 @@ async def is_tuned(db: AsyncConnection) -> bool:
 
 async def begin_set_up(db: AsyncConnection) -> None:
     # Large pages waste less room around replies. The size can only be set before WAL.
-    await in_turn(db, "PRAGMA page_size=16384")
-    await in_turn(db, "PRAGMA journal_mode=WAL")
+    await execute_when_unlocked(db, "PRAGMA page_size=16384")
+    await execute_when_unlocked(db, "PRAGMA journal_mode=WAL")
     await begin_writing(db)
 
 
-async def greet(store: Store) -> None:
-    """All who share the file share this machine's clock, and a connection to it cannot go stale."""
+async def prepare(store: Store) -> None:
+    """Let the writer keep its connection, which cannot go stale, and share the compiled statements."""
     store.writer.keeps_connection = True
     store.writer.compiled = _COMPILED
-
-
-def feed(store: Store) -> Feed:
-    return _FileFeed(str(store.engine.url.database))
 
 
 def _check_file(path: Path, *, create: bool) -> None:
@@ -82,37 +72,3 @@ def _check_file(path: Path, *, create: bool) -> None:
     except OSError as error:
         advice = "Check that the folder is not read-only, or choose another place"
         raise StoreError(f"Cannot create the database {path}: {error.strerror}. {advice}.") from error
-
-
-class _FileFeed:
-    """SQLite cannot call us, but asking whether anyone has committed only reads shared memory."""
-
-    carries_messages = False
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._closed = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def listen(self, hear: Hear) -> None:
-        arguments = asyncio.get_running_loop(), hear
-        self._thread = threading.Thread(target=self._watch, args=arguments, name="roundtable-feed", daemon=True)
-        self._thread.start()
-
-    def send(self, message: Any) -> None:
-        pass
-
-    async def close(self) -> None:
-        self._closed.set()
-        if self._thread:
-            await asyncio.to_thread(self._thread.join)
-
-    def _watch(self, loop: asyncio.AbstractEventLoop, hear: Hear) -> None:
-        seen = None
-        with closing(sqlite3.connect(self._path, timeout=0)) as db:
-            while not (self._closed.is_set() or loop.is_closed()):
-                with suppress(sqlite3.Error):  # Real reads and writes report what is wrong.
-                    if (version := db.execute("PRAGMA data_version").fetchall()) != seen:
-                        seen = version
-                        loop.call_soon_threadsafe(hear, None)
-                self._closed.wait(_GLANCE_SECONDS)

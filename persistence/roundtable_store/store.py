@@ -4,8 +4,6 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
 from roundtable_store.archive import Archive
 from roundtable_store.batches import Batches
-from roundtable_store.clock import Clock
-from roundtable_store.documents import Documents
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
@@ -14,13 +12,13 @@ from roundtable_store.outbox import Outbox
 from roundtable_store.participants import Participants
 from roundtable_store.pauses import Pauses
 from roundtable_store.queue import Queue
-from roundtable_store.reader import Reader
+from roundtable_store.repository import Reader
 from roundtable_store.runs import Runs
 from roundtable_store.sessions import Sessions
 from roundtable_store.sheets import Sheets
-from roundtable_store.snapshots import Snapshots
+from roundtable_store.texts import Documents, Snapshots
 from roundtable_store.uploads import Uploads
-from roundtable_store.writer import Writer
+from roundtable_store.writer import Clock, Writer
 
 
 class Store:

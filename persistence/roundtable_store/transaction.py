@@ -8,13 +8,12 @@ from itertools import zip_longest
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Executable, Select, bindparam, func, select
+from sqlalchemy import BigInteger, Executable, Insert, Integer, Select, Text, bindparam, func, select
 from sqlalchemy.sql.dml import UpdateBase
 
-from roundtable_store.dialects import locking
-from roundtable_store.pipe import Pipe
-from roundtable_store.schema import ACTIVE, Base, batches, runs, webhooks
-from roundtable_store.tallies import tally_of_run
+from roundtable_store.dialects import locking, upsert
+from roundtable_store.schema import ACTIVE, Base, batches, ended_counts, runs, webhooks
+from roundtable_store.statements import StatementRunner
 
 
 @dataclass(slots=True)
@@ -56,13 +55,13 @@ class RunHead:
     result: dict[str, Any] | None = None
 
     def copy(self) -> "RunHead":
-        """As it is now. Later writes of the same commit go on changing the original."""
+        """Copy the head as it is now. Later writes of the same commit go on changing the original."""
         return RunHead(*head_values(self))
 
 
 @dataclass(slots=True)
 class BatchRow:
-    """Stored like a head: a write assigns to it."""
+    """A batch's caps and spending. A write assigns to it, and the transaction stores it."""
 
     name: str
     max_cost_usd: float | None
@@ -82,9 +81,9 @@ _PROGRESS = (
     *("stage", "round", "setbacks", "heartbeat_at", "worked_seconds", "last_seq", "updated_at"),
     *("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated", "held_usd", "held_tokens"),
 )
-_STANDING = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
+_CONTROL = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
 _progress_of = attrgetter(*_PROGRESS)
-_standing_of = attrgetter(*_STANDING)
+_control_of = attrgetter(*_CONTROL)
 _UPDATE = runs.update().values(checkpoint=func.coalesce(bindparam("new_checkpoint"), runs.c.checkpoint))
 # Each sets the columns that its rows name.
 _SAVE_PROGRESS = _UPDATE.where(runs.c.pk == bindparam("run_pk"))
@@ -108,16 +107,16 @@ class Transaction:
     Each write sees what the earlier ones left: heads are shared objects, and a query sends the queue first.
     """
 
-    def __init__(self, pipe: Pipe, now: float, shard: int) -> None:
+    def __init__(self, runner: StatementRunner, now: float, shard: int) -> None:
         self.now = now
         self.shard = shard
-        self.dialect = pipe.db.dialect.name
+        self.dialect = runner.db.dialect.name
         self.heads: dict[int, RunHead] = {}
         self.changed: set[int] = set()
         self.changes = 0
         self.may_have_webhooks = True
-        self._pipe = pipe
-        self._db = pipe.db
+        self._runner = runner
+        self._db = runner.db
         self._stored: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {}
         self._batches: dict[str, tuple[BatchRow, BatchRow]] = {}
         self._checkpoints: dict[int, str] = {}
@@ -129,12 +128,12 @@ class Transaction:
             # Padded to a power of two, so that a few statements serve every number of runs.
             size = 1 << (len(run_pks) - 1).bit_length()
             pks = {str(place): pk for place, pk in zip_longest(range(size), run_pks)}
-            for any_webhook, *head in await self._pipe.query(_load(size), pks):
+            for any_webhook, *head in await self._runner.query(_load(size), pks):
                 self.may_have_webhooks = any_webhook
                 self.track(RunHead(*head))
 
     async def batch(self, name: str) -> BatchRow:
-        """Locked and read once, for all the writes that charge it."""
+        """Lock and read a batch, once for all the writes that charge it."""
         if name not in self._batches:
             (row,) = await self.peek(_LOAD_BATCH, {"batch": name})
             self._batches[name] = BatchRow(*row), BatchRow(*row)
@@ -145,24 +144,24 @@ class Transaction:
 
     async def peek(self, query: Select[Any], parameters: Mapping[str, Any]) -> Sequence[Sequence[Any]]:
         """Run a query that is a constant. It is blind to what is still queued, so the queue can go on growing."""
-        return await self._pipe.query(query, parameters)
+        return await self._runner.query(query, parameters)
 
     def track(self, run: RunHead) -> RunHead:
         """Take in a head that was read under a lock. Returns the one that this transaction's writes share."""
         if run.pk not in self.heads:
             self.heads[run.pk] = run
-            self._stored[run.pk] = _progress_of(run), _standing_of(run)
+            self._stored[run.pk] = _progress_of(run), _control_of(run)
         return self.heads[run.pk]
 
     def track_new(self, run: RunHead) -> None:
         self.track(run)
         self.changed.add(run.pk)
-        self._tally(run.pk, run.status, 1)
+        self._count_if_ended(run.pk, run.status, 1)
 
-    def _tally(self, run_pk: int, status: str, change: int) -> None:
+    def _count_if_ended(self, run_pk: int, status: str, change: int) -> None:
         if status not in ACTIVE:
             row = {"run_pk": run_pk, "ended_as": status, "in_shard": self.shard, "change": change}
-            self._queued[tally_of_run(self.dialect)].append(row)
+            self._queued[_count_ended_run(self.dialect)].append(row)
 
     def queue(self, statement: UpdateBase, row: Mapping[str, Any]) -> None:
         """Add a row for a statement that is a constant, so that other writes can add theirs."""
@@ -193,34 +192,51 @@ class Transaction:
         for name, (batch, stored) in self._batches.items():
             if batch != stored:
                 self._batches[name] = batch, replace(batch)
-                self._queued[_SAVE_BATCH].append(
-                    {field: getattr(batch, field) for field in BATCH[1:]} | {"batch": name}
-                )
+                values = {field: getattr(batch, field) for field in BATCH[1:]}
+                self._queued[_SAVE_BATCH].append(values | {"batch": name})
         queued = self._queued
         self._queued = defaultdict(list)
         try:
-            await self._pipe.send([(one, queued[one]) for one in sorted(queued, key=_sending_order)], commit=commit)
+            await self._runner.send([(one, queued[one]) for one in sorted(queued, key=_sending_order)], commit=commit)
         except Exception:
             # Part of the queue is lost, so whoever caused this flush must not pass for a clean refusal.
             self.changes += 1
             raise
 
     def _save(self, run: RunHead) -> None:
-        (old_progress, old_standing) = self._stored[run.pk]
+        (old_progress, old_control) = self._stored[run.pk]
         checkpoint = self._checkpoints.pop(run.pk, None)
-        self._stored[run.pk] = progress, found = _progress_of(run), _standing_of(run)
-        if progress == old_progress and found == old_standing and checkpoint is None:
+        self._stored[run.pk] = progress, control = _progress_of(run), _control_of(run)
+        if progress == old_progress and control == old_control and checkpoint is None:
             return
         self.changed.add(run.pk)
         row = dict(zip(_PROGRESS, progress, strict=True), run_pk=run.pk, new_checkpoint=checkpoint)
-        if found == old_standing:
+        if control == old_control:
             self._queued[_SAVE_PROGRESS].append(row)
             return
-        self._queued[_SAVE_ALL].append(row | dict(zip(_STANDING, found, strict=True)))
-        if run.status != (old_status := old_standing[0]):
-            self._tally(run.pk, old_status, -1)
-            self._tally(run.pk, run.status, 1)
+        self._queued[_SAVE_ALL].append(row | dict(zip(_CONTROL, control, strict=True)))
+        if run.status != (old_status := old_control[0]):
+            self._count_if_ended(run.pk, old_status, -1)
+            self._count_if_ended(run.pk, run.status, 1)
 
 
 def _sending_order(statement: Any) -> tuple[int, bool]:
     return _PARENTS_FIRST[statement.table], not statement.is_insert
+
+
+def add_to_ended_counts(dialect: str, changes: Select[Any, Any, int, int]) -> Insert:
+    """Add to the counts of ended runs. `changes` gives a tenant, a status, a shard and a number of runs."""
+    insert = upsert(dialect, ended_counts).from_select(list(ended_counts.c), changes)
+    return insert.on_conflict_do_update(
+        index_elements=list(ended_counts.primary_key), set_={"runs": ended_counts.c.runs + insert.excluded.runs}
+    )
+
+
+@cache
+def _count_ended_run(dialect: str) -> Insert:
+    given = (
+        bindparam("ended_as", type_=Text),
+        bindparam("in_shard", type_=Integer),
+        bindparam("change", type_=BigInteger),
+    )
+    return add_to_ended_counts(dialect, select(runs.c.tenant_id, *given).where(runs.c.pk == bindparam("run_pk")))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from roundtable_store.dialects import upsert
-from roundtable_store.repository import Repository, in_parts
+from roundtable_store.repository import Repository
 from roundtable_store.schema import uploads
 from roundtable_store.transaction import Transaction
 
@@ -31,8 +31,7 @@ class Uploads(Repository):
 
     async def of_user(self, user_id: str, tenant_id: str, ids: Collection[str]) -> dict[str, UploadRow]:
         theirs = select(*uploads.c[UploadRow._fields]).filter_by(user_id=user_id, tenant_id=tenant_id)
-        queries = [theirs.where(uploads.c.id.in_(some)) for some in in_parts(ids)]
-        return {row.id: UploadRow(*row) for query in queries for row in await self._read(query)}
+        return {row.id: UploadRow(*row) for row in await self._read_in(theirs, uploads.c.id, ids)}
 
     async def digests(self, tx: Transaction) -> set[str]:
         return {digest for (digest,) in await tx.fetch(select(uploads.c.digest).distinct()) if digest}

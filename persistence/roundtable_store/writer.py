@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -11,11 +12,10 @@ from typing import Any, TypeVar
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from roundtable_store import commit_log
-from roundtable_store.clock import Clock
-from roundtable_store.dialects import Patience
+from roundtable_store.dialects import OutageRetry
 from roundtable_store.errors import LeaseLostError, StoreError, is_from_database, is_outage, is_race, translate
 from roundtable_store.ids import new_id
-from roundtable_store.pipe import Compiled, Pipe
+from roundtable_store.statements import Compiled, StatementRunner
 from roundtable_store.transaction import RunHead, Transaction, head_values
 
 T = TypeVar("T")
@@ -25,6 +25,19 @@ Outcomes = list[tuple[Any, Exception | None]]
 MAX_SHARED_WRITES = 4096
 _SHARDS = 32
 _TRIES_IN_A_RACE = 5
+
+
+class Clock:
+    """This machine's time, corrected by what a database server last said. Leases and deadlines go by it."""
+
+    def __init__(self) -> None:
+        self._offset = 0.0
+
+    def now(self) -> float:
+        return time.time() + self._offset
+
+    def set(self, now: float) -> None:
+        self._offset = now - time.time()
 
 
 @dataclass(slots=True, eq=False)
@@ -157,30 +170,30 @@ class Writer:
     async def _transact(self, writes: list[_Write]) -> tuple[Transaction, Outcomes]:
         """Commit them exactly once, however often the connection breaks."""
         self._commits += 1
-        patience = Patience()
+        retry = OutageRetry()
         tried = None
         while True:
             begun = False
             try:
                 async with self._connection() as db:
-                    pipe = await Pipe.begin(db, self.compiled)
+                    runner = await StatementRunner.begin(db, self.compiled)
                     if not await self._is_new(db):
                         assert tried
                         return tried
                     begun = True
-                    tx = Transaction(pipe, self._clock.now(), self._shard)
+                    tx = Transaction(runner, self._clock.now(), self._shard)
                     tried = tx, await _apply_all(tx, writes)
                     await tx.flush(commit=True)
                     return tried
             except Exception as error:
-                if not await patience.outlasts(error):
+                if not await retry.wait_to_retry(error):
                     if begun and not is_outage(error):
                         raise _RejectedError(error) from None
                     raise
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
-        """After an error it goes back to the pool, which rolls it back."""
+        """Borrow the connection. After an error it goes back to the pool, which rolls it back."""
         db = self._kept or await self._engine.connect()
         self._kept = None
         try:

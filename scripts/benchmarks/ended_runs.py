@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Insert, Table, Text, cast, literal, select, true
 
 from roundtable_store.database import close_store, database_url, open_store
-from roundtable_store.schema import pauses, runs, sessions, tallies
+from roundtable_store.schema import ended_counts, pauses, runs, sessions
 
 
 async def multiply(db: str, total: int) -> None:
@@ -13,7 +13,7 @@ async def multiply(db: str, total: int) -> None:
         async with store.engine.begin() as connection:
             for table in (sessions, runs, pauses):
                 await connection.execute(_copies(table, total - 1))
-            await connection.execute(tallies.update().values(runs=total))
+            await connection.execute(ended_counts.update().values(runs=total))
             if connection.dialect.name == "postgresql":
                 await connection.exec_driver_sql("ANALYZE")  # Or autovacuum would, in the middle of a measurement.
     finally:

@@ -29,7 +29,7 @@ async def test_the_longest_names_in_the_widest_characters_fit(open_rt):
     assert (run.status, await rt.start(table(), "Go", **names), await rt.runs(**names)) == ("succeeded", run, [run])
 
 
-async def test_the_tallies_stay_equal_to_the_real_counts(open_rt, tmp_path):
+async def test_the_counts_of_ended_runs_stay_equal_to_the_real_counts(open_rt, tmp_path):
     rt = await open_rt(Panel(chair=[ModelError("No."), ModelError("No."), says(1)]))
 
     async def counts():

@@ -90,7 +90,7 @@ async def test_each_form_of_url_names_the_same_database(db, open_rt, postgres_se
 async def test_a_url_that_does_not_work_is_explained_at_once_without_its_password(
     postgres_server, guest, monkeypatch, url, code, cause
 ):
-    monkeypatch.delattr("roundtable_store.dialects.Patience.outlasts")  # Nothing may wait and try again.
+    monkeypatch.delattr("roundtable_store.dialects.OutageRetry.wait_to_retry")  # Nothing may wait and try again.
     url = url.format(password=PASSWORD, server=f"127.0.0.1:{postgres_server.port}", unused=free_port(), text=__file__)
     with pytest.raises(RoundtableError, match=cause) as caught:
         await Roundtable(f"postgresql://{url}").runs()

@@ -39,7 +39,7 @@ async def test_a_run_outlives_a_crash_of_the_server(open_rt, postgres_server):
 
 
 async def test_an_outage_that_lasts_too_long_is_named_and_the_run_can_go_on(open_rt, postgres_server, monkeypatch):
-    monkeypatch.setattr(dialects, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(dialects, "MAX_WAIT_SECONDS", 0)
     rt = await open_rt(panel := Panel(chair=(gate := Gate())))
     running = asyncio.create_task(rt.run(table(), "Go"))
     await gate.reached.wait()

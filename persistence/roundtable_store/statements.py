@@ -1,4 +1,4 @@
-"""The short way for the statements that every commit repeats.
+"""Running the statements that every commit repeats, with little overhead.
 
 Through SQLAlchemy, a statement on aiosqlite takes three or four hops to its thread, and each hop waits for a
 busy event loop. Here Core still writes the SQL and converts the values, but it is compiled once, and a commit's
@@ -42,8 +42,8 @@ class Compiled:
         return _converted(list(map(row.__getitem__, self.names)), self.to_db)
 
 
-class Pipe:
-    """A statement must be a constant, with every value bound by name and the same names each time."""
+class StatementRunner:
+    """Runs constant statements, which bind every value by name and have the same names each time."""
 
     def __init__(self, db: AsyncConnection, sqlite: Any, compiled: dict[Any, Compiled]) -> None:
         self.db = db
@@ -51,14 +51,14 @@ class Pipe:
         self._compiled = compiled
 
     @classmethod
-    async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "Pipe":
+    async def begin(cls, db: AsyncConnection, compiled: dict[Any, Compiled]) -> "StatementRunner":
         """Begin a transaction that writes. `compiled` is a cache for this engine."""
         sqlite: Any = (await db.get_raw_connection()).driver_connection if db.dialect.driver == "aiosqlite" else None
         if sqlite:
             with suppress(sqlite3.Error):
                 await sqlite.execute_fetchall("BEGIN IMMEDIATE")
                 return cls(db, sqlite, compiled)
-        await begin_writing(db)  # The long way waits for the lock, or says what is wrong.
+        await begin_writing(db)  # This waits for the lock, or says what is wrong.
         return cls(db, sqlite, compiled)
 
     async def send(self, statements: Sequence[tuple[UpdateBase, Rows]], *, commit: bool) -> None:
