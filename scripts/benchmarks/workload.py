@@ -86,7 +86,7 @@ def measure(side: Side) -> None:
         parser.add_argument(name, type=int)
     parser.add_argument("--http", action="store_true")
     parser.add_argument("--setting")
-    parser.add_argument("--rare-collections", action="store_true", help="as Roundtable sets them for itself")
+    parser.add_argument("--rare-collections", action="store_true", help="as the roundtable command sets them")
     options = parser.parse_args()
     if options.rare_collections:
         gc.set_threshold(100_000)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roundtable.tools.protocol import Invocation, ToolContext, ToolError
-from roundtable.tools.sources import library as libraries
+from roundtable.tools.sources import run_sources
 from roundtable.tools.sources.documents import Document
 from roundtable.tools.sources.extract import extract
 from roundtable.tools.sources.passages import spans
@@ -34,8 +34,8 @@ def call_with(files, **options):
 
 @pytest.fixture
 def builds(monkeypatch):
-    sizes, build = [], libraries.Index
-    monkeypatch.setattr(libraries, "Index", lambda documents: sizes.append(len(documents)) or build(documents))
+    sizes, build = [], run_sources.Index
+    monkeypatch.setattr(run_sources, "Index", lambda documents: sizes.append(len(documents)) or build(documents))
     return sizes
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,7 +55,9 @@ class RunContext:
         self.sources = RunSources(services.sources, services.source_cache, sources.documents)
         self.events = EventWriter(services, claim)
         self.budget = Budget(services, claim, closed, limits.max_cost_usd, limits.max_total_tokens)
-        self.journal = Journal(services.store, claim, self.events, self.budget, on_load=self._add_sources)
+        self.journal = Journal(
+            services.store, claim, self.events, self.budget, partial(add_fetched_sources, self.sources)
+        )
         # The risks that tools had when the run began. Declaring less later does not loosen its gate.
         self.pinned_risks: Mapping[str, Risk] = {}
         self._passages: list[Passage] | None = None
@@ -107,10 +110,6 @@ class RunContext:
     async def citations(self, text: str) -> list[Citation]:
         return await self.sources.citations(text) if any(bracket in text for bracket in "[［【(（") else []
 
-    def _add_sources(self, entry: Entry) -> None:
-        for source, digest in entry.data.get("sources", {}).items():
-            self.sources.add(source, digest)
-
     def _saving(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None] | None) -> RunChange[Any]:
         events = self.events.take_step_events()
 
@@ -128,3 +127,8 @@ class RunContext:
             return run.copy()
 
         return change
+
+
+def add_fetched_sources(sources: RunSources, entry: Entry) -> None:
+    for source, digest in entry.data.get("sources", {}).items():
+        sources.add(source, digest)

@@ -12,6 +12,7 @@ from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import Citation, CitedPassage
 from roundtable.domain.text import excerpt
 from roundtable.runtime import access, entries
+from roundtable.runtime.execution.context import add_fetched_sources
 from roundtable.runtime.services import Services
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.passages import last_break
@@ -77,6 +78,5 @@ async def _sources_of(services: Services, row: RunRow) -> RunSources:
     given = await services.sources.load_list(row.launch.options.get("sources"))
     sources = RunSources(services.sources, services.source_cache, given.documents)
     for result in await services.store.journal.of_kind(row.head.pk, entries.RESULT):
-        for source, digest in result.data.get("sources", {}).items():
-            sources.add(source, digest)
+        add_fetched_sources(sources, result)
     return sources

@@ -1,6 +1,7 @@
 """One table within a claimed run: the run's own, or one that sits at it."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from roundtable.domain.runs import Artifact, Citation
@@ -34,8 +35,9 @@ class TableContext:
         self.snapshot = snapshot
         self.resolved = resolved
         self.state = state
-        # A reply is read many times, so it is parsed and checked once.
-        self._turns: dict[str, RecordedTurn] = {}
+        # A reply is read many times, so it is parsed and checked once. Nothing here refers back to `self`, since a
+        # cycle would keep each ended run in memory until the collector comes by.
+        self.recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
         self._citations: dict[str, list[Citation]] = {}
         self.messages = MessageBuilder(snapshot.prompts, history, state, self.closed, self.recorded, self._citations)
 
@@ -49,11 +51,6 @@ class TableContext:
 
     def output_problems(self, data: Any) -> list[str]:
         return self.snapshot.output_problems(data)
-
-    def recorded(self, key: str) -> RecordedTurn:
-        if key not in self._turns:
-            self._turns[key] = entries.recorded_turn(self.run.journal[key])
-        return self._turns[key]
 
     def recall(self, key: str) -> RecordedTurn | None:
         entry = self.run.journal.get(key)
