@@ -59,7 +59,7 @@ def read_config(path: Path) -> str:
 
 
 def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -> None:
-    """Paths in a file start from the file's folder, wherever the run is launched or resumed."""
+    """Make the file's paths start from its folder, wherever the run is launched or resumed."""
     if isinstance(prompts := fields.get("prompts_dir"), str):
         fields["prompts_dir"] = folder / _at_home(prompts)
     for seat in _sections(fields.get("seats")):
@@ -82,7 +82,7 @@ def _at_home(name: str) -> Path:
 
 
 def _sections(value: object) -> list[dict[str, Any]]:
-    """Whatever is of the wrong type is left for validation to name."""
+    """The sections in a list or a dict. Whatever is of the wrong type is left for validation to name."""
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [item for item in items if isinstance(item, dict)]
 

@@ -17,13 +17,12 @@ from roundtable.domain.urls import sqlite_file
 from roundtable.runtime.requests import TableSource
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.workers import pool
-from roundtable.server.headers import CarefulHeaders
-from roundtable.server.hosts import HostCheck
 from roundtable.server.limits import Limits
+from roundtable.server.middleware import HostCheck, SecurityHeaders
 from roundtable.server.pages.routes import add_pages
 from roundtable.server.problems import Problem, answer_with_problems
 from roundtable.server.routes import ROUTERS
-from roundtable.server.service import Authenticate, Service, Settings
+from roundtable.server.service import Authenticate, Service
 from roundtable.server.webhooks.endpoint import endpoints
 
 _DESCRIPTION = "Launch runs, watch them, and answer their questions. Errors are RFC 9457 problems with a `code`."
@@ -52,7 +51,8 @@ def create_app(
         if isinstance(given, str):
             raise InvalidInputError(f"{name} takes a list, even of one.")
     engine = engine_of(rt)
-    settings = Settings(
+    service = Service(
+        engine=engine,
         catalog=Catalog(engine, tables, models, _files_folder(engine.db, files)),
         limits=limits or Limits(),
         authenticate=authenticate,
@@ -60,7 +60,6 @@ def create_app(
         concurrency=inputs.whole_number("concurrency", concurrency, 1, 30_000) if worker else 0,
         webhooks=endpoints(webhooks, webhook_secret, webhook_hosts),
     )
-    service = Service(engine, settings)
     app = _Application(
         title="Roundtable",
         version=version("roundtable-orchestrator"),
@@ -81,9 +80,9 @@ def create_app(
         add_pages(app)
     if origins:
         everything: dict[str, Any] = {name: ["*"] for name in ("allow_methods", "allow_headers", "expose_headers")}
-        app.add_middleware(CORSMiddleware, allow_origins=list(settings.origins), **everything)
+        app.add_middleware(CORSMiddleware, allow_origins=list(service.origins), **everything)
     app.add_middleware(HostCheck, hosts=[_host(host) for host in hosts])
-    app.add_middleware(CarefulHeaders)
+    app.add_middleware(SecurityHeaders)
     return app
 
 

@@ -5,11 +5,12 @@ import hmac
 from dataclasses import dataclass, replace
 from urllib.parse import unquote_to_bytes
 
-from fastapi import Request
+from fastapi import Request, Response
 
-from roundtable.domain.access import Principal
+from roundtable.domain.access import NewKey, Principal
 from roundtable.domain.errors import ForbiddenError, InvalidInputError, UnauthorizedError
 from roundtable.runtime import access, keys
+from roundtable.runtime.keys import LOGIN_SECONDS
 from roundtable.server.service import Service
 
 _READING = ("GET", "HEAD")
@@ -23,7 +24,7 @@ class Caller:
 
 
 async def identify(request: Request, service: Service) -> Caller:
-    """Counts the request against its user's rate or, if it has no valid key, against its address's."""
+    """Find the caller, and count the request against their rate or, with no valid key, their address's."""
     try:
         caller = await _by_credentials(request, service)
     except UnauthorizedError:
@@ -40,7 +41,7 @@ def bearer_of(request: Request) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
-def cookie_name(request: Request) -> str:
+def _cookie_name(request: Request) -> str:
     # Browsers share cookies between the ports of a host, where two servers would log each other out.
     return f"roundtable_{request.url.port}" if request.url.port else "roundtable"
 
@@ -50,13 +51,13 @@ def csrf_token_for(cookie: str) -> str:
 
 
 async def _by_credentials(request: Request, service: Service) -> Caller:
-    if (authenticate := service.settings.authenticate) and (who := await authenticate(request)):
+    if (authenticate := service.authenticate) and (who := await authenticate(request)):
         _refuse_other_sites(request, service)
         return Caller(who)
     if secret := bearer_of(request):
         key = await keys.check(service.store, secret, keys.BEARER)
         return Caller(keys.principal_of(key), key)
-    if cookie := request.cookies.get(cookie_name(request)):
+    if cookie := request.cookies.get(_cookie_name(request)):
         key = await keys.check(service.store, cookie, ["login"])
         token = csrf_token_for(cookie)
         sent = request.headers.get("x-csrf-token", "").encode()
@@ -67,9 +68,9 @@ async def _by_credentials(request: Request, service: Service) -> Caller:
 
 
 def _refuse_other_sites(request: Request, service: Service) -> None:
-    """The application may know its users by a cookie, which a browser also sends for another site's page."""
+    """Refuse a change from another site's page, for which a browser also sends the application's cookie."""
     origin = request.headers.get("origin")
-    if request.method in _READING or origin is None or origin in service.settings.origins:
+    if request.method in _READING or origin is None or origin in service.origins:
         return
     if origin.partition("://")[2] != request.headers.get("host"):
         raise ForbiddenError("A page of another origin may not make changes. Add it to create_app's `origins`.")
@@ -81,3 +82,20 @@ def _user_in(headers: list[str]) -> str:
         return unquote_to_bytes(header.encode("latin-1")).decode()
     except ValueError:
         raise InvalidInputError("Send one On-Behalf-Of, with the user's id as percent-encoded UTF-8.") from None
+
+
+def root_of(request: Request) -> str:
+    """Where the application is mounted, with a slash at its end."""
+    return f"{request.scope.get('root_path', '').rstrip('/')}/"
+
+
+def set_login(response: Response, request: Request, login: NewKey | None) -> None:
+    response.set_cookie(
+        _cookie_name(request),
+        login.key if login else "",
+        max_age=LOGIN_SECONDS if login else 0,
+        path=root_of(request),
+        secure=request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )

@@ -21,7 +21,7 @@ A_REPORT: dict[int | str, dict[str, Any]] = {
 
 
 def attachment(file: IO[bytes], name: str) -> Response:
-    """It closes the file."""
+    """Stream a file as a download, and close it."""
 
     def chunks() -> Iterator[bytes]:
         with file:

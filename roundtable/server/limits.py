@@ -14,7 +14,7 @@ _CALLERS_KEPT = 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Each holds for one server process."""
+    """What one server process allows its callers."""
 
     body_bytes: int = 8_000_000
     upload_bytes: int = 50_000_000

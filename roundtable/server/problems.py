@@ -58,7 +58,7 @@ def answer_with_problems(app: FastAPI) -> None:
 
 
 def fit_to_show(error: RoundtableError) -> RoundtableError:
-    """A failure of storage names the database or a folder of the server, so its message goes to the log instead."""
+    """Hide a storage failure's message, which names the server's database or folder, and log it."""
     if error.code != StorageError.code:
         return error
     logger.warning("A request has failed. %s", error.message)

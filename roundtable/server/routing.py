@@ -1,21 +1,28 @@
-"""What all routes under /v1 share. The caller is known before any of the body is read."""
+"""What all routes under /v1 share: their dependencies, their guard, and the paging of lists."""
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+import json
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.params import Form
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
 
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.limits import HTTP_PAGE
 from roundtable.runtime.services import store_errors
 from roundtable.server import problems
-from roundtable.server.bodies import with_body
 from roundtable.server.callers import Caller, identify
-from roundtable.server.fields import Fields
+from roundtable.server.requests import Fields, with_body
 from roundtable.server.service import Service
+
+Limit = Annotated[int, Query(ge=1, le=HTTP_PAGE)]
+
+T = TypeVar("T")
 
 
 async def service_of(request: Request) -> Service:
@@ -46,8 +53,8 @@ async def _idempotency_key(
     return inputs.name("Idempotency-Key", key)
 
 
-Served = Annotated[Service, Depends(service_of)]
-Calling = Annotated[Caller, Depends(_caller)]
+ServiceDep = Annotated[Service, Depends(service_of)]
+CallerDep = Annotated[Caller, Depends(_caller)]
 Who = Annotated[Principal, Depends(_who)]
 IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]
 
@@ -59,6 +66,8 @@ def api_router(tag: str) -> APIRouter:
 
 
 class _Route(APIRoute):
+    """A route that identifies the caller before it reads any of the body."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         fields = Fields(self)
@@ -70,7 +79,40 @@ class _Route(APIRoute):
                 request.state.caller = await identify(request, service)
                 fields.check_query(request.query_params)
                 if request.method == "POST":
-                    request = await with_body(request, service.settings.limits, fields, is_form=is_form)
+                    request = await with_body(request, service.limits, fields, is_form=is_form)
                 return await handle(request)
 
         return guarded
+
+
+class Page(BaseModel, Generic[T]):
+    """If there is more, `next` is what to send as `after`."""
+
+    items: list[T]
+    next: str | None = None
+
+
+class Filters(BaseModel, extra="forbid"):
+    user_id: str | None = None
+    session_id: str | None = None
+    request_id: str | None = None
+    batch: str | None = None
+    metadata: str | None = Field(None, description="A JSON object, all of whose entries the run's metadata has.")
+    search: str | None = Field(None, description="Words that the task has.")
+
+    def keywords(self) -> dict[str, Any]:
+        try:
+            metadata = None if self.metadata is None else json.loads(self.metadata)
+        except (ValueError, RecursionError):
+            raise InvalidInputError('The metadata filter must be a JSON object, such as {"team": "a"}.') from None
+        return {name: getattr(self, name) for name in Filters.model_fields} | {"metadata": metadata}
+
+
+class Paged(Filters):
+    limit: int = Field(100, ge=1, le=HTTP_PAGE)
+    after: str | None = None
+
+
+def page_of(found: Sequence[T], limit: int, cursor_of: Callable[[T], object]) -> Page[T]:
+    """Make a page of `found`, which has one more than `limit` if there is a next page."""
+    return Page(items=list(found[:limit]), next=str(cursor_of(found[limit - 1])) if len(found) > limit else None)

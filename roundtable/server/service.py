@@ -26,8 +26,11 @@ Authenticate = Callable[[Request], Awaitable[Principal | None]]
 logger = logging.getLogger("roundtable")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+@dataclass(kw_only=True, eq=False)
+class Service:
+    """A running server. It starts with its application or, since a mounted one is not told, at the first request."""
+
+    engine: Engine
     catalog: Catalog
     limits: Limits
     authenticate: Authenticate | None
@@ -36,16 +39,9 @@ class Settings:
     concurrency: int
     webhooks: Sequence[Endpoint]
 
-
-class Service:
-    """A running server. It starts with its application or, since a mounted one is not told, at the first request."""
-
-    def __init__(self, engine: Engine, settings: Settings) -> None:
-        self.engine = engine
-        self.settings = settings
-        self.catalog = settings.catalog
-        self.rate = RequestRate(settings.limits.requests_per_minute)
-        self.open_streams = OpenStreams(settings.limits)
+    def __post_init__(self) -> None:
+        self.rate = RequestRate(self.limits.requests_per_minute)
+        self.open_streams = OpenStreams(self.limits)
         self.is_healthy = True
         self._starting = asyncio.Lock()
         self._closing: AsyncExitStack | None = None
@@ -62,7 +58,7 @@ class Service:
         async with self._starting:
             if self._closing is not None:
                 return
-            for endpoint in self.settings.webhooks:
+            for endpoint in self.webhooks:
                 await endpoint.check()
             closing = AsyncExitStack()
             if not self.engine.is_open:  # One that is open is its owner's to close.
@@ -70,8 +66,8 @@ class Service:
                 closing.push_async_callback(self.engine.close)
             async with self.engine.open() as self.store:
                 self.services = self.engine.services
-            if self.settings.webhooks:  # Before the worker starts, so that they miss none of its events.
-                await sender.register(self.services, self.settings.webhooks)
+            if self.webhooks:  # Before the worker starts, so that they miss none of its events.
+                await sender.register(self.services, self.webhooks)
             self.streams = Streams(self.services)
             self.inbox = InboxFeed(self.services)
             self.batches = BatchService(self.engine, self.catalog)
@@ -96,12 +92,12 @@ class Service:
         async with anyio.create_task_group() as group:
             group.start_soon(self._watched, self.open_streams.end_those_of_revoked_keys, self.services)
             group.start_soon(self._watched, self.batches.scheduler.serve)
-            if self.settings.concurrency and self.engine.drives:
-                group.start_soon(self._watched, self.engine.work, WorkerOptions(self.settings.concurrency))
-            if endpoints := self.settings.webhooks:
-                group.start_soon(self._watched, sender.stay_registered, self.services, endpoints)
-                for endpoint in endpoints:
-                    group.start_soon(self._watched, sender.WebhookSender(self.services, endpoint).serve)
+            if self.concurrency and self.engine.drives:
+                group.start_soon(self._watched, self.engine.work, WorkerOptions(self.concurrency))
+            if self.webhooks:
+                group.start_soon(self._watched, sender.stay_registered, self.services, self.webhooks)
+            for endpoint in self.webhooks:
+                group.start_soon(self._watched, sender.WebhookSender(self.services, endpoint).serve)
 
     async def _watched(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
         """Do work that should never end. If it does, the rest goes on, and the health check fails."""

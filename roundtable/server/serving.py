@@ -23,7 +23,7 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(app: FastAPI, host: str, port: int) -> AsyncIterator[str]:
-    """Gives the server's address. Port 0 takes a free one."""
+    """Serve the application, and give its address. Port 0 takes a free one."""
     service: Service = app.state.service
     # An access log would hold login links.
     config = uvicorn.Config(
@@ -70,7 +70,7 @@ def _address(listener: socket.socket) -> str:
 
 
 def allow_many_sockets() -> None:
-    """Each stream is an open file, and the usual soft limit is 1,024 or less."""
+    """Raise the limit on open files, which is often 1,024 or less. Each stream is one."""
     if sys.platform != "win32":
         import resource
 

@@ -49,7 +49,10 @@ def frame_of(item: BaseModel) -> bytes:
 
 
 class EventStream(Response, Generic[T]):
-    """`after` is the reader's cursor. `if_cut` is the last item of a stream that the server ends before its time."""
+    """A response that sends items as events.
+
+    `after` is the reader's cursor. `if_cut` is the last item of a stream that the server ends before its time.
+    """
 
     def __init__(
         self,

@@ -77,7 +77,7 @@ async def test_a_reload_a_lost_network_and_a_restart_neither_repeat_nor_lose_tex
     note, text = page.locator("#say textarea"), text_of(page, "ann")
     ann.write("**One** 😀 two ")
     await expect(text).to_have_text("One 😀 two")
-    await expect(page.locator("#standing")).to_contain_text("Tokens12")
+    await expect(page.locator("#run-status")).to_contain_text("Tokens12")
     await note.fill("Half a thou")
     await page.reload()
     await expect(text).to_have_text("One 😀 two")

@@ -10,7 +10,7 @@ Events = Iterator[ag.BaseEvent]
 
 
 class Transcript:
-    """A client may be repeating a request, so nothing that it has is sent again.
+    """Turns changes into events. Nothing that the client has is sent again, since it may be repeating a request.
 
     AG-UI can take text back only by a snapshot of all the messages, which is why they are kept here.
     """
@@ -75,7 +75,7 @@ class Transcript:
             yield ag.ToolCallEndEvent(tool_call_id=call_id)
 
     def result(self, call_id: str, status: str) -> Events:
-        """Only how it went. The output is for the seat, and a client would send it back with every request."""
+        """Tell how a call went. Its output stays out, since a client would send it back with every request."""
         if call_id in self._calls and (message_id := f"{call_id}-result") not in self._messages:
             content = json.dumps({"status": status})
             self._messages[message_id] = ag.ToolMessage(id=message_id, tool_call_id=call_id, content=content)

@@ -3,15 +3,21 @@
 from ag_ui import core as ag
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Run
+from roundtable.domain.runs import Pause, Run
 from roundtable.domain.sessions import message_of
-from roundtable.server.ag_ui.interrupts import interrupt_of
 from roundtable.server.ag_ui.transcript import Events, Transcript
 
 # The official client takes a stream that merely ends for a run that went well.
 CUT_OFF = ag.RunErrorEvent(
     code="stream_lost", message="The server cut the stream off, and the run may still go on. Send the same runId again."
 )
+_DECISION = {
+    "type": "object",
+    "properties": {"approved": {"type": "boolean"}, "reason": {"type": "string"}},
+    "required": ["approved"],
+    "additionalProperties": False,
+}
+_SHOWN = {"kind", "agent_id", "scope", "missing_fields", "options", "assumption", "url", "calls", "cap"}
 
 
 class Translation:
@@ -32,7 +38,7 @@ class Translation:
         )
 
     def of(self, item: Event | Run) -> Events:
-        """The run itself comes last."""
+        """Translate an event, or the run itself, which comes last."""
         if isinstance(item, Run):
             yield from self._end(item)
         elif item.type.startswith("turn."):
@@ -85,5 +91,17 @@ class Translation:
 
 def _outcome(run: Run) -> ag.RunFinishedOutcome:
     if run.pauses:
-        return ag.RunFinishedInterruptOutcome(interrupts=[interrupt_of(pause) for pause in run.pauses])
+        return ag.RunFinishedInterruptOutcome(interrupts=[_interrupt_of(pause) for pause in run.pauses])
     return ag.RunFinishedCancelledOutcome() if run.status == "cancelled" else ag.RunFinishedSuccessOutcome()
+
+
+def _interrupt_of(pause: Pause) -> ag.Interrupt:
+    return ag.Interrupt(
+        id=pause.id,
+        reason="tool_call" if pause.calls else "input_required",
+        message=pause.question,
+        tool_call_id=pause.calls[0].call_id if len(pause.calls) == 1 else None,
+        response_schema=_DECISION if pause.calls else pause.answer_schema or {"type": "string"},
+        expires_at=pause.expires_at.isoformat() if pause.expires_at else None,
+        metadata={"roundtable": pause.model_dump(mode="json", include=_SHOWN)},
+    )

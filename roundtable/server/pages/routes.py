@@ -1,21 +1,50 @@
-"""The pages."""
+"""The pages. The caller is known as in the API, and a refusal is a page that says what to do."""
 
+from collections.abc import Callable, Coroutine
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from roundtable.domain.access import Principal
-from roundtable.domain.errors import NotFoundError
+from roundtable.domain.errors import NotFoundError, RoundtableError, UnauthorizedError
 from roundtable.report.movement import movement_of
 from roundtable.runtime import access
-from roundtable.server.pages import assets
-from roundtable.server.pages.rendering import page, wants_a_page
-from roundtable.server.pages.routing import PageRoute
-from roundtable.server.routing import Served, Who
+from roundtable.runtime.services import store_errors
+from roundtable.server.callers import identify, root_of
+from roundtable.server.pages.rendering import page, static_response, wants_a_page
+from roundtable.server.problems import fit_to_show
+from roundtable.server.routing import ServiceDep, Who, service_of
 from roundtable.server.service import Service
 
-router = APIRouter(route_class=PageRoute, include_in_schema=False)
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                with store_errors():
+                    request.state.caller = await identify(request, await service_of(request))
+                    return await handle(request)
+            except UnauthorizedError:
+                return _to_login(request)
+            except RoundtableError as error:
+                return page(request, "refusal", error.status, error=fit_to_show(error))
+
+        return guarded
+
+
+def _to_login(request: Request) -> Response:
+    root = root_of(request)
+    wanted = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
+    return RedirectResponse(f"{root}login" + ("" if wanted == root else f"?{urlencode({'next': wanted})}"), 303)
+
+
+router = APIRouter(route_class=_PageRoute, include_in_schema=False)
 keyless = APIRouter(include_in_schema=False)
 
 
@@ -38,8 +67,8 @@ async def inbox_page(request: Request) -> Response:
 
 
 @router.get("/new")
-async def launch_page(request: Request, served: Served) -> Response:
-    return page(request, "launch", tables=served.catalog.describe())
+async def launch_page(request: Request, service: ServiceDep) -> Response:
+    return page(request, "launch", tables=service.catalog.describe())
 
 
 @router.get("/runs")
@@ -48,14 +77,14 @@ async def history_page(request: Request) -> Response:
 
 
 @router.get("/runs/{run_id}")
-async def run_page(run_id: str, request: Request, who: Who, served: Served) -> Response:
-    return page(request, "run", tables=served.catalog.describe(), **await _run_and_movement(served, who, run_id))
+async def run_page(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
+    return page(request, "run", tables=service.catalog.describe(), **await _run_and_movement(service, who, run_id))
 
 
 @router.get("/runs/{run_id}/outcome")
-async def outcome_part(run_id: str, request: Request, who: Who, served: Served) -> Response:
+async def outcome_part(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
     """The parts of a run's page that the reports' macros draw, for the page to swap in."""
-    return page(request, "outcome", **await _run_and_movement(served, who, run_id))
+    return page(request, "outcome", **await _run_and_movement(service, who, run_id))
 
 
 @router.get("/batches")
@@ -64,13 +93,13 @@ async def batches_page(request: Request) -> Response:
 
 
 @router.get("/batches/new")
-async def upload_page(request: Request, served: Served) -> Response:
-    return page(request, "upload", tables=served.catalog.describe())
+async def upload_page(request: Request, service: ServiceDep) -> Response:
+    return page(request, "upload", tables=service.catalog.describe())
 
 
 @router.get("/batches/{batch_id}")
-async def batch_page(batch_id: str, request: Request, who: Who, served: Served) -> Response:
-    return page(request, "batch", batch=await served.batches.get(who, batch_id))
+async def batch_page(batch_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
+    return page(request, "batch", batch=await service.batches.get(who, batch_id))
 
 
 @router.get("/queue")
@@ -81,9 +110,9 @@ async def queue_page(request: Request, who: Who) -> Response:
 
 @keyless.get("/static/{version}/{name}")
 async def static_file(version: str, name: str) -> Response:
-    return assets.response(version, name)
+    return static_response(version, name)
 
 
-async def _run_and_movement(served: Service, who: Principal, run_id: str) -> dict[str, Any]:
-    run, events = await served.engine.get_with_events(run_id, who)
+async def _run_and_movement(service: Service, who: Principal, run_id: str) -> dict[str, Any]:
+    run, events = await service.engine.get_with_events(run_id, who)
     return {"run": run, "movement": movement_of(run, events)}

@@ -1,30 +1,6 @@
 """The routes. Each parses a request, calls an operation, and returns what it says."""
 
-from roundtable.server.routes import (
-    ag_ui,
-    batches,
-    files,
-    keys,
-    links,
-    operating,
-    pauses,
-    runs,
-    sessions,
-    showing,
-    tables,
-)
+from roundtable.server.routes import ag_ui, batches, files, keys, operating, pauses, runs, sessions, showing, tables
 
-ROUTERS = [
-    runs.router,
-    pauses.router,
-    sessions.router,
-    tables.router,
-    files.router,
-    batches.router,
-    showing.router,
-    ag_ui.router,
-    keys.router,
-    operating.router,
-    operating.keyless,
-    links.keyless,
-]
+_MODULES = (runs, pauses, sessions, tables, files, batches, showing, ag_ui, keys, operating)
+ROUTERS = [*(module.router for module in _MODULES), operating.keyless, keys.keyless]

@@ -12,30 +12,30 @@ from pydantic import ValidationError
 
 from roundtable.runtime.service import threads
 from roundtable.server import sse
-from roundtable.server.ag_ui import asking
+from roundtable.server.ag_ui import requests
 from roundtable.server.ag_ui.translation import CUT_OFF, Translation
 from roundtable.server.routes.runs import Launch
-from roundtable.server.routing import Calling, Served, api_router
+from roundtable.server.routing import CallerDep, ServiceDep, api_router
 
 router = api_router("ag-ui")
 
 
 @router.post("/ag-ui/{table}", response_class=Response, responses=sse.documented("an AG-UI event"))
-async def run_agent(table: str, body: RunAgentInput, caller: Calling, served: Served) -> Response:
+async def run_agent(table: str, body: RunAgentInput, caller: CallerDep, service: ServiceDep) -> Response:
     """Launch the last user message, or resume, and stream until the run waits or ends. It is safe to repeat."""
-    launch = _launch(served.catalog.table(table).name, body)
-    thread = threads.Thread(served.engine, served.catalog, caller.who, body.thread_id, body.run_id)
-    position = await thread.go_on(asking.last_message(body.messages), asking.replies(body), launch)
+    launch = _launch(service.catalog.table(table).name, body)
+    thread = threads.Thread(service.engine, service.catalog, caller.who, body.thread_id, body.run_id)
+    position = await thread.go_on(requests.last_message(body.messages), requests.replies(body), launch)
 
     async def events() -> AsyncGenerator[BaseEvent]:
         translation = Translation(body)
         yield translation.start(position.row.head.id, position.row.launch.session_id)
-        async with aclosing(threads.follow(served.services, served.streams, position)) as items:
+        async with aclosing(threads.follow(service.services, service.streams, position)) as items:
             async for item in items:
                 for event in translation.of(item):
                     yield event
 
-    return sse.EventStream(served, caller, events(), _frame_of, if_cut=CUT_OFF)
+    return sse.EventStream(service, caller, events(), _frame_of, if_cut=CUT_OFF)
 
 
 def _frame_of(event: BaseEvent) -> bytes:
@@ -44,7 +44,7 @@ def _frame_of(event: BaseEvent) -> bytes:
 
 def _launch(table: str, body: RunAgentInput) -> dict[str, Any]:
     try:
-        return Launch.model_validate(asking.launch_options(body) | {"task": "", "table": table}).model_dump()
+        return Launch.model_validate(requests.launch_options(body) | {"task": "", "table": table}).model_dump()
     except ValidationError as error:
         place = ("body", "forwardedProps", "roundtable")
         raise RequestValidationError([e | {"loc": (*place, *e["loc"])} for e in error.errors()]) from None

@@ -13,8 +13,7 @@ from roundtable.domain.fields import Text
 from roundtable.report.batches import batch_report
 from roundtable.report.rendering import Format
 from roundtable.server import downloads
-from roundtable.server.paging import Limit, Page, page_of
-from roundtable.server.routing import Served, Who, api_router
+from roundtable.server.routing import Limit, Page, ServiceDep, Who, api_router, page_of
 
 router = api_router("batches")
 
@@ -48,48 +47,50 @@ class Resumption(BaseModel, extra="forbid"):
 
 
 @router.post("/batches", status_code=202)
-async def start_batch(form: Annotated[SheetForm, File()], who: Who, served: Served) -> ServedBatch:
+async def start_batch(form: Annotated[SheetForm, File()], who: Who, service: ServiceDep) -> ServedBatch:
     """Send a sheet. Sending it again starts nothing twice, unless it has `retry_failed`."""
     asked = form.model_dump(exclude={"file", "dry_run", *_CAPS})
     caps = {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None}
     content = await form.file.read()
-    return await served.batches.submit(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
+    return await service.batches.submit(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
 
 
 @router.get("/batches")
-async def list_batches(who: Who, served: Served, after: str | None = None, limit: Limit = 100) -> Page[ServedBatch]:
+async def list_batches(
+    who: Who, service: ServiceDep, after: str | None = None, limit: Limit = 100
+) -> Page[ServedBatch]:
     """Those that were sent to a server, newest first."""
-    return page_of(await served.batches.newest(who, after, limit + 1), limit, lambda batch: batch.id)
+    return page_of(await service.batches.newest(who, after, limit + 1), limit, lambda batch: batch.id)
 
 
 @router.get("/batches/{batch_id}")
-async def get_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
-    return await served.batches.get(who, batch_id)
+async def get_batch(batch_id: str, who: Who, service: ServiceDep) -> ServedBatch:
+    return await service.batches.get(who, batch_id)
 
 
 @router.post("/batches/{batch_id}/resume", status_code=202)
-async def resume_batch(batch_id: str, who: Who, served: Served, body: Resumption | None = None) -> ServedBatch:
+async def resume_batch(batch_id: str, who: Who, service: ServiceDep, body: Resumption | None = None) -> ServedBatch:
     """Go on with the rows that are left, perhaps under a higher cap."""
     body = body or Resumption()
     caps = body.model_dump(include=_CAPS, exclude_unset=True)
-    return await served.batches.resume(who, batch_id, caps, retry_failed=body.retry_failed)
+    return await service.batches.resume(who, batch_id, caps, retry_failed=body.retry_failed)
 
 
 @router.post("/batches/{batch_id}/stop")
-async def stop_batch(batch_id: str, who: Who, served: Served) -> ServedBatch:
+async def stop_batch(batch_id: str, who: Who, service: ServiceDep) -> ServedBatch:
     """Start no more rows. Those that have started go on."""
-    return await served.batches.stop(who, batch_id)
+    return await service.batches.stop(who, batch_id)
 
 
 @router.get("/batches/{batch_id}/results", response_class=Response, responses=downloads.A_FILE)
 async def get_batch_results(
     batch_id: str,
     who: Who,
-    served: Served,
+    service: ServiceDep,
     format: OutputFormat | None = None,  # noqa: A002
 ) -> Response:
     """The sheet with the `rt_` columns, as its rows stand now. By default in the format that it came in."""
-    name, content = await served.batches.results(who, batch_id, format)
+    name, content = await service.batches.results(who, batch_id, format)
     return downloads.attachment(BytesIO(content), name)
 
 
@@ -97,9 +98,9 @@ async def get_batch_results(
 async def get_batch_report(
     batch_id: str,
     who: Who,
-    served: Served,
+    service: ServiceDep,
     format: Format = "html",  # noqa: A002
     expected_column: str | None = None,
 ) -> Response:
-    name, rows, vote = await served.batches.rows(who, batch_id, expected_column)
+    name, rows, vote = await service.batches.rows(who, batch_id, expected_column)
     return downloads.report(await asyncio.to_thread(batch_report, name, rows, vote, format), format, name)

@@ -11,7 +11,7 @@ from roundtable.report.rendering import Format
 from roundtable.report.runs import run_report
 from roundtable.runtime.service import outputs, uploads
 from roundtable.server import downloads
-from roundtable.server.routing import Served, Who, api_router
+from roundtable.server.routing import ServiceDep, Who, api_router
 
 router = api_router("files")
 
@@ -19,19 +19,19 @@ _Problem = Annotated[str | None, Form(description="Why the sender could not read
 
 
 @router.post("/sources", status_code=201)
-async def upload_source(file: UploadFile, who: Who, served: Served, problem: _Problem = None) -> Upload:
+async def upload_source(file: UploadFile, who: Who, service: ServiceDep, problem: _Problem = None) -> Upload:
     """Store a file's text, for the caller's launches to name in `sources`."""
-    return await uploads.upload(served.services, who, file.filename or "", await file.read(), problem)
+    return await uploads.upload(service.services, who, file.filename or "", await file.read(), problem)
 
 
 @router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)
-async def get_artifact(run_id: str, path: str, who: Who, served: Served) -> Response:
+async def get_artifact(run_id: str, path: str, who: Who, service: ServiceDep) -> Response:
     """One of `result.artifacts`, by its `path`."""
-    file = await outputs.open_artifact(served.services, who, run_id, path)
+    file = await outputs.open_artifact(service.services, who, run_id, path)
     return downloads.attachment(file, PurePosixPath(path).name)
 
 
 @router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
-async def get_report(run_id: str, who: Who, served: Served, format: Format = "html") -> Response:  # noqa: A002
-    run, events = await served.engine.get_with_events(run_id, who)
+async def get_report(run_id: str, who: Who, service: ServiceDep, format: Format = "html") -> Response:  # noqa: A002
+    run, events = await service.engine.get_with_events(run_id, who)
     return downloads.report(await asyncio.to_thread(run_report, run, events, format), format, f"run-{run.id}")

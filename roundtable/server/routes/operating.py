@@ -10,7 +10,7 @@ from roundtable.domain.queue import QueueStatus
 from roundtable.runtime import access
 from roundtable.runtime.workers.status import is_reachable
 from roundtable.server import problems
-from roundtable.server.routing import Served, Who, api_router
+from roundtable.server.routing import ServiceDep, Who, api_router
 
 router = api_router("operating")
 keyless = APIRouter(tags=["operating"], responses={status: problems.DOCUMENTED[status] for status in (400, 503)})
@@ -21,16 +21,16 @@ class Health(BaseModel):
 
 
 @router.get("/queue")
-async def queue(who: Who, served: Served) -> QueueStatus:
+async def queue(who: Who, service: ServiceDep) -> QueueStatus:
     """For operators: how the tenant's runs stand."""
     access.require_operator(who)
-    return await served.engine.queue(who.tenant_id)
+    return await service.engine.queue(who.tenant_id)
 
 
 @keyless.head("/healthz", include_in_schema=False)
 @keyless.get("/healthz")
-async def health(served: Served) -> Health:
+async def health(service: ServiceDep) -> Health:
     """Whether the database answers and the server's background work goes on."""
-    if not (served.is_healthy and await is_reachable(served.store)):
+    if not (service.is_healthy and await is_reachable(service.store)):
         raise StorageError("The server cannot do its work. Its log has the cause.", code="unhealthy")
     return Health()

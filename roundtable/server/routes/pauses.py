@@ -10,8 +10,17 @@ from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.runs import Pause, PauseStatus, Receipt
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.server import sse
-from roundtable.server.paging import Filters, Page, Paged, page_of
-from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
+from roundtable.server.routing import (
+    CallerDep,
+    Filters,
+    IdempotencyKey,
+    Page,
+    Paged,
+    ServiceDep,
+    Who,
+    api_router,
+    page_of,
+)
 
 router = api_router("pauses")
 
@@ -32,35 +41,35 @@ class PauseQuery(Paged):
 
 
 @router.get("/pauses")
-async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, served: Served) -> Page[Pause]:
+async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, service: ServiceDep) -> Page[Pause]:
     """Oldest first."""
-    found = await served.engine.pauses(
+    found = await service.engine.pauses(
         query.keywords(), who, status=query.status, run_id=query.run_id, after=query.after, limit=query.limit + 1
     )
     return page_of(found, query.limit, lambda pause: pause.id)
 
 
 @router.get("/inbox")
-async def inbox(query: Annotated[Filters, Query()], who: Who, served: Served) -> Page[PauseGroup]:
+async def inbox(query: Annotated[Filters, Query()], who: Who, service: ServiceDep) -> Page[PauseGroup]:
     """All open pauses, with equal questions grouped."""
-    return Page(items=await served.engine.inbox(query.keywords(), who))
+    return Page(items=await service.engine.inbox(query.keywords(), who))
 
 
 @router.get("/pauses/stream", response_class=Response, responses=sse.documented("a Pause"))
-async def stream_pauses(caller: Calling, served: Served) -> Response:
+async def stream_pauses(caller: CallerDep, service: ServiceDep) -> Response:
     """The caller's own open pauses, then each as it opens and as it closes. Its `status` says which."""
-    return sse.EventStream(served, caller, served.inbox.follow(caller.who), sse.frame_of)
+    return sse.EventStream(service, caller, service.inbox.follow(caller.who), sse.frame_of)
 
 
 @router.get("/pauses/{pause_id}")
-async def get_pause(pause_id: str, who: Who, served: Served) -> Pause:
-    return await served.engine.pause(pause_id, who)
+async def get_pause(pause_id: str, who: Who, service: ServiceDep) -> Pause:
+    return await service.engine.pause(pause_id, who)
 
 
 @router.post("/pauses/{pause_id}/answer", status_code=202)
-async def answer_pause(pause_id: str, body: Answer, who: Who, key: IdempotencyKey, served: Served) -> Receipt:
+async def answer_pause(pause_id: str, body: Answer, who: Who, key: IdempotencyKey, service: ServiceDep) -> Receipt:
     """Store the answer. The last of a run's answers queues it."""
     if body.decisions is not None and (body.text or body.data is not None or body.action == "decline"):
         raise InvalidInputError("Send decisions alone, without text, data or action. Each decision takes a reason.")
     given = Reply(body.text, body.action, body.data) if body.decisions is None else Decisions(body.decisions)
-    return await served.engine.answer(pause_id, given, who, key=key, expected_version=body.expected_version)
+    return await service.engine.answer(pause_id, given, who, key=key, expected_version=body.expected_version)

@@ -9,8 +9,17 @@ from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 from roundtable.domain.events import Event
 from roundtable.domain.runs import ExpectedFile, Replay, Run, RunStatus
 from roundtable.server import sse
-from roundtable.server.paging import Limit, Page, Paged, page_of
-from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
+from roundtable.server.routing import (
+    CallerDep,
+    IdempotencyKey,
+    Limit,
+    Page,
+    Paged,
+    ServiceDep,
+    Who,
+    api_router,
+    page_of,
+)
 
 router = api_router("runs")
 
@@ -61,72 +70,72 @@ class RunQuery(Paged):
 
 
 @router.post("/runs", status_code=202)
-async def start_run(body: Launch, who: Who, key: IdempotencyKey, served: Served) -> Run:
+async def start_run(body: Launch, who: Who, key: IdempotencyKey, service: ServiceDep) -> Run:
     """Store a run, for a worker to take."""
     asked = body.model_dump() | {"request_id": key if body.request_id is None else body.request_id}
-    return await served.engine.start(await served.catalog.launch_request(who, asked))
+    return await service.engine.start(await service.catalog.launch_request(who, asked))
 
 
 @router.get("/runs")
-async def list_runs(query: Annotated[RunQuery, Query()], who: Who, served: Served) -> Page[Run]:
+async def list_runs(query: Annotated[RunQuery, Query()], who: Who, service: ServiceDep) -> Page[Run]:
     """Newest first."""
-    found = await served.engine.runs(
+    found = await service.engine.runs(
         query.keywords(), who, status=query.status or None, after=query.after, limit=query.limit + 1
     )
     return page_of(found, query.limit, lambda run: run.id)
 
 
 @router.get("/runs/{run_id}")
-async def get_run(run_id: str, who: Who, served: Served) -> Run:
-    return await served.engine.get(run_id, who)
+async def get_run(run_id: str, who: Who, service: ServiceDep) -> Run:
+    return await service.engine.get(run_id, who)
 
 
 @router.post("/runs/{run_id}/cancel")
-async def cancel_run(run_id: str, who: Who, served: Served) -> Run:
+async def cancel_run(run_id: str, who: Who, service: ServiceDep) -> Run:
     """Stop it, and keep what has been said. An ended run is unchanged."""
-    return await served.engine.cancel(run_id, who)
+    return await service.engine.cancel(run_id, who)
 
 
 @router.post("/runs/{run_id}/resume", status_code=202)
-async def resume_run(run_id: str, who: Who, key: IdempotencyKey, served: Served, body: Wake | None = None) -> Run:
+async def resume_run(run_id: str, who: Who, key: IdempotencyKey, service: ServiceDep, body: Wake | None = None) -> Run:
     """Queue a failed run again. With a receipt, only call the workers to a run that was answered."""
     if body and body.input_id is not None:
-        return await served.engine.wake(run_id, body.input_id, who)
-    return await served.engine.resume(run_id, who, key=key)
+        return await service.engine.wake(run_id, body.input_id, who)
+    return await service.engine.resume(run_id, who, key=key)
 
 
 @router.post("/runs/{run_id}/interject", status_code=202)
-async def interject(run_id: str, body: Note, who: Who, key: IdempotencyKey, served: Served) -> Run:
+async def interject(run_id: str, body: Note, who: Who, key: IdempotencyKey, service: ServiceDep) -> Run:
     """Give the manager a note, which is read from the run's next step on."""
-    return await served.engine.interject(run_id, body.text, who, key=key)
+    return await service.engine.interject(run_id, body.text, who, key=key)
 
 
 @router.post("/runs/{run_id}/fork", status_code=202)
-async def fork_run(run_id: str, who: Who, key: IdempotencyKey, served: Served, body: Fork | None = None) -> Run:
+async def fork_run(run_id: str, who: Who, key: IdempotencyKey, service: ServiceDep, body: Fork | None = None) -> Run:
     """Store a new run that starts from a round or a pause of this one."""
     asked = (body or Fork()).model_dump()
     asked["request_id"] = key if asked["request_id"] is None else asked["request_id"]
-    return await served.engine.fork(run_id, await served.catalog.fork_request(who, run_id, asked), who)
+    return await service.engine.fork(run_id, await service.catalog.fork_request(who, run_id, asked), who)
 
 
 @router.post("/runs/{run_id}/replay")
-async def replay_run(run_id: str, who: Who, served: Served, body: Rehearsal | None = None) -> Replay:
+async def replay_run(run_id: str, who: Who, service: ServiceDep, body: Rehearsal | None = None) -> Replay:
     """Derive the run again from its journal. It calls no model and changes nothing."""
-    table = served.catalog.table(body.table) if body and body.table is not None else None
-    return await served.engine.replay(run_id, table, who)
+    table = service.catalog.table(body.table) if body and body.table is not None else None
+    return await service.engine.replay(run_id, table, who)
 
 
 @router.get("/runs/{run_id}/export")
-async def export_run(run_id: str, who: Who, served: Served) -> dict[str, Any]:
+async def export_run(run_id: str, who: Who, service: ServiceDep) -> dict[str, Any]:
     """For admins, since it shows the table's instructions and addresses."""
-    return await served.engine.export_run(run_id, who)
+    return await service.engine.export_run(run_id, who)
 
 
 @router.get("/runs/{run_id}/history")
-async def run_history(run_id: str, who: Who, served: Served, after: sse.Cursor, limit: Limit = 200) -> Page[Event]:
+async def run_history(run_id: str, who: Who, service: ServiceDep, after: sse.Cursor, limit: Limit = 200) -> Page[Event]:
     """The stored events, as a list."""
     found: list[Event] = []
-    async with aclosing(served.engine.events(run_id, after, who)) as events:
+    async with aclosing(service.engine.events(run_id, after, who)) as events:
         while len(found) <= limit and (event := await anext(events, None)):
             found.append(event)
     return page_of(found, limit, lambda event: event.seq)
@@ -137,8 +146,8 @@ async def run_history(run_id: str, who: Who, served: Served, after: sse.Cursor, 
     response_class=Response,
     responses=sse.documented("an Event") | {204: {"description": "The run has ended, and the reader has it all."}},
 )
-async def stream_run(run_id: str, caller: Calling, served: Served, after: sse.Cursor) -> Response:
+async def stream_run(run_id: str, caller: CallerDep, service: ServiceDep, after: sse.Cursor) -> Response:
     """Stored and live events. The stream stays open while the run waits, and closes when it ends."""
-    if not (events := await served.streams.of_run(caller.who, run_id, after)):
+    if not (events := await service.streams.of_run(caller.who, run_id, after)):
         return Response(status_code=204)  # This is what stops a browser from reconnecting.
-    return sse.EventStream(served, caller, events, sse.frame_of, after=after)
+    return sse.EventStream(service, caller, events, sse.frame_of, after=after)

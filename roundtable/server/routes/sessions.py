@@ -6,7 +6,7 @@ from pydantic import BaseModel, StrictInt
 from roundtable.domain.sessions import Session
 from roundtable.runtime.service import sessions
 from roundtable.server import sse
-from roundtable.server.routing import Calling, IdempotencyKey, Served, Who, api_router
+from roundtable.server.routing import CallerDep, IdempotencyKey, ServiceDep, Who, api_router
 
 router = api_router("sessions")
 
@@ -16,26 +16,26 @@ class Takeover(BaseModel, extra="forbid"):
 
 
 @router.post("/sessions", status_code=201)
-async def open_session(who: Who, key: IdempotencyKey, served: Served) -> Session:
+async def open_session(who: Who, key: IdempotencyKey, service: ServiceDep) -> Session:
     """An empty session, to subscribe to before its first run."""
-    return await sessions.snapshot(served.store, who, await sessions.open_session(served.store, who, key))
+    return await sessions.snapshot(service.store, who, await sessions.open_session(service.store, who, key))
 
 
 @router.get("/sessions/{session_id}")
-async def get_session(session_id: str, who: Who, served: Served) -> Session:
+async def get_session(session_id: str, who: Who, service: ServiceDep) -> Session:
     """A snapshot. Stream from its `cursor` to miss nothing and repeat nothing."""
-    return await sessions.snapshot(served.store, who, session_id)
+    return await sessions.snapshot(service.store, who, session_id)
 
 
 @router.get("/sessions/{session_id}/events", response_class=Response, responses=sse.documented("an Event"))
-async def stream_session(session_id: str, caller: Calling, served: Served, after: sse.Cursor) -> Response:
+async def stream_session(session_id: str, caller: CallerDep, service: ServiceDep, after: sse.Cursor) -> Response:
     """Stored and live events of all its runs, for as long as the reader stays."""
-    events = await served.streams.of_session(caller.who, session_id, after)
-    return sse.EventStream(served, caller, events, sse.frame_of, after=after)
+    events = await service.streams.of_session(caller.who, session_id, after)
+    return sse.EventStream(service, caller, events, sse.frame_of, after=after)
 
 
 @router.post("/sessions/{session_id}/takeover")
-async def take_over(session_id: str, body: Takeover, who: Who, key: IdempotencyKey, served: Served) -> Session:
+async def take_over(session_id: str, body: Takeover, who: Who, key: IdempotencyKey, service: ServiceDep) -> Session:
     """For operators: cancel the session's active run, and record who did."""
-    await sessions.take_over(served.store, who, session_id, body.expected_control_version, key)
-    return await sessions.snapshot(served.store, who, session_id)
+    await sessions.take_over(service.store, who, session_id, body.expected_control_version, key)
+    return await sessions.snapshot(service.store, who, session_id)

@@ -8,7 +8,7 @@ from roundtable.domain.errors import TooLargeError
 from roundtable.domain.runs import CitedPassage
 from roundtable.report import prose
 from roundtable.runtime.service import outputs
-from roundtable.server.routing import Served, Who, api_router
+from roundtable.server.routing import ServiceDep, Who, api_router
 
 MARKDOWN_CHARS = 200_000
 
@@ -32,6 +32,6 @@ async def render_markdown(body: Markdown, who: Who) -> Rendered:
 
 
 @router.get("/runs/{run_id}/passage")
-async def get_passage(run_id: str, who: Who, served: Served, citation: int = 0) -> CitedPassage:
+async def get_passage(run_id: str, who: Who, service: ServiceDep, citation: int = 0) -> CitedPassage:
     """The text around a verified quote. `citation` is its index in `result.citations`."""
-    return await outputs.cited_passage(served.services, who, run_id, citation)
+    return await outputs.cited_passage(service.services, who, run_id, citation)

@@ -3,8 +3,7 @@
 from pydantic import BaseModel
 
 from roundtable.domain.offers import McpPrompt, TableInfo
-from roundtable.server.paging import Page
-from roundtable.server.routing import Served, Who, api_router
+from roundtable.server.routing import Page, ServiceDep, Who, api_router
 
 router = api_router("tables")
 
@@ -19,18 +18,18 @@ class RenderedPrompt(BaseModel):
 
 
 @router.get("/tables")
-async def list_tables(who: Who, served: Served) -> Page[TableInfo]:
+async def list_tables(who: Who, service: ServiceDep) -> Page[TableInfo]:
     """The first is the default."""
-    return Page(items=served.catalog.describe())
+    return Page(items=service.catalog.describe())
 
 
 @router.get("/tables/{table}/prompts")
-async def list_prompts(table: str, who: Who, served: Served) -> Page[McpPrompt]:
-    return Page(items=await served.engine.prompts(served.catalog.table(table), who))
+async def list_prompts(table: str, who: Who, service: ServiceDep) -> Page[McpPrompt]:
+    return Page(items=await service.engine.prompts(service.catalog.table(table), who))
 
 
 @router.post("/tables/{table}/prompts/render")
-async def render_prompt(table: str, body: PromptRequest, who: Who, served: Served) -> RenderedPrompt:
+async def render_prompt(table: str, body: PromptRequest, who: Who, service: ServiceDep) -> RenderedPrompt:
     """The text of a prompt, to use as a task."""
-    text = await served.engine.render_prompt(served.catalog.table(table), body.name, body.arguments, who)
+    text = await service.engine.render_prompt(service.catalog.table(table), body.name, body.arguments, who)
     return RenderedPrompt(text=text)

@@ -16,11 +16,12 @@ function compare(one, other, direction) {
 }
 
 // Only a page of rows is in the document at a time, which keeps ten thousand of them quick.
-function enliven(section) {
-  const [list, controls, pager, search] = [".rows", ".controls", ".pager", "input"].map((selector) =>
-    section.querySelector(selector),
-  );
-  const [sorters, filters] = ["[data-sort]", "[data-filter]"].map((selector) => section.querySelectorAll(selector));
+function setUpRows(section) {
+  const list = section.querySelector(".rows");
+  const pager = section.querySelector(".pager");
+  const search = section.querySelector("input");
+  const sorters = section.querySelectorAll("[data-sort]");
+  const filters = section.querySelectorAll("[data-filter]");
   const rows = [...list.children];
   const view = { order: rows, key: "", direction: 1, tag: "", limit: PAGE };
 
@@ -73,10 +74,10 @@ function enliven(section) {
   addEventListener("afterprint", () => show(view.limit));
   sortBy("agreement");
   list.classList.add("paged");
-  controls.hidden = pager.hidden = false;
+  section.querySelector(".controls").hidden = pager.hidden = false;
 }
 
-document.querySelectorAll("#rows").forEach(enliven);
+document.querySelectorAll("#rows").forEach(setUpRows);
 
 // Paper cannot be unfolded.
 addEventListener("beforeprint", () => document.querySelector("details.task")?.setAttribute("open", ""));

@@ -1,6 +1,6 @@
-// Calling /v1 with the browser's cookie.
+// Calling /v1 with the browser's cookie, with a banner while the server cannot be reached or no longer knows us.
 
-import { setConnection } from "./connection.js";
+import { find, h, redraw } from "./dom.js";
 import { csrf, me, root, storagePrefix, withSessionStorage } from "./settings.js";
 
 const TIMEOUT_MS = 120_000;
@@ -89,6 +89,26 @@ export function parseJson(text) {
 
 function unreachable() {
   throw new ApiError(0, "unreachable", UNREACHABLE);
+}
+
+const BANNERS = {
+  open: () => null,
+  lost: () => h("p", "The connection is lost. Trying again… What you have typed is kept."),
+  loggedOut: () => {
+    const href = `${root}login?${new URLSearchParams({ next: location.pathname + location.search })}`;
+    return h("p", "You are logged out. What you have typed is kept. ", h("a", { href }, "Log in again"));
+  },
+};
+
+let isLeaving = false;
+// Leaving the page cuts its requests off, which is no news. A download also begins by leaving, but stays.
+addEventListener("beforeunload", () => {
+  isLeaving = true;
+  setTimeout(() => (isLeaving = false), 1000);
+});
+
+function setConnection(state) {
+  if (me && !isLeaving) redraw(find("#connection"), state, BANNERS[state]);
 }
 
 // The keys of requests that got no reply. The same request is sent again with the same key, and is done once.

@@ -20,7 +20,8 @@ export function showItems(list, items, draw) {
  * state that no items mean. Returns a function that starts again from the first page.
  */
 export function listing(box, path, { show, query = () => ({}), emptiness = () => "none" }) {
-  const [list, more, status] = [".list", ".more", ".loading"].map((selector) => find(selector, box));
+  const more = find(".more", box);
+  const status = find(".loading", box);
   let pages = 1;
 
   async function load() {
@@ -32,7 +33,7 @@ export function listing(box, path, { show, query = () => ({}), emptiness = () =>
       items.push(...page.items);
       next = page.next;
     }
-    show(list, items);
+    show(find(".list", box), items);
     more.hidden = !next;
     status.hidden = true;
     for (const state of box.querySelectorAll("[data-when]")) {

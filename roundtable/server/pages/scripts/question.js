@@ -1,8 +1,7 @@
 // One card: a question that one or more runs ask, until it is answered here or elsewhere.
 
 import { answerForm } from "./answer-forms.js";
-import { answerAll } from "./answers.js";
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { Draft, hasDraft } from "./drafts.js";
 import { avatar, counted, excerpt, number, speaker, time } from "./format.js";
@@ -11,6 +10,9 @@ import { replyTo } from "./remarks.js";
 import { me, root, words } from "./settings.js";
 
 const TASKS_LISTED = 50;
+// Of a browser's six connections, one holds the inbox's stream, and one stays free for the rest of the page.
+const PARALLEL_REQUESTS = 4;
+const CLOSED_ALREADY = ["pause_not_open", "pause_expired"];
 
 export class Question {
   element = h("article.card.ask", { tabindex: -1 });
@@ -105,7 +107,7 @@ export class Question {
       ),
       h("h2.plain", { class: isLong && "long" }, pause.question),
       this.#options.namesRuns &&
-        (this.pauses.length > 1 ? askers(this.pauses, isUnfolded) : h("p.asker", { dir: "auto" }, link(pause))),
+        (this.pauses.length > 1 ? askingRuns(this.pauses, isUnfolded) : h("p.asking-runs", { dir: "auto" }, link(pause))),
     ];
   }
 
@@ -132,17 +134,49 @@ export class Question {
   }
 }
 
+/** Sends the answer to each pause, and gives how many took it. `onProgress` gets the number sent. */
+async function answerAll(pauses, answer, onProgress) {
+  const left = [...pauses];
+  let sent = 0;
+  let accepted = 0;
+  let failure = null;
+
+  async function sendRest() {
+    while (left.length && !failure) {
+      if (await isAccepted(left.shift(), answer)) accepted += 1;
+      onProgress((sent += 1));
+    }
+  }
+
+  const warn = (event) => left.length && event.preventDefault();
+  addEventListener("beforeunload", warn);
+  const send = () => sendRest().catch((error) => (failure ??= error));
+  await Promise.all(Array.from({ length: PARALLEL_REQUESTS }, send));
+  removeEventListener("beforeunload", warn);
+  if (failure) throw failure;
+  return accepted;
+}
+
+async function isAccepted(pause, answer) {
+  try {
+    return !!(await post(`pauses/${pause.id}/answer`, answer));
+  } catch (error) {
+    if (CLOSED_ALREADY.includes(error.code)) return false;
+    throw error;
+  }
+}
+
 function progress(value, max) {
   const text = `Sent ${number(value)} of ${number(max)}. Keep this page open.`;
   return [h("progress", { value, max, "aria-label": "Answers sent" }), text];
 }
 
-function askers(pauses, open) {
+function askingRuns(pauses, open) {
   const differs = pauses.some((pause) => pause.assumption !== pauses[0].assumption);
   const item = (pause) => h("li", { dir: "auto" }, link(pause), differs && h("p.hint", pause.assumption));
   const more = pauses.length - TASKS_LISTED;
   return h(
-    "details.asker",
+    "details.asking-runs",
     { open },
     h("summary", `${number(pauses.length)} runs ask this. One answer serves them all.`),
     h("ul", pauses.slice(0, TASKS_LISTED).map(item), more > 0 && h("li", `and ${number(more)} more`)),

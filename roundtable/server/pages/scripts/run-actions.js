@@ -14,11 +14,11 @@ export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(r
 
 /** `onChange` is called after a change to this run. Returns a function that takes the run as it stands. */
 export function setUpActions(id, timeline, onChange) {
-  const standing = find("#standing");
+  const statusForm = find("#run-status");
   const say = find("#say");
   let run;
 
-  onSubmit(standing, async (_, action) => {
+  onSubmit(statusForm, async (_, action) => {
     await post(`runs/${id}/${action}`);
     onChange();
   });
@@ -40,8 +40,8 @@ export function setUpActions(id, timeline, onChange) {
 
   return (now) => {
     run = now;
-    find("[value=cancel]", standing).hidden = hasEnded(run);
-    find("[value=resume]", standing).hidden = run.status !== "failed";
+    find("[value=cancel]", statusForm).hidden = hasEnded(run);
+    find("[value=resume]", statusForm).hidden = run.status !== "failed";
     if (!say) return;
     const { label, placeholder } = hasEnded(run) ? FOLLOW_UP : INTERJECTION;
     Object.assign(say.elements.text, { placeholder, ariaLabel: placeholder });

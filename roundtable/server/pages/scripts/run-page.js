@@ -30,7 +30,7 @@ const refresh = coalesced(
   async () => {
     const before = run;
     run = await get(`runs/${id}`);
-    showStanding();
+    showStatus();
     offerActions(run);
     questions.show(run.pauses.map((pause) => [pause]));
     if (pictureSeq > drawnSeq || run.status !== find("#outcome").dataset.status) {
@@ -71,8 +71,8 @@ function take(event) {
   refresh();
 }
 
-function showStanding() {
-  redraw(find("#standing dl"), [run.status, run.usage], () => [
+function showStatus() {
+  redraw(find("#run-status dl"), [run.status, run.usage], () => [
     figure("Status", badge(run.status)),
     figure("Cost", cost(run.usage)),
     figure("Tokens", tokens(run.usage)),

@@ -1,5 +1,6 @@
-"""What a client's request asks for."""
+"""What a client's request asks for: a new run, or answers to interrupts."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ from ag_ui import core
 from ag_ui.core import Message, RunAgentInput, TextPart
 
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.runs import Pause
+from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.service.threads import PauseReply, UserMessage
-from roundtable.server.ag_ui.interrupts import answer_of
 
 
 def last_message(messages: Sequence[Message]) -> UserMessage | None:
@@ -20,7 +22,7 @@ def last_message(messages: Sequence[Message]) -> UserMessage | None:
 
 def replies(asked: RunAgentInput) -> list[PauseReply]:
     return [
-        PauseReply(entry.interrupt_id, partial(answer_of, entry.payload) if entry.status == "resolved" else None)
+        PauseReply(entry.interrupt_id, partial(_answer_of, entry.payload) if entry.status == "resolved" else None)
         for entry in asked.resume or ()
     ]
 
@@ -48,3 +50,26 @@ def _text(message: core.UserMessage) -> str:
             )
         texts.append(f"(Attached, but left out since only text is read: {', '.join(skipped)}.)")
     return "\n\n".join(texts)
+
+
+def _answer_of(payload: Any, pause: Pause) -> Reply | Decisions:
+    if pause.calls:
+        return Decisions(_decisions(payload, pause))
+    if isinstance(payload, dict | list):
+        return Reply(data=payload)
+    return Reply(payload if isinstance(payload, str | None) else json.dumps(payload))
+
+
+def _decisions(payload: Any, pause: Pause) -> Any:
+    """Read the decisions. Other fields, such as edited arguments, are refused, lest an unapproved call run."""
+    match payload:
+        case {"decisions": decisions, **rest} if not rest:
+            return decisions
+        case {"approved": bool(approved), **rest} if rest.keys() <= {"reason"}:
+            decision = "approve" if approved else "reject"
+            return [{"call_id": call.call_id, "decision": decision, **rest} for call in pause.calls]
+    raise InvalidInputError(
+        'This interrupt is about tool calls. Its payload is {"approved": true or false, "reason": ...}, '
+        'or {"decisions": [...]} with one for each call. Arguments cannot be edited.',
+        code="invalid_approval_response",
+    )
