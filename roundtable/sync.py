@@ -1,12 +1,14 @@
 """`SyncRoundtable`: the same calls, blocking, for scripts, notebooks and task queues."""
 
 import atexit
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import Future
 from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+import anyio
+from anyio.from_thread import BlockingPortal
 
 from roundtable.api import Roundtable
 from roundtable.domain.errors import RoundtableError
@@ -40,6 +42,9 @@ class SyncRoundtable:
 
     It has an event loop in a thread of its own, so it also works where a loop is running, as in Jupyter.
     """
+
+    _portal: BlockingPortal | None
+    _thread: threading.Thread
 
     __init__ = _constructor(Roundtable)
 
@@ -83,7 +88,14 @@ class SyncRoundtable:
     def close(self) -> None:
         """Hand unfinished runs back, and close the database. It is also called at exit."""
         atexit.unregister(self.close)
-        self._closing.close()
+        portal = self._portal
+        self._portal = None
+        if portal and self._thread.is_alive():
+            try:
+                portal.call(self._roundtable.close)
+            finally:
+                portal.call(portal.stop, True)  # Cancels the calls that other threads still wait for.
+                self._thread.join()
 
     def __enter__(self) -> Self:
         return self
@@ -92,19 +104,26 @@ class SyncRoundtable:
         self.close()
 
     def _open(self, roundtable: Roundtable) -> None:
+        # Not `start_blocking_portal`, which at exit hangs a forked process: that has this object, but not its thread.
+        async def serve() -> None:
+            async with BlockingPortal() as portal:
+                started.set_result(portal)
+                await portal.sleep_until_stopped()
+
+        started = Future[BlockingPortal]()
         self._roundtable = roundtable
-        with ExitStack() as closing:
-            portal = closing.enter_context(start_blocking_portal(name="roundtable"))
-            closing.callback(portal.call, portal.stop, True)  # Cancels the calls that other threads still wait for.
-            closing.callback(setattr, self, "_portal", None)
-            closing.callback(portal.call, roundtable.close)
-            self._portal: BlockingPortal | None = portal
-            self._block(roundtable.__aenter__)
-            self._closing = closing.pop_all()
+        self._thread = threading.Thread(target=anyio.run, args=[serve], name="roundtable", daemon=True)
+        self._thread.start()
+        self._portal = started.result()
         atexit.register(self.close)
+        try:
+            self._block(roundtable.__aenter__)
+        except BaseException:
+            self.close()
+            raise
 
     def _block(self, call: Callable[[], Awaitable[T]]) -> T:
-        if self._portal is None:
+        if self._portal is None or not self._thread.is_alive():
             raise RoundtableError("This Roundtable is closed. Open a new one.", code="closed")
         future = self._portal.start_task_soon(call)
         try:

@@ -96,3 +96,22 @@ async def test_many_runs_and_a_batch_leave_the_collector_alone(open_rt, tmp_path
     finally:
         gc.set_threshold(*before)
     assert seen == {usual}
+
+
+@pytest.mark.databases("sqlite")
+def test_a_forked_process_finds_it_closed_and_can_exit(db):
+    code = f"""
+import os, signal
+from roundtable import RoundtableError, SyncRoundtable
+rt = SyncRoundtable({str(db)!r})
+if child := os.fork():
+    print(os.waitpid(child, 0)[1], rt.runs())
+else:
+    signal.alarm(20)
+    try:
+        rt.runs()
+    except RoundtableError as error:
+        print(error.code)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout == "closed\n0 []\n"
