@@ -103,7 +103,7 @@ def _decision(call_id: str, item: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _decision_in_words(pause: PauseRow, text: object, action: object) -> Content:
-    """Declining rejects every call. Approving takes `decide`, so that no stray text can do it."""
+    """Decisions from a reply. Declining rejects every call. Approving takes `decide`, so no stray text can do it."""
     choice = str(text).strip().lower() if pause.kind == "unknown_outcome" else None
     if action != "decline" and choice not in (RUN_AGAIN, SKIP):
         raise _invalid("This pause is about tool calls. Approve or reject them.")
@@ -114,7 +114,7 @@ def _decision_in_words(pause: PauseRow, text: object, action: object) -> Content
 
 
 def _form_data(schema: Mapping[str, Any], text: str | None) -> Any:
-    """Text can fill a form of one field, or be the whole form as JSON."""
+    """A form's data from text, which fills its one field or is the whole form as JSON."""
     fields = schema.get("properties", {})
     if text is None:
         return {}

@@ -26,7 +26,7 @@ async def list_prompts(servers: McpServers, table: Table, user: str) -> list[Mcp
 
 
 async def render_prompt(servers: McpServers, table: Table, user: str, name: str, arguments: Mapping[str, str]) -> str:
-    """`name` is "server.prompt", or just the prompt's name if only one server has it."""
+    """A prompt's text. `name` is "server.prompt", or just the prompt's name if only one server has it."""
     known = {f"{prompt.server}.{prompt.name}": prompt for prompt in await list_prompts(servers, table, user)}
     matches = [known[name]] if name in known else [prompt for prompt in known.values() if prompt.name == name]
     if len(matches) != 1:
@@ -38,7 +38,7 @@ async def render_prompt(servers: McpServers, table: Table, user: str, name: str,
 
 @contextmanager
 def server_errors(server: str) -> Iterator[None]:
-    """Outside a run there is no pause to open, so a server's wishes become errors."""
+    """Raise a server's failures as Roundtable's. So too its questions, since outside a run no pause can open."""
     try:
         yield
     except InputNeededError:

@@ -57,7 +57,7 @@ class OwnerLock:
             self._remove(self.id)
 
     def is_dead(self, owner: str) -> bool:
-        """True only if that is certain. Otherwise the owner's heartbeat decides."""
+        """Whether the owner is dead for certain. Otherwise the owner's heartbeat decides."""
         if not re.fullmatch("[0-9a-f]+", owner):
             return False
         if not (self._folder / owner).exists():

@@ -37,7 +37,7 @@ from roundtable.runtime.views import moment
 # A cap that is absent stays as it was, and one that is None is lifted.
 Caps = Mapping[str, float | None]
 
-_ALIKE: dict[str, OutputFormat] = {".tsv": "tsv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_FORMAT_BY_SUFFIX: dict[str, OutputFormat] = {".tsv": "tsv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming it goes on from here.")
 
 
@@ -74,8 +74,8 @@ class BatchService:
         sheet = await sheets.visible_sheet(self._store, who, batch_id)
         access.require_owner(who, sheet.user_id)
         await self._save_caps(await self._plan(StoredBatch(**sheet.order), caps))
-        batch = sheet.order | {"retry_failed": retry_failed, "on_change": sheet.order["on_change"] or "keep"}
-        await sheets.reset(self._store, sheet, is_due=True, order=batch)
+        order = sheet.order | {"retry_failed": retry_failed, "on_change": sheet.order["on_change"] or "keep"}
+        await sheets.reset(self._store, sheet, is_due=True, order=order)
         self.scheduler.wakeup.set()
         return await self.get(who, sheet.id)
 
@@ -91,7 +91,7 @@ class BatchService:
     async def results(self, who: Principal, batch_id: str, output: OutputFormat | None) -> tuple[str, bytes]:
         """A file's name and its content, with the rows as they stand now."""
         batch, sheet, ours = await self._results(who, batch_id)
-        name = f"{batch.name}-results.{output or _ALIKE.get(batch.suffix, 'csv')}"
+        name = f"{batch.name}-results.{output or _FORMAT_BY_SUFFIX.get(batch.suffix, 'csv')}"
         return name, await asyncio.to_thread(render_sheet, sheet, name, ours=ours)
 
     async def rows(self, who: Principal, batch_id: str, expected: str | None) -> tuple[str, list[BatchRow], Vote]:
@@ -121,10 +121,11 @@ class BatchService:
     async def _results(self, who: Principal, batch_id: str) -> tuple[StoredBatch, Sheet, list[str]]:
         """The batch, its sheet with the results, and the columns that hold those."""
         stored = await sheets.visible_sheet(self._store, who, batch_id)
-        plan = await self._plan(StoredBatch(**stored.order))
+        batch = StoredBatch(**stored.order)
+        plan = await self._plan(batch)
         ours = [*COLUMNS, *plan.data]
         sheet = await asyncio.to_thread(results_sheet, plan.sheet, ours, plan.items, plan.rules)
-        return StoredBatch(**stored.order), sheet, ours
+        return batch, sheet, ours
 
     async def _plan(self, batch: StoredBatch, caps: Caps | None = None, content: bytes | None = None) -> Plan:
         content = await self._store.sheets.content(batch.batch_id) if content is None else content

@@ -84,9 +84,9 @@ class Hub:
 
     @contextmanager
     def watch(self, session_pk: int, seq: int, *, live: bool) -> Iterator[Watch]:
-        """`seq` is the last event that the reader knows of."""
+        """Watch a session, from the last event that the reader knows of."""
         watch = Watch(session_pk, seq, live=live)
-        with listed(self.watches, session_pk, watch):
+        with appended(self.watches, session_pk, watch):
             self._others.catch_up(session_pk)
             if live:
                 self.ask_for_text(session_pk)
@@ -94,7 +94,7 @@ class Hub:
 
     @contextmanager
     def wakeup(self, *statuses: str) -> Iterator[asyncio.Event]:
-        """Set whenever some run may have changed and now has one of these statuses, in whichever process."""
+        """An event that is set whenever a run, in whichever process, may have come to one of these statuses."""
         self._others.listen()
         self._wakeups[wakeup := asyncio.Event()] = statuses
         try:
@@ -140,7 +140,7 @@ class Hub:
 
     def streaming(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
         """Register a turn that is being written. `repeat` publishes its text so far, for a watcher that came late."""
-        return listed(self._streaming, session_pk, repeat)
+        return appended(self._streaming, session_pk, repeat)
 
     def ask_for_text(self, session_pk: int) -> None:
         self.repeat_text(session_pk)
@@ -156,7 +156,8 @@ class Hub:
 
 
 @contextmanager
-def listed(lists: dict[Any, list[Any]], key: object, item: object) -> Iterator[None]:
+def appended(lists: dict[Any, list[Any]], key: object, item: object) -> Iterator[None]:
+    """Keep an item in the list under `key` while the block runs."""
     lists.setdefault(key, []).append(item)
     try:
         yield

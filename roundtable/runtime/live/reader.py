@@ -15,7 +15,7 @@ _ENDED_KEPT = 256
 
 
 class EventReader:
-    """With `run_id`, the live events of the session's other runs are left out."""
+    """One reader's events. With `run_id`, the live ones of the session's other runs are left out."""
 
     def __init__(self, hub: Hub, watch: Watch, read: Read, after: int, run_id: str | None) -> None:
         self.after = after

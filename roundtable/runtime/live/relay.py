@@ -12,7 +12,7 @@ from roundtable_store import Store, StoreError
 from roundtable_store.database import open_feed
 from roundtable_store.transaction import RunHead
 
-# The feed may lose news, so every so often one query looks at all that is watched.
+# The feed may lose messages, so every so often one query looks at all that is watched.
 LOOK_SECONDS = 2.0
 
 
@@ -22,7 +22,7 @@ class Relay:
         self._store = store
         self._feed = open_feed(store)
         self._to_look_at: set[int] = set()
-        self._changed_event = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._looking: asyncio.Task[None] | None = None
         self._closed = False
         store.writer.listeners.append(self.announce)
@@ -30,12 +30,12 @@ class Relay:
     def listen(self) -> None:
         if not (self._looking or self._closed):
             self._looking = asyncio.create_task(self._keep_looking(), name="roundtable-relay")
-            self._feed.listen(self._hear)
+            self._feed.listen(self._receive)
 
     def catch_up(self, session_pk: int) -> None:
         self.listen()
         self._to_look_at.add(session_pk)
-        self._changed_event.set()
+        self._wakeup.set()
 
     def ask_for_text(self, session_pk: int) -> None:
         self._feed.send(["repeat", session_pk])
@@ -52,15 +52,15 @@ class Relay:
 
     def announce(self, runs: Sequence[RunHead]) -> None:
         changes = [(run.session_pk, run.last_seq, run.status) for run in runs]
-        self._changed(changes)
+        self._tell_hub(changes)
         self._feed.send(["stored", changes])
 
-    def _changed(self, changes: Sequence[Sequence[Any]]) -> None:
+    def _tell_hub(self, changes: Sequence[Sequence[Any]]) -> None:
         for change in changes:
             self.hub.stored(*change)
         self.hub.wake({status for *_, status in changes})
 
-    def _hear(self, message: Any) -> None:
+    def _receive(self, message: Any) -> None:
         hub = self.hub
         match message:
             case None:
@@ -70,7 +70,7 @@ class Relay:
             case ["listening"]:
                 self._say_what_is_watched()
             case ["stored", changes]:
-                self._changed(changes)
+                self._tell_hub(changes)
             case ["watching", session_pks]:
                 hub.watched_elsewhere(session_pks)
             case ["repeat", session_pk]:
@@ -81,7 +81,7 @@ class Relay:
 
     def _look_at_all(self) -> None:
         self._to_look_at.update(self.hub.watches)
-        self._changed_event.set()
+        self._wakeup.set()
         self._say_what_is_watched()
 
     def _say_what_is_watched(self) -> None:
@@ -89,7 +89,7 @@ class Relay:
             self._feed.send(["watching", live])
 
     def _make_up_for_lost_text(self) -> None:
-        """Until now this process was deaf: to text, to requests for it, and to who is watching."""
+        """Ask again for what this process missed while it was not listening: live text, and who is watching."""
         if self._feed.carries_messages:
             self._feed.send(["listening"])
             self.hub.repeat_all_text()
@@ -104,12 +104,12 @@ class Relay:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(due - time.monotonic()):
-                    await self._changed_event.wait()
+                    await self._wakeup.wait()
             if time.monotonic() >= due:
                 due = time.monotonic() + LOOK_SECONDS
                 self._look_at_all()
                 self.hub.watched_elsewhere(())
-            self._changed_event.clear()
+            self._wakeup.clear()
             session_pks = list(self._to_look_at)
             self._to_look_at = set()
             with suppress(StoreError):  # The next look makes up for it.

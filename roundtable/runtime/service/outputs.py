@@ -60,10 +60,10 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
         raise NotFoundError("This quote was not found in its source, so it has no passage.")
     document, start, end = found
     text = document.text
-    reach = _CONTEXT_CHARS
+    most = _CONTEXT_CHARS
     half = _CONTEXT_CHARS // 2
-    first = last_break(text, start - reach, start - half, by_line=False) if start > reach else 0
-    last = last_break(text, end + half, end + reach, by_line=False) if end + reach < len(text) else len(text)
+    first = last_break(text, start - most, start - half, by_line=False) if start > most else 0
+    last = last_break(text, end + half, end + most, by_line=False) if end + most < len(text) else len(text)
     return CitedPassage(
         source=citation.source,
         locator=document.locator(start),

@@ -1,4 +1,4 @@
-"""Sheets that were sent to a server: who sees them, and calling a server to one or away from it."""
+"""Sheets that were sent to a server: who sees them, and which are due for a server to run."""
 
 from typing import Any
 
@@ -27,8 +27,8 @@ async def submit(
     store: Store, who: Principal, order: dict[str, Any], content: bytes, summary: BatchSummary
 ) -> SheetRow:
     async def change(tx: Transaction) -> None:
-        stands = summary.model_dump(mode="json")
-        sheet = SheetRow(summary.name, who.user_id, who.tenant_id, order, stands, tx.now, None, 0, tx.now)
+        as_json = summary.model_dump(mode="json")
+        sheet = SheetRow(summary.name, who.user_id, who.tenant_id, order, as_json, tx.now, None, 0, tx.now)
         await store.sheets.put(tx, sheet, content)
         await store.sheets.reset(tx, sheet.id, tx.now)
 

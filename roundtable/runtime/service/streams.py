@@ -20,7 +20,7 @@ _FINAL = tuple(f"run.{status}" for status in ENDED)
 
 
 class Streams:
-    """Readers at the same place in a session share one query, and one that has caught up makes none."""
+    """A server's event streams. Readers at the same place share one query, and one that has caught up makes none."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

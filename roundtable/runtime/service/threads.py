@@ -52,7 +52,7 @@ class Thread:
     """A conversation. Its session is derived from its user and its name, so no name leads to another user's."""
 
     def __init__(self, engine: Engine, catalog: Catalog, who: Principal, name: str, request: str) -> None:
-        """`request` names this request. Repeating it changes nothing."""
+        """The thread for one request, which `request` names. Repeating it changes nothing."""
         self._engine = engine
         self._store = engine.services.store
         self._catalog = catalog
@@ -65,7 +65,7 @@ class Thread:
     async def go_on(
         self, message: UserMessage | None, replies: Sequence[PauseReply], launch: Mapping[str, Any]
     ) -> RunPosition:
-        """`launch` is what the catalog needs for a new run, but for its task and its session."""
+        """Launch a run or answer its questions. `launch` has a new run's options, but not its task or session."""
         if not replies:
             return await self._launch(message, launch) if message else await self._latest()
         row, pauses = await self._asked(replies)

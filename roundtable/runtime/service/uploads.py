@@ -21,7 +21,7 @@ MAX_BYTES = limits.FILE_BYTES
 
 
 async def upload(services: Services, who: Principal, name: str, content: bytes, problem: str | None = None) -> Upload:
-    """`name` is only what citations call it, and never a path. The same file and name give the same id."""
+    """Store a source. `name` is for citations, and never a path. The same file and name give the same id."""
     name = citable(inputs.text("file's name", name, 1000))
     digest = None
     if len(content) > MAX_BYTES:

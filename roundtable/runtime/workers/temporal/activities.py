@@ -21,40 +21,40 @@ _SOON_SECONDS = 0.25
 
 
 class Activities:
-    """A visit outlives an activity that Temporal gives up on, so an outage there loses no call in flight."""
+    """A worker's activity. Its task goes on if Temporal gives up on it, so an outage there loses no call in flight."""
 
     def __init__(self, pool: RunPool, setups: SetupChecks) -> None:
         self._pool = pool
         self._setups = setups
         self._store = pool.services.store
         self._slots = asyncio.Semaphore(pool.options.concurrency)
-        self._visits: set[asyncio.Task[Next | None]] = set()
+        self._tasks: set[asyncio.Task[Next | None]] = set()
         self._stopped = False
 
     @activity.defn(name=workflow.ADVANCE)
     async def advance(self, run_id: str) -> Next:
         if self._stopped:
             return Next(_SOON_SECONDS)
-        visit = asyncio.create_task(self._visit(run_id))
-        self._visits.add(visit)
-        visit.add_done_callback(self._visits.discard)
+        task = asyncio.create_task(self._advance(run_id))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         with suppress(asyncio.CancelledError):  # Temporal has given up on it, which is no failure of the run.
-            while not (await asyncio.wait([visit], timeout=workflow.SILENCE_SECONDS / 4))[0]:
+            while not (await asyncio.wait([task], timeout=workflow.SILENCE_SECONDS / 4))[0]:
                 activity.heartbeat()
-        if not visit.done() or visit.cancelled():
+        if not task.done() or task.cancelled():
             return Next(_SOON_SECONDS)
-        if then := visit.result():
+        if then := task.result():
             return then
         raise ApplicationError("The worker's log has the cause.", type="WorkerError")
 
     def stop(self) -> None:
         """Claim no more. The runs at work are the pool's, which drains them and hands them back."""
         self._stopped = True
-        for visit in self._visits:
-            visit.cancel()
+        for task in self._tasks:
+            task.cancel()
 
-    async def _visit(self, run_id: str) -> Next | None:
-        """None after an error, whose text must stay out of Temporal's history."""
+    async def _advance(self, run_id: str) -> Next | None:
+        """Work on the run, and say what is next. None after an error, whose text must stay out of Temporal."""
         about = {"run_id": run_id}
         try:
             async with self._slots:

@@ -64,7 +64,7 @@ def _worker(client: Client, task_queue: str, activities: Activities, concurrency
 
 
 async def _poll(worker: Worker) -> Exception | None:
-    """Returns the error that ended it, such as a namespace that does not exist."""
+    """Run the worker. Returns the error that ended it, such as a namespace that does not exist."""
     try:
         await worker.run()
     except Exception as error:
