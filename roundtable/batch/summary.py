@@ -64,4 +64,6 @@ def _total(usages: Sequence[Usage]) -> Usage:
         output_tokens=sum(usage.output_tokens for usage in usages),
         cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
         estimated=any(usage.estimated for usage in usages),
+        cached_tokens=sum(usage.cached_tokens for usage in usages),
+        reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
     )

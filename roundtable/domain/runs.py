@@ -27,6 +27,9 @@ class Usage(BaseModel):
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     estimated: bool = False
+    # Parts of the input and of the output.
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -35,6 +38,8 @@ class Usage(BaseModel):
             output_tokens=self.output_tokens + other.output_tokens,
             cost_usd=add_costs(self.cost_usd, other.cost_usd),
             estimated=self.estimated or other.estimated,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
         )
 
 

@@ -13,7 +13,7 @@ from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.observing import chat_span
 from roundtable.models.prose import without_thinking
-from roundtable.models.protocol import ModelError, ModelRequest, Reply
+from roundtable.models.protocol import ModelError, ModelRequest, Reply, warnings_of
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
 from roundtable.telemetry.logs import logger
@@ -85,6 +85,7 @@ class ModelCaller:
                 passing = error.retryable or error.code == "timeout"
                 failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing))
                 continue
+            warnings += warnings_of(reply)
             if failures:
                 warnings += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
             return CompletedCall(request, reply, endpoint.name, usage_of(request, reply, endpoint), warnings)

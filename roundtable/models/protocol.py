@@ -41,6 +41,13 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class MarkedMessage(Message):
+    """A message that starts as other calls' do. `marks` are the offsets in `content` where the shared parts end."""
+
+    marks: Sequence[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ModelRequest:
     """One call. `agent_id`, `stage` and `round` say who is speaking, and when."""
 
@@ -59,6 +66,17 @@ class ModelRequest:
     on_text: Callable[[str], None] | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LastRequest(ModelRequest):
+    """The call after the last tool call allowed. It has no `tools`, but a provider may need to know what they were."""
+
+    withdrawn_tools: Sequence[ToolSpec]
+
+
+def withdrawn_tools(request: ModelRequest) -> Sequence[ToolSpec]:
+    return request.withdrawn_tools if isinstance(request, LastRequest) else ()
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
     """A whole reply. Token counts left as None are estimated, and a cost left as None is unknown."""
@@ -72,6 +90,22 @@ class Reply:
     cost_usd: float | None = None
     # JSON that the provider wants back with this message, such as signed reasoning. No other agent sees it.
     provider_data: Mapping[str, Any] | None = None
+    # The parts of `input_tokens` that were read from the provider's cache, and written to it.
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    # The part of `output_tokens` that was reasoning.
+    reasoning_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WarnedReply(Reply):
+    """A reply with something that the run's result must disclose."""
+
+    warnings: tuple[str, ...]
+
+
+def warnings_of(reply: Reply) -> tuple[str, ...]:
+    return reply.warnings if isinstance(reply, WarnedReply) else ()
 
 
 class Model(Protocol):
@@ -98,6 +132,28 @@ class ModelError(RoundtableError):
         super().__init__(message, code=code)
         self.retryable = retryable or retry_after is not None
         self.retry_after = retry_after
+
+
+class BilledError(ModelError):
+    """A failed call that the provider charges for. `reply` is no answer, but tells `usage_of` what was used."""
+
+    def __init__(
+        self,
+        message: str,
+        reply: Reply,
+        *,
+        code: str | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, code=code, retryable=retryable, retry_after=retry_after)
+        self.reply = reply
+
+
+class ConnectError(ModelError):
+    """The connection was refused, or the host's name is unknown. The server is down, or its address is mistyped."""
+
+    code = "model_unreachable"
 
 
 class Progress(Protocol):

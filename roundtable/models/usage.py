@@ -19,11 +19,16 @@ def usage_of(request: ModelRequest, reply: Reply, endpoint: Endpoint) -> Usage:
     """The table's price wins over the reply's cost, and that over a price list. With none, it is unknown, not zero."""
     read = estimate_prompt(request) if reply.input_tokens is None else reply.input_tokens
     written = estimate_tokens(reply.text) if reply.output_tokens is None else reply.output_tokens
-    is_told = reply.cost_usd is not None and not endpoint.config.price
+    cached = reply.cached_tokens or 0
+    cost = reply.cost_usd
+    if cost is None or endpoint.config.price:
+        cost = price_of(endpoint, read, written, cached=cached, cache_writes=reply.cache_write_tokens or 0)
     return Usage(
         model_calls=1,
         input_tokens=read,
         output_tokens=written,
-        cost_usd=reply.cost_usd if is_told else price_of(endpoint, read, written),
+        cost_usd=cost,
         estimated=reply.input_tokens is None or reply.output_tokens is None,
+        cached_tokens=cached,
+        reasoning_tokens=reply.reasoning_tokens or 0,
     )

@@ -44,4 +44,6 @@ def _difference(whole: Usage, part: Usage) -> Usage:
         output_tokens=whole.output_tokens - part.output_tokens,
         cost_usd=add_costs(whole.cost_usd, part.cost_usd and -part.cost_usd),
         estimated=whole.estimated,
+        cached_tokens=whole.cached_tokens - part.cached_tokens,
+        reasoning_tokens=whole.reasoning_tokens - part.reasoning_tokens,
     )

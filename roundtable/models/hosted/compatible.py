@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx2
+from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import (
     ChoiceDelta,
@@ -15,6 +16,7 @@ from openai.types.chat.chat_completion_chunk import (
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile, openai_model_profile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.usage import RequestUsage
 
 # pydantic-ai knows `top_k`, but drops it because OpenAI has none.
 _STANDARD_SETTINGS = OpenAIChatModelSettings.__annotations__.keys() - {"top_k"}
@@ -53,6 +55,12 @@ class CompatibleModel(OpenAIChatModel):
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return _CompatibleStream
 
+    def _map_usage(self, response: ChatCompletion) -> RequestUsage:
+        return _with_all_output(super()._map_usage(response), response.usage)
+
+    def _process_provider_details(self, response: ChatCompletion) -> dict[str, Any]:
+        return {**(super()._process_provider_details(response) or {}), **_server_of(response)}
+
 
 class _CompatibleStream(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
@@ -63,6 +71,25 @@ class _CompatibleStream(OpenAIStreamedResponse):
                 for piece in choice.delta.tool_calls or ():
                     _renumber(piece, calls)
             yield chunk
+
+    def _map_usage(self, response: ChatCompletionChunk) -> RequestUsage:
+        return _with_all_output(super()._map_usage(response), response.usage)
+
+    def _map_provider_details(self, chunk: ChatCompletionChunk) -> dict[str, Any]:
+        return {**(super()._map_provider_details(chunk) or {}), **_server_of(chunk)}
+
+
+def _with_all_output(usage: RequestUsage, sent: CompletionUsage | None) -> RequestUsage:
+    """Add the reasoning that some servers, such as xAI's and Google's, count only in the total."""
+    missing = (sent.total_tokens or 0) - usage.total_tokens if sent else 0
+    if missing > 0 and usage.input_tokens:
+        usage.output_tokens += missing
+        usage.output_reasoning_tokens = max(usage.output_reasoning_tokens, missing)
+    return usage
+
+
+def _server_of(response: ChatCompletion | ChatCompletionChunk) -> dict[str, str]:
+    return {"system_fingerprint": response.system_fingerprint} if response.system_fingerprint else {}
 
 
 @dataclass(slots=True)

@@ -15,7 +15,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from roundtable.domain.errors import SetupError, missing_extra, nearest
 from roundtable.models.hosted.compatible import compatible_model
-from roundtable.models.hosted.transport import client_for
+from roundtable.models.hosted.transport import client_for, report_response
 
 # Any other word before a colon is part of the name, as in Ollama's "mistral:7b".
 _CHAT_PREFIXES = ("openai", "openai-chat", "ollama", "vllm", "litellm")
@@ -37,6 +37,13 @@ class Endpoint:
         """Without any login or query, which a provider's own variable may have added."""
         url = httpx2.URL(self.model.base_url or "")
         return str(url.copy_with(userinfo=b"", query=None)).rstrip("/") or self.model.system
+
+    def responses_model(self) -> Model:
+        """The same model through the Responses API, in place of chat completions."""
+        provider: Any = self.model.provider
+        if self.client is not None:
+            provider = OpenAIProvider(self.model.base_url, _NO_KEY, http_client=self.client)
+        return OpenAIResponsesModel(self.model.model_name, provider=provider)
 
     async def aclose(self) -> None:
         async with self.model:  # On the way out, a provider closes the client that it made.
@@ -84,6 +91,7 @@ def custom_endpoint(name: str, base_url: str, key: str | None, key_variable: str
             model = OpenAIResponsesModel(rest, provider=OpenAIProvider(base_url, _NO_KEY, http_client=client))
         else:
             model = compatible_model(rest if prefix in _CHAT_PREFIXES and rest else name, base_url, client)
+    client.event_hooks["response"].append(report_response)
     return Endpoint(name, model, key, key_variable, client)
 
 
@@ -102,6 +110,9 @@ def _provider_endpoint(name: str, key_variable: str | None) -> Endpoint:
     else:
         provider = infer_provider(prefix)
         key = getattr(provider.client, "api_key", None)
+    # Each provider makes the client that suits it, and has no public name for it. A few speak no HTTP.
+    if client := provider._own_http_client:
+        client.event_hooks["response"].append(report_response)
     return Endpoint(name, infer_model(name, lambda _: provider), key, key_variable)
 
 

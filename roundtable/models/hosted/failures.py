@@ -1,14 +1,18 @@
 """Every way that a call can fail, as a `ModelError` that holds no key."""
 
+import json
 import re
-from collections.abc import Mapping
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 import httpx2
 from pydantic_ai import exceptions as ai
 
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.hosted.endpoints import Endpoint
-from roundtable.models.protocol import ModelError
+from roundtable.models.protocol import BilledError, ConnectError, ModelError, Reply
 
 # Self-hosted servers say these in their own words, and some with a 500.
 _OVERFLOW = re.compile(
@@ -16,28 +20,49 @@ _OVERFLOW = re.compile(
     r"|exceeds? (the )?(\w+ )?context|maximum context length|prompt is too long",
     re.IGNORECASE,
 )
+# A request that alone exceeds the limit on tokens a minute. It comes as a 429 or a 413, and never passes.
+_TOO_LARGE = re.compile(r"request too large for .*tokens per", re.IGNORECASE)
+_OUT_OF_BUDGET = re.compile(
+    r"(budget|key|spend(ing)?) limit (exceeded|reached)|credit balance is too low", re.IGNORECASE
+)
 # Servers echo keys, whole or with the middle starred out.
 _KEY_LIKE = re.compile(r"\b(sk-|AIza|Bearer )[\w*.-]{8,}|[\w-]+\*{3,}[\w-]*")
 
 
-def explain(error: Exception, endpoint: Endpoint) -> ModelError:
+def explain(error: Exception, endpoint: Endpoint, billed: Reply | None = None) -> ModelError:
+    """The failure in our words. `billed` is what the call used, if the provider charges for it all the same."""
     code, problem, retryable = _diagnose(error, endpoint)
     status = f"HTTP {number}: " if (number := _status(error)) else ""
-    return ModelError(
-        f"The model '{endpoint.name}' {problem} ({status}{redact(_detail(error), endpoint.key)})",
-        code=code,
-        retryable=retryable,
-        retry_after=_retry_after(error) if retryable else None,
-    )
+    message = f"The model '{endpoint.name}' {problem} ({status}{redact(_detail(error), endpoint.key)})"
+    retry_after = _retry_after(error) if retryable else None
+    if billed is not None:
+        return BilledError(message, billed, code=code, retryable=retryable, retry_after=retry_after)
+    kind = ConnectError if code == ConnectError.code and _found_nobody(error) else ModelError
+    return kind(message, code=code, retryable=retryable, retry_after=retry_after)
 
 
-def may_be_about_schema(error: Exception) -> bool:
-    """Whether the same request might pass without its schema. Servers word this in too many ways to match."""
-    if isinstance(error, ai.ModelContextWindowExceededError | ai.ModelQuotaExceededError) or _overflowed(error):
+def may_be_about_schema(error: Exception, status: int | None) -> bool:
+    """Whether the same request might pass without its schema. `status` is None if no response came.
+
+    Servers word this in too many ways to match, and some schemas fail before they are sent.
+    """
+    if _overflowed(error) or _is_out_of_quota(error):
         return False
     if isinstance(error, ai.ModelAuthenticationError | ai.ModelNotFoundError):
         return False
-    return isinstance(error, ai.UserError) or _status(error) in (400, 422)
+    if isinstance(error, ai.UserError | ai.ModelSchemaTooComplexError):
+        return True
+    return _status(error) in (400, 422) or (status is None and isinstance(error, ValueError))
+
+
+def asks_for_responses_api(error: Exception) -> bool:
+    """Whether chat completions refused tools together with reasoning, as they do for OpenAI's newer models."""
+    is_refusal = isinstance(error, ai.ModelRequestRejectedError)
+    return is_refusal and re.search(r"tools.*(/v1/responses|OpenAIResponsesModel)", _detail(error)) is not None
+
+
+def lost_connection(error: Exception) -> bool:
+    return isinstance(error, ai.ModelConnectionError | httpx2.TransportError) and not _status(error)
 
 
 def redact(text: str, key: str | None) -> str:
@@ -52,12 +77,8 @@ def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
     """The code, what to tell the user, and whether another try may help."""
     status = _status(error)
     address = endpoint.address
-    if isinstance(error, ai.ModelQuotaExceededError) or status == 402:
-        return "quota_exceeded", "has used up its quota or credit. Check the account's billing.", False
-    if isinstance(error, ai.ModelRateLimitError) or status == 429:
-        return "rate_limited", "is over its rate limit.", True
-    if _overflowed(error):
-        return "context_overflow", "was sent more than its context holds.", False
+    if over_a_limit := _diagnose_limits(error):
+        return over_a_limit
     if isinstance(error, ai.ModelAuthenticationError) or status == 401:
         advice = f"Check {endpoint.key_variable}." if endpoint.key_variable else "Name its variable in api_key_env."
         return "bad_key", f"needs a key that {address} accepts. {advice}", False
@@ -65,11 +86,27 @@ def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
         return "unknown_model", f"was not found at {address}. Check the name and the address.", False
     if isinstance(error, ai.ModelConnectionError) and error.phase != "read" and not status:
         return "model_unreachable", f"cannot be reached at {address}. Check that it is up.", True
-    if isinstance(error, ai.ModelConnectionError | httpx2.TransportError) and not status:
+    if lost_connection(error):
         return "model_error", f"lost its connection to {address} before the reply was whole.", True
+    if asks_for_responses_api(error):
+        return "model_error", f"takes tools with reasoning only by the Responses API, which {address} lacks.", False
     if _refused(error):
         return "model_error", "refused the request.", False
     return "model_error", "failed to give a usable reply.", True
+
+
+def _diagnose_limits(error: Exception) -> tuple[str, str, bool] | None:
+    if _metadata(error).get("limit_source") == "openrouter_in_flight_budget":
+        return "rate_limited", "has more calls in flight than its credit covers.", True
+    if _TOO_LARGE.search(_detail(error)):
+        return "context_overflow", "was sent more than its limit of tokens a minute. Try a lower max_tokens.", False
+    if _is_out_of_quota(error):
+        return "quota_exceeded", "has used up its quota or credit. Check the account's billing.", False
+    if isinstance(error, ai.ModelRateLimitError) or _status(error) == 429:
+        return "rate_limited", "is over its rate limit.", True
+    if _overflowed(error):
+        return "context_overflow", "was sent more than its context holds.", False
+    return None
 
 
 def _refused(error: Exception) -> bool:
@@ -77,7 +114,29 @@ def _refused(error: Exception) -> bool:
         return True
     if status := _status(error):
         return status < 500 and status not in (408, 409)
+    # pydantic-ai refuses some requests without sending them.
+    if isinstance(error, ai.ModelRequestRejectedError) and not isinstance(error, ai.ModelHTTPError):
+        return not error.in_stream
     return "content_filter" in _detail(error)
+
+
+def _is_out_of_quota(error: Exception) -> bool:
+    if isinstance(error, ai.ModelQuotaExceededError) or _status(error) == 402:
+        return True
+    return _status(error) in (400, 403) and _OUT_OF_BUDGET.search(_detail(error)) is not None
+
+
+def _found_nobody(error: Exception) -> bool:
+    """Whether the connection was refused or the host is unknown, as with a mistyped address."""
+    return any(isinstance(cause, ConnectionRefusedError | socket.gaierror) for cause in _causes(error))
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    for member in getattr(error, "exceptions", ()):  # One for each of a host's addresses.
+        yield from _causes(member)
+    if cause := error.__cause__ or error.__context__:
+        yield from _causes(cause)
 
 
 def _overflowed(error: Exception) -> bool:
@@ -102,9 +161,11 @@ def _retry_after(error: Exception) -> float | None:
 
 def _detail(error: Exception) -> str:
     """The server's own words, if it gave any."""
-    body = getattr(error, "body", None)
-    while isinstance(body, Mapping) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-        body = inner
+    body = _words_in(getattr(error, "body", None))
+    if raw := _metadata(error).get("raw"):  # OpenRouter itself says only "Provider returned error".
+        with suppress(ValueError, TypeError, RecursionError):
+            raw = json.loads(raw)
+        return f"{body}: {_words_in(raw)}"
     if isinstance(error, ai.ModelHTTPError):
         return str(body or "no reason given")
     if isinstance(error, ai.ModelConnectionError):
@@ -115,3 +176,17 @@ def _detail(error: Exception) -> str:
     if isinstance(error, ai.AgentRunError | ai.UserError):
         return body if isinstance(body, str) and body else error.message
     return f"{type(error).__name__}: {error}"
+
+
+def _words_in(body: object) -> object:
+    while isinstance(body, Mapping) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return body
+
+
+def _metadata(error: Exception) -> Mapping[str, Any]:
+    """What OpenRouter adds to an error."""
+    match getattr(error, "body", None):
+        case {"metadata": Mapping() as metadata} | {"error": {"metadata": Mapping() as metadata}}:
+            return metadata
+    return {}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -11,16 +12,18 @@ from pydantic_ai.models import Model
 from pydantic_core import to_jsonable_python
 
 from roundtable.domain.text import fingerprint
-from roundtable.models.protocol import Message, Reply, ToolCall
+from roundtable.models.protocol import MarkedMessage, Message, Reply, ToolCall
 
 # What a provider attaches to a part of its reply and wants back: item ids and signatures.
 _MARKS = ("id", "provider_name", "provider_details")
 _FORMAT = 1
 # Mistral's word for a full context, and vLLM's for a loop that it ended. pydantic-ai's chat model knows neither.
 _LIMITS = ("model_length", "repetition")
+# Anthropic refuses an empty text.
+_NO_OUTPUT = "[No output.]"
 
 
-def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessage]:
+def to_history(messages: Sequence[Message], model: Model, *, with_marks: bool = False) -> list[ai.ModelMessage]:
     history: list[ai.ModelMessage] = []
     tool_names: dict[str | None, str] = {}
     for message in messages:
@@ -28,9 +31,9 @@ def to_history(messages: Sequence[Message], model: Model) -> list[ai.ModelMessag
             tool_names |= {call.id: call.name for call in message.tool_calls}
             history.append(_response(message, model))
         elif history and isinstance(last := history[-1], ai.ModelRequest):
-            last.parts = [*last.parts, _request_part(message, tool_names)]
+            last.parts = [*last.parts, _request_part(message, tool_names, with_marks=with_marks)]
         else:
-            history.append(ai.ModelRequest([_request_part(message, tool_names)]))
+            history.append(ai.ModelRequest([_request_part(message, tool_names, with_marks=with_marks)]))
     return history
 
 
@@ -47,20 +50,32 @@ def to_reply(response: ai.ModelResponse, model: Model) -> Reply:
         input_tokens=usage.input_tokens or None,
         output_tokens=usage.output_tokens if usage.input_tokens or usage.output_tokens else None,
         provider_data=_provider_data(response, model) if calls else None,
+        cached_tokens=usage.cache_read_tokens or None,
+        cache_write_tokens=usage.cache_write_tokens or None,
+        reasoning_tokens=usage.output_reasoning_tokens or usage.details.get("reasoning_tokens") or None,
     )
 
 
-def _request_part(message: Message, tool_names: Mapping[str | None, str]) -> ai.ModelRequestPart:
+def _request_part(message: Message, tool_names: Mapping[str | None, str], *, with_marks: bool) -> ai.ModelRequestPart:
     if message.role == "system":
         return ai.SystemPromptPart(message.content)
     if message.role == "user":
-        return ai.UserPromptPart(message.content)
+        return ai.UserPromptPart(
+            _marked(message) if with_marks and isinstance(message, MarkedMessage) else message.content
+        )
     return ai.ToolReturnPart(
         tool_name=tool_names.get(message.tool_call_id, ""),
-        content=message.content,
+        content=message.content if message.content.strip() else _NO_OUTPUT,
         tool_call_id=message.tool_call_id or "",
         outcome="failed" if message.is_error else "success",
     )
+
+
+def _marked(message: MarkedMessage) -> list[ai.UserContent]:
+    content: list[ai.UserContent] = []
+    for start, end in pairwise([0, *message.marks]):
+        content += [message.content[start:end], ai.CachePoint()]
+    return [*content, message.content[message.marks[-1] :]]
 
 
 def _tool_calls(response: ai.ModelResponse) -> Iterator[ToolCall]:

@@ -1,151 +1,172 @@
 """One attempt at one call."""
 
+import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, cast
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.exceptions import ContentFilterError, UnexpectedModelBehavior
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.exceptions import UnexpectedModelBehavior
+from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
 from roundtable.domain.text import fingerprint
-from roundtable.models.hosted.compatible import CompatibleModel, compatible_settings
+from roundtable.models.hosted import failures
+from roundtable.models.hosted.caching import SharedStarts, ToolLoops, takes_marks
+from roundtable.models.hosted.costs import dearest_list_price, list_price, longest_reply
 from roundtable.models.hosted.endpoints import Endpoint
-from roundtable.models.hosted.failures import explain, may_be_about_schema
-from roundtable.models.hosted.messages import to_history, to_reply
-from roundtable.models.protocol import ModelRequest, Reply
+from roundtable.models.hosted.ollama import is_ollama
+from roundtable.models.hosted.replies import billed_reply, check_finish, has_ended, priced_reply
+from roundtable.models.hosted.requests import can_enforce_schema, prepare_request
+from roundtable.models.hosted.transport import hearing_status
+from roundtable.models.protocol import LastRequest, ModelRequest, Reply, withdrawn_tools
 
-# Reasons for an unfinished reply that pydantic-ai lets pass: a gateway's, vLLM's, DeepSeek's and Google's.
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "OTHER")
+# Anthropic allows a longer reply only in a stream.
+_LONGEST_UNSTREAMED_TOKENS = 21_333
+
+
+@dataclass(slots=True)
+class _Received:
+    """What the latest request has got back so far."""
+
+    status: int | None = None
+    response: ai.ModelResponse | None = None
 
 
 class HostedModel:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, *, heeds_tool_choice: bool = True) -> None:
         self._endpoint = endpoint
         self._model = endpoint.model
         self.served_by = (endpoint.model.system, endpoint.model.model_name, endpoint.address)
-        # By schema, since a server that cannot take one may well take a simpler one.
+        self.longest_reply = longest_reply(endpoint.model)
+        self._tool_loops = ToolLoops()
+        self._shared_starts = SharedStarts()
+        # The rest is learnt from the server. Schemas one by one, since it may well take a simpler one.
         self._refused_schemas: set[str] = set()
+        self._heeds_tool_choice = heeds_tool_choice
+        self._model_for_tools = endpoint.model
 
     async def complete(self, request: ModelRequest) -> Reply:
+        if isinstance(request, LastRequest) and not self._heeds_tool_choice:
+            request = replace(request, withdrawn_tools=())
+        received = _Received()
         try:
-            response = await self._respond(request)
-            self._check_whole(request, response)
-            _check_finish(response)
-            reply = to_reply(response, self._model)
+            response = await self._respond(request, received)
+            check_finish(response)
+            self._check_tool_choice(request, response)
+            reply = priced_reply(request, response, self._endpoint)
         except Exception as error:  # A malformed body can make an SDK raise anything.
-            failure = explain(error, self._endpoint)
+            failure = failures.explain(error, self._endpoint, self._billed(error, received))
         else:
-            return replace(reply, cost_usd=self._cost(response))
+            self._tool_loops.note(request, reply)
+            return reply
         raise failure  # Out here it is not chained to the original, which may quote the key.
 
     def price_of(self, read: int, written: int) -> float | None:
-        model = self._model
-        usage = RequestUsage(input_tokens=read, output_tokens=written)
-        return self._cost(
-            ai.ModelResponse(
-                [],
-                usage=usage,
-                model_name=model.model_name,
-                provider_name=model.system,
-                provider_url=model.base_url,
-            )
-        )
+        return list_price(self._endpoint, RequestUsage(input_tokens=read, output_tokens=written))
+
+    def dearest_price_of(self, read: int, written: int, settings: Mapping[str, Any]) -> float | None:
+        return dearest_list_price(self._endpoint, read, written, settings)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()
 
-    async def _respond(self, request: ModelRequest) -> ai.ModelResponse:
-        if not self._can_enforce_schema(request):
-            return await self._send(request, None)
+    async def _respond(self, request: ModelRequest, received: _Received) -> ai.ModelResponse:
+        """Send the request. If its protocol or its schema is refused, send it another way, and remember that."""
+        model = self._model_for_tools if request.tools or withdrawn_tools(request) else self._model
+        with_schema = can_enforce_schema(request, model) and fingerprint(request.schema) not in self._refused_schemas
         try:
-            return await self._send(request, request.schema)
+            return await self._send(request, model, received, with_schema=with_schema)
         except Exception as error:
-            if not may_be_about_schema(error):
+            if isinstance(model, OpenAIChatModel) and failures.asks_for_responses_api(error):
+                return await self._respond_by_responses_api(request, received, error)
+            if not (with_schema and failures.may_be_about_schema(error, received.status)):
                 raise
-        response = await self._send(request, None)
+        response = await self._send(request, model, received, with_schema=False)
         self._refused_schemas.add(fingerprint(request.schema))  # Only now is it known to be the cause.
         return response
 
-    def _can_enforce_schema(self, request: ModelRequest) -> bool:
-        return (
-            request.schema is not None
-            and not request.tools  # On many servers, a schema leaves the model no way to call one.
-            and self._model.profile.get("supports_json_schema_output", False)
-            and fingerprint(request.schema) not in self._refused_schemas
-        )
-
-    async def _send(self, request: ModelRequest, schema: Mapping[str, Any] | None) -> ai.ModelResponse:
-        history = to_history(request.messages, self._model)
-        settings = self._settings_for(request)
-        parameters = ModelRequestParameters(
-            function_tools=[
-                ToolDefinition(
-                    name=tool.name, description=tool.description, parameters_json_schema=dict(tool.parameters)
-                )
-                for tool in request.tools
-            ],
-            output_mode="text" if schema is None else "native",
-            output_object=None if schema is None else OutputObjectDefinition(dict(schema), name="reply"),
-        )
-        if request.on_text is None:
-            return await model_request(
-                self._model, history, model_settings=settings, model_request_parameters=parameters
-            )
-        async with model_request_stream(
-            self._model, history, model_settings=settings, model_request_parameters=parameters
-        ) as stream:
-            async for event in stream:
-                _show_text(event, request.on_text)
-            return stream.get()
-
-    def _settings_for(self, request: ModelRequest) -> ModelSettings:
-        settings = {**request.settings, "max_retries": 0}
-        effort = request.reasoning_effort
-        if isinstance(self._model, CompatibleModel):
-            settings = compatible_settings(settings, effort)
-        elif effort is not None:
-            settings.setdefault("thinking", False if effort == "none" else effort)
-        return cast(ModelSettings, settings)
-
-    def _check_whole(self, request: ModelRequest, response: ai.ModelResponse) -> None:
-        # Anthropic allows a high token limit only in a stream, so pydantic-ai may stream unasked.
-        streamed = request.on_text is not None or self._model.system == "anthropic"
-        if not streamed or "finish_reason" in (response.provider_details or {}):
-            return
-        # For chat completions, pydantic-ai fills in "stop" when the server gave no reason.
-        made_up = isinstance(self._model, OpenAIChatModel) and response.finish_reason == "stop"
-        if response.finish_reason is None or made_up:
-            raise UnexpectedModelBehavior("the stream ended before the reply did")
-
-    def _cost(self, response: ai.ModelResponse) -> float | None:
-        # What a custom address charges has nothing to do with the maker's price list.
-        if self._endpoint.client is not None or not response.usage.input_tokens:
-            return None
+    async def _respond_by_responses_api(
+        self, request: ModelRequest, received: _Received, refusal: Exception
+    ) -> ai.ModelResponse:
+        model = self._endpoint.responses_model()
         try:
-            return float(response.cost().total_price)
-        except (LookupError, ValueError):
-            return None
+            response = await self._send(request, model, received, with_schema=False)
+        except Exception:
+            if received.status in (404, 405):
+                raise refusal from None
+            raise
+        self._model_for_tools = model
+        return response
+
+    async def _send(
+        self, request: ModelRequest, model: Model, received: _Received, *, with_schema: bool
+    ) -> ai.ModelResponse:
+        received.status = None
+        received.response = None
+        is_marked = takes_marks(model, request.settings)
+        async with self._shared_starts.in_order(request) if is_marked else nullcontext(asyncio.Event()) as begun:
+
+            def hear(status: int) -> None:
+                received.status = status
+                if status == 200:
+                    begun.set()
+
+            with hearing_status(hear):
+                return await self._exchange(request, model, received, with_schema=with_schema)
+
+    async def _exchange(
+        self, request: ModelRequest, model: Model, received: _Received, *, with_schema: bool
+    ) -> ai.ModelResponse:
+        cache_whole = self._tool_loops.is_likely_to_go_on(request)
+        history, settings, parameters = prepare_request(
+            request, model, with_schema=with_schema, cache_whole=cache_whole
+        )
+        if self._is_streamed(request):
+            async with model_request_stream(
+                model, history, model_settings=settings, model_request_parameters=parameters
+            ) as stream:
+                try:
+                    async for event in stream:
+                        _show_text(event, request.on_text)
+                finally:
+                    received.response = stream.get()
+        else:
+            received.response = await model_request(
+                model, history, model_settings=settings, model_request_parameters=parameters
+            )
+        # With Anthropic, pydantic-ai may stream unasked.
+        if (request.on_text is not None or model.system == "anthropic") and not has_ended(received.response, model):
+            raise UnexpectedModelBehavior("the stream ended before the reply did")
+        return received.response
+
+    def _is_streamed(self, request: ModelRequest) -> bool:
+        # pydantic-ai would stream a long reply of Anthropic's by itself, but lose what came before a break.
+        limit = request.settings.get("max_tokens") or self.longest_reply or 0
+        return request.on_text is not None or (self._model.system == "anthropic" and limit > _LONGEST_UNSTREAMED_TOKENS)
+
+    def _check_tool_choice(self, request: ModelRequest, response: ai.ModelResponse) -> None:
+        """Find the servers that call tools when told not to. From then on, their last call gets none."""
+        disobeyed = withdrawn_tools(request) and response.tool_calls
+        if disobeyed or is_ollama(self._endpoint, response):
+            self._heeds_tool_choice = False
+        if disobeyed:
+            raise UnexpectedModelBehavior("it called a tool when it was told not to")
+
+    def _billed(self, error: Exception, received: _Received) -> Reply | None:
+        """What a failed call used, if the model had begun on it."""
+        response = received.response
+        if response and (response.parts or response.usage.input_tokens or response.finish_reason == "content_filter"):
+            return billed_reply(response, self._endpoint)
+        return Reply() if received.status == 200 and failures.lost_connection(error) else None
 
 
-def _show_text(event: ai.ModelResponseStreamEvent, on_text: Callable[[str], None]) -> None:
+def _show_text(event: ai.ModelResponseStreamEvent, on_text: Callable[[str], None] | None) -> None:
     match event:
-        case ai.PartStartEvent(part=ai.TextPart(content=text)) if text:
+        case ai.PartStartEvent(part=ai.TextPart(content=text)) if text and on_text:
             on_text(text)
-        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text:
+        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text and on_text:
             on_text(text)
-
-
-def _check_finish(response: ai.ModelResponse) -> None:
-    details = response.provider_details or {}
-    reason = details.get("refusal") or details.get("block_reason") or details.get("finish_reason")
-    if response.finish_reason == "content_filter":
-        raise ContentFilterError(f"its content filter stopped the reply: {reason}")
-    if response.finish_reason == "error" or reason in _BROKEN_OFF:
-        raise UnexpectedModelBehavior(f"the reply ended with the reason '{reason}'")

@@ -1,10 +1,14 @@
-"""The HTTP client for a custom address, which must learn nothing meant for a provider."""
+"""HTTP clients: one for a custom address, which must learn nothing meant for a provider, and a hook for all."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from ipaddress import ip_address
 
 import httpx2
+
+from roundtable.models.rate_headers import on_rate_limits, read_rate_limits
 
 _IDENTITY_HEADERS = (
     "authorization",
@@ -14,6 +18,7 @@ _IDENTITY_HEADERS = (
     "x-goog-api-key",
     "x-goog-user-project",
 )
+_on_status: ContextVar[Callable[[int], None] | None] = ContextVar("on_status", default=None)
 
 
 def client_for(base_url: str, credentials: Mapping[str, str]) -> httpx2.AsyncClient:
@@ -33,6 +38,23 @@ def client_for(base_url: str, credentials: Mapping[str, str]) -> httpx2.AsyncCli
         trust_env=not _is_loopback(httpx2.URL(base_url).host),  # A proxy cannot reach our loopback.
         event_hooks={"request": [replace_identity]},
     )
+
+
+async def report_response(response: httpx2.Response) -> None:
+    """Tell the current call what its response's head says. It is a hook, since the SDKs keep that to themselves."""
+    if on_status := _on_status.get():
+        on_status(response.status_code)
+    if (listener := on_rate_limits.get()) and (limits := read_rate_limits(response.headers)):
+        listener(limits)
+
+
+@contextmanager
+def hearing_status(listener: Callable[[int], None]) -> Iterator[None]:
+    token = _on_status.set(listener)
+    try:
+        yield
+    finally:
+        _on_status.reset(token)
 
 
 def _headers_named_in_environment() -> list[str]:

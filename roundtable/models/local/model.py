@@ -45,6 +45,7 @@ class LocalModel:
         self._small = small
         self.default_max_tokens = _SMALL_SETTINGS["max_tokens"] if small else None
         self._context_tokens = context_tokens or (4096 if small else 8192)
+        self.longest_reply = self.default_max_tokens or self._context_tokens
         self._watchers: list[Progress] = []
         self._start: asyncio.Task[_Loaded] | None = None
 
@@ -99,7 +100,7 @@ class LocalModel:
 
         server = Server(self._source.path, self._context_tokens, small=self._small)
         endpoint = replace(custom_endpoint("local", server.url, server.key), name=f"local:{self._name}")
-        return _Loaded(server, HostedModel(endpoint))
+        return _Loaded(server, HostedModel(endpoint, heeds_tool_choice=False))
 
     def _report(self, step: str, done: int | None = None, total: int | None = None) -> None:
         for progress in list(self._watchers):

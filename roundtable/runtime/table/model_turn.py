@@ -6,7 +6,7 @@ from functools import partial
 
 from roundtable.models.calling import CompletedCall, ModelCaller
 from roundtable.models.prose import read_prose
-from roundtable.models.protocol import Message, ModelError, ModelRequest, ToolCall, ToolSpec
+from roundtable.models.protocol import LastRequest, Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.journal import Reuse
@@ -86,23 +86,24 @@ class ModelTurn:
 
     async def _call(self, key: str, tools: ToolCalls | None) -> Entry:
         """Call the model. Returns its tool calls under `key`, or else the turn's outcome."""
-        offered = tools.offered if tools and tools.calls_left else ()
-        call = await self._caller.call(lambda: self._requests(offered))
+        offered = tools.offered if tools else ()
+        is_last = tools is not None and not tools.calls_left
+        call = await self._caller.call(lambda: self._requests(offered, is_last=is_last))
         if not (tools and tools.calls_left and call.reply.tool_calls):
             return self._last_entry(call)
         self._text.withdraw()
         wanted = call.reply.tool_calls[: tools.calls_left + _SPARE_CALLS]
         return entries.calls_entry(key, self._context.state.run_id, self._turn, wanted, call, tools=self._tool_names)
 
-    def _requests(self, tools: Sequence[ToolSpec]) -> Iterator[ModelRequest]:
+    def _requests(self, tools: Sequence[ToolSpec], *, is_last: bool = False) -> Iterator[ModelRequest]:
         turn = self._turn
+        request = partial(LastRequest, withdrawn_tools=tools) if is_last else partial(ModelRequest, tools=tools)
         for messages in self._context.messages.versions(turn, self._tool_use):
-            yield ModelRequest(
+            yield request(
                 agent_id=turn.agent_id,
                 stage=turn.stage,
                 round=turn.round,
                 messages=messages,
-                tools=tools,
                 schema=turn.schema,
                 closing_lines=turn.closing_lines,
                 reasoning_effort=self._context.state.reasoning_effort,
