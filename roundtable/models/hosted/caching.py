@@ -45,7 +45,7 @@ class SharedStarts:
     """Lets one of the calls that start alike go first, since its text can be read only once its reply begins."""
 
     def __init__(self) -> None:
-        self._written = TTLCache[int, asyncio.Event](4096, _CACHE_SECONDS)
+        self._written: TTLCache[int, asyncio.Event] = TTLCache(4096, _CACHE_SECONDS)
 
     @asynccontextmanager
     async def in_order(self, request: ModelRequest) -> AsyncIterator[asyncio.Event]:

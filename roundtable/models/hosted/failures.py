@@ -50,9 +50,9 @@ def may_be_about_schema(error: Exception, status: int | None) -> bool:
         return False
     if isinstance(error, ai.ModelAuthenticationError | ai.ModelNotFoundError):
         return False
-    if isinstance(error, ai.UserError | ai.ModelSchemaTooComplexError):
+    if status is None and isinstance(error, ai.ModelRequestRejectedError | ValueError):
         return True
-    return _status(error) in (400, 422) or (status is None and isinstance(error, ValueError))
+    return isinstance(error, ai.UserError) or _status(error) in (400, 422)
 
 
 def asks_for_responses_api(error: Exception) -> bool:
