@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
 
 from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.domain.text import clip
-from roundtable.models.protocol import Message
+from roundtable.models.protocol import MarkedMessage, Message
 from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.prompts import Prompts
 from roundtable.workflow.state import RoundtableState
@@ -17,6 +19,8 @@ from roundtable.workflow.turns import Clarification, RecordedTurn, Turn
 
 _SYSTEM = {"manager": "manager", "seat": "seat", "ranking": "seat", "chair": "chair", "data": "chair"}
 _SHORTEST_DRAFT_CHARS = 250
+# Instructions this long are worth caching from one run to the next, so they stay ahead of the task.
+_LONG_INSTRUCTIONS_CHARS = 2000
 # What a template finds in the variables that its turn does not set.
 _UNSET: dict[str, Any] = {
     **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
@@ -35,13 +39,23 @@ class Exchange:
     replies: Mapping[str, str] = field(default_factory=dict)
 
 
+class _Opening(NamedTuple):
+    """How one agent's calls with one prompt begin."""
+
+    system: Message
+    # Empty if the system message has them.
+    instructions: str
+
+
 class TablePrompts:
     """What a table's prompts hold in every run. The system messages are rendered once."""
 
     def __init__(self, table: Table, prompts: Prompts) -> None:
         self.prompts = prompts
         self._agents = {agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents}
-        self._system: dict[tuple[str, str], Message] = {}
+        self._openings: dict[tuple[str, str], _Opening] = {}
+        self._twins = _twins(table)
+        self._first_runs = LRUCache[int, str](1024)
         self._constants = {
             "seats": [
                 {
@@ -58,14 +72,43 @@ class TablePrompts:
         }
 
     def variables(self, agent_id: str) -> dict[str, Any]:
-        return {**self._constants, "agent": self._agents[agent_id]}
+        agent = self._agents[agent_id]
+        return {**self._constants, "agent": agent, "instructions": agent["instructions"]}
 
-    def system(self, turn: Turn) -> Message:
-        # It sees nothing of the run, so it is the stable prefix that providers cache.
-        which = (f"{_SYSTEM[turn.prompt]}_system", turn.agent_id)
-        if which not in self._system:
-            self._system[which] = Message("system", self.prompts.render(which[0], self.variables(turn.agent_id)))
-        return self._system[which]
+    def opening(self, prompt: str, agent_id: str) -> _Opening:
+        """The system message, which sees nothing of the run, and the instructions that it leaves to the prompt."""
+        if (prompt, agent_id) not in self._openings:
+            name = f"{_SYSTEM[prompt]}_system"
+            variables = self.variables(agent_id)
+            instructions = variables["instructions"]
+            in_system = self._has_instructions_in_system(agent_id, name, prompt)
+            text = self.prompts.render(name, variables | {"instructions": instructions if in_system else ""})
+            self._openings[prompt, agent_id] = _Opening(Message("system", text), "" if in_system else instructions)
+        return self._openings[prompt, agent_id]
+
+    def marks(self, turn: Turn, text: str, run_id: str) -> list[int]:
+        """Where the text ends that a seat's prompt shares with other runs, and then that shared with other seats."""
+        task = f"<task>\n{turn.task}\n</task>"
+        if turn.agent_id not in self._twins or (start := text.find(task)) < 0:
+            return []
+        marks = []
+        if start and self._first_runs.setdefault(hash(text[:start]), run_id) != run_id:
+            marks.append(start)
+        system = self.opening(turn.prompt, turn.agent_id).system
+        is_shared = any(self.opening(turn.prompt, twin).system == system for twin in self._twins[turn.agent_id])
+        if is_shared and start + len(task) < len(text):
+            marks.append(start + len(task))
+        return marks
+
+    def _has_instructions_in_system(self, agent_id: str, system: str, prompt: str) -> bool:
+        """Whether the system message gives the instructions, or the prompt. Users' templates have the first say."""
+        in_system = self.prompts.names_in(system)
+        in_prompt = self.prompts.names_in(prompt)
+        if ".instructions" in in_prompt or not in_system & {"instructions", ".instructions"}:
+            return False
+        if ".instructions" in in_system or "instructions" not in in_prompt:
+            return True
+        return not self._twins.get(agent_id) or len(self._agents[agent_id]["instructions"]) >= _LONG_INSTRUCTIONS_CHARS
 
 
 @dataclass(slots=True)
@@ -102,7 +145,11 @@ class MessageBuilder:
     def _messages(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> list[Message]:
         variables = self._variables(turn, history, chars)
         render = self.table_prompts.prompts.render
-        messages = [self.table_prompts.system(turn), Message("user", render(turn.prompt, variables))]
+        system, variables["instructions"] = self.table_prompts.opening(turn.prompt, turn.agent_id)
+        text = render(turn.prompt, variables)
+        # In a session, each seat has a history of its own.
+        marks = () if history else self.table_prompts.marks(turn, text, self.state.run_id)
+        messages = [system, MarkedMessage("user", text, marks=marks) if marks else Message("user", text)]
         if turn.repair:
             variables["problems"] = turn.repair.problems
             messages.append(Message("assistant", self.recall(turn.repair.key).text.strip() or "(nothing)"))
@@ -135,6 +182,14 @@ class MessageBuilder:
             "position": prose.answer and _framed(prose.answer),
             "failed_quotes": [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified],
         }
+
+
+def _twins(table: Table) -> dict[str, list[str]]:
+    """For each seat, the others that have its model and its tools. Only they can share a cache."""
+    set_ups = {seat.id: (seat.model or table.model, seat.tools) for seat in table.seats if not seat.table}
+    return {
+        seat: [other for other in set_ups if other != seat and set_ups[other] == own] for seat, own in set_ups.items()
+    }
 
 
 def _framed(text: str) -> str:

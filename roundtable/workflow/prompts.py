@@ -1,11 +1,11 @@
 """The prompt templates: the built-in ones with a user's overrides, compiled once in a sandbox."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateSyntaxError, meta
+from jinja2 import TemplateSyntaxError, meta, nodes
 
 from roundtable.domain.bundled import PROMPTS
 from roundtable.domain.errors import InvalidTableError, nearest
@@ -14,7 +14,7 @@ from roundtable.workflow.sandbox import Sandbox, sandbox_for
 from roundtable.workflow.turns import StepFailedError
 
 # docs/prompts.md says what each holds.
-SYSTEM_VARIABLES = frozenset(("agent", "seats", "mode", "vote", "max_rounds", "output_schema"))
+SYSTEM_VARIABLES = frozenset(("agent", "instructions", "seats", "mode", "vote", "max_rounds", "output_schema"))
 VARIABLES = SYSTEM_VARIABLES.union(
     ("task", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts"),
     ("sources", "passages", "workspace", "expected_files", "tools", "actions"),
@@ -39,6 +39,25 @@ class Prompts:
             return self._sandbox.compiled(f"{name}.jinja").render(variables).strip()
         except Exception as error:
             raise StepFailedError("invalid_table", f"The prompt {name}.jinja failed: {error}.") from error
+
+    def names_in(self, name: str) -> frozenset[str]:
+        """The variables that a template and its parts may read, and the keys that it may look up, as in ".id"."""
+        return _names_in(self._sandbox, f"{name}.jinja")
+
+
+@lru_cache(maxsize=256)
+def _names_in(sandbox: Sandbox, name: str) -> frozenset[str]:
+    names: set[str] = set()
+    files = [name]
+    for file in files:
+        tree = sandbox.parse(sandbox.texts.get(file, ""))
+        names |= meta.find_undeclared_variables(tree)
+        for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+            match node:
+                case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=key)):
+                    names.add(f".{key}")
+        files += {part for part in meta.find_referenced_templates(tree) if part and part not in files}
+    return frozenset(names)
 
 
 @cache

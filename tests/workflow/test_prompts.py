@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 
 from roundtable import Table
 from roundtable.domain.bundled import built_in_tables
 from roundtable.runtime.table.resolve import ResolvedTable
+from roundtable.workflow.messages import MessageBuilder, TablePrompts
+from roundtable.workflow.prompts import Prompts, prompt_texts
 from roundtable.workflow.sandbox import Sandbox
+from roundtable.workflow.turns import Turn
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, refused, says, table
 
 
@@ -12,7 +17,8 @@ async def test_each_built_in_table_runs_with_seats_that_differ(run_with, name):
     run = await run_with(panel := Panel(), name, model="main")
     seats = Table.load(name).seats
     assert (run.status, run.table) == ("succeeded", name)
-    assert len({panel.of(seat.id)[0].messages[0].content for seat in seats}) == len(seats) >= 3
+    assert len({prompt(panel.of(seat.id)[0]) for seat in seats}) == len(seats) >= 3
+    assert all(prompt(panel.of(seat.id)[0]).count(seat.instructions) == 1 for seat in seats)
     assert all(seat.description in prompt(panel.of("manager")[0]) for seat in seats)
     assert all("language of the task" in prompt(request) for request in panel.requests)
     assert len(built_in_tables()) == 5
@@ -23,6 +29,57 @@ async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):
     first, second = map(prompt, panel.of("ann"))
     start = first[: first.index("</task>")]
     assert second.startswith(start)
+
+
+async def test_seats_and_runs_start_with_what_they_share(open_rt, tmp_path):
+    (tmp_path / "a.md").write_text("Revenue rose, and so did costs.")
+    (tmp_path / "b.md").write_text("Costs rose. Costs matter more than revenue.")
+    rt = await open_rt(panel := Panel())
+    seats = [{"id": "ann", "instructions": "Count."}, {"id": "bob", "instructions": "Doubt."}]
+    for task in ("Revenue?", "Costs?"):
+        await rt.run(Table(model="main", seats=seats), task, sources=[tmp_path / "a.md", tmp_path / "b.md"])
+    (revenue, costs), (_, other_seat) = (map(prompt, panel.of(seat)) for seat in ("ann", "bob"))
+    across_runs = revenue[: revenue.index("<task>")]
+    assert costs.startswith(across_runs)
+    assert "so did costs" in across_runs
+    assert "Costs matter" in across_runs
+    assert other_seat.startswith(costs[: costs.index("</task>")])
+
+
+@pytest.mark.parametrize(("sentences", "tools"), [(200, []), (1, ["request_clarification"])], ids=["long", "no twin"])
+async def test_instructions_stay_in_the_system_message_if_moving_them_gains_nothing(run_with, sentences, tools):
+    rubric = "Count with care. " * sentences
+    seats = [{"id": "ann", "instructions": rubric}, {"id": "bob", "tools": tools}]
+    await run_with(panel := Panel(), Table(model="main", seats=seats))
+    assert [message.content.count(rubric.strip()) for message in panel.of("ann")[0].messages] == [1, 0]
+
+
+@pytest.mark.parametrize("instructions", ["Count twice.", "Count twice." + " Do." * 600], ids=["short", "long"])
+@pytest.mark.parametrize("small", [False, True], ids=["usual", "small"])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"seat_system": "Rhyme. {{ agent.instructions }}"},
+        {"seat_system": "Rhyme. {{ agent['instructions'] }}"},
+        {"seat_system": "Rhyme. {{ instructions }}"},
+        {"seat_system": "Rhyme."},
+        {"seat_system": '{% include "_own.jinja" %}', "_own": "{{ agent.instructions }}"},
+        {"seat": "{{ task }}"},
+        {"seat": "{{ task }} {{ instructions }}"},
+        {"seat": "{{ task }} {{ agent.instructions }}"},
+        {"ranking": "{{ task }}"},
+    ],
+    ids=str,
+)
+def test_a_seat_gets_its_instructions_once_whatever_is_overridden(overrides, small, instructions):
+    texts = prompt_texts(short=small, overrides=None) | {f"{name}.jinja": text for name, text in overrides.items()}
+    prompts = TablePrompts(Table(seats=[{"id": "ann", "instructions": instructions}, {"id": "bob"}]), Prompts(texts))
+    state = SimpleNamespace(run_id="run", clarification_keys=[], assumptions=[], note_keys=[])
+    builder = MessageBuilder(prompts, (), state, {}, None, {})
+    for name in ("seat", "ranking"):
+        turn = Turn(key="r1/ann", agent_id="ann", stage="seat_round", round=1, task="Go", prompt=name)
+        assert sum(message.content.count("Count twice.") for message in next(builder.versions(turn))) == 1
 
 
 @pytest.mark.parametrize("mode", ["structured", "council"])
