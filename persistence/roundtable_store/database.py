@@ -42,7 +42,7 @@ def database_url(target: str | PathLike[str]) -> URL:
     if re.match(r"postgres[\w+]*:(?!//)|(\w+=\S* +)*password=", name):  # As a file's name, it would show a password.
         raise StoreError("Give PostgreSQL as a URL, such as postgresql://user@host/database.", "invalid_input")
     try:
-        url = make_url(name) if "://" in name else URL.create("sqlite", database=name)
+        url = make_url(_with_hosts_in_query(name)) if "://" in name else URL.create("sqlite", database=name)
     except (ArgumentError, ValueError):
         raise StoreError("The database must be a file path or an SQLAlchemy URL.", "invalid_input") from None
     return _backend(url).checked(url)
@@ -80,6 +80,16 @@ async def close_store(store: Store) -> None:
     await store.writer.close()
     await store.reader.drain()
     await store.engine.dispose()
+
+
+def _with_hosts_in_query(name: str) -> str:
+    """Move a list of hosts, as in postgresql://a:5432,b:5433/db, to where SQLAlchemy can read it."""
+    host = r"(?:[\w.-]+|\[[\w:.]+\])(?::\d+)?"
+    parts = re.fullmatch(rf"(postgres[\w+]*://(?:[^@/]*@)?)({host}(?:,{host})+)(/[^?@]*)?(?:\?(.*))?", name)
+    if not parts:
+        return name
+    start, hosts, database, query = parts.groups("")
+    return f"{start}{database or '/'}?host={hosts}&{query}".removesuffix("&")
 
 
 def _backend(url: URL) -> Backend:

@@ -64,6 +64,9 @@ def name_of(url: URL) -> str:
     """The database in a message, with no password."""
     if url.get_backend_name() == "sqlite":
         return str(url.database)
+    host = url.host or str(url.query.get("host", ""))
+    if "," in host:
+        return f"postgresql://{f'{url.username}@' if url.username else ''}{host}/{url.database or ''}"
     return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
 
 

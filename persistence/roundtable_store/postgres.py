@@ -1,10 +1,12 @@
 """Opening a PostgreSQL database."""
 
+import asyncio
 import math
 import os
 import re
 import socket
 import ssl
+from collections.abc import Mapping
 from functools import partial
 
 import asyncpg
@@ -20,6 +22,7 @@ from roundtable_store.store import Store
 # A process that freezes inside a transaction must lose its locks well before its lease ends.
 IDLE_IN_TRANSACTION_SECONDS = 10
 _CONNECT_SECONDS = 10
+_CLIENT_TLS = ("sslcert", "sslkey", "sslpassword")
 _SETTINGS = """
     SET lock_timeout = '60s';
     SET default_transaction_isolation = 'read committed';
@@ -39,6 +42,14 @@ def checked(url: URL) -> URL:
         raise StoreError("The port in the database's URL must be from 1 to 65535.", "invalid_input")
     if not re.fullmatch("[0-9]{1,6}", str(query.get("connect_timeout", 0))):
         raise StoreError("connect_timeout in the database's URL must be a whole number of seconds.", "invalid_input")
+    if query.pop("channel_binding", "prefer") not in ("prefer", "disable"):
+        raise StoreError(
+            "channel_binding in the database's URL is not supported, since the driver cannot bind channels. "
+            "Remove it, and use sslmode=verify-full, which also proves who the server is.",
+            "invalid_input",
+        )
+    if _trusts_the_system(query) and query.get("sslmode", "verify-full") != "verify-full":
+        raise StoreError("With sslrootcert=system, the database's sslmode must be verify-full.", "invalid_input")
     return url.set(drivername="postgresql+asyncpg", query=query)
 
 
@@ -69,7 +80,8 @@ async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
     seconds = int(str(url.query.get("connect_timeout", _CONNECT_SECONDS))) or math.inf
     rest = url.set(drivername="postgresql").difference_update_query(["connect_timeout"])
     try:
-        connection = await asyncpg.connect(rest.render_as_string(hide_password=False), timeout=seconds)
+        tls = await asyncio.to_thread(_system_tls, url) if _trusts_the_system(url.query) else None
+        connection = await asyncpg.connect(rest.render_as_string(hide_password=False), timeout=seconds, ssl=tls)
     except (ValueError, OSError) as error:
         raise _permanent_error(error, url) or error from None
     _keep_alive(connection)
@@ -77,10 +89,23 @@ async def _connect(url: URL) -> "asyncpg.Connection[asyncpg.Record]":
     return connection
 
 
+def _trusts_the_system(query: Mapping[str, object]) -> bool:
+    return query.get("sslrootcert", os.environ.get("PGSSLROOTCERT")) == "system"
+
+
+def _system_tls(url: URL) -> ssl.SSLContext:
+    """What libpq means by sslrootcert=system, which asyncpg would take for a file's name."""
+    context = ssl.create_default_context()
+    given = {name: str(url.query.get(name) or os.environ.get(f"PG{name.upper()}", "")) for name in _CLIENT_TLS}
+    if given["sslcert"]:
+        context.load_cert_chain(given["sslcert"], given["sslkey"] or None, lambda: given["sslpassword"])
+    return context
+
+
 def _permanent_error(error: Exception, url: URL) -> StoreError | None:
     """Explain a fault in the URL or in TLS, which may look like an outage but would not pass."""
     files = [str(url.query[name]) for name in ("sslrootcert", "sslcert", "sslkey") if name in url.query]
-    unreadable = [file for file in files if not os.access(file, os.R_OK)]
+    unreadable = [file for file in files if file != "system" and not os.access(file, os.R_OK)]
     match error:
         case ssl.SSLCertVerificationError():
             why = error.verify_message.rstrip(".")

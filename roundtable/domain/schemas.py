@@ -10,20 +10,25 @@ from roundtable.domain.text import excerpt
 def check_schema(schema: Mapping[str, Any]) -> None:
     """Raise ValueError unless `schema` can be used as it stands."""
     from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
 
     try:
         validators.validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
     for reference in _references(schema):
-        try:
-            resolver.lookup(reference)
-        except Unresolvable:
-            raise ValueError(f"$ref '{reference}' must point inside the schema") from None
+        referenced(schema, reference)
+
+
+def referenced(schema: Mapping[str, Any], reference: str) -> Any:
+    """The part of `schema` that a `$ref` points to. Raises ValueError if there is none."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        return Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference).contents
+    except Unresolvable:
+        raise ValueError(f"$ref '{reference}' must point inside the schema") from None
 
 
 def violations(schema: Mapping[str, Any], value: Any) -> list[str]:

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from roundtable import Roundtable, RoundtableError
 from roundtable_store import Base
 from roundtable_store.database import close_store, database_url, open_store
-from scripts.servers import free_port
+from scripts.servers import Postgres, free_port
+from tests.support.certificates import certificate_and_key
 from tests.support.databases import async_url, execute
 from tests.support.panel import Panel, refused, table
 
@@ -65,6 +67,8 @@ async def test_each_form_of_url_names_the_same_database(db, open_rt, postgres_se
         db.replace("postgresql:", "postgres:") + "?sslmode=disable&connect_timeout=5",
         async_url(db) + "?ssl=prefer",
         f"postgresql:///{name}?host=127.0.0.1&port={postgres_server.port}&user=roundtable",
+        db.replace("@", f"@127.0.0.1:{free_port()},"),
+        db.replace("@", f"@127.0.0.1:{free_port()},") + "?target_session_attrs=read-write&channel_binding=prefer",
     ):
         async with Roundtable(url, migrate=False) as rt:
             assert await rt.get(run.id) == run
@@ -83,6 +87,10 @@ async def test_each_form_of_url_names_the_same_database(db, open_rt, postgres_se
         ("guest:{password}@{server}/postgres?sslmode=require", "storage_error", "does not offer TLS"),
         ("guest:{password}@{server}/postgres?sslmode=verify-ca&sslrootcert=no.crt", "invalid_input", "certificate"),
         ("guest:{password}@{server}/postgres?sslmode=verify-ca&sslrootcert={text}", "invalid_input", "PEM"),
+        ("guest:{password}@{server}/postgres?sslrootcert=system", "storage_error", "does not offer TLS"),
+        ("guest:{password}@{server}/postgres?sslrootcert=system&sslmode=require", "invalid_input", "verify-full"),
+        ("guest:{password}@{server}/postgres?channel_binding=require", "invalid_input", "not supported"),
+        ("guest:{password}@127.0.0.1:{unused},{server}/nowhere", "storage_error", r"1:\d+,127.*no such database"),
         ("guest:{password}@{server}/postgres?connect_timeout=soon", "invalid_input", "connect_timeout"),
         ("guest:{password}@{server}/postgres?colour=red", "storage_error", "colour"),
     ],
@@ -99,6 +107,31 @@ async def test_a_url_that_does_not_work_is_explained_at_once_without_its_passwor
     while error:
         assert PASSWORD not in str(error)
         error = error.__cause__
+
+
+class TlsPostgres(Postgres):
+    def __init__(self):
+        super().__init__("ssl=on", "ssl_cert_file=server.pem", "ssl_key_file=server.pem")
+
+    def _set_up(self):
+        super()._set_up()
+        self.certificate = self.folder / "data" / "server.pem"
+        self.certificate.write_bytes(certificate_and_key("localhost"))
+        self.certificate.chmod(0o600)
+        os.chown(self.certificate, self.folder.stat().st_uid, -1)
+
+
+@pytest.mark.usefixtures("postgres_server")  # For its skip where PostgreSQL is missing.
+async def test_the_systems_authorities_can_be_trusted(monkeypatch):
+    with TlsPostgres() as server:
+        by_address = f"{server.url()}?sslrootcert=system"
+        by_name = by_address.replace("127.0.0.1", "localhost")
+        with refused("storage_error", "not trusted.*self.signed"):
+            await status_of_a_run(by_name)
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.certificate))
+        with refused("storage_error", "not trusted.*mismatch"):
+            await status_of_a_run(by_address)
+        assert await status_of_a_run(by_name) == "succeeded"
 
 
 def test_without_the_driver_the_extra_is_named():

@@ -254,6 +254,20 @@ class TestTools:
         assert await tools["odd"].check({"size": 1}, invocation()) is None
         assert "size" in str(tools["odd"].spec)
 
+    @pytest.mark.parametrize("word", ["anyOf", "oneOf", "allOf"])
+    async def test_branches_at_the_top_of_a_schema_are_merged_but_still_checked(self, serve, tools_of, word):
+        by_id = {"properties": {"id": {"type": "integer"}}, "required": ["id"]}
+        by_name = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
+        schema = {"type": "object", word: [by_id, {"$ref": "#/$defs/by_name"}], "$defs": {"by_name": by_name}}
+        listed = {"name": "find", "inputSchema": schema}
+        tool = (await tools_of(serve(**replying("tools/list", lambda _: {"tools": [listed]})).config()))["find"]
+        assert word not in tool.spec.parameters
+        assert tool.spec.parameters["properties"] == by_id["properties"] | by_name["properties"]
+        assert tool.spec.parameters.get("required") == (["id", "name"] if word == "allOf" else None)
+        assert await tool.check({"id": 1, "name": "x"} if word == "allOf" else {"name": "x"}, invocation()) is None
+        with pytest.raises(BadArgumentsError):
+            await tool.check({}, invocation())
+
 
 class TestPrompts:
     @both_protocols

@@ -4,18 +4,15 @@ import gzip
 import itertools
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.web import download as downloading
 from roundtable.tools.web import guard
 from roundtable.tools.web.download import download
+from tests.support.certificates import certificate_and_key
 from tests.support.web_server import Page, WebServer, redirect
 
 LOOPBACK = ["127.0.0.1"]
@@ -43,16 +40,7 @@ def site():
 @pytest.fixture
 def secure_site(tmp_path, monkeypatch):
     """Has a trusted certificate for site.test."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=site.test")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("site.test")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (file := tmp_path / "site.pem").write_bytes(certificate.public_bytes(pem) + private)
+    (file := tmp_path / "site.pem").write_bytes(certificate_and_key("site.test"))
     monkeypatch.setenv("SSL_CERT_FILE", str(file))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(file)

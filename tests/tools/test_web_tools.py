@@ -1,7 +1,9 @@
+import asyncio
 import json
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,7 @@ from roundtable.domain.tooling import WebConfig
 from roundtable.tools.protocol import Invocation, ToolContext, ToolError
 from roundtable.tools.sources.run_sources import RunSources, SourceCache
 from roundtable.tools.sources.tools import read_source
+from roundtable.tools.web import search
 from roundtable.tools.web.search import Service
 from roundtable.tools.web.tools import can_search, check_search, fetch_url, web_search
 from tests.support.web_server import Page, WebServer, redirect
@@ -132,6 +135,49 @@ async def test_results_are_bounded_and_odd_ones_passed_over(site, call):
     assert list(call.saved_sources) == [f"{URL}/{n}" for n in range(7)]
     site.pages["/search"] = {"results": []}
     assert "Nothing was found" in await web_search.run({"query": "x"}, call)
+
+
+async def test_blocked_engines_are_not_taken_for_an_empty_web(site, call):
+    blocked = {"unresponsive_engines": [["google", "CAPTCHA"], ["brave", "Suspended: too many requests"]]}
+    site.pages["/search"] = {"results": [], **blocked}
+    with pytest.raises(ToolError, match=r"search failed.*google \(CAPTCHA\), brave"):
+        await web_search.run({"query": "x"}, call)
+    site.pages["/search"] = RESULTS | blocked
+    assert URL in await web_search.run({"query": "x"}, call)
+
+
+async def test_searches_that_came_too_fast_are_made_again(site, call, monkeypatch):
+    monkeypatch.setattr(search, "PACED_SECONDS", 0.01)
+    refusals = iter([Page(status=429)] * 3)
+    site.pages["/search"] = lambda request: next(refusals, RESULTS)
+    shown = await asyncio.gather(*(web_search.run({"query": "x"}, call) for _ in range(3)))
+    assert all(URL in text for text in shown)
+    assert len(site.requests) == 6
+
+
+async def test_after_a_429_searches_take_turns(monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(search, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: 100))
+    pace = search._Pace()
+    for number in range(5):
+        if number == 2:
+            pace.slow_down(3)
+        await pace.wait_for_turn()
+    assert waits == pytest.approx([0, 0, 3, 4.1, 5.2])
+
+
+@pytest.mark.parametrize(("wait", "requests"), [("0", 4), ("3600", 1)])
+async def test_a_limit_that_lasts_is_reported(site, call, monkeypatch, wait, requests):
+    monkeypatch.setattr(search, "PACED_SECONDS", 0.01)
+    site.pages["/search"] = Page(status=429, headers={"Retry-After": wait})
+    with pytest.raises(ToolError, match=r"429.*rate limit"):
+        await web_search.run({"query": "x"}, call)
+    assert len(site.requests) == requests
 
 
 @pytest.mark.parametrize("service", ["brave", "tavily"])

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from mcp import types
 
 from roundtable.domain.errors import nearest
-from roundtable.domain.schemas import check_schema, violations
+from roundtable.domain.schemas import check_schema, referenced, violations
 from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 from roundtable.domain.tooling import TOOL_NAME, McpServer, Risk
 from roundtable.models.protocol import ToolSpec
@@ -17,17 +17,21 @@ from roundtable.tools.mcp.client import ServerClient
 from roundtable.tools.mcp.connection import Connection
 from roundtable.tools.protocol import Answers, BadArgumentsError, Invocation, Tool, ToolError
 
+# Anthropic and OpenAI refuse a whole request if a tool has one of these at the top of its schema.
+_COMBINATIONS = ("allOf", "anyOf", "oneOf")
+
 
 class McpTool:
     def __init__(self, client: ServerClient, listed: types.Tool, name: str, risk: Risk) -> None:
         self._client = client
         self._own_name = listed.name
         self.risk = risk
-        self.spec = _spec(name, listed)
+        description, self._schema = _described(listed)
+        self.spec = ToolSpec(name, description, _flattened(self._schema))
 
     async def check(self, arguments: Mapping[str, Any], call: Invocation) -> str | None:
         try:
-            problems = violations(self.spec.parameters, dict(arguments))
+            problems = violations(self._schema, dict(arguments))
         except Exception:  # Some faults of a schema show only in use. The server checks for itself.
             return None
         if problems:
@@ -72,7 +76,8 @@ def tool_name(server: str, tool: str, taken: Container[str] = ()) -> str:
     return name
 
 
-def _spec(name: str, listed: types.Tool) -> ToolSpec:
+def _described(listed: types.Tool) -> tuple[str, dict[str, Any]]:
+    """The description of a tool, and the schema of its arguments."""
     description = clean_text(listed.description or listed.title or "")
     try:
         schema = clean_json(listed.input_schema)
@@ -81,7 +86,41 @@ def _spec(name: str, listed: types.Tool) -> ToolSpec:
         # A provider refuses a whole request for one bad schema, but a model can still make sense of it.
         description += f"\nIts arguments: {excerpt(json.dumps(listed.input_schema), 4000)}"
         schema = {"additionalProperties": True}
-    return ToolSpec(name, description.strip(), {"type": "object", "properties": {}, **schema})
+    if combined := {word: schema[word] for word in _COMBINATIONS if word in schema}:
+        description += f"\nIts arguments must also fit: {excerpt(json.dumps(combined), 4000)}"
+    return description.strip(), {"type": "object", "properties": {}, **schema}
+
+
+def _flattened(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema as one object with the properties of all its branches. It may allow more than the original."""
+    if not any(word in schema for word in _COMBINATIONS):
+        return dict(schema)
+    flat = {word: value for word, value in schema.items() if word not in _COMBINATIONS}
+    forms: dict[str, list[Any]] = {}
+    required: list[str] = []
+    for branch, always_applies in _branches(schema, schema, always_applies=True, seen=set()):
+        for name, form in branch.get("properties", {}).items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+        if always_applies:
+            required += [name for name in branch.get("required", ()) if name not in required]
+    flat["properties"] = {name: found[0] if len(found) == 1 else {"anyOf": found} for name, found in forms.items()}
+    return flat | {"required": required} if required else flat
+
+
+def _branches(
+    node: Any, root: Mapping[str, Any], *, always_applies: bool, seen: set[int]
+) -> Iterator[tuple[Mapping[str, Any], bool]]:
+    """A schema, and all those that it combines or refers to at its top level."""
+    if not isinstance(node, Mapping) or id(node) in seen:
+        return
+    seen.add(id(node))
+    yield node, always_applies
+    if "$ref" in node:
+        yield from _branches(referenced(root, node["$ref"]), root, always_applies=always_applies, seen=seen)
+    for word in _COMBINATIONS:
+        for branch in node.get(word, ()):
+            yield from _branches(branch, root, always_applies=always_applies and word == "allOf", seen=seen)
 
 
 def result_text(result: types.CallToolResult) -> str:

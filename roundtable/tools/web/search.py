@@ -5,6 +5,8 @@ import html
 import json
 import os
 import re
+import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
 SEARXNG_VARIABLE = "ROUNDTABLE_SEARXNG_URL"
 MAX_RESULTS = 8
 MAX_SECONDS = 30
+# The lowest plans allow one search a second.
+PACED_SECONDS = 1.1
+_TRIES = 4
 _MAX_BYTES = 5_000_000
 _SNIPPET_CHARS = 1_500
 # Each service's address, and the usual variable for its key.
@@ -36,6 +41,28 @@ class Hit:
     url: str
     title: str
     snippet: str
+
+
+class _Pace:
+    """Spaces out a process's searches at one address, for a minute after the service last found them too fast."""
+
+    def __init__(self) -> None:
+        self._next_turn = 0.0
+        self._slow_until = 0.0
+
+    async def wait_for_turn(self) -> None:
+        now = time.monotonic()
+        turn = max(now, self._next_turn)
+        if turn < self._slow_until:
+            self._next_turn = turn + PACED_SECONDS
+        await asyncio.sleep(turn - now)
+
+    def slow_down(self, seconds: float) -> None:
+        self._next_turn = max(self._next_turn, time.monotonic() + seconds)
+        self._slow_until = self._next_turn + 60
+
+
+_PACES: defaultdict[str, _Pace] = defaultdict(_Pace)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +97,13 @@ class Service:
             hits: dict[str, Hit] = {}
             for hit in filter(None, map(self._hit, results)):
                 hits.setdefault(hit.url, hit)
+            silent = excerpt(
+                ", ".join(f"{name} ({why})" for name, why, *_ in reply.get("unresponsive_engines", ())), 300
+            )
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise ToolError(f"The search service did not answer with the JSON of {self.name}.") from None
+        if not hits and silent:
+            raise ToolError(f"The search failed, so there may well be such pages. No answer came from {silent}.")
         return list(hits.values())[:MAX_RESULTS]
 
     async def _ask(self, query: str) -> bytes:
@@ -81,16 +113,25 @@ class Service:
 
         # Errors quote neither the response nor the library, since either may repeat the key.
         try:
-            async with (
-                asyncio.timeout(MAX_SECONDS),
-                client_for(self.url, self._credentials()) as client,
-                client.stream(url=self.url, headers={"Accept": "application/json"}, **self._request(query)) as response,
-            ):
-                if not response.is_success:
-                    raise self._refusal(response)
-                return await read_body(response, _MAX_BYTES)
+            async with client_for(self.url, self._credentials()) as client:
+                return await self._ask_in_turn(client, query)
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, OSError, UnicodeError) as error:
             raise ToolError(f"The search service could not be reached ({type(error).__name__}).") from None
+
+    async def _ask_in_turn(self, client: "httpx2.AsyncClient", query: str) -> bytes:
+        """Ask at the service's pace, and again if it says that this was too soon."""
+        pace = _PACES[self.url]
+        for tries_left in reversed(range(_TRIES)):
+            await pace.wait_for_turn()
+            request = client.stream(url=self.url, headers={"Accept": "application/json"}, **self._request(query))
+            async with asyncio.timeout(MAX_SECONDS), request as response:
+                if response.is_success:
+                    return await read_body(response, _MAX_BYTES)
+            seconds = _seconds_to_wait(response)
+            if response.status_code != 429 or not tries_left or seconds > MAX_SECONDS:
+                break
+            pace.slow_down(seconds)
+        raise self._refusal(response)
 
     def _request(self, query: str) -> dict[str, Any]:
         if self.name == "tavily":
@@ -110,6 +151,8 @@ class Service:
         hint = ""
         if response.status_code == 403 and self.name == "searxng":
             hint = " Its settings.yml must list json under search.formats."
+        elif response.status_code == 429:
+            hint = " It is over its rate limit, or its quota is used up."
         elif response.status_code in (401, 403):
             hint = f" Check the key in {self.key_variable}." if self.key_variable else " Set api_key_env."
         return ToolError(f"The search service answered with HTTP status {response.status_code}.{hint}")
@@ -140,6 +183,11 @@ def _default_config() -> WebConfig:
             "a SearXNG instance, with no login and no query.",
             code="missing_key",
         ) from None
+
+
+def _seconds_to_wait(response: "httpx2.Response") -> float:
+    asked = response.headers.get("retry-after", "")
+    return float(asked) if re.fullmatch(r"\d{1,9}(\.\d+)?", asked) else PACED_SECONDS
 
 
 def _plain(markup: str) -> str:
