@@ -45,6 +45,8 @@ async def test_broken_responses_over_http_are_retried_and_never_recorded(run_wit
         "output_tokens": 4,
         "cost_usd": 0.000051,
         "estimated": False,
+        "cached_tokens": 0,
+        "reasoning_tokens": 0,
     }
 
 
