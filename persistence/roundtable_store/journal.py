@@ -42,6 +42,15 @@ class Journal(Repository):
             query = query.where(journal.c.seq < before_seq)
         return {row.key: Entry(*row) for row in await self._read(query)}
 
+    async def load_many(self, run_pks: Collection[int], keys: Collection[str]) -> dict[int, dict[str, Entry]]:
+        """For each of these runs, the entries that it has under any of the keys."""
+        query = select(journal.c.run_pk, *ENTRY_COLUMNS).where(journal.c.key.in_(keys))
+        found: dict[int, dict[str, Entry]] = {run_pk: {} for run_pk in run_pks}
+        for run_pk, *columns in await self._read_in(query, journal.c.run_pk, run_pks):
+            entry = Entry(*columns)
+            found[run_pk][entry.key] = entry
+        return found
+
     async def within(self, tx: Transaction, run: RunHead, key: str) -> Entry | None:
         """An entry as this transaction sees it."""
         query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run.pk, journal.c.key == key)

@@ -148,6 +148,10 @@ class Runs(Repository):
         (row,) = await (tx.fetch if tx else self._read)(select(runs.c.checkpoint).where(runs.c.pk == pk))
         return None if row.checkpoint is None else str(row.checkpoint)
 
+    async def checkpoints(self, pks: Collection[int]) -> dict[int, str]:
+        query = select(runs.c.pk, runs.c.checkpoint).where(runs.c.checkpoint.is_not(None))
+        return dict(await self._read_in(query, runs.c.pk, pks))
+
     async def last_active(self, session_pk: int, *, limit: int) -> list[RunRow]:
         """A session's runs, the one with the latest event first."""
         query = _ROWS.where(runs.c.session_pk == session_pk).order_by(runs.c.last_seq.desc()).limit(limit)

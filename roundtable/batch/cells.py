@@ -6,22 +6,30 @@ from typing import Any
 from roundtable.domain.runs import Citation, Pause, Run
 from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
+from roundtable.workflow.vote import votes_in
 
 COLUMNS = (
     *("rt_status", "rt_answer", "rt_verdict", "rt_agreement", "rt_dissent", "rt_citations", "rt_unverified"),
     *("rt_assumptions", "rt_warnings", "rt_question", "rt_reply", "rt_cost_usd", "rt_error", "rt_run_id"),
 )
+# These follow the data, so that every column of an earlier release keeps its place.
+LAST_COLUMNS = ("rt_votes",)
 # Typed into rt_reply, it goes on with the assumption.
 ASSUME = "assume"
 # Put before a reply whose question has closed.
 UNUSED = "(not used)"
 
 
+def our_columns(data: Iterable[str] = ()) -> list[str]:
+    """The columns that a batch adds to its input, given those of the data."""
+    return [*COLUMNS, *data, *LAST_COLUMNS]
+
+
 def data_columns(schema: Mapping[str, Any] | None, taken: Iterable[str]) -> dict[str, str | None]:
     """The column for each field of the data. None stands for all of it, if it has no named fields."""
     if schema is None:
         return {}
-    used = {folded(name) for name in (*taken, *COLUMNS)}
+    used = {folded(name) for name in (*taken, *our_columns())}
 
     def free(name: str) -> str:
         return free(f"rt_data_{name}") if folded(name) in used else name
@@ -41,6 +49,7 @@ def cells_of(run: Run, data: Mapping[str, str | None]) -> dict[str, Cell]:
             "rt_answer": result.answer,
             "rt_verdict": result.verdict,
             "rt_agreement": None if result.agreement is None else round(result.agreement, 4),
+            "rt_votes": votes_in(result.tally) if result.tally else None,
             "rt_dissent": "\n".join(f"{item.seat}: {item.position}" for item in result.dissent),
             "rt_citations": "\n".join(_quote(cited) for cited in result.citations if cited.verified),
             "rt_unverified": "\n".join(map(_quote, unverified)),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from pathlib import Path
 
-from roundtable.batch.cells import COLUMNS
+from roundtable.batch.cells import our_columns
 from roundtable.batch.items import BatchItem
 from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.rows import RowReader
@@ -66,7 +66,7 @@ class OutputFile:
         self.path = path
         self.warnings: list[str] = []
         self._source = source
-        self._ours = [*COLUMNS, *data]
+        self._ours = our_columns(data)
         self._reader_for = reader_for
         self._beside: tuple[Path, Stamp] | None = None
         self._known = {folded(column) for column in (*source.columns, *self._ours, *stale)}

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roundtable.batch.cells import COLUMNS, data_columns
+from roundtable.batch.cells import data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile, text_in
 from roundtable.batch.request import BatchRequest
@@ -118,7 +118,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
 
 def _without_our_columns(sheet: Sheet) -> Sheet:
     """Drop the results of an earlier output that serves as the input, so that they cannot pass for new ones."""
-    ours = {folded(column) for column in COLUMNS}
+    ours = {folded(column) for column in our_columns()}
     columns = [column for column in sheet.columns if folded(column) not in ours]
     if columns == sheet.columns:
         return sheet

@@ -93,6 +93,35 @@ class ExpectedFile(BaseModel, extra="forbid"):
     contains: str | None = None
 
 
+class Tally(BaseModel):
+    """Who voted for what, who abstained and who was absent.
+
+    The verdict's position comes first. A seat that missed only a later round is absent, and keeps its position.
+    """
+
+    positions: dict[str, list[str]]
+    abstained: list[str]
+    absent: list[str]
+    tied: bool
+    counted_by: Literal["code", "chair"]
+
+
+class Draft(BaseModel):
+    """A seat's last text."""
+
+    seat: str
+    round: int
+    text: str
+
+
+class Critique(BaseModel):
+    """What a seat of a council wrote about the others' drafts. `labels` says whose draft each label stood for."""
+
+    seat: str
+    text: str
+    labels: dict[str, str]
+
+
 class Result(BaseModel):
     """The table's answer, with all that qualifies it."""
 
@@ -109,6 +138,9 @@ class Result(BaseModel):
     citations: list[Citation] = []
     artifacts: list[Artifact] = []
     stop_reason: StopReason
+    tally: Tally | None = None
+    drafts: list[Draft] = []
+    critiques: list[Critique] = []
 
 
 class RunError(BaseModel):

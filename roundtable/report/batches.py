@@ -10,7 +10,6 @@ from roundtable.report.findings import findings_of
 from roundtable.report.rendering import Format, render
 from roundtable.report.scoring import Agreement, compare, expected_position, matches
 from roundtable.report.wording import STATES
-from roundtable.workflow.vote import stored_tally
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +25,10 @@ class Line:
     @property
     def unverified(self) -> int:
         return sum(not quote.verified for quote in self.result.citations) if self.result else 0
+
+    @property
+    def is_tied(self) -> bool:
+        return bool(self.result and self.result.tally and self.result.tally.tied)
 
     @property
     def is_flagged(self) -> bool:
@@ -57,8 +60,7 @@ def _line(row: BatchRow, vote: Vote) -> Line:
         return Line(row, row.run.status if row.run else state, None, None, None)
     expected = expected_position(row, vote)
     is_right = None if expected is None else matches(result.verdict, expected)
-    tally = stored_tally(result, vote)
-    return Line(row, row.run.status, result, Agreement.of(tally) if tally else None, is_right)
+    return Line(row, row.run.status, result, Agreement.of(result.tally) if result.tally else None, is_right)
 
 
 def _least_agreed_first(line: Line) -> tuple[object, ...]:

@@ -47,7 +47,7 @@ def environment(format: Format) -> Environment:  # noqa: A002
     templates.filters |= dict(getmembers(wording, isfunction)) | {"excerpt": excerpt, "counted": counted}
     templates.filters["number"] = "{:,}".format
     templates.filters["by_label"] = partial(groupby, key=attrgetter("label"))
-    templates.globals |= {"STATES": wording.STATES, "PAUSES": wording.PAUSES}
+    templates.globals |= {"STATES": wording.STATES, "PAUSES": wording.PAUSES, "JUDGED": wording.JUDGED}
     if format == "markdown":
         templates.filters |= {"prose": markdown.rewritten, "fenced": markdown.fenced, "quoted": markdown.quoted}
     else:

@@ -7,10 +7,10 @@ from math import sqrt
 from statistics import NormalDist
 
 from roundtable.domain.batches import BatchRow
-from roundtable.domain.runs import Result, Usage
+from roundtable.domain.runs import Result, Tally, Usage
 from roundtable.domain.table import Vote
 from roundtable.workflow.positions import normalised, position_of
-from roundtable.workflow.vote import Tally, count, stored_tally
+from roundtable.workflow.vote import asked_in, backers_in, count
 
 SIGNIFICANCE = 0.05
 _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
@@ -18,18 +18,20 @@ _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 
 @dataclass(frozen=True, slots=True, order=True)
 class Agreement:
-    """A tally's head count. It sorts by strength, in which one seat of one says less than four of four."""
+    """The seats behind a verdict, of those asked. It sorts by strength: one of one says less than four of four."""
 
     share: float
     backers: int
-    voters: int
+    asked: int
 
     @classmethod
     def of(cls, tally: Tally) -> "Agreement":
-        return cls(tally.agreement or 0, len(tally.backers), tally.voters)
+        backers = len(backers_in(tally))
+        asked = len(asked_in(tally))
+        return cls(backers / asked, backers, asked)
 
     def __str__(self) -> str:
-        return f"{self.backers} of {self.voters}" if self.voters else "No position"
+        return f"{self.backers} of {self.asked}" if self.backers else "No position"
 
 
 @dataclass(slots=True)
@@ -141,7 +143,7 @@ def _score_answer(
     comparison: Comparison, result: Result, usage: Usage, opening: dict[str, Usage], expected: str
 ) -> None:
     is_right = matches(result.verdict, expected)
-    if (tally := stored_tally(result, comparison.vote)) is None:
+    if (tally := result.tally) is None:
         comparison.direct.add(is_right)
         return
     first = {one.seat: one.position for one in result.positions if one.round == 1}

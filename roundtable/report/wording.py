@@ -9,8 +9,9 @@ from typing import Any, Literal
 from rich.filesize import decimal
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Citation, Result, Run, Usage
+from roundtable.domain.runs import Citation, Result, Run, Tally, Usage
 from roundtable.domain.text import counted
+from roundtable.workflow.vote import NO_DISSENT_LINE, votes_in
 
 Tone = Literal["event", "person", "trouble"]
 
@@ -34,6 +35,7 @@ PAUSES = {
 ACTIONS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
 LOADING = {"download": "Downloading", "convert": "Converting", "load": "Loading"}
 AGREEMENT = "Agreement"
+JUDGED = "The chair judged which seats agree."
 CUT_OFF = "The reply was cut off at its token limit."
 NOT_FOUND = "not found in the source"
 
@@ -79,6 +81,7 @@ FOR_SCRIPTS = {
     "ACTIONS": ACTIONS,
     "LOADING": LOADING,
     "AGREEMENT": AGREEMENT,
+    "NO_DISSENT_LINE": NO_DISSENT_LINE,
     "CUT_OFF": CUT_OFF,
     "ROUTES": _ROUTES,
     "OVERRULED": _OVERRULED,
@@ -113,10 +116,26 @@ class Description:
 
 def figures(result: Result) -> Iterator[Fact]:
     """The verdict, and how many seats are behind it."""
+    tally = result.tally
     if result.verdict:
-        yield Fact("Verdict", result.verdict)
+        yield Fact("Verdict", result.verdict, hint="(tied)" if tally and tally.tied else "")
     if result.agreement is not None:
-        yield Fact(AGREEMENT, percent(result.agreement), hint="of the seats that answered")
+        judged = ", as the chair judged" if is_judged(result) else ""
+        missing = f" ({without_a_vote(tally)})" if tally and without_a_vote(tally) else ""
+        yield Fact(AGREEMENT, percent(result.agreement), hint=f"of the seats that answered{judged}{missing}")
+    if tally:
+        yield Fact("Votes", votes_in(tally), hint="seats asked")
+
+
+def is_judged(result: Result) -> bool:
+    """Whether the agreement is the chair's judgement, and not a count."""
+    return bool(result.tally and result.tally.counted_by == "chair" and NO_DISSENT_LINE not in result.warnings)
+
+
+def without_a_vote(tally: Tally) -> str:
+    """How many seats abstained or were absent, as in "1 abstained, 2 absent". Empty if none."""
+    groups = {"abstained": tally.abstained, "absent": tally.absent}
+    return ", ".join(f"{len(seats)} {word}" for word, seats in groups.items() if seats)
 
 
 def qualifications(result: Result) -> Iterator[Fact]:
@@ -151,7 +170,12 @@ def choices(options: Sequence[str], assumption: str | None) -> Iterator[Fact]:
 
 def why_it_ended(run: Run) -> str:
     assert run.result
-    return "the code program finished" if run.kind == "code" and not run.round else _STOPS[run.result.stop_reason]
+    result = run.result
+    if run.kind == "code" and not run.round:
+        return "the code program finished"
+    if result.stop_reason == "unanimous" and result.tally and (missing := without_a_vote(result.tally)):
+        return f"the seats that voted agreed ({missing})"
+    return _STOPS[result.stop_reason]
 
 
 def why_it_stopped(run: Run) -> Description:

@@ -81,11 +81,11 @@ async def list_batches(store: Store) -> list[Batch]:
 
 
 async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
-    """The batch's runs, newest first."""
+    """The batch's runs, newest first, without their drafts."""
     before = None
     await expire_overdue(store)
     while rows := await store.runs.newest(RunFilter(batch=name), before_pk=before, limit=_RUNS_PER_READ):
-        for row, run in zip(rows, await views(store, rows), strict=True):
+        for row, run in zip(rows, await views(store, rows, texts=False), strict=True):
             yield RowMark(**row.launch.options["row"]), run
         before = rows[-1].head.pk
 

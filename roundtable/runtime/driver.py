@@ -10,7 +10,7 @@ from roundtable.domain.errors import RoundtableError, SetupError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import clean_text
-from roundtable.runtime import leases
+from roundtable.runtime import leases, results
 from roundtable.runtime.execution.context import RunContext, RunLimits
 from roundtable.runtime.execution.program import Failed, Finished, Outcome, Program, Waiting
 from roundtable.runtime.execution.tracing import log_fields, traced
@@ -157,7 +157,7 @@ async def execute(services: Services, claim: Claim, program: Program) -> RunRow:
         head = await context.save_last(outcome.checkpoint, partial(_stop, services, program.limits, outcome))
         row = RunRow(head, claim.row.launch, context.journal.get(head.answer_key or ""))
         trace.ended(row, outcome.error if isinstance(outcome, Failed) else None)
-        return row
+        return results.with_texts_of(row, outcome.result) if isinstance(outcome, Finished) else row
 
 
 async def _outcome(context: RunContext, program: Program) -> Outcome:
@@ -192,11 +192,10 @@ def _stop(services: Services, limits: RunLimits, outcome: Outcome, tx: Transacti
         case Failed(_, error):
             give_up = services.retries.after_failure if services.retries and error.passing else fail
             give_up(store, tx, run, error.code, error.message)
-        case Finished(_, result, answer_key, interjections_seen):
+        case Finished(_, result, answer_key, interjections_seen, pointers):
             move(tx, run, "succeeded")
             late = ["A note came too late for the panel to see it."] if run.notes > interjections_seen else []
-            # The answer's text is in the journal.
-            run.result = result.model_dump(exclude={"answer"}) | {"warnings": [*result.warnings, *late]}
+            run.result = results.stored_form(result, pointers) | {"warnings": [*result.warnings, *late]}
             run.answer_key = answer_key
-            summary = {"verdict": result.verdict, "agreement": result.agreement, "stop_reason": result.stop_reason}
+            summary = result.model_dump(include={"verdict", "agreement", "stop_reason", "tally"})
             store.events.add(tx, run, "run.succeeded", summary, key=answer_key)

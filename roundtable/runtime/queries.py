@@ -10,6 +10,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.runtime.pauses import expire_overdue, is_overdue
+from roundtable.runtime.results import completed
 from roundtable.runtime.views import event_view, pause_view, run_view
 from roundtable_store import SessionRow, Store
 from roundtable_store.pauses import PauseRow
@@ -64,6 +65,7 @@ async def view(store: Store, row: RunRow) -> Run:
         row = await store.runs.get(row.head.pk)
         if row.head.version == seen and not pauses:
             break
+    (row,) = await completed(store, [row])
     return run_view(row)
 
 
@@ -108,11 +110,17 @@ async def current(store: Store, row: RunRow) -> Run:
     return await view(store, await store.runs.get(row.head.pk))
 
 
-async def views(store: Store, rows: Sequence[RunRow]) -> list[Run]:
+async def views(store: Store, rows: Sequence[RunRow], *, texts: bool = True) -> list[Run]:
+    """The runs, in a few queries for all. Without `texts`, their results lack the drafts and the critiques."""
+    rows = await completed(store, rows, texts=texts)
     pauses: dict[int, list[PauseRow]] = {row.head.pk: [] for row in rows if row.head.status == "waiting_input"}
     for pause in _open(await store.pauses.of_runs(list(pauses))):
         pauses[pause.run_pk].append(pause)
-    return [run_view(row, found) if (found := pauses.get(row.head.pk)) else await view(store, row) for row in rows]
+    # A waiting run with no open pause has moved on since its row was read.
+    moved = {pk for pk, found in pauses.items() if not found}
+    return [
+        await view(store, row) if row.head.pk in moved else run_view(row, pauses.get(row.head.pk, ())) for row in rows
+    ]
 
 
 async def list_pauses(

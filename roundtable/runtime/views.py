@@ -6,7 +6,7 @@ from typing import Any
 
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, Run
-from roundtable.runtime import entries
+from roundtable.runtime import entries, results
 from roundtable_store.events import EventRow
 from roundtable_store.journal import Entry
 from roundtable_store.pauses import AskingRun, PauseRow
@@ -19,7 +19,7 @@ _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated
 
 
 def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
-    head, launch, answer = row
+    head, launch, _ = row
     return Run.model_validate(
         {
             "id": head.id,
@@ -43,7 +43,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "retry_at": head.retry_at and moment(head.retry_at),
             "blocked_reason": head.blocked_reason,
             "pauses": [pause_view(pause, asking_run_of(row)) for pause in open_pauses],
-            "result": head.result and answer and {**head.result, "answer": entries.shown(answer).text},
+            "result": results.shown_form(row),
             "error": head.error,
             "usage": {name: getattr(head, name) for name in _USAGE},
             "last_seq": head.last_seq,

@@ -5,20 +5,18 @@ from statistics import fmean
 
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise, seats_named
-from roundtable.workflow.state import PEER_RANKING, SYNTHESIS
+from roundtable.workflow.state import PEER_RANKING, SYNTHESIS, RoundtableState
 from roundtable.workflow.turns import Context, LabelledDraft, RecordedTurn, Turn
 
 
 class PeerRankingExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
-        # With two drafts each seat would rank a list of one, which says nothing.
-        if len(self.state.drafts) > 2:
-            await self._rank(task)
+        if views := rankers(self.state):
+            await self._rank(task, views)
         await self.go_to(ctx, SYNTHESIS)
 
-    async def _rank(self, task: str) -> None:
+    async def _rank(self, task: str, views: dict[str, dict[str, str]]) -> None:
         state = self.state
-        views = {seat: anonymise(state, seat, state.drafts) for seat in state.drafts}
         outcomes = await self.attempt_together([self._turn(task, *view) for view in views.items()])
         places: defaultdict[str, list[float]] = defaultdict(list)
         for (seat, labels), outcome in zip(views.items(), outcomes, strict=True):
@@ -39,7 +37,7 @@ class PeerRankingExecutor(Executor):
     def _turn(self, task: str, seat: str, labels: dict[str, str]) -> Turn:
         state = self.state
         return Turn(
-            key=state.key(seat, "rank"),
+            key=ranking_key(state, seat),
             agent_id=seat,
             stage=PEER_RANKING,
             round=state.round,
@@ -48,3 +46,15 @@ class PeerRankingExecutor(Executor):
             drafts=[LabelledDraft(label, state.drafts[other].key) for label, other in labels.items()],
             closing_lines=("ANSWER",),
         )
+
+
+def rankers(state: RoundtableState) -> dict[str, dict[str, str]]:
+    """The seats that rank, each with the labels under which it sees the others."""
+    # With two drafts each seat would rank a list of one, which says nothing.
+    if state.mode != "council" or len(state.drafts) <= 2:
+        return {}
+    return {seat: anonymise(state, seat, state.drafts) for seat in state.drafts}
+
+
+def ranking_key(state: RoundtableState, seat: str) -> str:
+    return state.key(seat, "rank")

@@ -1,18 +1,25 @@
 """Putting the result together from the state and the journal."""
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from roundtable.domain.runs import Absence, Dissent, Position, Result
+from roundtable.domain.runs import Absence, Critique, Dissent, Draft, Position, Result, Tally
 from roundtable.domain.text import excerpt
 from roundtable.models.prose import POSITION_CHARS, Prose, read_prose
 from roundtable.workflow.decision import match_seat, read_decision
 from roundtable.workflow.labels import seats_named
 from roundtable.workflow.positions import position_of
+from roundtable.workflow.ranking import rankers, ranking_key
 from roundtable.workflow.state import MANAGER_DISPATCH, VALIDATION, RoundtableState
 from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, RecordedTurn
-from roundtable.workflow.vote import NO_DISSENT_LINE, Tally, current_tally
+from roundtable.workflow.vote import NO_DISSENT_LINE, Count, current_count
+
+# The lists of a result whose texts are in the journal.
+TEXT_LISTS = ("drafts", "critiques")
+# For each of them, its items with a `key` in place of the `text`.
+Pointers = Mapping[str, Sequence[Mapping[str, Any]]]
 
 _NOBODY = re.compile(r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I)
 
@@ -34,25 +41,78 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     assert state.stop_reason
     _, prose = answer_of(state, adapter)
     if not state.drafts:
-        tally = current_tally(state, _direct_verdict(state, prose))
-    elif state.vote or state.stop_reason == "budget":
-        tally = current_tally(state)
-        _warn_about_vote(state, tally, prose)
+        counted = current_count(state, _direct_verdict(state, prose))
+    elif _code_decides(state):
+        counted = current_count(state)
+        _warn_about_vote(state, counted, prose)
     else:
-        tally = _chairs_tally(state, prose)
+        counted = _chairs_count(state, prose)
+    dissent = [Dissent(seat=seat, position=_stand(state, adapter, seat)) for seat in counted.dissenters]
+    pointers = pointers_of(state)
     return Result(
         answer=prose.text,
-        verdict=tally.verdict,
+        verdict=counted.verdict,
         data=data,
-        agreement=tally.agreement,
+        agreement=counted.agreement,
         positions=_positions(state, adapter),
-        dissent=[Dissent(seat=seat, position=_stand(state, adapter, seat)) for seat in tally.dissenters],
+        dissent=dissent,
         ranking=state.ranking,
         absent=[Absence(seat=seat, reason=reason) for seat, reason in state.absent.items()],
         assumptions=state.assumptions,
         warnings=state.warnings,
         stop_reason=state.stop_reason,
+        tally=_tally(state, counted, dissent),
+        drafts=[Draft(**item) for item in _with_texts(pointers["drafts"], adapter)],
+        critiques=[Critique(**item) for item in _with_texts(pointers["critiques"], adapter)],
     )
+
+
+def pointers_of(state: RoundtableState) -> Pointers:
+    drafts = [
+        {"seat": seat, "round": state.round_of(draft.key), "key": draft.key} for seat, draft in state.drafts.items()
+    ]
+    critiques = [
+        {"seat": seat, "labels": labels, "key": ranking_key(state, seat)} for seat, labels in rankers(state).items()
+    ]
+    return {"drafts": drafts, "critiques": critiques}
+
+
+def recount(state: RoundtableState, result: Result) -> Tally | None:
+    """The tally of a result that was stored without one, given its run's last state."""
+    is_judged = not _code_decides(state) and NO_DISSENT_LINE not in result.warnings
+    named = [dissent.seat for dissent in result.dissent] if is_judged else None
+    return _tally(state, current_count(state, result.verdict, named), result.dissent)
+
+
+def _code_decides(state: RoundtableState) -> bool:
+    return bool(state.vote) or state.stop_reason == "budget"
+
+
+def _tally(state: RoundtableState, counted: Count, dissent: Sequence[Dissent]) -> Tally | None:
+    if not state.drafts:
+        return None
+    by_code = _code_decides(state)
+    return Tally(
+        positions=counted.positions if by_code else _as_judged(counted, dissent),
+        abstained=counted.abstained,
+        absent=list(state.absent),
+        tied=by_code and len(counted.leaders) > 1,
+        counted_by="code" if by_code else "chair",
+    )
+
+
+def _as_judged(counted: Count, dissent: Sequence[Dissent]) -> dict[str, list[str]]:
+    """The backers under the chair's verdict, however they worded it, and the dissenters under their own words."""
+    verdict = counted.verdict or ""
+    positions = {verdict: counted.backers} if counted.voters else {}
+    for one in dissent:
+        position = f"{verdict} (in dissent)" if one.position == verdict else one.position
+        positions.setdefault(position, []).append(one.seat)
+    return positions
+
+
+def _with_texts(items: Sequence[Mapping[str, Any]], adapter: Adapter) -> Iterator[dict[str, Any]]:
+    return ({**item, "text": recorded.prose.text} for item in items if (recorded := adapter.recall(item["key"])))
 
 
 def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
@@ -61,20 +121,23 @@ def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
     return position_of(prose.answer or (prose.text if bare else None), state.vote)
 
 
-def _warn_about_vote(state: RoundtableState, tally: Tally, prose: Prose) -> None:
-    if tally.abstained:
-        state.warn(f"No position could be read from {', '.join(tally.abstained)}, which counts as abstaining.")
+def _warn_about_vote(state: RoundtableState, counted: Count, prose: Prose) -> None:
+    if counted.abstained:
+        state.warn(f"No position could be read from {', '.join(counted.abstained)}, which counts as abstaining.")
+    if len(counted.leaders) > 1:
+        tied = " and ".join(counted.leaders)
+        state.warn(f"The vote is tied between {tied}. The verdict is that of the seat listed first.")
     chairs = position_of(prose.answer, state.vote)
-    if state.vote and tally.verdict is not None and chairs not in (None, tally.verdict):
-        state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {tally.verdict}.")
+    if state.vote and counted.verdict is not None and chairs not in (None, counted.verdict):
+        state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {counted.verdict}.")
 
 
-def _chairs_tally(state: RoundtableState, prose: Prose) -> Tally:
+def _chairs_count(state: RoundtableState, prose: Prose) -> Count:
     """Count by what the chair says about dissent, since code cannot compare prose."""
     named = _dissenters(state, prose.dissent)
     if named is None:
         state.warn(NO_DISSENT_LINE)
-    return current_tally(state, prose.answer, named)
+    return current_count(state, prose.answer, named)
 
 
 def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:

@@ -127,6 +127,9 @@ class RoundtableState(BaseModel):
         place = "/".join((f"{self.key_prefix}r{number}", agent_id, *map(str, detail)))
         return f"{place}#{self.attempts[place]}" if place in self.attempts else place
 
+    def round_of(self, key: str) -> int:
+        return int(key.removeprefix(f"{self.key_prefix}r").partition("/")[0])
+
     def try_again(self, keys: Iterable[str]) -> None:
         """Give these turns fresh keys, so that a resume does not replay their failure."""
         for key in keys:

@@ -13,7 +13,7 @@ from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.synthesis import SynthesisExecutor
 from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, StepFailedError
 from roundtable.workflow.validation import ValidationExecutor
-from roundtable.workflow.vote import current_tally
+from roundtable.workflow.vote import current_count
 
 EXECUTORS: Mapping[str, type[Executor]] = {
     stages.MANAGER_DISPATCH: ManagerDispatchExecutor,
@@ -85,7 +85,7 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
 
 def _answer_with_a_draft(state: RoundtableState) -> None:
     """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
-    seat = next(iter(current_tally(state).backers or state.drafts))
+    seat = next(iter(current_count(state).backers or state.drafts))
     state.stage = stages.VALIDATION
     state.stop_reason = "budget"
     state.answer_key = state.drafts[seat].key

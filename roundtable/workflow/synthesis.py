@@ -4,24 +4,24 @@ from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
 from roundtable.workflow.turns import Context, LabelledDraft, Turn
-from roundtable.workflow.vote import Tally, current_tally
+from roundtable.workflow.vote import Count, current_count
 
 
 class SynthesisExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
-        tally = current_tally(state)
-        if state.vote and state.mode == "structured" and tally.unanimous and not state.note_keys:
+        counted = current_count(state)
+        if state.vote and state.mode == "structured" and counted.unanimous and not state.note_keys:
             # The chair would have nothing to weigh.
-            state.answer_key = state.drafts[tally.backers[0]].key
+            state.answer_key = state.drafts[counted.backers[0]].key
         else:
-            recorded = await self.require_turn(self._turn(task, tally))
+            recorded = await self.require_turn(self._turn(task, counted))
             if recorded.cut_off:
                 state.warn("The answer was cut off at the chair's token limit.")
             state.answer_key = recorded.key
         await self.go_to(ctx, VALIDATION)
 
-    def _turn(self, task: str, tally: Tally) -> Turn:
+    def _turn(self, task: str, counted: Count) -> Turn:
         state = self.state
         labels = chair_labels(state)
         label_of = {seat: label for label, seat in labels.items()}
@@ -33,9 +33,9 @@ class SynthesisExecutor(Executor):
             task=task,
             prompt="chair",
             facts={
-                "verdict": tally.verdict if state.vote else None,
-                "backers": len(tally.backers),
-                "voters": tally.voters,
+                "verdict": counted.verdict if state.vote else None,
+                "backers": len(counted.backers),
+                "voters": counted.voters,
                 "ranking": [label_of[seat] for seat in state.ranking],
             },
             drafts=[LabelledDraft(label, state.drafts[seat].key) for label, seat in labels.items()],

@@ -2,22 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
-from roundtable.domain.runs import Result, StopReason
-from roundtable.domain.table import Vote
+from roundtable.domain.runs import StopReason, Tally
 from roundtable.workflow.positions import normalised
 from roundtable.workflow.state import Draft, RoundtableState
 
-CountedBy = Literal["code", "chair"]
-
-# `stored_tally` looks for this warning in stored results, so its wording must stay.
+# The views look for this warning in stored results, so its wording must stay.
 NO_DISSENT_LINE = "The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written."
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
-    """Who voted for what, who abstained and who was absent."""
+class Count:
+    """How the seats' positions stand to a verdict."""
 
     verdict: str | None
     # The seats that hold each position, under its first spelling. The most held comes first.
@@ -25,8 +21,6 @@ class Tally:
     backers: list[str]
     dissenters: list[str]
     abstained: list[str]
-    absent: list[str]
-    counted_by: CountedBy
 
     @property
     def voters(self) -> int:
@@ -41,23 +35,19 @@ class Tally:
         return self.agreement == 1
 
     @property
-    def tied(self) -> bool:
-        sizes = [len(seats) for seats in self.positions.values()]
-        return self.counted_by == "code" and len(sizes) > 1 and sizes[0] == sizes[1]
+    def leaders(self) -> list[str]:
+        """The most held position, or all of them in a tie."""
+        most = max(map(len, self.positions.values()), default=0)
+        return [position for position, seats in self.positions.items() if len(seats) == most]
 
 
 def count(
-    held: Mapping[str, str | None],
-    absent: Collection[str] = (),
-    *,
-    verdict: str | None = None,
-    dissenters: Collection[str] | None = None,
-    counted_by: CountedBy = "code",
-) -> Tally:
+    held: Mapping[str, str | None], *, verdict: str | None = None, dissenters: Collection[str] | None = None
+) -> Count:
     """Count the position that each seat holds. A tie goes to the seat listed first.
 
-    The backers hold `verdict`, or the most held position if nobody does. Where the `dissenters` are known already,
-    the other voters are the backers. The chair judges whole drafts, so no seat abstains from its count.
+    The backers hold `verdict`, or the most held position if nobody does. Where the chair has named the `dissenters`,
+    all others are the backers: it judges whole drafts, so no seat abstains.
     """
     groups: dict[str, list[str]] = {}
     for seat, position in held.items():
@@ -65,41 +55,36 @@ def count(
             groups.setdefault(normalised(position), []).append(seat)
     ranked = sorted(groups.values(), key=len, reverse=True)
     positions = {held[seats[0]] or "": seats for seats in ranked}
-    abstained = [seat for seat, position in held.items() if position is None and counted_by == "code"]
+    abstained = [seat for seat, position in held.items() if position is None and dissenters is None]
     voters = [seat for seat in held if seat not in abstained]
     if dissenters is None:
         winners = (verdict and groups.get(normalised(verdict))) or next(iter(ranked), [])
         dissenters = set(voters).difference(winners)
-    return Tally(
+    return Count(
         verdict=verdict or next(iter(positions), None),
         positions=positions,
         backers=[seat for seat in voters if seat not in dissenters],
         dissenters=[seat for seat in held if seat in dissenters],
         abstained=abstained,
-        absent=list(absent),
-        counted_by=counted_by,
     )
 
 
-def current_tally(state: RoundtableState, verdict: str | None = None, named: Collection[str] | None = None) -> Tally:
+def current_count(state: RoundtableState, verdict: str | None = None, named: Collection[str] | None = None) -> Count:
     """Count the seats' latest drafts. `named` is the seats that the chair says dissent."""
-    held = {seat: draft.position for seat, draft in state.drafts.items()}
-    return count(held, state.absent, verdict=verdict, dissenters=named, counted_by="code" if named is None else "chair")
+    return count({seat: draft.position for seat, draft in state.drafts.items()}, verdict=verdict, dissenters=named)
 
 
-def stored_tally(result: Result, vote: Vote) -> Tally | None:
-    """Count a finished run's positions again, as they were counted then. None if no seat spoke."""
-    if not result.positions:
-        return None
-    absent = [absence.seat for absence in result.absent]
-    by_code = vote or result.stop_reason == "budget" or NO_DISSENT_LINE in result.warnings
-    return count(
-        {one.seat: one.position for one in result.positions if one.seat not in absent},
-        absent,
-        verdict=result.verdict,
-        dissenters=[dissent.seat for dissent in result.dissent],
-        counted_by="code" if by_code else "chair",
-    )
+def backers_in(tally: Tally) -> list[str]:
+    return next(iter(tally.positions.values()), [])
+
+
+def asked_in(tally: Tally) -> set[str]:
+    return {*tally.abstained, *tally.absent}.union(*tally.positions.values())
+
+
+def votes_in(tally: Tally) -> str:
+    """The seats behind the verdict, of those asked, as in "2 of 4"."""
+    return f"{len(backers_in(tally))} of {len(asked_in(tally))}"
 
 
 def stop_reason(state: RoundtableState, before: Mapping[str, Draft]) -> StopReason | None:
@@ -107,7 +92,7 @@ def stop_reason(state: RoundtableState, before: Mapping[str, Draft]) -> StopReas
     out_of_rounds = state.round >= state.max_rounds
     if state.mode == "debate":
         return "max_rounds" if out_of_rounds else None
-    if current_tally(state).unanimous:
+    if current_count(state).unanimous:
         return "unanimous"
     if state.mode == "council":
         return "finished"

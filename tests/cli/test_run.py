@@ -30,9 +30,10 @@ def test_the_answer_comes_with_all_that_qualifies_it(run, panel, write_table):
         "chair": says(2, "Two."),
     }
     done = run()
-    assert done.out.splitlines()[2:8] == [
+    assert done.out.splitlines()[2:9] == [
         "Verdict    1",
-        "Agreement  67% of the seats that answered",
+        "Agreement  67% of the seats that answered (1 absent)",
+        "Votes      2 of 4 seats asked",
         "Dissent    cy: 2",
         "Absent     di: main: It broke.",
         "Assumed    In euros.",

@@ -85,7 +85,10 @@ async def test_a_tie_goes_to_the_seat_listed_first_whatever_the_chair_says(run_w
     panel = Panel(manager=manager, ann=says("No."), bob=says("YES"), chair=says("yes"))
     run = await run_with(panel, table(vote=["yes", "no"], max_rounds=1))
     assert (run.result.verdict, run.result.agreement, dissent(run)) == ("no", 0.5, {"bob": "yes"})
-    assert run.result.warnings == ["The chair's text concludes yes, but the vote's verdict is no."]
+    assert run.result.warnings == [
+        "The vote is tied between no and yes. The verdict is that of the seat listed first.",
+        "The chair's text concludes yes, but the vote's verdict is no.",
+    ]
 
 
 async def test_seats_left_out_of_a_round_keep_their_positions(run_with):

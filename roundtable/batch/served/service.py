@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from roundtable.batch import report_rows
-from roundtable.batch.cells import COLUMNS
+from roundtable.batch.cells import our_columns
 from roundtable.batch.output import results_sheet
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.served.scheduler import BatchScheduler
@@ -123,7 +123,7 @@ class BatchService:
         stored = await sheets.visible_sheet(self._store, who, batch_id)
         batch = StoredBatch(**stored.order)
         plan = await self._plan(batch)
-        ours = [*COLUMNS, *plan.data]
+        ours = our_columns(plan.data)
         sheet = await asyncio.to_thread(results_sheet, plan.sheet, ours, plan.items, plan.rules)
         return batch, sheet, ours
 

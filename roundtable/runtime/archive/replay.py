@@ -7,9 +7,9 @@ from roundtable.runtime.execution.journal import DivergedError
 from roundtable.runtime.execution.program import Finished
 from roundtable.runtime.leases import Claim
 from roundtable.runtime.programs import load_program, pin_program
+from roundtable.runtime.queries import view
 from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
-from roundtable.runtime.views import run_view
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store.runs import RunRow
 from roundtable_store.writer import Lease
@@ -24,7 +24,7 @@ async def replay(services: Services, row: RunRow, table: Table | None) -> Replay
     if table:
         program = pin_program(services, table, row.launch.model, RunOptions(**row.launch.options))
     context = await RunContext.load(services, Claim(row, Lease(row.head.pk, 0), is_replay=True), program.limits)
-    stored = run_view(row).result
+    stored = (await view(services.store, row)).result if row.head.result else None
     derived = key = reason = None
     try:
         outcome = await program.run(context)

@@ -7,6 +7,7 @@ from roundtable.domain.runs import Result
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.questions import Question
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.workflow.result import Pointers
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store import ParticipantRow
 from roundtable_store.journal import Entry
@@ -27,6 +28,8 @@ class Finished(NamedTuple):
     # Where the answer's text is in the journal.
     answer_key: str | None
     interjections_seen: int
+    # And where its drafts and critiques are.
+    pointers: Pointers
 
 
 class Failed(NamedTuple):

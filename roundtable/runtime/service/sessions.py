@@ -8,7 +8,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import WORKING
 from roundtable.domain.sessions import Message, Session, message_of
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import access, control, entries, queries
+from roundtable.runtime import access, control, entries, queries, results
 from roundtable.runtime.pauses import as_open, expire_overdue
 from roundtable.runtime.views import run_view
 from roundtable_store import Store
@@ -41,7 +41,7 @@ async def snapshot(store: Store, who: Principal, session_id: str) -> Session:
     session = await access.visible_session(store, who, session_id)
     await expire_overdue(store)
     newest = await store.runs.last_active(session["pk"], limit=RUNS_SHOWN + 1)
-    rows = newest[:RUNS_SHOWN][::-1]
+    rows = await results.completed(store, newest[:RUNS_SHOWN][::-1])
     messages = list[Message]()
     runs = []
     for row in rows:

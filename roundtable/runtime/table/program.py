@@ -19,6 +19,7 @@ from roundtable.runtime.table.resolve import resolve
 from roundtable.runtime.table.turns import JournalledAdapter
 from roundtable.tools.registry import tool_names
 from roundtable.workflow.manager import is_undecided
+from roundtable.workflow.result import pointers_of
 from roundtable.workflow.state import DONE, MANAGER_DISPATCH, VALIDATION, WAITING_INPUT, RoundtableState
 from roundtable.workflow.steps import StepOutput, take_interjection, take_step, wake
 from roundtable.workflow.turns import StepFailedError
@@ -62,7 +63,10 @@ class TableProgram:
             if state.stage == WAITING_INPUT:
                 return Waiting(checkpoint_of(state), output.message["questions"], state.paused_stage)
             if state.stage == DONE:
-                return Finished(checkpoint_of(state), output.message["result"], state.answer_key, len(state.note_keys))
+                result = output.message["result"]
+                return Finished(
+                    checkpoint_of(state), result, state.answer_key, len(state.note_keys), pointers_of(state)
+                )
             await _take_interjections(context, state, new_too=True)
             context.save(checkpoint_of(state))
 

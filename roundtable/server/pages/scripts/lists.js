@@ -85,12 +85,22 @@ export function filteredRuns(box, fixed = {}) {
 function summary({ id, task, status, table, user_id, created_at, usage, result, error, pauses, blocked_reason }) {
   const gist = result?.verdict ?? result?.answer ?? error?.message ?? pauses[0]?.question ?? blocked_reason ?? "";
   const facts = [
-    typeof result?.agreement === "number" && `${words.AGREEMENT} ${percent(result.agreement)}`,
+    typeof result?.agreement === "number" && agreementOf(result),
     user_id !== me.user_id && `by ${user_id}`,
     table,
     usage.cost_usd && cost(usage),
   ];
   return { id, status, created_at, task: excerpt(task, 240), gist: excerpt(gist, 160), facts };
+}
+
+function agreementOf({ agreement, tally, warnings }) {
+  const caveats = [
+    tally?.tied && "tied",
+    tally?.counted_by === "chair" && !warnings.includes(words.NO_DISSENT_LINE) && "as the chair judged",
+    tally?.abstained.length && `${tally.abstained.length} abstained`,
+    tally?.absent.length && `${tally.absent.length} absent`,
+  ].filter(Boolean);
+  return `${words.AGREEMENT} ${percent(agreement)}${caveats.length ? ` (${caveats.join(", ")})` : ""}`;
 }
 
 function row({ id, status, created_at, task, gist, facts }) {
