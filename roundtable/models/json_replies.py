@@ -1,11 +1,13 @@
 """Finding JSON in a reply, where it may sit in a fence or in prose, or be slightly broken."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from typing import Any
 
 from roundtable.domain.text import clean_json
+from roundtable.models.json_syntax import repaired, with_backslashes_kept
 
 # Both searches take quadratic time on hostile text, so both are bounded.
 _MAX_STARTS = 100
@@ -13,35 +15,37 @@ _MAX_REPAIRED_CHARS = 20_000
 
 _DECODER = json.JSONDecoder(strict=False)
 _START = re.compile(r"[{\[]")
-_MEANT_AS_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*[{\["']""")
+_MEANT_AS_JSON = re.compile(r"""\{\s*(?:["']|\w+\s*:)|\[\s*[{\["']|\[\s*[-−–]?\d[^\[\]{]{0,300}[\[{]""")
 # A model may sketch the form, as in {"decision": ...}, before it fills it in. Where that ends is certain.
 _FLAT = r"""(?:"(?:[^"\\\n]|\\.)*+"|[^{}"'])"""
 _SKETCH = re.compile(rf"\{{(?={_FLAT}{{0,300}}?(?:\.\.\.|[…<|])){_FLAT}{{0,300}}+\}}")
 
 
-def json_values(text: str, *, cut_off: bool = False) -> list[Any]:
-    """The JSON values in the text, the last first, since models put their examples before their decision."""
-    try:
-        return [clean_json(_DECODER.decode(text))]
-    except (ValueError, RecursionError):
-        if cut_off:
-            return []  # Repair would complete it silently, and a whole inner object would pass for the reply.
+def json_values(text: str, *, cut_off: bool = False, may_elide: bool = False) -> list[Any]:
+    """The JSON values in the text, the last first, since models put their examples before their decision.
+
+    Broken syntax is mended, but no value is guessed. With `may_elide`, a list may end in "...".
+    """
+    with suppress(ValueError, RecursionError):
+        _DECODER.decode(text)
+        return [_decoded(with_backslashes_kept(text))]
+    if cut_off:
+        return []  # Repair would complete it silently, and a whole inner object would pass for the reply.
     values = []
     position = 0
     for _ in range(_MAX_STARTS):
         if not (start := _START.search(text, position)):
             break
         try:
-            value, position = _DECODER.raw_decode(text, start.start())
-            values.append(clean_json(value))
+            value, position = _value_at(text, start.start(), may_elide)
+            values.append(value)
         except (ValueError, RecursionError):
-            if not _MEANT_AS_JSON.match(text, start.start()):
+            if sketch := _SKETCH.match(text, start.start()):
+                position = sketch.end()
+            elif _MEANT_AS_JSON.match(text, start.start()):
+                return []  # Neither its intact parts nor an example before it may pass for the value.
+            else:
                 position = start.end()
-                continue
-            # The intact parts of a broken value must not pass for values of their own.
-            sketch = _SKETCH.match(text, start.start())
-            position = sketch.end() if sketch else len(text)
-            values += _repaired(text[start.start() : position])
     return values[::-1]
 
 
@@ -55,14 +59,33 @@ def json_block(text: str) -> str:
     return fences[0] if len(fences) == 1 else ""
 
 
-def _repaired(text: str) -> list[Any]:
-    import json_repair
-
-    if len(text) > _MAX_REPAIRED_CHARS:
-        return []
+def _value_at(text: str, start: int, may_elide: bool) -> tuple[Any, int]:
+    """The value that begins here, and where it ends."""
     try:
-        value = clean_json(json_repair.loads(text))
-    except (ValueError, RecursionError):
-        return []
-    several = text.startswith("{") and isinstance(value, list)
-    return value if several else [value]
+        _, end = _DECODER.raw_decode(text, start)
+    except ValueError:
+        if len(text) - start > _MAX_REPAIRED_CHARS:
+            raise
+        strict, length = repaired(text[start:], may_elide=may_elide)
+        return _decoded(strict), start + length
+    return _decoded(with_backslashes_kept(text[start:end])), end
+
+
+def _decoded(text: str) -> Any:
+    """Refuses what Python's decoder would settle in silence: a key with two values, and NaN or infinity."""
+    return clean_json(
+        json.loads(text, strict=False, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+    )
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs) and any(members[key] != value for key, value in pairs):
+        raise ValueError("a key has two values")
+    return members
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError("a number is not finite")
+    return number
