@@ -12,8 +12,8 @@ from roundtable.domain.runs import Usage
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.observing import chat_span
-from roundtable.models.prose import without_thinking
 from roundtable.models.protocol import ModelError, ModelRequest, Reply, warnings_of
+from roundtable.models.reasoning import without_reasoning
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
 from roundtable.telemetry.logs import logger
@@ -173,7 +173,7 @@ class ModelCaller:
 
 
 def _cleaned(reply: Reply) -> Reply:
-    text = without_thinking(clean_text(reply.text))
+    text = without_reasoning(clean_text(reply.text), cut_off=reply.cut_off)
     return reply if text is reply.text else replace(reply, text=text)
 
 

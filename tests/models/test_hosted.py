@@ -12,6 +12,7 @@ import pytest
 from roundtable.domain.table import ModelConfig
 from roundtable.models import Message, ModelError, ModelRequest, Reply, ToolCall, ToolSpec
 from roundtable.models.providers import connect
+from roundtable.models.reasoning import without_reasoning
 from tests.support.openai_server import (
     DONE,
     Body,
@@ -77,6 +78,12 @@ async def test_chunks_without_choices_or_deltas_are_tolerated(server):
     odd = [chunk({}, choices=[]), chunk({}, choices=None), chunk({"content": "Four."}), chunk(None, "length")]
     server.script = in_turn(Events([*odd, DONE]))
     assert await ask(server, request(on_text=len)) == Reply("Four.", cut_off=True)
+
+
+@whole_and_streamed
+async def test_a_reasoning_tag_that_is_never_closed_still_marks_the_reasoning(server, on_text):
+    server.script = in_turn(Text("<think>Perhaps\nANSWER: 3\nthough"))
+    assert without_reasoning((await ask(server, request(on_text=on_text))).text) == ""
 
 
 async def test_reasoning_stays_out_of_the_text(server):

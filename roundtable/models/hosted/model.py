@@ -11,6 +11,7 @@ from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.exceptions import UnexpectedModelBehavior
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.profiles import DEFAULT_THINKING_TAGS
 from pydantic_ai.usage import RequestUsage
 
 from roundtable.domain.text import fingerprint
@@ -40,6 +41,7 @@ class HostedModel:
     def __init__(self, endpoint: Endpoint, *, heeds_tool_choice: bool = True) -> None:
         self._endpoint = endpoint
         self._model = endpoint.model
+        _leave_reasoning_tags_in_text(endpoint.model)
         self.served_by = (endpoint.model.system, endpoint.model.model_name, endpoint.address)
         self.longest_reply = longest_reply(endpoint.model)
         self._tool_loops = ToolLoops()
@@ -170,3 +172,12 @@ def _show_text(event: ai.ModelResponseStreamEvent, on_text: Callable[[str], None
             on_text(text)
         case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)) if text and on_text:
             on_text(text)
+
+
+def _leave_reasoning_tags_in_text(model: Model) -> None:
+    """Have pydantic-ai look for tags that no model writes, so that `without_reasoning` sees the real ones.
+
+    It would drop a `<think>` that is never closed, and pass the reasoning after it off as the reply.
+    """
+    if model.profile.get("thinking_tags") == DEFAULT_THINKING_TAGS:
+        model.profile["thinking_tags"] = ("<think >", "</think >")
