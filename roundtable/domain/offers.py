@@ -1,8 +1,10 @@
 """What a run can be launched with: a server's tables and uploads, and the prompts of a table's MCP servers."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
-from roundtable.domain.table import Mode, Vote
+from roundtable.domain.table import Mode
 
 
 class SeatInfo(BaseModel):
@@ -17,11 +19,13 @@ class TableInfo(BaseModel):
     name: str
     description: str
     mode: Mode
-    vote: Vote
+    # Released clients refuse any other value here, so a newer kind of vote shows only in `vote_kind`.
+    vote: Literal["number"] | list[str] | None
     max_rounds: int
     seats: list[SeatInfo]
     model: str
     models: list[str]
+    vote_kind: str | None = None
 
 
 class Upload(BaseModel):

@@ -16,7 +16,7 @@ from roundtable.domain.text import clean_json, clean_text
 from roundtable.domain.tooling import CodeProgram, McpServer, ServerName, WebConfig, WritePolicy
 
 Mode = Literal["structured", "council", "debate"]
-Vote = Literal["number"] | list[str] | None
+Vote = Literal["number", "text"] | list[str] | None
 Location = tuple[str | int, ...]
 
 
@@ -154,11 +154,11 @@ class Table(Part):
 
     @field_validator("vote", mode="before")
     @classmethod
-    def _number_or_choices(cls, value: Any) -> Any:
-        if value is None or value == "number":
+    def _known_vote(cls, value: Any) -> Any:
+        if value in (None, "number", "text"):
             return value
         if not isinstance(value, list | tuple) or not all(type(choice) in (str, int) for choice in value):
-            raise ValueError('give "number" or a list of choices, or leave it out for prose')
+            raise ValueError('give "number", "text" or a list of choices, or leave it out for prose')
         choices = [clean_text(str(choice)).strip() for choice in value]
         if len(choices) < 2 or not all(choices) or len({c.casefold() for c in choices}) < len(choices):
             raise ValueError("give two or more choices, all different and none blank")

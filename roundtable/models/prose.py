@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roundtable.domain.text import excerpt
+from roundtable.models.reasoning import without_reasoning_so_far
 
 POSITION_CHARS = 200
 
@@ -25,7 +26,10 @@ _BLOCK = re.compile(
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]) ", re.MULTILINE)
 # A model stuck in a loop may write thousands.
 _LINES_READ = 60
-_THINKING = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+_MARKS = " \t\r\n*_`"
+# Within a sentence, "answer:" gives the writer's own only after these. "A tempting answer: 12" does not.
+_OWN_ANSWER = re.compile(r"(?:\A|[^\w\s]|\b(?:the|my|our|correct|right|short|best|so|thus))[\s*_]*\Z", re.IGNORECASE)
+_AFTER_ANSWER_CHARS = 2000
 
 
 class Prose(NamedTuple):
@@ -33,6 +37,8 @@ class Prose(NamedTuple):
     answer: str | None = None
     dissent: str | None = None
     data: str | None = None
+    # What the reply goes on to say after its answer line, which may take the answer back.
+    after_answer: str = ""
 
 
 @dataclass(slots=True)
@@ -40,19 +46,11 @@ class _Line:
     label: str
     shouted: bool
     starts_line: bool
+    is_quoted: bool
     start: int
     value_start: int
     end: int = 0
     value: str = ""
-
-
-def without_thinking(text: str) -> str:
-    """Drop the private reasoning that some models put before their reply."""
-    while thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
-    # Some chat templates write the opening tag themselves, so only the closing one comes back.
-    before, closed, after = text.partition("</think>\n")
-    return after if closed and "<think>" not in before else text
 
 
 def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
@@ -61,14 +59,24 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
     hints: dict[str, str] = {}
     text = raw
     in_tail = True
-    for line in reversed(_closing_lines(raw)):
+    after_answer = ""
+    lines = _closing_lines(raw)
+    unquoted = {line.label for line in lines if line.shouted and line.starts_line and not line.is_quoted}
+    for line in reversed(lines):
         in_tail = in_tail and not text[line.end :].strip(_DECORATION)
         if not in_tail and (raw.count("```", 0, line.start) % 2 or not (line.shouted or line.starts_line)):
             continue
+        # A quoted line is another's, unless the reply closes with it and has none of its own.
+        if line.is_quoted and (not in_tail or line.label in unquoted):
+            continue
         # "ANSWER: 12" at the very end of a cut reply may have been on its way to 1200.
         value = "" if cut_off and line.end == len(raw) else line.value
-        if not (line.shouted or (asked and line.starts_line and in_tail)):
-            hints.setdefault(line.label, value)
+        is_closing = line.shouted or (asked and line.starts_line and in_tail)
+        if line.label == "answer" and not values.get("answer") and (is_closing or "answer" not in hints):
+            after_answer = (raw if cut_off else text)[line.end :].strip(_DECORATION)[-_AFTER_ANSWER_CHARS:]
+        if not is_closing:
+            if line.starts_line or _OWN_ANSWER.search(raw[max(0, line.start - 20) : line.start]):
+                hints.setdefault(line.label, value)
         # Only the last of its label closes the reply. Other answers are content, as in a quiz, or repeats.
         elif not values.get(line.label) or (in_tail and (values[line.label] == value or line.label != "answer")):
             values[line.label] = values.get(line.label) or value
@@ -84,14 +92,13 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
         answer=answer and excerpt(answer, POSITION_CHARS),
         dissent=values.get("dissent") or None,
         data=values.get("data"),
+        after_answer=after_answer,
     )
 
 
 def settled_text(partial: str) -> str:
     """The start of a reply still being written that is safe to show: no reasoning and no closing line."""
-    text = without_thinking(partial).lstrip()
-    if re.fullmatch(r"<\w*", text):
-        return ""
+    text = without_reasoning_so_far(partial).lstrip()
     if lines := _closing_lines(text):
         text = text[: lines[0].start]
     # The last words may be a label in the making, as in "**Final ans".
@@ -114,7 +121,8 @@ def _closing_lines(raw: str) -> list[_Line]:
         before = raw[raw.rfind("\n", 0, label.start()) + 1 : label.start()]
         starts_line = not before.strip(_DECORATION)
         start = label.start() - len(before) + (0 if starts_line else len(before.rstrip("*_`")))
-        line = _Line(label[1].lower(), label[1].isupper(), starts_line, start, colon.end())
+        is_quoted = before.lstrip().startswith(">") or (not starts_line and before.endswith(('"', "“", "'", "`")))
+        line = _Line(label[1].lower(), label[1].isupper(), starts_line, is_quoted, start, colon.end())
         after_label = lines and lines[-1].value_start > label.start() - len(before)
         if line.label == "data":
             is_json = re.match(r'[\s*]*(?:[\[{"]|```)', raw[colon.end() : colon.end() + 20])
@@ -136,4 +144,22 @@ def _value(raw: str, line: _Line, limit: int) -> tuple[int, str]:
         return block.end(), ", ".join(item.strip() for item in items)
     rest = None if line.label == "data" else _VALUE.match(raw, line.value_start, limit)
     end = rest.end() if rest else limit
-    return end, raw[line.value_start : end].strip(" \t\r\n*_`")
+    written = raw[line.value_start : end]
+    if line.label != "answer":
+        return end, written.strip(_MARKS)
+    return end, _without_outer_marks(written, is_label_marked="*" in raw[line.start : line.value_start])
+
+
+def _without_outer_marks(written: str, *, is_label_marked: bool) -> str:
+    """A value without the emphasis around it or its label. Marks that pair with one inside it stay."""
+    value = written.strip(_MARKS)
+    before, _, after = written.partition(value) if value else ("", "", "")
+    if "*" not in before + value and after.rstrip() == "*" and not is_label_marked:
+        return value + "*"  # As in the grade A*.
+    if not (marks := list(re.finditer(r"\*\*|__|[*`]", value))):
+        return value
+    first = marks[0]
+    last = marks[-1]
+    closes = before.endswith(first[0]) and not value[first.start() - 1].isspace()
+    opens = after.startswith(last[0]) and not (value[last.end()].isspace() or value[last.start() - 1].isalnum())
+    return f"{first[0] if closes else ''}{value}{last[0] if opens else ''}"

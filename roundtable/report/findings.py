@@ -144,6 +144,6 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
     if comparison.blank:
         yield f"Left out, with no expected answer: {counted(comparison.blank, 'row')}."
     if rows := comparison.unreadable:
-        kind = "a number" if comparison.vote == "number" else "one of the vote's choices"
+        kind = {"number": "a number", "text": "a short answer"}.get(str(comparison.vote), "one of the vote's choices")
         named = [f"row {row.number} (“{excerpt(row.expected or '', 40)}”)" for row in rows]
         yield f"Left out, as the expected answer is not {kind}: {counted(len(rows), 'row')}, namely {some(named)}."

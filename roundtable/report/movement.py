@@ -8,7 +8,7 @@ from typing import Literal
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Run
 from roundtable.workflow.positions import normalised
-from roundtable.workflow.state import SEAT_ROUND
+from roundtable.workflow.state import POSITION, SEAT_ROUND
 from roundtable.workflow.vote import count
 
 # Positions up to this long fit in the picture. With any longer one, all go by letters.
@@ -55,7 +55,7 @@ class Movement:
 def movement_of(run: Run, events: Sequence[Event]) -> Movement | None:
     """Each seat's position in each round. None if no seat has spoken."""
     held, silences = _from_events(events)
-    # Events have positions as written. A result has them as they were counted.
+    # The events of an earlier release have positions as written. A result has them as they were counted.
     if run.result:
         held |= {(one.seat, one.round): one.position for one in run.result.positions}
     if not held:
@@ -84,10 +84,10 @@ def _from_events(events: Sequence[Event]) -> tuple[dict[_Place, str | None], dic
         data = event.data
         if event.type == "round.started":
             silences |= {(seat, data["round"]): "no reply" for seat in data["seats"]}
-        elif event.agent_id and data.get("stage") == SEAT_ROUND:
+        elif event.agent_id and data.get("stage") in (SEAT_ROUND, POSITION):
             if event.type == "turn.completed":
                 held[event.agent_id, data["round"]] = data["position"]
-            elif event.type == "turn.failed":
+            elif event.type == "turn.failed" and data["stage"] == SEAT_ROUND:
                 silences[event.agent_id, data["round"]] = "absent"
     return held, silences
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from roundtable.domain.events import Event
 from roundtable.report.wording import ACTIONS, CUT_OFF, PAUSES, Description, Tone, choices, describe
-from roundtable.workflow.state import SEAT_ROUND
+from roundtable.workflow.state import POSITION, SEAT_ROUND
 
 Data = dict[str, Any]
 
@@ -61,6 +61,10 @@ class _TableTranscript:
             call.arguments = data.get("arguments", call.arguments)
             call.status = data.get("status", call.status)
             call.result = data.get("result")
+        elif event.type == "turn.completed" and data["stage"] == POSITION:
+            draft = next(one for one in reversed(self._entries) if (one.kind, one.who) == ("turn", who))
+            draft.position = data["position"]
+            draft.detail = f"{draft.detail} It was then asked for its position.".lstrip()
         elif event.type == "turn.completed":
             self._end_turn(_turn(who, data))
         elif event.type in ("clarification.required", "approval.required"):

@@ -195,6 +195,8 @@ def describe(event: Event) -> Description | None:
     if event.type == "round.started":
         manner = ", in turn" if data["execution_mode"] == "sequential" else ""
         return Description("event", f"Round {data['round']}", ", ".join(data["seats"]) + manner)
+    if event.type == "turn.failed" and data["stage"] == "position":
+        return Description("trouble", "could not be asked for its position", data["message"])
     if event.type == "turn.failed":
         return Description("trouble", "is absent" if data["stage"] == "seat_round" else "failed", data["message"])
     if event.type == "pause.answered":

@@ -13,7 +13,7 @@ from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.views import moment
-from roundtable.workflow.state import SEAT_ROUND
+from roundtable.workflow.state import POSITION, SEAT_ROUND
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter
 from roundtable_store.transaction import BatchRow, Transaction
@@ -95,7 +95,7 @@ async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> di
     usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
     for run_id, entry in await store.journal.without_text(name, "r1/"):
         seat = entry.key.split("/")[1].partition("#")[0]
-        if run_id in usage and (entry.data.get("stage") == SEAT_ROUND or "/table/" in entry.key):
+        if run_id in usage and (entry.data.get("stage") in (SEAT_ROUND, POSITION) or "/table/" in entry.key):
             usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)
     return usage
 

@@ -13,11 +13,19 @@ from roundtable.domain.table import Table
 from roundtable.domain.text import clip
 from roundtable.models.protocol import MarkedMessage, Message
 from roundtable.tools.sources.run_sources import Passage
+from roundtable.workflow.positions import line_as_written
 from roundtable.workflow.prompts import Prompts
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Clarification, RecordedTurn, Turn
 
-_SYSTEM = {"manager": "manager", "seat": "seat", "ranking": "seat", "chair": "chair", "data": "chair"}
+_SYSTEM = {
+    "manager": "manager",
+    "seat": "seat",
+    "position": "seat",
+    "ranking": "seat",
+    "chair": "chair",
+    "data": "chair",
+}
 _SHORTEST_DRAFT_CHARS = 250
 # Instructions this long are worth caching from one run to the next, so they stay ahead of the task.
 _LONG_INSTRUCTIONS_CHARS = 2000
@@ -120,6 +128,7 @@ class MessageBuilder:
     state: RoundtableState
     closed: Mapping[str, Clarification]
     recall: Callable[[str], RecordedTurn]
+    position: Callable[[str], str | None]
     citations: Mapping[str, Sequence[Citation]]
 
     def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
@@ -176,10 +185,14 @@ class MessageBuilder:
 
     def _draft(self, label: str, key: str, chars: int | None) -> dict[str, Any]:
         prose = self.recall(key).prose
+        position = self.position(key) if self.state.workflow_version >= 2 else line_as_written(prose)
+        # A line that could not be counted is still part of what the seat said.
+        is_uncounted = position is None and prose.answer not in (None, prose.text)
+        text = f"{prose.text}\n\n{prose.answer}" if is_uncounted else prose.text
         return {
             "label": label,
-            "text": _framed(clip(prose.text, chars)),
-            "position": prose.answer and _framed(prose.answer),
+            "text": _framed(clip(text, chars)),
+            "position": position and _framed(position),
             "failed_quotes": [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified],
         }
 

@@ -1,103 +1,133 @@
-"""From an `ANSWER` line to a position that code can compare."""
+"""From a reply to the position that is counted: the value that a careful person would read, or else None."""
 
 import re
-import unicodedata
-from decimal import Decimal, localcontext
+from collections.abc import Callable
 
 from roundtable.domain.table import Vote
+from roundtable.models.prose import POSITION_CHARS, Prose
+from roundtable.workflow.reading.choices import prepared
+from roundtable.workflow.reading.markup import plain, without_markdown, without_variants
+from roundtable.workflow.reading.numbers import read_number
+from roundtable.workflow.reading.remarks import casts_doubt, retracts
+from roundtable.workflow.reading.short_texts import looks_like_a_name, read_short_text
+from roundtable.workflow.reading.statements import Statement, last_sentence, last_statement
+from roundtable.workflow.state import RoundtableState, place_of
+from roundtable.workflow.turns import RecordedTurn
 
-_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12, "万": 4, "亿": 8}
-_NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)])-\s?)?[$€£¥]?"
-    r"(?P<digits>\d{1,3}(?:[ ']\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)"
-    r"(?:e(?P<exponent>[+-]?\d{1,2})(?!\d))?"
-    r"(?:\s*/\s*(?P<divisor>\d+))?"
-    r"(?:\s*(?P<scale>(?:k|thousand|[mb]illion|bn|trillion)\b|万|亿))?"
-)
-# In order, each a way to write a number and its plainer form.
-_NOTATIONS = [
-    (r"[−–]|\b(?:negative|minus) ", "-"),
-    (r"\\[,;! ]|\\(?=[$%])", ""),
-    (r"\{,\}|٬", ","),
-    ("٫", "."),
-    ("⁄", "/"),
-    (r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r" \1/\2"),
-    (r"\s*(?:[×x*·]|\\times|\\cdot)\s*10\s*\^\s*\{?(-?\d+)\}?", r"e\1"),
-    (r"(?<=[a-z}])\^\{?[23]\}?|\^\{?\\circ\}?", ""),  # A unit, such as cm^2.
-    (r"([$€£][\d.,]+) ?m\b", r"\1 million"),
-    (r"([$€£][\d.,]+) ?b\b", r"\1 billion"),
-]
-_NOT_JUST_A_NUMBER = re.compile(r"[\d^√π<>≤≥]|sqrt|\bpi\b|\bnot\b|n['’]t\b|\bthan\b")
-# What may stand around a choice without changing it. No list of negations would ever be complete.
-_BEFORE_CHOICE = r"[\W_]*(?:(?:i|we|would|should|choose|vote|recommend|for|to|option|choice|my|the|answer|is)[ :]+)*"
-_AFTER_CHOICE = r"(?: it| this)?(?:\Z|[,.:;)!\"”}。]| [(—–-]| (?:because|since|as) )"
+# No grammar sees more than this, so none can be made slow.
+_LINE_CHARS = 2 * POSITION_CHARS
+_SPACE_BY_PUNCTUATION = re.compile(r"(?<=\W) | (?=\W)")
+
+Recall = Callable[[str], RecordedTurn | None]
 
 
-def position_of(answer: str | None, vote: Vote) -> str | None:
-    """A canonical vote, or the line as written if the table does not vote. None abstains."""
-    if not answer or vote is None:
-        return answer or None
-    return _number(answer) if vote == "number" else _choice(answer, vote)
+def position_of(line: str | None, vote: Vote) -> str | None:
+    """The position that a line states: a canonical vote or, if the table does not vote, the line's words."""
+    if not line:
+        return None
+    if vote is None:
+        return (without_markdown(line) if len(line) <= _LINE_CHARS else line) or None
+    if isinstance(vote, list) and line in vote:
+        return line
+    if len(line) > _LINE_CHARS:
+        return None
+    if isinstance(vote, list):
+        return prepared(tuple(vote)).read(plain(line))
+    if vote == "text":
+        return read_short_text(line)
+    if line.isascii() and line.isdigit():
+        return line.lstrip("0") or "0"
+    return read_number(plain(line))
+
+
+def position_in(prose: Prose, vote: Vote, *, cut_off: bool = False) -> str | None:
+    """The position of a whole reply: its `ANSWER` line or, with a vote and no such line, its closing statement."""
+    if vote is None:
+        return position_of(prose.answer, vote)
+    if prose.answer:
+        if cut_off and re.search(r"(?i)answer\W{0,4}:", prose.after_answer):
+            return None  # A later line was on its way.
+        position = position_of(prose.answer, vote)
+        return None if position is None or _is_taken_back(position, prose.after_answer, vote) else position
+    if cut_off:
+        return None  # Whatever it said last, it had more to say.
+    if statement := last_statement(prose.text):
+        return _stated(statement, vote)
+    return _bare(prose.text, vote)
+
+
+def position_of_turn(state: RoundtableState, recorded: RecordedTurn) -> str | None:
+    """The position of one reply, by the rules of the run's version."""
+    if state.workflow_version < 2:
+        line = line_as_written(recorded.prose)
+        return position_of(line, state.vote) if state.vote else line
+    return position_in(recorded.prose, state.vote, cut_off=recorded.cut_off)
+
+
+def counted_position(state: RoundtableState, recall: Recall, draft: RecordedTurn) -> str | None:
+    """The position of a draft: its own, or else the one that its seat gave when it was asked."""
+    return position_of_turn(state, recall(position_key(draft.key)) or draft)
+
+
+def position_key(draft_key: str) -> str:
+    """The key of the turn that asks for a draft's position."""
+    return f"{place_of(draft_key)}/position"
+
+
+def line_as_written(prose: Prose) -> str | None:
+    """The `ANSWER` line as runs of workflow version 1 show it. Their recorded requests hold it in this form."""
+    return prose.answer and prose.answer.strip("*_`")
 
 
 def normalised(position: str) -> str:
-    """The form in which positions are compared: without case, spacing, emphasis or a full stop."""
-    text = unicodedata.normalize("NFKC", position).casefold()
-    return " ".join(text.replace("*", "").replace("`", "").split()).strip("\"'“”‘’«»_ ").rstrip(".!。\"'” ")
+    """The form in which positions are compared: without case, spacing, Markdown, quotes or a full stop."""
+    if position.isascii() and position.isalnum():
+        return position.lower()
+    text = without_variants(position).casefold().translate(str.maketrans('"“”‘«»', "''''''"))
+    text = without_markdown(text) if len(text) <= _LINE_CHARS else " ".join(text.split())
+    return _SPACE_BY_PUNCTUATION.sub("", text).strip("'_").rstrip(".!'") or text
 
 
-def _number(answer: str) -> str | None:
-    if answer.isascii() and answer.isdigit():
-        return answer.lstrip("0") or "0"
-    text = _plainly(answer)
-    aside = re.sub(r"\([^()]*\)", "", text)
-    text = (aside if re.search(r"\d", aside) else text).rpartition("=")[2]
-    if mixed := re.search(r"(-?)(\d+) +(\d+)/(\d+)", text):
-        whole, numerator, divisor = map(int, mixed.groups()[1:])
-        text = text.replace(mixed[0], f"{mixed[1]}{whole * divisor + numerator}/{divisor}")
-    match = _NUMBER.search(text)
-    # A range, a power or "12 or 13" is not one number, and a wrong vote is worse than none.
-    if not match or _NOT_JUST_A_NUMBER.search(f"{text[: match.start()]} {text[match.end() :]}"):
+def _is_taken_back(position: str, after: str, vote: Vote) -> bool:
+    """Whether the text after an `ANSWER` line corrects it, adds another answer, or ends on a different one."""
+    if not after:
+        return False
+    if retracts(after) or re.match(r"(?i)\W*or\b", after):
+        return True
+    if (statement := last_statement(after)) and (stated := _stated(statement, vote)):
+        return normalised(stated) != normalised(position)
+    ending = plain(last_sentence(after)[-_LINE_CHARS:])
+    concludes = vote != "text" and re.search(r"(?i)\b(?:so|thus|therefore|hence)\b", ending)
+    return bool(concludes) and position not in ending.replace(",", "") and _names_another(position, ending, vote)
+
+
+def _stated(statement: Statement, vote: Vote) -> str | None:
+    """The position in a statement, if nothing after it gives reason to doubt it."""
+    # Of the words after a box, only those after a number can change it.
+    line = statement.box if statement.box and vote != "number" else statement.line
+    if vote == "text" and not looks_like_a_name(line):
         return None
-    if not (digits := _plain_digits(match["digits"])):
+    position = position_of(line, vote)
+    _, _, further = line.partition(". ")
+    rest = f"{further} {statement.after}"
+    if isinstance(vote, list):
+        rest += statement.line.removeprefix(line)
+    return None if position is None or casts_doubt(rest) or _names_another(position, rest, vote) else position
+
+
+def _names_another(position: str, text: str, vote: Vote) -> bool:
+    if isinstance(vote, list):
+        return prepared(tuple(vote)).names_other_than(position, text)
+    return bool(re.search(r"\d" if vote == "number" else r"\w", text))
+
+
+def _bare(text: str, vote: Vote) -> str | None:
+    """The position of a reply that is nothing but a value."""
+    if "\n" in text or len(text) > POSITION_CHARS or casts_doubt(text):
         return None
-    with localcontext(prec=250) as context:
-        number = Decimal(digits).scaleb(int(match["exponent"] or 0) + _SCALES.get(match["scale"], 0))
-        if match["divisor"]:
-            if not int(match["divisor"]):
-                return None
-            context.prec = 12
-            number /= int(match["divisor"])
-        return f"{(-number if match['minus'] else number).normalize():f}"
-
-
-def _plainly(answer: str) -> str:
-    # Normalising would turn 10² into 102, and 1¼ into 11/4.
-    text = re.sub("(?=[¼-¾⅐-⅞])", " ", re.sub("([⁻⁰¹²³⁴-⁹]+)", r"^\1", answer))
-    text = unicodedata.normalize("NFKC", text).lower()
-    for pattern, plain in _NOTATIONS:
-        text = re.sub(pattern, plain, text)
-    return text
-
-
-def _plain_digits(digits: str) -> str | None:
-    digits = digits.replace(" ", "").replace("'", "")
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{2})*(,\d{3})+(\.\d+)?", digits):
-        return digits.replace(",", "")
-    if re.fullmatch(r"\d{1,3}(\.\d{3})+,\d+|\d{1,3}(\.\d{3}){2,}", digits):
-        digits = digits.replace(".", "")
-    digits = digits.replace(",", ".")
-    return digits if digits.count(".") <= 1 else None
-
-
-def _choice(answer: str, choices: list[str]) -> str | None:
-    text = normalised(answer)
-    known = {normalised(choice): choice for choice in choices}
-    if text in known:
-        return known[text]
-    # The longest first, so that "approve with changes" is not read as "approve".
-    any_choice = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    match = re.match(f"{_BEFORE_CHOICE}({any_choice}){_AFTER_CHOICE}", text)
-    if not match or re.fullmatch(rf"\s*(?:or |and )?(?:{any_choice})", text[match.end() :]):
+    if vote == "text" and (text.endswith((".", "。")) or not looks_like_a_name(text)):
         return None
-    return known[match[1]]
+    # Without a label, a number within a sentence may be any step of the working.
+    if vote == "number" and len(re.findall(r"[^\W\d_]+", plain(text))) > 2:
+        return None
+    return position_of(text, vote)

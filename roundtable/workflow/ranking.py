@@ -4,7 +4,8 @@ from collections import defaultdict
 from statistics import fmean
 
 from roundtable.workflow.executor import Executor
-from roundtable.workflow.labels import anonymise, seats_named
+from roundtable.workflow.labels import anonymise
+from roundtable.workflow.reading.ballots import read_ballot
 from roundtable.workflow.state import PEER_RANKING, SYNTHESIS, RoundtableState
 from roundtable.workflow.turns import Context, LabelledDraft, RecordedTurn, Turn
 
@@ -24,7 +25,7 @@ class PeerRankingExecutor(Executor):
                 state.warn(f"{seat} did not rank the drafts. {outcome}")
                 continue
             state.warn(*outcome.notes)
-            if not (ballot := seats_named(outcome.prose.answer or "", labels)):
+            if not (ballot := read_ballot(outcome.prose.answer or "", labels)):
                 state.warn(f"The ranking of {seat} could not be read.")
                 continue
             for other in labels.values():

@@ -1,6 +1,5 @@
 """Putting the result together from the state and the journal."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,10 +7,10 @@ from roundtable.domain.runs import Absence, Critique, Dissent, Draft, Position, 
 from roundtable.domain.text import excerpt
 from roundtable.models.prose import POSITION_CHARS, Prose, read_prose
 from roundtable.workflow.decision import match_seat, read_decision
-from roundtable.workflow.labels import seats_named
-from roundtable.workflow.positions import position_of
+from roundtable.workflow.positions import counted_position, line_as_written, normalised, position_in, position_of
 from roundtable.workflow.ranking import rankers, ranking_key
-from roundtable.workflow.state import MANAGER_DISPATCH, VALIDATION, RoundtableState
+from roundtable.workflow.reading.dissent import read_dissent
+from roundtable.workflow.state import MANAGER_DISPATCH, POSITION, VALIDATION, RoundtableState
 from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, RecordedTurn
 from roundtable.workflow.vote import NO_DISSENT_LINE, Count, current_count
@@ -21,15 +20,13 @@ TEXT_LISTS = ("drafts", "critiques")
 # For each of them, its items with a `key` in place of the `text`.
 Pointers = Mapping[str, Sequence[Mapping[str, Any]]]
 
-_NOBODY = re.compile(r"\W*(none|no|nobody|nothing|n/?a|无|没有|なし|aucune?|keine[rs]?|ningun[oa]|нет)\b|\W*\Z", re.I)
-
 
 def prose_of(stage: str, recorded: RecordedTurn) -> Prose:
-    """What a person should see of a turn. Of the turns that are JSON, only a direct answer shows."""
+    """What a person should see of a turn. Of the turns that are meant for code, only a direct answer shows."""
     if stage == MANAGER_DISPATCH:
         decision = read_decision(recorded.text, cut_off=recorded.cut_off)
         return read_prose(decision.answer if decision and decision.kind == "direct" else "", asked=False)
-    return Prose("") if stage == VALIDATION else recorded.prose
+    return Prose("") if stage in (POSITION, VALIDATION) else recorded.prose
 
 
 def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[RecordedTurn, Prose]:
@@ -41,7 +38,7 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     assert state.stop_reason
     _, prose = answer_of(state, adapter)
     if not state.drafts:
-        counted = current_count(state, _direct_verdict(state, prose))
+        counted = current_count(state, _verdict_in(state, prose))
     elif _code_decides(state):
         counted = current_count(state)
         _warn_about_vote(state, counted, prose)
@@ -115,10 +112,13 @@ def _with_texts(items: Sequence[Mapping[str, Any]], adapter: Adapter) -> Iterato
     return ({**item, "text": recorded.prose.text} for item in items if (recorded := adapter.recall(item["key"])))
 
 
-def _direct_verdict(state: RoundtableState, prose: Prose) -> str | None:
-    # Without an ANSWER line, only a bare answer such as "42" is safe to read as a vote.
-    bare = state.vote and len(prose.text) <= POSITION_CHARS
-    return position_of(prose.answer or (prose.text if bare else None), state.vote)
+def _verdict_in(state: RoundtableState, prose: Prose) -> str | None:
+    """The verdict of an answer that no count decides: the manager's own, or the chair's."""
+    if state.workflow_version >= 2:
+        return position_in(prose, state.vote)
+    if not state.vote:
+        return line_as_written(prose)
+    return position_of(prose.answer or (prose.text if len(prose.text) <= POSITION_CHARS else None), state.vote)
 
 
 def _warn_about_vote(state: RoundtableState, counted: Count, prose: Prose) -> None:
@@ -128,7 +128,7 @@ def _warn_about_vote(state: RoundtableState, counted: Count, prose: Prose) -> No
         tied = " and ".join(counted.leaders)
         state.warn(f"The vote is tied between {tied}. The verdict is that of the seat listed first.")
     chairs = position_of(prose.answer, state.vote)
-    if state.vote and counted.verdict is not None and chairs not in (None, counted.verdict):
+    if state.vote and counted.verdict and chairs and normalised(chairs) != normalised(counted.verdict):
         state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {counted.verdict}.")
 
 
@@ -137,23 +137,20 @@ def _chairs_count(state: RoundtableState, prose: Prose) -> Count:
     named = _dissenters(state, prose.dissent)
     if named is None:
         state.warn(NO_DISSENT_LINE)
-    return current_count(state, prose.answer, named)
+    return current_count(state, _verdict_in(state, prose), named)
 
 
 def _dissenters(state: RoundtableState, line: str | None) -> list[str] | None:
     if line is None:
         return None
-    if exception := re.match(r"\W*no(?:ne|body)\W+(?:except|but|apart from|other than)(?: for)? (.*)", line, re.I):
-        line = exception[1]
-    elif _NOBODY.match(line):
-        return []
-    by_id = [seat for name in line.split(",") if (seat := match_seat(name, list(state.drafts)))]
-    return seats_named(line, chair_labels(state)) or by_id or None
+    by_id = [match_seat(name, list(state.drafts)) for name in line.split(",")]
+    named = read_dissent(line, chair_labels(state))
+    return list(filter(None, by_id)) if named is None and all(by_id) else named
 
 
 def _positions(state: RoundtableState, adapter: Adapter) -> list[Position]:
     return [
-        Position(seat=seat, round=number, position=position_of(recorded.prose.answer, state.vote))
+        Position(seat=seat, round=number, position=counted_position(state, adapter.recall, recorded))
         for number in range(1, state.round + 1)
         for seat in state.seat_agent_ids
         if (recorded := adapter.recall(state.key(seat, round=number)))

@@ -1,13 +1,14 @@
 """The seat round: the dispatched seats speak, together or in turn, and the stop rules say what follows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from roundtable.workflow.executor import Executor, Outcome, unless_paused
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.manager import take_answer
-from roundtable.workflow.positions import position_of
-from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, PEER_RANKING, SEAT_ROUND, SYNTHESIS, Draft
-from roundtable.workflow.turns import Context, LabelledDraft, RecordedTurn, StepFailedError, Turn
+from roundtable.workflow.positions import counted_position, position_key, position_of_turn
+from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS, Draft
+from roundtable.workflow.turns import Context, LabelledDraft, PausedError, RecordedTurn, StepFailedError, Turn
 from roundtable.workflow.vote import stop_reason
 
 
@@ -39,6 +40,21 @@ class SeatRoundExecutor(Executor):
             await self.begin_round(ctx, plan)
         else:
             await self.go_to(ctx, MANAGER_DISPATCH)
+
+    async def attempt(self, turn: Turn) -> Outcome | PausedError:
+        """Make a seat's turn. If its draft has no position to count, ask the seat once for that."""
+        draft = await super().attempt(turn)
+        if isinstance(draft, RecordedTurn) and self._must_ask_for_position(turn.agent_id, draft):
+            asked = await super().attempt(_position_turn(turn))
+            if isinstance(asked, PausedError):
+                return asked
+        return draft
+
+    def _must_ask_for_position(self, seat: str, draft: RecordedTurn) -> bool:
+        state = self.state
+        if not state.vote or state.workflow_version < 2:
+            return False
+        return position_of_turn(state, draft) is None and self.adapter.has_model(seat)
 
     async def _in_turn(self, task: str, briefs: Mapping[str, str], keys: dict[str, str]) -> dict[str, Outcome]:
         outcomes = {}
@@ -97,7 +113,14 @@ class SeatRoundExecutor(Executor):
             state.warn(f"{seat} missed a round, and came back. {reason}")
         if recorded.cut_off:
             state.warn(f"A reply of {seat} was cut off at its token limit.")
-        return Draft(key=recorded.key, position=position_of(recorded.prose.answer, state.vote))
+        if asked := self.adapter.recall(position_key(recorded.key)):
+            state.warn(*asked.notes)
+        return Draft(key=recorded.key, position=counted_position(state, self.adapter.recall, recorded))
+
+
+def _position_turn(draft: Turn) -> Turn:
+    key = position_key(draft.key)
+    return replace(draft, key=key, stage=POSITION, prompt="position", facts={}, own_draft=draft.key, drafts=())
 
 
 def _no_seat_answered(outcomes: Mapping[str, Outcome]) -> StepFailedError:

@@ -9,7 +9,7 @@ from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import StopReason
 from roundtable.domain.table import Vote
 
-WORKFLOW_VERSION = 1
+WORKFLOW_VERSION = 2
 
 MANAGER_DISPATCH = "manager_dispatch"
 WAITING_INPUT = "waiting_input"
@@ -19,6 +19,8 @@ SYNTHESIS = "synthesis"
 CODE_TASK = "code_task"
 VALIDATION = "validation"
 DONE = "done"
+# The stage of a turn within a seat round, which asks a seat for the position that its draft lacks.
+POSITION = "position"
 
 # The code of a turn that was not made because a cap was not raised.
 BUDGET = "budget"

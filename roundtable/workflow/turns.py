@@ -122,6 +122,10 @@ class Adapter(Protocol):
     def recall(self, key: str) -> RecordedTurn | None:
         """The turn recorded under this key, if it succeeded."""
 
+    def has_model(self, agent_id: str) -> bool:
+        """Whether a model takes this agent's turns, and not a table."""
+        ...
+
     def open_thread(self, agent_id: str) -> str:
         """The id of this agent's thread in the session, made if it has none."""
         ...

@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 
 from roundtable import Table
+from roundtable.runtime import snapshots
+from roundtable.workflow import state
+from roundtable.workflow.prompts import prompt_texts
 from tests.kept.make import PAYS, bank
 from tests.support.panel import ASK, Panel, call, says, table, until, using
 
@@ -31,6 +34,17 @@ def _files(tmp_path, monkeypatch):
             Path("long", name).write_text(text)
             Path("short", name).write_text(RELEASED_PROMPTS.get(f"short/{name}", text))
             Path("own", name).write_text(f"{name}: " + ("{{ agent.id }}" if "_system" in name else "{{ task }}"))
+
+
+@pytest.fixture(autouse=True)
+def _released_workflow(monkeypatch):
+    """A snapshot holds the workflow's version and every template, so these are the release's too."""
+
+    def released_texts(**which):
+        return {name: text for name, text in prompt_texts(**which).items() if name in RELEASED_PROMPTS}
+
+    monkeypatch.setattr(state, "WORKFLOW_VERSION", 1)
+    monkeypatch.setattr(snapshots, "prompt_texts", released_texts)
 
 
 def minimal(**fields):

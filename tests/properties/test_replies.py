@@ -1,13 +1,15 @@
 import json
 from decimal import Decimal
+from functools import reduce
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from roundtable.models.json_replies import json_values
-from roundtable.models.prose import read_prose, settled_text, without_thinking
+from roundtable.models.prose import read_prose, settled_text
+from roundtable.models.reasoning import without_reasoning
 from roundtable.workflow.decision import KINDS, Decision, read_decision
-from roundtable.workflow.positions import position_of
+from roundtable.workflow.positions import position_in, position_of
 from tests.properties import seeded
 
 
@@ -110,7 +112,7 @@ def replies(draw):
 @given(replies())
 def test_closing_lines_read_the_same_however_they_are_decorated(reply):
     raw, *parts = reply
-    prose = read_prose(without_thinking(raw))
+    prose = read_prose(without_reasoning(raw))
     assert [prose.text, prose.answer, prose.dissent] == parts
 
 
@@ -162,3 +164,54 @@ def test_a_choice_is_one_vote_however_it_is_written_and_none_if_denied_or_hedged
     assert position_of(around % case(choice), choices) == choice
     assert position_of(around % f"not {choice}", choices) is None
     assert position_of(f"{choice} or {other}", choices) is None
+
+
+DRESSES = ["%s", "**%s**", r"\boxed{%s}", r"\(%s\)", r"\mathbf{%s}", "[%s]", '"%s"', "`%s`"]
+CLOSINGS = ["ANSWER: %s", "**Final answer:** %s", "ANSWER:\n%s", "So the answer is %s.", "答案是%s。"]
+DOUBTS = ["not {0}", "{0} or {1}", "{0} (or {1})", "{0}, maybe {1}", "{0}. Wait, {1}", "{0} and {1}", "{0} is wrong"]
+
+
+@st.composite
+def votes(draw):
+    """A kind of vote, and two different positions under it, each with a way to write it."""
+    if draw(st.booleans()):
+        vote, pair = (
+            "number",
+            [f"{n.normalize():f}" for n in draw(st.lists(NUMBERS, min_size=2, max_size=2, unique=True))],
+        )
+    else:
+        vote = draw(st.sampled_from([list("ABCDEFGHIJ"), ["include", "exclude", "unsure"], ["-1", "0", "1"]]))
+        pair = draw(st.permutations(vote))[:2]
+    dresses = [draw(st.lists(st.sampled_from(DRESSES), max_size=2, unique=True)) for _ in pair]
+    written = [reduce(lambda text, dress: dress % text, worn, one) for worn, one in zip(dresses, pair, strict=True)]
+    return vote, pair[0], written
+
+
+@seeded(300)
+@given(votes(), BODIES, st.sampled_from(CLOSINGS))
+def test_a_position_survives_any_markup_and_any_closing(case, body, closing):
+    vote, position, (written, _) = case
+    assert position_in(read_prose(f"{body}\n\n{closing % written}"), vote) == position
+
+
+@seeded(300)
+@given(votes(), st.sampled_from(CLOSINGS), st.sampled_from(DOUBTS))
+def test_no_markup_makes_a_position_of_a_denial_or_of_two(case, closing, doubt):
+    vote, _, (one, other) = case
+    corrected = position_in(read_prose(closing % other), vote) if "Wait" in doubt else None
+    assert position_in(read_prose(f"Well.\n\n{closing % doubt.format(one, other)}"), vote) in (None, corrected)
+
+
+SLIPS = [
+    lambda text: text[:-1] + ",}",
+    lambda text: text.replace('{"first"', "{first", 1),
+    lambda text: text[:-1] + " // That is all.\n}",
+    lambda text: text.replace(', "last"', '\n"last"'),
+]
+
+
+@seeded(100)
+@given(VALUES, VALUES, st.sampled_from(SLIPS))
+def test_mended_json_has_the_values_that_were_written(first, last, slip):
+    data = {"first": first, "last": last}
+    assert json_values(slip(json.dumps(data, ensure_ascii=False))) == [data]

@@ -76,7 +76,7 @@ def test_a_seat_gets_its_instructions_once_whatever_is_overridden(overrides, sma
     texts = prompt_texts(short=small, overrides=None) | {f"{name}.jinja": text for name, text in overrides.items()}
     prompts = TablePrompts(Table(seats=[{"id": "ann", "instructions": instructions}, {"id": "bob"}]), Prompts(texts))
     state = SimpleNamespace(run_id="run", clarification_keys=[], assumptions=[], note_keys=[])
-    builder = MessageBuilder(prompts, (), state, {}, None, {})
+    builder = MessageBuilder(prompts, (), state, {}, None, None, {})
     for name in ("seat", "ranking"):
         turn = Turn(key="r1/ann", agent_id="ann", stage="seat_round", round=1, task="Go", prompt=name)
         assert sum(message.content.count("Count twice.") for message in next(builder.versions(turn))) == 1

@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roundtable.models.prose import read_prose, settled_text, without_thinking
+from roundtable.models.prose import read_prose, settled_text
+from roundtable.models.reasoning import without_reasoning
 from roundtable.workflow.decision import read_decision
-from roundtable.workflow.labels import seats_named
 from roundtable.workflow.positions import position_of
+from roundtable.workflow.reading.dissent import read_dissent
 
 LONG = "word " * 60 + "end"
 
@@ -50,7 +51,7 @@ def test_closing_lines_are_read_leniently_and_kept_out_of_the_text(raw, text, an
     [("<think>a</think>b", "b"), ("a\n</think>\nb", "b"), ("<think>never ends", ""), ("Use `<think>x</think>`.", None)],
 )
 def test_leading_reasoning_is_dropped(raw, kept):
-    assert without_thinking(raw) == (raw if kept is None else kept)
+    assert without_reasoning(raw) == (raw if kept is None else kept)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_choices_are_matched_only_when_plain(line, choice):
     }.items(),
 )
 def test_labels_are_found_in_order(line, seats):
-    assert seats_named(line, {"A": "a", "B": "b", "C": "c"}) == list(seats)
+    assert read_dissent(line, {"A": "a", "B": "b", "C": "c"}) == list(seats)
 
 
 def test_a_sketch_of_the_form_does_not_hide_the_decision_after_it():

@@ -106,4 +106,4 @@ async def test_the_manager_needs_only_run_seat_turn_of_an_adapter():
 
 def test_an_unknown_version_is_refused():
     with refused("unsupported_version"):
-        RoundtableState.from_dict(new_state().to_dict() | {"workflow_version": 2})
+        RoundtableState.from_dict(new_state().to_dict() | {"workflow_version": 99})

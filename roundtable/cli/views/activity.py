@@ -46,6 +46,8 @@ class Turn:
             self.state = "paused"
         elif event.type in ("tool.started", "tool.completed"):
             self._take_call(event)
+        elif not event.scope and event.data.get("stage") == "position":
+            self._become("done", self.text, event.data.get("position"))
         elif not event.scope:
             self._take_own(event)
         elif event.type.startswith("turn."):
@@ -177,7 +179,8 @@ class Activity:
         elif event.type == "round.started":
             finished = self.end_stage()
             self.stage = Stage("seat_round", data["round"], {seat: Turn(seat) for seat in data["seats"]})
-        elif event.type == "turn.started":
+        # A seat is asked for its position within its round.
+        elif event.type == "turn.started" and data["stage"] != "position":
             if self.stage and (self.stage.name, self.stage.round) != (data["stage"], data["round"]):
                 finished = self.end_stage()
             self.stage = self.stage or Stage(data["stage"], data["round"])

@@ -34,6 +34,7 @@ SHORT_ID = 8
 _ABOUT = "~"
 _STAGES = {
     "manager_dispatch": "Decision",
+    "position": "Asked for its position",
     "peer_ranking": "Ranking",
     "synthesis": "Answer",
     "validation": "Data",

@@ -10,6 +10,7 @@ from roundtable.report.wording import as_json, describe, speaker
 
 _FINISHED = {
     "seat_round": "answered",
+    "position": "gave no position when asked",
     "peer_ranking": "ranked the drafts",
     "synthesis": "wrote the answer",
     "code_task": "finished",
@@ -41,7 +42,7 @@ def _progress(event: Event) -> str:
     match event.type, event.data:
         case "run.queued", {"table": table}:
             return f"Queued for the table {table}."
-        case "turn.completed", {"stage": "seat_round", "position": position} if position:
+        case "turn.completed", {"stage": "seat_round" | "position", "position": position} if position:
             return f"answered: {position}"
         case "turn.completed", {"stage": stage}:
             return _FINISHED.get(stage, "")

@@ -41,7 +41,9 @@ class Catalog:
     def describe(self) -> list[TableInfo]:
         return [
             TableInfo(
-                **table.model_dump(include={"name", "description", "mode", "vote", "max_rounds"}),
+                **table.model_dump(include={"name", "description", "mode", "max_rounds"}),
+                vote=table.vote if table.vote == "number" or isinstance(table.vote, list) else None,
+                vote_kind="choices" if isinstance(table.vote, list) else table.vote,
                 seats=[SeatInfo(id=seat.id, description=seat.description, tools=seat.tools) for seat in table.seats],
                 model=self.model_for(table, None),
                 models=self._models_of(table),

@@ -13,6 +13,7 @@ from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.tools.threads import in_thread
 from roundtable.tools.workspace import outputs
 from roundtable.workflow.messages import Exchange, MessageBuilder
+from roundtable.workflow.positions import counted_position
 from roundtable.workflow.result import prose_of
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Clarification, RecordedTurn
@@ -39,7 +40,9 @@ class TableContext:
         # cycle would keep each ended run in memory until the collector comes by.
         self.recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
         self._citations: dict[str, list[Citation]] = {}
-        self.messages = MessageBuilder(snapshot.prompts, history, state, self.closed, self.recorded, self._citations)
+        self.messages = MessageBuilder(
+            snapshot.prompts, history, state, self.closed, self.recorded, self._position, self._citations
+        )
 
     @property
     def output_schema(self) -> Mapping[str, Any] | None:
@@ -55,6 +58,9 @@ class TableContext:
     def recall(self, key: str) -> RecordedTurn | None:
         entry = self.run.journal.get(key)
         return self.recorded(key) if entry and entry.kind == entries.REPLY else None
+
+    def _position(self, key: str) -> str | None:
+        return counted_position(self.state, self.recall, self.recorded(key))
 
     async def citations(self, key: str) -> list[Citation]:
         if key not in self._citations:
@@ -75,6 +81,9 @@ class TableContext:
         paths = {path for result in run.journal.tool_results() for path in result.data.get("files", ())}
         paths.update(file.path for file in run.options.expected_files)
         return await in_thread(lambda: outputs.artifacts(root, paths, run.services.own_files))
+
+    def has_model(self, agent_id: str) -> bool:
+        return agent_id not in self.resolved.inner
 
     def open_thread(self, agent_id: str) -> str:
         store = self.run.services.store

@@ -11,6 +11,7 @@ from roundtable.models.prose import settled_text
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.telemetry.logs import logger
+from roundtable.workflow.state import POSITION
 from roundtable.workflow.turns import Turn
 from roundtable_store.ids import new_id
 from roundtable_store.journal import Entry
@@ -35,7 +36,7 @@ class LiveText:
         return self._run.services.hub.streaming(self._run.claim.row.head.session_pk, self._repeat)
 
     def listen(self) -> Callable[[str], None] | None:
-        is_prose = self._turn.schema is None
+        is_prose = self._turn.schema is None and self._turn.stage != POSITION
         return self._receive if is_prose and self._run.events.wants_text else None
 
     def discard(self, reason: str | None) -> None:

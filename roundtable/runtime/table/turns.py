@@ -16,7 +16,8 @@ from roundtable.runtime.table.live_text import LiveText
 from roundtable.runtime.table.model_turn import ModelTurn
 from roundtable.runtime.table.nested import table_turn
 from roundtable.telemetry.tracing import NO_SPAN
-from roundtable.workflow.state import CODE_TASK, SEAT_ROUND, place_of
+from roundtable.workflow.positions import position_of_turn
+from roundtable.workflow.state import CODE_TASK, POSITION, SEAT_ROUND, place_of
 from roundtable.workflow.turns import RecordedTurn, Turn
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.journal import Entry
@@ -79,6 +80,8 @@ class JournalledAdapter(TableContext):
         if outcome.kind == entries.REPLY and self.run.events.is_watched:
             text.finish(entries.shown(outcome).text)
         data: dict[str, Any] = {"message_id": text.message_id} if text.message_id else {}
+        if outcome.kind == entries.REPLY and turn.stage in (SEAT_ROUND, POSITION):
+            data["position"] = position_of_turn(self.state, entries.recorded_turn(outcome))
         if usage := self._usage_with_tools(outcome):
             data["usage"] = usage
         return self._event("turn.completed" if outcome.kind == entries.REPLY else "turn.failed", turn, data)

@@ -35,6 +35,7 @@ export class Timeline {
     else if (scope.length > this.#depth) this.#tableAt(scope[this.#depth]).take(event);
     else if (type === "round.started") this.#startRound(data);
     else if (type.startsWith("tool.")) this.#turnOf(event.agent_id).take(event);
+    else if (data.stage === "position") this.#turnOf(event.agent_id).showPosition(data.position);
     else if (data.turn) this.#takeTurn(event);
     else this.#add(remarkOn(event));
 

@@ -80,11 +80,13 @@ export class Turn {
   #complete({ text, position, stage, model, cut_off }) {
     this.prose.show(text);
     this.setState("done", model ?? "");
-    fill(
-      this.#end,
-      cut_off && h("p.hint", words.CUT_OFF),
-      stage === "seat_round" && position ? h("p.position", h("span.unseen", "Position: "), h("bdi", position)) : null,
-    );
+    fill(this.#end, cut_off && h("p.hint", words.CUT_OFF));
+    if (stage === "seat_round") this.showPosition(position);
+  }
+
+  /** The position that is counted. It comes after the draft if the seat had to be asked for it. */
+  showPosition(position) {
+    if (position) this.#end.append(h("p.position", h("span.unseen", "Position: "), h("bdi", position)));
   }
 
   #fail({ stage, message }) {

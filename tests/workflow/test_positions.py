@@ -1,0 +1,249 @@
+"""Each table gives a position, and the ways to write it. Under None are those that must abstain."""
+
+import pytest
+
+from roundtable.models.prose import read_prose
+from roundtable.workflow.positions import normalised, position_in
+
+LETTERS = list("ABCDEFGHIJ")
+
+
+def read(reply, vote, *, cut_off=False):
+    return position_in(read_prose(reply, cut_off=cut_off), vote, cut_off=cut_off)
+
+
+def misread(ways, vote, form="Some working.\nANSWER: %s"):
+    readings = ((way, read(form % way, vote), position) for position, written in ways.items() for way in written)
+    return [(way, found) for way, found, position in readings if found != position]
+
+
+NUMBERS = {
+    "36": [
+        *(r"\(36\)", r"$\mathbf{36}$", r"\[ \boxed{36} \]", r"$\boxed{\textbf{36}}$.", r"$\$36$", "$$36$$", "$ 36 $"),
+        *(r"36\%", r"36^\circ", "36°C", "36º", r"36\,\text{cm}^2", r"36 \mathrm{m/s^2}", "36 km/h", "36 m", "36kg"),
+        *("[36]", "(36)", "<36>", "{36}", '"36"', "“36”.", "【36】", "<b>36</b>", "*36*", "__36__", "**36** eggs"),
+        *("３６", "+36", "36.0", "036", "\u200b36", "36 ✅", "36<|im_end|>", "~~35~~ 36", "thirty-six", "72/2"),
+        *("US$36", "36 USD", "EUR 36", "36 €", "Rs. 36", "R$ 36,00", "36元", "36 dollars a day", "$36/hour"),
+        *("≈ 36", "~36", "approximately 36 miles", "probably 36", "The answer is 36.", "答案是36。", "36 sq. ft."),
+        *("She has 36 apples left.", "Total cost: $36", "n = 36", "x_1 = 36", "f(2) = 36", "x = 4 × 9 = 36"),
+        *("36 (4 × 9)", "36 (four rows of 9)", "36, because 4 × 9 = 36", "36 — the whole tray", "(C) 36"),
+        *("36 minutes", "36 millimetres", "36 milliohms", "36th", "36 is the answer", "36 more cups", "36 times"),
+    ],
+    "-6.5": [
+        *("−6.5", "－６．５", "- 6.5", "-€6.50", "€-6.50", "−CHF 6.5", "**-6.5**", "-**6.5**", "minus 6,5", "[-6.5]"),
+        *(r"-\frac{13}{2}", r"\dfrac{-13}{2}", r"\frac{13}{-2}", r"-6\tfrac12", "-6½", "-6 1/2", r"$-\$6.50$"),
+        r"-\boxed{6.5}",
+    ],
+    "0.625": [r"\frac58", r"\frac{5}8", r"\frac 5 8", "⅝", "5 / 8", r"\frac{2.5}{4}", "5/8 = 0.625", "0.625 (5/8)"],
+    "0.666666666667": ["2/3", "2/3 ≈ 0.667", r"\boxed{\dfrac{2}{3}}", "4/6"],
+    "2.5": ["2 and a half", "two and a half hours", "2 and 1/2", "2,5"],
+    "3400000": [
+        *("3,400,000", "3.400.000", "3 400 000", "3'400'000", "34,00,000", r"3{,}400{,}000", r"3,\!400,\!000"),
+        *("3.4 million", "**3.4** million", r"3.4\text{ million}", "$3.4M", "3.4M USD", "£3.4mn", "3,4 Mio. €"),
+        *("3400k", "34 lakh", "340万", "3,4 millones", "3,4 млн", "3.4e6", "3.4E+06", r"3.4 \times 10^6", "3.4·10⁶"),
+        *("34 hundred thousand", "3.4~million"),
+    ],
+    None: [
+        *("4 or 5", "4 (or 5)", "4 (maybe 5)", "4 (5 if it rains)", "4 (5)", "4, 5", "4; 5", "4 and 5", "4–5"),
+        *("4 to 5", "y = 4 or y = 5", "a = 4, b = 5", "a=4 b=5", "(4,5)", "[4,5]", "4、5", r"\boxed{4}\boxed{5}", "±4"),
+        *(r"4 \pm 1", "not 4", "It isn't 4", "< 4", "≥4", r"\leq 4", "x > 4", "x != 4", "x <= 4", "at least 4"),
+        *("under 4", "up to 4", "4+", "4 or more", "4 at most", "4?", "maybe 4", "4 is wrong", "4以上"),
+        *("no solution for 4", "mindestens 4"),
+        *("4. Wait, 5", "4, no, 5", "4 → 5", "4, but that is wrong", "4. Adding one gives 5", "4 hours 5 minutes"),
+        *("4:05", "4!", "4²", "4^5", "4**2", "4*5*6", "√4", "4π", r"4\pi", "4 pi", "4x", "4i", "4 squared", "3(4)"),
+        "3 (4+1)",
+        *(r"\frac{\pi}{4}", r"\frac{1}{4}^2", r"10^{1/4}", "log 4", "half of 4", "twice 4", "3x = 12", "100₂", "4 + 5"),
+        *("0.444...", r"0.\overline{4}", "4 thirds", "4 dozen", "4 thousandths", "4 (in millions)", "4 mil", "4 K"),
+        *("4M", "4 below zero", "($4)", "--4", "4.500 €", "4/5/2024", "1 5/4", "4 hours = 240 minutes"),
+        *("4 values are missing", "Draft 4", "B4", "<one number, without units or working>", "N/A", "∞"),
+    ],
+}
+
+
+def test_numbers():
+    assert misread(NUMBERS, "number") == []
+
+
+def test_letters():
+    ways = {
+        "C": [
+            *("c", "(c)", "C)", "C.", "[C]", "<C>", "'C'", "Ｃ", "（C）", "**C**", "**(C)**", "$C$", r"\(\text{C}\)"),
+            *(r"\boxed{\textbf{(C)}}", r"$\boxed{\text{(C) } 12}$", "Option C", "option (C)", "选C", "答案是 C。"),
+            *("C) Lyon", "(C) A longer lever", "C. 12", "C: I am sure", "**C** - it floats", "C. Both A and B"),
+            *("C. No", "C) A and B", 'C [a.md: "B is out"]', "C is correct", "I think it's C", "Probably C"),
+            *("C, not B", "C (not A)", "C, because A or B would sink"),
+        ],
+        "B": ["<B>", "<b>B</b>", "B. Hepatitis C", "(B) Vitamin D"],
+        "A": ["A", "a", "(A) A cat", "A, since a lever helps"],
+        "I": ["I", "(I)", "I choose I"],
+        None: [
+            *("A cat", "A good question", "I cannot say", "I'd rather not", "E.g. a lever", "B12", "A-level", "K"),
+            *("not C", "Not (C)", "anything but C", "C is wrong", "(C) is not right", "C?", r"\neg C", "不是C"),
+            *("B or C", "B/C", "B, C", "b, c", "BC", "B & C", "[B, C]", "(B), (C)", "**B** or **C**", "$B$ and $C$"),
+            *("B (or C)", "B, maybe C", "B. Or perhaps A.", "B) Nice C) Lyon", "B. Actually, no.", "B -> C", "B - D"),
+        ],
+    }
+    assert misread(ways, LETTERS) == []
+
+
+@pytest.mark.parametrize(
+    ("choices", "ways"),
+    [
+        (
+            ["yes", "no"],
+            {
+                "yes": ["YES!", "Yes, there is no risk", "[yes]", r"\text{Yes}", "Yes (with care)"],
+                "no": ["No.", "No, it is not", "“No”"],
+                None: [
+                    "yes/no",
+                    "Yes and no",
+                    "No doubt",
+                    "no idea",
+                    "Yes, if it rains; otherwise no",
+                    "nope",
+                    "Not yes",
+                ],
+            },
+        ),
+        (
+            ["error", "no_error"],
+            {
+                "no_error": ["no error", "No-Error", r"\text{no\_error}"],
+                "error": ["Error."],
+                None: ["error: no", "errors"],
+            },
+        ),
+        (
+            ["accept", "accept with changes", "do not accept"],
+            {
+                "accept with changes": ["Accept, with changes", "accept (with changes)"],
+                "do not accept": ["I do not accept"],
+                None: ["Accept, with minor changes", "accept with care", "don't accept"],
+            },
+        ),
+        (["A*", "A", "A-"], {"A*": ["A*"], "A": ["*A*", "**A**"], "A-": ["A−"], None: ["A+"]}),
+        (
+            ["-1", "0.5", "1"],
+            {"-1": ["–1", "- 1", "$-1$"], "0.5": [r"\frac12"], "1": ["+1", "1.0"], None: ["1.5", "1,000", "±1"]},
+        ),
+        (["<5", "5", ">5"], {"<5": ["<5", "**<5**"], "5": ["(5)", "<5>"], None: ["≤5"]}),
+        (["同意", "不同意"], {"不同意": ["不同意。"], "同意": ["「同意」"], None: ["不太同意", "同意或不同意"]}),
+    ],
+)
+def test_choices_that_are_words_or_hold_one_another(choices, ways):
+    assert misread(ways, choices) == []
+
+
+def test_short_texts():
+    ways = {
+        "Lyon": ["Lyon.", "**Lyon**", '"Lyon".', "«Lyon»", "`Lyon`", r"$\boxed{\text{Lyon}}$", "The answer is Lyon."],
+        "St. Ives": ["<St. Ives>", "[St. Ives]"],
+        "<div>": ["<div>"],
+        "Washington, D.C.": ["Washington, D.C."],
+        "2*3*4": ["2*3*4"],
+        "[1, 2]": ["`[1, 2]`"],
+        None: ["I don't know", "Not sure", "?", "word " * 60],
+    }
+    assert misread(ways, "text") == []
+
+
+def test_texts_are_compared_apart_from_case_spacing_quotes_and_markdown():
+    assert len(set(map(normalised, ["New York, NY", "new  york,ny.", "“New **York**, NY”", "`NEW YORK, NY`"]))) == 1
+    different = ["A", "A*", "A+", "-1", "1", "1 2", "12", "1.2", "2**3", "2*3", "23", "2³", "C#", "C", "?", "!"]
+    assert len(set(map(normalised, different))) == len(different)
+
+
+def test_without_a_vote_emphasis_goes_and_names_stay():
+    ways = {
+        "Try pg_dump or rsync": ["Try `pg_dump` or `rsync`", "**Try** pg_dump or **rsync**", "*Try* pg_dump or rsync"]
+    }
+    assert misread(ways, None) == []
+
+
+def test_closing_statements_of_a_number():
+    ways = {
+        "36": [
+            *("So the answer is 36.", "Since 4 × 9 = 36, the final answer is **36** eggs.", "**The answer is: 36**"),
+            *("The answer is:\n\n$$\n36\n$$", "## Final Answer\n\n36", "Answer = 36", "<answer>36</answer>", "#### 36"),
+            *("Die Antwort ist 36.", "Réponse : 36", "所以答案是36。", "The answer is 36. I hope that helps!"),
+            *("\\[\n\\boxed{36}\n\\]", r"So $\boxed{36}$ eggs are left after 3 days.", r"4 \times 9 = \boxed{36}"),
+            "I got \\boxed{35}. Wait, that is wrong. It is \\boxed{36}.",
+        ],
+        "12": [
+            *("ANSWER 12", "**12**", r"If she buys 3, she pays $\boxed{12}$.", r"\therefore \boxed{12}"),
+            *("Hence the result is 12.", r"It is \mathbf{\boxed{12}}.", "Adding, we find that the answer is 12."),
+            "The answer is 12.\n\nLet me know if you need more.",
+        ],
+        "36000000": [r"It costs $\boxed{36}$ million."],
+        None: [
+            *(r"\boxed{36} is wrong.", r"\boxed{36} was my first guess.", r"$-\boxed{36}$", r"\boxed{36}\pi"),
+            *("That makes 36.", "If it rains, the answer is 36.", "Draft A says the answer is 36."),
+            *("The answer is not 36.", "The answer is 36 if it rains.", "The answer is 36.\nAdding the last gives 37."),
+            "Is the answer 36?",
+            *("I doubt the answer is 36.", "The answer is 36. But that seems odd.", "A tempting answer: 36"),
+            *(r"$\boxed{3}$ or $\boxed{6}$", "x = \\boxed{3}\ny = \\boxed{6}", r"It is not \boxed{36}.", r"2\boxed{3}"),
+            *(r"I got \boxed{36}, but it counts one twice.", r"Put it in \boxed{}.", r"\boxed{36", r"x > \boxed{36}"),
+        ],
+    }
+    assert misread(ways, "number", "Four rows of 9.\n\n%s") == []
+
+
+def test_a_box_that_is_one_of_two_or_denied_is_no_position():
+    ways = {
+        None: [r"The answer is 4 and \boxed{5}.", r"It is 4 or [\boxed{5}].", r"x = 4, \boxed{5}", r"不是\boxed{5}"]
+    }
+    assert misread(ways, "number", "Some working.\n\n%s") == []
+
+
+def test_closing_statements_of_a_choice_or_a_text():
+    ways = {
+        "C": [
+            "Thus the correct option is (C) Lyon.",
+            "Option C is correct.",
+            "So (C) is the best choice.",
+            "I choose C.",
+            r"Option \boxed{C} fits best.",
+            "答案：C",
+        ],
+        None: [
+            "The answer is a lever.",
+            "The answer is B or C.",
+            "The answer is C.\n\nB would do too.",
+            "The answer is I think unclear.",
+        ],
+    }
+    assert misread(ways, LETTERS, "A is too slow.\n%s") == []
+    ways = {"Lyon": ["The answer is Lyon.", r"So \boxed{\text{Lyon}}."], None: ["The answer is hard to find."]}
+    assert misread(ways, "text", "Let me see.\n%s") == []
+
+
+def test_a_reply_that_is_only_a_value():
+    assert misread({"36": ["36", "**$36**."], None: ["36 of them look odd to me", "Step 1"]}, "number", "%s") == []
+    assert misread({"Lyon": ["Lyon"], None: ["Hm.", "Let me think"]}, "text", "%s") == []
+
+
+def test_several_answer_lines_and_what_follows_them():
+    ways = {
+        "36": [
+            "ANSWER: 35\nNo, one more.\nANSWER: 36",
+            "ANSWER: 36\n\nOne draft ended:\n> ANSWER: 35",
+            'ANSWER: 36\n\nOne draft wrote "ANSWER: 35".',
+            "ANSWER: 36\n\nThere are 4 rows, but only 9 columns.",
+            "> ANSWER: 35\n\nThat misses one. The answer is 36.",
+            "ANSWER:\n\n**36**",
+            r"\boxed{\text{ANSWER: } 36}",
+        ],
+        None: [
+            "ANSWER: 35\nWait, I missed one.",
+            "ANSWER: 35\n\nCounting again, the answer is 36.",
+            "ANSWER: 35\nor 36",
+            "Answer: 35\nThat leaves one out, so 36.",
+            "```\nANSWER: 35\n```\nThat is the form.",
+        ],
+    }
+    assert misread(ways, "number", "%s") == []
+
+
+@pytest.mark.parametrize("reply", ["The answer is 3", r"So \boxed{3} and", "ANSWER: 35\nOne more.\nANSWER: 3"])
+def test_a_reply_that_was_cut_off_has_no_last_word(reply):
+    assert read(reply, "number", cut_off=True) is None
