@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from roundtable.api import Roundtable
+from roundtable.api import Roundtable, engine_of
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.events import Event
 
@@ -19,11 +19,16 @@ T = TypeVar("T")
 
 
 def _blocking(
-    method: Callable[Concatenate[Roundtable, P], Awaitable[T]],
+    method: Callable[Concatenate[Roundtable, P], Awaitable[T]], *, finishes_calls: bool = False
 ) -> Callable[Concatenate["SyncRoundtable", P], T]:
     @wraps(method)
     def call(self: "SyncRoundtable", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._block(lambda: method(self._roundtable, *args, **kwargs))
+        try:
+            return self._block(lambda: method(self._roundtable, *args, **kwargs))
+        except KeyboardInterrupt:
+            if finishes_calls:  # They are paid for either way. A second Ctrl-C ends the wait.
+                self._block(engine_of(self._roundtable).finish_calls)
+            raise
 
     return call
 
@@ -66,7 +71,7 @@ class SyncRoundtable:
     export_run = _blocking(Roundtable.export_run)
     import_run = _blocking(Roundtable.import_run)
     prune = _blocking(Roundtable.prune)
-    batch = _blocking(Roundtable.batch)
+    batch = _blocking(Roundtable.batch, finishes_calls=True)
     batches = _blocking(Roundtable.batches)
     report = _blocking(Roundtable.report)
     work = _blocking(Roundtable.work)

@@ -17,6 +17,7 @@ import pytest
 
 from roundtable import Roundtable
 from roundtable.models import calling
+from roundtable.runtime import retries
 from scripts.servers import NotInstalledError, Postgres, Temporal
 from tests.support.compiled_sql import share_compiled_sql
 from tests.support.databases import Databases, execute, set_up
@@ -72,6 +73,7 @@ def _no_outside_settings(monkeypatch):
     monkeypatch.delenv("ROUNDTABLE_URL", raising=False)
     monkeypatch.delenv("ROUNDTABLE_API_KEY", raising=False)
     monkeypatch.setattr(calling, "FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(retries, "FIRST_WAIT_SECONDS", 0.02)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from roundtable_store.dialects import insert_if_new
 from roundtable_store.repository import Repository
-from roundtable_store.schema import batches, runs
+from roundtable_store.schema import ACTIVE, batches, runs
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
 
 _ALL = select(*batches.c[BATCH])
@@ -30,3 +30,13 @@ class Batches(Repository):
         for name, status, count in await self._read(query.group_by(runs.c.batch, runs.c.status)):
             counts.setdefault(name, {})[status] = count
         return counts
+
+    async def with_calls_in_flight(self, name: str) -> list[int]:
+        query = select(runs.c.pk).where(runs.c.status.in_(ACTIVE), runs.c.batch == name)
+        return [row.pk for row in await self._read(query.where(runs.c.calls_in_flight.is_not(None)))]
+
+    async def blocked_reason(self, name: str) -> str | None:
+        """Why the most of the batch's queued runs are held up, if any is."""
+        query = select(runs.c.blocked_reason).where(runs.c.status == "queued", runs.c.batch == name)
+        query = query.where(runs.c.blocked_reason.is_not(None)).group_by(runs.c.blocked_reason)
+        return next((row[0] for row in await self._read(query.order_by(func.count().desc()).limit(1))), None)

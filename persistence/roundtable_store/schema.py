@@ -27,7 +27,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-REVISION = "0001"
+REVISION = "0002"
 ACTIVE = ("queued", "running", "waiting_input")
 
 # Only INTEGER makes a primary key SQLite's row id, and there it has 64 bits.
@@ -166,6 +166,8 @@ batches = _table(
     _required("spent_tokens", BigInteger),
     _required("settings", Json),
     _required("updated_at", Double),
+    # For each model, its dearest call and the calls that were lost.
+    Column("model_costs", Json),
 )
 
 
@@ -223,6 +225,11 @@ runs = _table(
     Column("checkpoint", Text),
     _required("metadata", Json),
     _required("task", Text),
+    # A migration can only add columns at the end.
+    _required("cached_tokens", BigInteger, server_default="0"),
+    _required("reasoning_tokens", BigInteger, server_default="0"),
+    _required("waited_seconds", Double, server_default="0"),
+    Column("calls_in_flight", Json),
     # The request's id, the user and the tenant may not fit in one entry of a PostgreSQL index, so it has their hash.
     UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),

@@ -45,7 +45,7 @@ class RunHead:
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     estimated: bool = False
-    # Set aside for calls that have not been settled.
+    # Set aside for calls in flight, and counted for those that were lost.
     held_usd: float = 0.0
     held_tokens: int = 0
     notes: int = 0
@@ -53,6 +53,12 @@ class RunHead:
     error: dict[str, Any] | None = None
     answer_key: str | None = None
     result: dict[str, Any] | None = None
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    # How long its present step has waited for a model that fails.
+    waited_seconds: float = 0.0
+    # A write replaces this list, and never changes it in place.
+    calls_in_flight: list[list[Any]] | None = None
 
     def copy(self) -> "RunHead":
         """Copy the head as it is now. Later writes of the same commit go on changing the original."""
@@ -70,6 +76,7 @@ class BatchRow:
     spent_tokens: int
     settings: dict[str, Any]
     updated_at: float
+    model_costs: dict[str, list[Any]] | None
 
 
 BATCH = tuple(field.name for field in fields(BatchRow))
@@ -80,6 +87,7 @@ head_values = attrgetter(*HEAD)
 _PROGRESS = (
     *("stage", "round", "setbacks", "heartbeat_at", "worked_seconds", "last_seq", "updated_at"),
     *("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated", "held_usd", "held_tokens"),
+    *("cached_tokens", "reasoning_tokens", "waited_seconds", "calls_in_flight"),
 )
 _CONTROL = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
 _progress_of = attrgetter(*_PROGRESS)

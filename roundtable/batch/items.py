@@ -24,10 +24,12 @@ class RunSummary:
     usage: Usage
     pauses: list[Pause]
     cells: dict[str, Cell]
+    is_short: bool
 
     @classmethod
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, str | None]) -> "RunSummary":
-        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells_of(run, data))
+        is_short = bool(run.result and run.result.absent)
+        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells_of(run, data), is_short)
 
 
 @dataclass(slots=True, eq=False)

@@ -7,7 +7,7 @@ from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.plan import Plan
 from roundtable.batch.rows import merged
-from roundtable.domain.errors import ConflictError, InvalidInputError
+from roundtable.domain.errors import SETUP_FAULTS, ConflictError, InvalidInputError
 from roundtable.domain.limits import NO_CAP
 from roundtable.domain.runs import WORKING, Pause
 from roundtable.domain.text import fingerprint
@@ -16,8 +16,10 @@ from roundtable.runtime.engine import Engine
 from roundtable.runtime.requests import LaunchRequest, RowMark
 
 # Faults of the set-up, not of a row. The first kind is certain, and the second shows by repeating.
-CERTAIN_FAULTS = ("bad_key", "quota_exceeded", "unknown_model", "invalid_table")
+CERTAIN_FAULTS = (*SETUP_FAULTS, "invalid_table")
 LIKELY_FAULTS = ("model_unreachable", "rate_limited", "tool_unavailable")
+# A row has waited for a model for as long as the batch's patience allows.
+OUT_OF_PATIENCE = "model_unavailable"
 
 
 class Job(Enum):
@@ -36,14 +38,17 @@ def _job_for(plan: Plan, item: BatchItem) -> Job | None:
         return None
     if run is None:
         return Job.LAUNCH
-    not_its_fault = run.error is not None and run.error.code in (*CERTAIN_FAULTS, *LIKELY_FAULTS)
+    not_its_fault = run.error is not None and run.error.code in (*CERTAIN_FAULTS, *LIKELY_FAULTS, OUT_OF_PATIENCE)
     if run.status == "cancelled":
         wanted = request.retry_failed or (plan.is_stale(item) and request.on_change == "rerun")
         return Job.LAUNCH if wanted else None
     if plan.is_stale(item) and (request.on_change == "rerun" or not_its_fault or not run.usage.model_calls):
         return Job.LAUNCH
     if run.status == "failed":
-        return Job.GO_ON if request.retry_failed or not_its_fault else None
+        lacks_seats = request.retry_absent and run.error is not None and run.error.code == "no_quorum"
+        return Job.GO_ON if request.retry_failed or not_its_fault or lacks_seats else None
+    if run.is_short and request.retry_absent:
+        return Job.GO_ON
     has_answer = item.has_reply or any(_higher_cap(plan, pause) for pause in run.pauses)
     return Job.GO_ON if run.status in WORKING or has_answer else None
 
@@ -64,6 +69,8 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
         await _answer_pauses(engine, plan, item, item.run)
         if item.run.status == "failed":
             await engine.resume(item.run.id, will_drive=plan.drives)
+        elif item.run.is_short:
+            await engine.ask_absent_seats(item.run.id, will_drive=plan.drives)
         run = await engine.wait(item.run.id, drive=plan.drives)
     item.run = RunSummary.of(run, mark, plan.data)
 

@@ -1,7 +1,10 @@
 """When a batch may start another row: while its cap lets the rows in flight finish, and no fault stops it."""
 
+import math
+import time
+
 from roundtable.batch.items import RunSummary
-from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, Job
+from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, OUT_OF_PATIENCE, Job
 from roundtable.domain.runs import RunError, Usage
 from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.batches import Account
@@ -14,14 +17,19 @@ _MARGIN = 1.25
 
 
 class Pacer:
-    def __init__(self, account: Account, reservations: OpenReservations, concurrency: int, *, drives: bool) -> None:
+    def __init__(
+        self, account: Account, reservations: OpenReservations, concurrency: int, patience: float, *, drives: bool
+    ) -> None:
         self.stopped: RunError | None = None
         self._concurrency = concurrency
+        self._patience = patience
+        self._succeeded_at = -math.inf
         # While all goes well a few more rows stand ready, so that no model waits for a launch to reach the disk.
         # Only this process makes them wait their turn: a worker would start them at once.
         self._spare = concurrency // 2 if drives else 0
         self._caps = account.max_cost_usd, account.max_total_tokens
-        self._spent = account.spent
+        self._spent = account.spent - account.lost
+        self.lost = account.lost
         self._reservations = reservations
         self._highest_cost: Amount | None = None
         self._finished = self._streak = 0
@@ -39,7 +47,7 @@ class Pacer:
         if self._highest_cost is None:
             return in_flight <= self._finished  # Until a row has shown what one costs, speed up slowly.
         needed = self._highest_cost * (_MARGIN * (in_flight + 1)) + self._reservations.largest
-        return not (self._spent + needed).over(*self._caps)
+        return not (self._spent + self.lost + needed).over(*self._caps)
 
     def learn(self, run: RunSummary) -> None:
         if run.status == "succeeded":
@@ -59,6 +67,8 @@ class Pacer:
         """Take in a row that waits or has ended."""
         self._spent += Amount.of(run.usage) - Amount.of(before)
         self._finished += 1
+        if run.status == "succeeded":
+            self._succeeded_at = time.monotonic()
         self.learn(run)
         self.stop_at_cap(run)
         fault = run.error and (run.error.code if run.error.code in LIKELY_FAULTS else run.error.message)
@@ -68,6 +78,8 @@ class Pacer:
             self.stopped = run.error
 
     def _fails_every_row(self, code: str) -> bool:
+        if code == OUT_OF_PATIENCE:  # If other rows got through while it waited, the fault is its own.
+            return time.monotonic() - self._succeeded_at > self._patience
         if code in LIKELY_FAULTS:
             return self._streak >= LIKELY_FAULTS_IN_A_ROW
         from_the_start = self._streak == self._finished and self._highest_cost is None

@@ -49,6 +49,8 @@ class BatchRequest:
     concurrency: int = 8
     on_change: Literal["keep", "rerun"] | None = None
     retry_failed: bool = False
+    retry_absent: bool = False
+    patience_seconds: float = limits.PATIENCE_SECONDS
     limit: int | None = None
     dry_run: bool = False
     on_progress: Callable[[BatchSummary], None] | None = None
@@ -62,6 +64,7 @@ class BatchRequest:
         if out := self.out_path:
             check_output(out)
         inputs.whole_number("concurrency", self.concurrency, 1, 10_000)
+        inputs.seconds("patience_seconds", self.patience_seconds)
         inputs.cap("max_cost_usd", self.max_cost_usd, math.inf)
         if self.max_total_tokens not in (None, math.inf):
             inputs.whole_number("max_total_tokens", self.max_total_tokens, 1, NO_CAP)

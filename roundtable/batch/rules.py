@@ -11,9 +11,12 @@ from roundtable.workflow.prompts import prompt_texts
 _HARMLESS: Any = {
     **dict.fromkeys(("name", "description", "prompts_dir", "max_cost_usd", "max_total_tokens"), True),
     **dict.fromkeys(("seat_timeout_seconds", "run_timeout_seconds", "tool_timeout_seconds"), True),
-    **dict.fromkeys(("pause_timeout_seconds", "on_pause_timeout"), True),
+    **dict.fromkeys(("pause_timeout_seconds", "on_pause_timeout", "quorum"), True),
     "models": {
-        "__all__": {"base_url", "api_key_env", "max_concurrency", "requests_per_minute", "max_retries", "price"}
+        "__all__": {
+            *("base_url", "api_key_env", "price", "max_concurrency", "max_retries", "request_timeout_seconds"),
+            *("requests_per_minute", "tokens_per_minute"),
+        }
     },
     "seats": {"__all__": {"table"}},
 }

@@ -21,8 +21,10 @@ from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.runs import RunError, Usage
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
+from roundtable.telemetry.logs import logger
 
 PROGRESS_SECONDS = 0.25
+LOOK_SECONDS = 1.0
 WRITE_SECONDS = 5.0
 # Reporting and writing each get at most this share of the time, however long the sheet is.
 _SHARE = 0.03
@@ -41,7 +43,9 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "kept_under": kept,
             "task_column": request.task_column,
             "task_template": request.task_template,
+            "patience_seconds": request.patience_seconds,
         }
+        await batches.count_lost_calls(engine.services, plan.name)
         account = await batches.save_account(store, plan.name, settings, request.max_cost_usd, request.max_total_tokens)
         active = engine.services.batches[plan.name]
         active.connections = plan.table.models
@@ -59,8 +63,11 @@ class _Runner:
         self._done = 0
         self._began = time.monotonic()
         reservations = engine.services.batches[plan.name].reservations
-        self._pacer = Pacer(plan.account, reservations, plan.request.concurrency, drives=plan.drives)
+        self._pacer = Pacer(
+            plan.account, reservations, plan.request.concurrency, plan.request.patience_seconds, drives=plan.drives
+        )
         self._in_flight = 0
+        self._blocked_reason: str | None = None
         self._one_ended = asyncio.Event()
         self._all_ended = asyncio.Event()
         self._writing = asyncio.Lock()
@@ -76,6 +83,7 @@ class _Runner:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._repeat(PROGRESS_SECONDS, self._report))
+                group.create_task(self._repeat(LOOK_SECONDS, self._look))
                 group.create_task(self._repeat(WRITE_SECONDS, self._write))
                 await self._start_rows(group)
                 self._all_ended.set()
@@ -83,6 +91,7 @@ class _Runner:
             raise errors.exceptions[0] from None
         finally:
             await self._write()
+        await self._look()
         await self._report()
         summary = self._summary()
         summary.warnings += closing_warnings(self._plan)
@@ -133,6 +142,17 @@ class _Runner:
             with anyio.CancelScope(shield=True):
                 await asyncio.shield(write(self._plan.output))
 
+    async def _look(self) -> None:
+        """Read the lost calls and what rows wait for. Only the database knows, as workers may be doing the rows."""
+        store = self._engine.services.store
+        if account := await batches.account_of(store, self._plan.name):
+            self._plan = replace(self._plan, account=account)
+            self._pacer.lost = account.lost
+        reason = await store.batches.blocked_reason(self._plan.name) if self._in_flight else None
+        if reason and not self._blocked_reason and not self._plan.request.on_progress:
+            logger.warning("The batch %s is held up. %s", self._plan.name, reason)
+        self._blocked_reason = reason
+
     async def _report(self) -> None:
         if on_progress := self._plan.request.on_progress:
             on_progress(self._summary())
@@ -140,4 +160,5 @@ class _Runner:
     def _summary(self) -> BatchSummary:
         summary = summarise(self._plan, to_do=self._to_do, done_now=self._done, seconds=time.monotonic() - self._began)
         summary.stopped = self._pacer.stopped
+        summary.blocked_reason = self._blocked_reason
         return summary

@@ -165,10 +165,13 @@ def batch_progress(out: Output) -> Iterator[OnProgress]:
 
 def _now_and_then(out: Output) -> OnProgress:
     last = -math.inf
+    was_blocked = False
 
     def tell(summary: BatchSummary) -> None:
-        nonlocal last
-        if summary.done_now < summary.to_do and time.monotonic() - last >= _LINE_SECONDS:
+        nonlocal last, was_blocked
+        is_news = summary.blocked_reason and not was_blocked
+        if summary.done_now < summary.to_do and (is_news or time.monotonic() - last >= _LINE_SECONDS):
+            was_blocked = bool(summary.blocked_reason)
             last = time.monotonic()
             out.inform(progress_line(summary))
 

@@ -3,13 +3,17 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from roundtable.cli import status
 
 T = TypeVar("T")
+
+
+_RECEIVED = ContextVar[Sequence[int]]("received", default=())
 
 
 class Stopped(BaseException):
@@ -22,6 +26,7 @@ class Stopped(BaseException):
 def run_until_stopped(command: Coroutine[Any, Any, T], on_forced_exit: Callable[[], None]) -> T:
     """Run the command in an event loop of its own. Raises `Stopped` if a signal ended it."""
     received: list[int] = []
+    _RECEIVED.set(received)
 
     def stop(number: int) -> None:
         if received:
@@ -39,6 +44,11 @@ def run_until_stopped(command: Coroutine[Any, Any, T], on_forced_exit: Callable[
             return loop.run_until_complete(task)
         except asyncio.CancelledError:
             raise Stopped(received[0] if received else signal.SIGINT) from None
+
+
+def is_ctrl_c() -> bool:
+    """Whether the command is being stopped by a person, who can press it again."""
+    return signal.SIGINT in _RECEIVED.get()
 
 
 @contextmanager

@@ -65,7 +65,7 @@ async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> S
         form["sources"] = await upload(api, form["sources"])
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
     # The server takes a repeat for the same batch, but would try its failed rows once more.
-    repeatable = not form.get("retry_failed")
+    repeatable = not (form.get("retry_failed") or form.get("retry_absent"))
     fields = wire.body(form | lifted)
     response = await api.send("POST", "batches", files={"file": sheet}, data=fields, repeatable=repeatable)
     return parsed(ServedBatch, response.content)

@@ -45,6 +45,13 @@ class BatchSummary(BaseModel):
     # Why it started no more rows: the code "budget", or a fault that would fail every row.
     stopped: RunError | None = None
     warnings: list[str] = []
+    # The rows that succeeded although a seat was absent.
+    short: int = 0
+    # Calls whose outcome a crash, a stop or a timeout hid, and what they are counted as against the cap.
+    lost_calls: int = 0
+    lost_cost_usd: float = 0
+    # What rows are waiting for just now, such as a model that is down.
+    blocked_reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# Faults of a model's set-up or account. They meet every call alike, until somebody mends them.
+SETUP_FAULTS = ("bad_key", "quota_exceeded", "unknown_model")
+
 
 class RoundtableError(Exception):
     """Anything that Roundtable refuses or cannot do. The message names the cause and what to do."""

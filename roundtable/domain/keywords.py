@@ -60,6 +60,8 @@ class BatchOptions(TypedDict, total=False):
     concurrency: int
     on_change: Literal["keep", "rerun"] | None
     retry_failed: bool
+    retry_absent: bool
+    patience_seconds: float
     limit: int | None
     dry_run: bool
     on_progress: Callable[[BatchSummary], None] | None

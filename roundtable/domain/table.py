@@ -38,6 +38,8 @@ class ModelConfig(Part):
     fallback: list[Name] = []
     max_concurrency: Count | None = None
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
+    tokens_per_minute: Annotated[float, Field(gt=0)] | None = None
+    request_timeout_seconds: Seconds | None = None
     max_retries: int = Field(default=3, ge=0, le=20)
     context_tokens: Count | None = None
     settings: Annotated[dict[str, Any], AfterValidator(clean_json)] = {}
@@ -103,6 +105,7 @@ class Table(Part):
     model: Name | None = None
     max_rounds: int = Field(default=3, ge=1, le=limits.ROUNDS, strict=True)
     vote: Vote = None
+    quorum: Count = 1
     clarify: bool = True
     max_clarifications: int = Field(default=3, ge=0, le=limits.CLARIFICATIONS, strict=True)
     routing: bool = True
@@ -171,6 +174,12 @@ class Table(Part):
             value = clean_json(value)
             check_schema(value)
         return value
+
+    @model_validator(mode="after")
+    def _reachable_quorum(self) -> Self:
+        if self.quorum > len(self.seats):
+            raise ValueError(f"the quorum is {self.quorum}, which is more than the table has seats")
+        return self
 
     @model_validator(mode="after")
     def _distinct_ids(self) -> Self:

@@ -1,26 +1,37 @@
 """One call to a model, with the one policy for retries, fallbacks, time and a prompt that is too long."""
 
 import asyncio
+import math
 import random
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Usage
+from roundtable.domain.table import ModelConfig
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.in_flight import CallsInFlight
+from roundtable.models.limiter import NotNowError, Ticket
 from roundtable.models.observing import chat_span
-from roundtable.models.protocol import ModelError, ModelRequest, Reply, warnings_of
+from roundtable.models.protocol import BilledError, ConnectError, ModelError, ModelRequest, Reply, warnings_of
+from roundtable.models.rate_headers import on_rate_limits
 from roundtable.models.reasoning import without_reasoning
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
 from roundtable.telemetry.logs import logger
 
 FIRST_BACKOFF_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 30.0
+# The wait doubles, up to this many times the first.
+_LONGEST_BACKOFF = 30
 MAX_RETRY_AFTER_SECONDS = 900.0
+# With the backoff above, these take about a minute. They apply while `max_retries` has its default.
+_USUAL_RETRIES = 8
+_DEFAULT_MAX_RETRIES = ModelConfig().max_retries
+# A timer that fires this much too late was held up with the whole process, as on a laptop that slept.
+_SLEPT_SECONDS = 1.0
 
 # The request, then ever shorter forms of it.
 Requests = Callable[[], Iterator[ModelRequest]]
@@ -42,10 +53,19 @@ class Reservation(Protocol):
     """Where a call's cost is set aside. After a reply, whoever records it settles that."""
 
     async def reserve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
-        """Returns the request, bounded so that it cannot cost more."""
+        """Returns the request, bounded if need be so that it cannot cost more."""
         ...
 
-    def release(self, *, may_be_billed: bool) -> None: ...
+    def should_repeat(self, outcome: Reply | ModelError) -> bool:
+        """Whether that bound spoiled the call, so that it is to be made again with another."""
+        ...
+
+    def release(self, billed: Usage | None) -> None:
+        """End it after a call that gave no reply to record. None stands for a cost that nobody knows."""
+
+
+class _SleptError(ModelError):
+    """A call ran out of time while the whole process stood still."""
 
 
 class CompletedCall(NamedTuple):
@@ -57,44 +77,56 @@ class CompletedCall(NamedTuple):
     warnings: tuple[str, ...]
 
 
+@dataclass(slots=True)
 class ModelCaller:
     """Makes one turn's calls. Each model of the chain has `seconds` for them, and only time inside it counts."""
 
-    def __init__(
-        self,
-        chain: Sequence[Endpoint],
-        seconds: float,
-        observer: CallObserver,
-        reservation: Reservation | None = None,
-        in_flight: CallsInFlight | None = None,
-    ) -> None:
-        self._chain = chain
-        self._seconds = seconds
-        self._seconds_left = {endpoint.name: seconds for endpoint in chain}
-        self._observer = observer
-        self._reservation = reservation
-        self._in_flight = in_flight or CallsInFlight()
+    chain: Sequence[Endpoint]
+    seconds: float
+    observer: CallObserver
+    reservation: Reservation | None = None
+    in_flight: CallsInFlight = field(default_factory=CallsInFlight)
+    # A batch's run waits out an outage in the queue, so its calls give up soon, and say when to come back.
+    can_come_back: bool = False
+    # The models that have answered in an earlier process, so that their addresses are not mistyped.
+    known_to_work: Container[str] = ()
+    _seconds_used: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _has_slept: bool = False
 
     async def call(self, requests: Requests) -> CompletedCall:
-        """Raises `ModelError` once every model in the chain has failed."""
+        """The first reply that a model of the chain gives. Raises `ModelError` once they have all failed."""
         failures: list[ModelError] = []
-        for endpoint in self._chain:
+        for endpoint in self.chain:
             try:
-                request, reply, warnings = await self._fitting(endpoint, requests())
+                call = await self._fitting(endpoint, requests())
             except ModelError as error:
-                passing = error.retryable or error.code == "timeout"
-                failures.append(ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing))
+                failures.append(self._final(endpoint, error))
                 continue
-            warnings += warnings_of(reply)
             if failures:
-                warnings += (f"{request.agent_id} fell back to {endpoint.name}. {failures[0].message}",)
-            return CompletedCall(request, reply, endpoint.name, usage_of(request, reply, endpoint), warnings)
-        message = " Then ".join(error.message for error in failures)
-        raise ModelError(message, code=failures[0].code, retryable=any(error.retryable for error in failures))
+                fell_back = f"{call.request.agent_id} fell back to {endpoint.name}. {failures[0].message}"
+                return call._replace(warnings=(*call.warnings, fell_back))
+            return call
+        raise ModelError(
+            " Then ".join(error.message for error in failures),
+            code=failures[0].code,
+            retryable=any(error.retryable for error in failures),
+            retry_after=min((error.retry_after for error in failures if error.retry_after is not None), default=None),
+        )
 
-    async def _fitting(
-        self, endpoint: Endpoint, requests: Iterator[ModelRequest]
-    ) -> tuple[ModelRequest, Reply, tuple[str, ...]]:
+    def _final(self, endpoint: Endpoint, error: ModelError) -> ModelError:
+        """A model's last error. It has a `retry_after` if it is worth waiting for."""
+        passing = error.retryable or error.code == "timeout"
+        wait = None
+        if self._is_worth_waiting_for(endpoint, error):
+            wait = error.retry_after or endpoint.limiter.seconds_until_next_try()
+        return ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing, retry_after=wait)
+
+    def _is_worth_waiting_for(self, endpoint: Endpoint, error: ModelError) -> bool:
+        if isinstance(error, ConnectError):  # An address that has never answered is more likely mistyped than down.
+            return endpoint.limiter.has_answered or endpoint.name in self.known_to_work
+        return error.retryable or error.code == "timeout"
+
+    async def _fitting(self, endpoint: Endpoint, requests: Iterator[ModelRequest]) -> CompletedCall:
         config = endpoint.config
         warnings = tuple[str, ...]()
         room = config.context_tokens and config.context_tokens - config.settings.get("max_tokens", 0)
@@ -102,7 +134,8 @@ class ModelCaller:
         for request in requests:
             if room is None or estimate_prompt(request) <= room:
                 try:
-                    return request, await self._retrying(endpoint, request), warnings
+                    reply, usage = await self._retrying(endpoint, request)
+                    return CompletedCall(request, reply, endpoint.name, usage, warnings + warnings_of(reply))
                 except ModelError as error:
                     if error.code != "context_overflow":
                         raise
@@ -110,66 +143,140 @@ class ModelCaller:
             warnings = (f"Earlier material was shortened to fit the context of {request.agent_id}.",)
         raise ModelError(f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow")
 
-    async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
+    async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage]:
+        most = endpoint.config.max_retries
+        most = _USUAL_RETRIES if most == _DEFAULT_MAX_RETRIES else most
         retries = 0
         while True:
             try:
-                return await self._attempt(endpoint, request)
+                if outcome := await self._attempt(endpoint, request):
+                    return outcome
+                self.observer.discard("The call is made again.")
+            except NotNowError:
+                raise
             except ModelError as error:
-                self._observer.discard(error.message)
-                if not error.retryable or retries == endpoint.config.max_retries or _too_long_a_wait(error):
+                self.observer.discard(error.message)
+                may_pass = error.retryable and self._is_worth_waiting_for(endpoint, error)
+                if not may_pass or retries == most or _too_long_a_wait(error):
                     raise
                 logger.info("Retrying %s for %s (%s).", endpoint.name, request.agent_id, error.code)
                 logger.debug("%s said: %s", endpoint.name, error.message)
-                if error.retry_after is None:
-                    backoff = min(MAX_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2**retries)
-                    await asyncio.sleep(backoff * random.uniform(0.5, 1))
                 retries += 1
+                # Otherwise the limiter does the waiting, for all callers.
+                if error.retry_after is None and error.code != "rate_limited":
+                    await asyncio.sleep(_backoff(retries))
 
-    async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
-        model = endpoint.model
+    async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage] | None:
+        """Send the request once. None if it is to be sent again, through no fault of the model."""
         config = endpoint.config
-        concurrency = config.max_concurrency or getattr(model, "max_concurrency", None)
-        if prepare := getattr(model, "prepare", None):
-            show = self._observer.loading
+        limiter = endpoint.limiter
+        await self._prepare(endpoint)
+        concurrency = config.max_concurrency or getattr(endpoint.model, "max_concurrency", None)
+        ticket = await limiter.enter(config, concurrency, estimate_prompt(request), can_come_back=self.can_come_back)
+        hearing = on_rate_limits.set(partial(limiter.stated, ticket))
+        try:
+            async with self.in_flight:
+                on_text = self.observer.listen()
+                if on_text or config.settings:
+                    request = replace(request, settings=config.settings, on_text=on_text)
+                if self.reservation:
+                    request = await self.reservation.reserve(endpoint, request)
+                return await self._send(endpoint, request, ticket)
+        finally:
+            on_rate_limits.reset(hearing)
+            limiter.leave(ticket)
+
+    async def _send(self, endpoint: Endpoint, request: ModelRequest, ticket: Ticket) -> tuple[Reply, Usage] | None:
+        reservation = self.reservation
+        try:
+            with chat_span(endpoint, request) as report:
+                reply = report(await self._timed(endpoint, request))
+        except ModelError as error:
+            repeat = isinstance(error, _SleptError) or (reservation and reservation.should_repeat(error))
+            if not repeat and self._is_worth_waiting_for(endpoint, error) and not _too_long_a_wait(error):
+                endpoint.limiter.failed(ticket, error, _backoff)
+            if reservation:
+                reservation.release(_billed(endpoint, request, error))
+            if repeat:
+                return None
+            raise
+        usage = usage_of(request, reply, endpoint)
+        endpoint.limiter.succeeded(ticket, usage.input_tokens + usage.output_tokens)
+        if reservation and reservation.should_repeat(reply):
+            reservation.release(usage)
+            return None
+        return reply, usage
+
+    async def _prepare(self, endpoint: Endpoint) -> None:
+        if prepare := getattr(endpoint.model, "prepare", None):
             try:
-                await prepare(lambda step, done=None, total=None: show(endpoint.name, step, done, total))
+                await prepare(
+                    lambda step, done=None, total=None: self.observer.loading(endpoint.name, step, done, total)
+                )
             except Exception as error:
                 raise _as_model_error(endpoint, error) from error
-        async with endpoint.limiter.slot(concurrency, config.requests_per_minute), self._in_flight:
-            on_text = self._observer.listen()
-            if on_text or config.settings:
-                request = replace(request, settings=config.settings, on_text=on_text)
-            if self._reservation:
-                request = await self._reservation.reserve(endpoint, request)
-            try:
-                with chat_span(endpoint, request) as report:
-                    return report(await self._timed(endpoint, request))
-            except ModelError as error:
-                if self._reservation:
-                    self._reservation.release(may_be_billed=error.code == "timeout")
-                raise
 
     async def _timed(self, endpoint: Endpoint, request: ModelRequest) -> Reply:
-        began = time.monotonic()
-        timer = asyncio.timeout(self._seconds_left[endpoint.name])
+        """Call the model within the turn's time, and within the time for which a call may be silent."""
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        deadline = began + self.seconds - self._seconds_used[endpoint.name]
+        silence = endpoint.config.request_timeout_seconds or math.inf
+        timer = asyncio.timeout_at(min(deadline, began + silence))
+        if request.on_text and silence < math.inf:
+            request = replace(request, on_text=partial(_restart_timer, timer, silence, deadline, request.on_text))
+
+        def has_slept() -> bool:
+            return clock() - (timer.when() or deadline) > _SLEPT_SECONDS and not self._has_slept
+
         try:
             async with timer:
-                if self._seconds_left[endpoint.name] <= 0:
+                if deadline <= began:
                     await asyncio.sleep(1)  # Lets the timer fire before a request goes out.
                 return _cleaned(await endpoint.model.complete(request))
         except Exception as error:
-            if isinstance(error, TimeoutError) and timer.expired():
-                message = f"It timed out after {self._seconds:g} seconds (seat_timeout_seconds)."
-                raise ModelError(message, code="timeout") from None
-            raise _as_model_error(endpoint, error) from error
+            if not (isinstance(error, TimeoutError) and timer.expired()):
+                raise _as_model_error(endpoint, error) from error
+            if has_slept():
+                raise _SleptError("The process was asleep.", code="timeout") from None
+            raise _timed_out(self.seconds, None if timer.when() == deadline else silence) from None
         except asyncio.CancelledError:
             # A model that leaks the cancellation of its own task must not pass for a stop of ours.
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise ModelError("The model cancelled its own call.") from None
         finally:
-            self._seconds_left[endpoint.name] -= time.monotonic() - began
+            if has_slept():
+                self._has_slept = True
+            else:
+                self._seconds_used[endpoint.name] += clock() - began
+
+
+def _timed_out(turn_seconds: float, silence: float | None) -> ModelError:
+    """The error of a call that was silent for too long, or else of one whose turn ran out of time."""
+    if silence is None:
+        return ModelError(f"It timed out after {turn_seconds:g} seconds (seat_timeout_seconds).", code="timeout")
+    message = f"It was silent for {silence:g} seconds (request_timeout_seconds)."
+    return ModelError(message, code="timeout", retryable=True)
+
+
+def _restart_timer(
+    timer: asyncio.Timeout, silence: float, deadline: float, on_text: Callable[[str], None], text: str
+) -> None:
+    if not timer.expired():
+        timer.reschedule(min(deadline, asyncio.get_running_loop().time() + silence))
+    on_text(text)
+
+
+def _backoff(failures: int) -> float:
+    return FIRST_BACKOFF_SECONDS * min(2.0 ** min(failures - 1, 10), _LONGEST_BACKOFF) * random.uniform(0.8, 1.2)
+
+
+def _billed(endpoint: Endpoint, request: ModelRequest, error: ModelError) -> Usage | None:
+    """What a failed call cost, or None if it was given up and may still be charged."""
+    if isinstance(error, BilledError):
+        return usage_of(request, error.reply, endpoint)
+    return None if error.code == "timeout" else Usage()
 
 
 def _cleaned(reply: Reply) -> Reply:
@@ -180,11 +287,10 @@ def _cleaned(reply: Reply) -> Reply:
 def _as_model_error(endpoint: Endpoint, error: Exception) -> ModelError:
     """Whatever a model raised, with a message that is safe to store."""
     if isinstance(error, ModelError):
-        if error.retry_after and not _too_long_a_wait(error):
-            endpoint.limiter.hold(error.retry_after)
-        return ModelError(
-            _storable(error.message), code=error.code, retryable=error.retryable, retry_after=error.retry_after
-        )
+        about: dict[str, Any] = {"code": error.code, "retryable": error.retryable, "retry_after": error.retry_after}
+        if isinstance(error, BilledError):
+            return BilledError(_storable(error.message), error.reply, **about)
+        return (ConnectError if isinstance(error, ConnectError) else ModelError)(_storable(error.message), **about)
     if isinstance(error, RoundtableError):
         return ModelError(error.message, code=error.code)
     logger.debug("%s raised", endpoint.name, exc_info=error)

@@ -1,27 +1,15 @@
 """The most that a call can cost, which a cap must set aside before the call is made."""
 
 import json
-from dataclasses import replace
 
 from roundtable.domain.errors import SetupError
 from roundtable.domain.table import Price
 from roundtable.models.protocol import ModelRequest, withdrawn_tools
 from roundtable.models.registry import Endpoint
 
-# Without a limit on the reply there is no bound on its cost.
-DEFAULT_MAX_TOKENS = 4096
 # What a reply is taken to be at most, where the model's own limit is unknown.
 _ROOMY_REPLY_TOKENS = 32_768
 _TOKENS_PER_MESSAGE = 16
-
-
-def bounded(endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
-    default = getattr(endpoint.model, "default_max_tokens", None) or DEFAULT_MAX_TOKENS
-    return replace(request, settings={"max_tokens": default, **request.settings})
-
-
-def most_tokens(request: ModelRequest) -> tuple[int, int]:
-    return prompt_limit(request), request.settings["max_tokens"]
 
 
 def prompt_limit(request: ModelRequest) -> int:

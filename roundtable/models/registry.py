@@ -1,7 +1,6 @@
 """From a model's name to a connection. The process's own models win over a table's addresses."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -37,7 +36,7 @@ class ModelRegistry:
                 )
         self._given = dict(given)
         self._connected: dict[tuple[str | None, ...], Model] = {}
-        self._limiters: defaultdict[int, Limiter] = defaultdict(Limiter)
+        self._limiters: dict[int, Limiter] = {}
         self._closing = AsyncExitStack()
         self._importing = asyncio.Lock()
 
@@ -64,6 +63,8 @@ class ModelRegistry:
             # A provider's library takes seconds to import, which must not hold up other runs' heartbeats.
             async with self._importing:
                 model = await asyncio.to_thread(self._connect, name, config)
+        if id(model) not in self._limiters:
+            self._limiters[id(model)] = Limiter(states_limits=self._given_for(name, config) is None)
         return Endpoint(name, model, config, self._limiters[id(model)])
 
     def address(self, name: str, configs: Mapping[str, ModelConfig]) -> str | None:

@@ -1,22 +1,24 @@
 """What the store knows of a batch: its caps, its spending and its runs."""
 
+import asyncio
 import math
 from collections.abc import AsyncIterator, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from roundtable.domain.batches import Batch
 from roundtable.domain.runs import Run, Usage
-from roundtable.runtime import entries
+from roundtable.runtime import entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import views
 from roundtable.runtime.requests import RowMark
+from roundtable.runtime.services import Services
 from roundtable.runtime.views import moment
 from roundtable.workflow.state import POSITION, SEAT_ROUND
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter
-from roundtable_store.transaction import BatchRow, Transaction
+from roundtable_store.transaction import BatchRow, RunHead, Transaction
 
 _RUNS_PER_READ = 500
 
@@ -28,6 +30,9 @@ class Account:
     max_total_tokens: int | None
     # The batch runner's own memory between invocations.
     settings: Mapping[str, Any]
+    # These are part of what is spent.
+    lost_calls: int = 0
+    lost: Amount = field(default_factory=Amount)
 
     def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
         """A cap that is not given stays as it was, and an infinite one is lifted."""
@@ -60,6 +65,17 @@ async def save_account(
         return _account(row)
 
     return await store.writer.write(change)
+
+
+async def count_lost_calls(services: Services, name: str) -> None:
+    """Settle what the batch's dead owners had set aside, before that keeps any row from starting."""
+
+    async def change(tx: Transaction, run: RunHead) -> None:
+        if run.status != "running" or leases.is_abandoned(services, run, tx.now):
+            await spending.lose_calls_in_flight(tx, run)
+
+    run_pks = await services.store.batches.with_calls_in_flight(name)
+    await asyncio.gather(*(services.store.writer.write_run(pk, change) for pk in run_pks))
 
 
 async def list_batches(store: Store) -> list[Batch]:
@@ -101,7 +117,8 @@ async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> di
 
 
 def _account(row: BatchRow) -> Account:
-    return Account(Amount(row.spent_usd, row.spent_tokens), row.max_cost_usd, row.max_total_tokens, row.settings)
+    spent = Amount(row.spent_usd, row.spent_tokens)
+    return Account(spent, row.max_cost_usd, row.max_total_tokens, row.settings, *spending.lost_by(row))
 
 
 def _changed(old: float | None, new: float | None) -> float | None:

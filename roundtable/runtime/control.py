@@ -7,6 +7,7 @@ from roundtable.domain.errors import ConflictError, TooLargeError
 from roundtable.domain.runs import ENDED
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries
+from roundtable.runtime.spending import lose_calls_in_flight
 from roundtable.runtime.transitions import close_pause, enter_session, move, requeue
 from roundtable_store import Store
 from roundtable_store.journal import Entry
@@ -20,6 +21,7 @@ async def cancel(store: Store, tx: Transaction, run: RunHead, **data: str) -> No
     for pause in await store.pauses.within(tx, run):
         if pause.status == "open":
             close_pause(store, tx, run, pause, "cancelled")
+    await lose_calls_in_flight(tx, run)
     move(tx, run, "cancelled")
     run.token += 1
     run.blocked_reason = None
@@ -40,14 +42,21 @@ async def resume(store: Store, run_pk: int, key: str | None) -> None:
         if run.retry_at is not None:
             move(tx, run, "queued")
         if run.status == "failed":
-            run.last_seq = await enter_session(store, tx, run.session_pk)
-            run.error = None
-            run.worked_seconds = 0.0
-            run.attempts += 1
-            requeue(store, tx, run, "retry")
+            await _reopen(store, tx, run)
             _remember(store, tx, run, key, "resume")
 
     await store.writer.write_run(run_pk, change)
+
+
+async def reopen_at(store: Store, seen: RunHead, checkpoint: str) -> None:
+    """Queue a run that has succeeded again, from another checkpoint, unless it has changed since it was `seen`."""
+
+    async def change(tx: Transaction, run: RunHead) -> None:
+        if run.version == seen.version:
+            await _reopen(store, tx, run)
+            tx.save_checkpoint(run, checkpoint)
+
+    await store.writer.write_run(seen.pk, change)
 
 
 async def interject(store: Store, run_pk: int, text: str, key: str | None) -> None:
@@ -68,6 +77,14 @@ async def interject(store: Store, run_pk: int, text: str, key: str | None) -> No
         store.events.add(tx, run, "run.interjected", key=place)
 
     await store.writer.write_run(run_pk, change)
+
+
+async def _reopen(store: Store, tx: Transaction, run: RunHead) -> None:
+    run.last_seq = await enter_session(store, tx, run.session_pk)
+    run.error = run.result = run.answer_key = None
+    run.worked_seconds = run.waited_seconds = 0.0
+    run.attempts += 1
+    requeue(store, tx, run, "retry")
 
 
 async def _is_repeat(store: Store, tx: Transaction, run: RunHead, key: str | None, *request: Any) -> bool:

@@ -1,29 +1,34 @@
 """Driving a run: claim it, execute its program, and store how it stops."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import nullcontext, suppress
 from functools import partial
 
+import anyio
+
 from roundtable.domain.errors import RoundtableError, SetupError
 from roundtable.domain.events import Event
+from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import clean_text
 from roundtable.runtime import leases, results
 from roundtable.runtime.execution.context import RunContext, RunLimits
-from roundtable.runtime.execution.program import Failed, Finished, Outcome, Program, Waiting
+from roundtable.runtime.execution.program import Failed, Finished, Outcome, Postponed, Program, Waiting
 from roundtable.runtime.execution.tracing import log_fields, traced
 from roundtable.runtime.leases import Claim, LeaseKeeper
 from roundtable.runtime.live.reader import EventReader
 from roundtable.runtime.pauses import park
 from roundtable.runtime.programs import prepared_program
 from roundtable.runtime.queries import stored_events, view
+from roundtable.runtime.retries import wait_for_model
 from roundtable.runtime.services import Services
 from roundtable.runtime.transitions import fail, move
 from roundtable.telemetry.logs import logger
 from roundtable.telemetry.tracing import code_of
-from roundtable.workflow.turns import StepFailedError
+from roundtable.workflow.turns import PostponedError, StepFailedError
 from roundtable_store import StoreError
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.runs import RunRow
@@ -86,11 +91,23 @@ class Driver:
     async def close(self) -> None:
         """Stop the calls in flight and hand the runs back. Replies that already came are still recorded."""
         self._is_closed = True
+        await self._stop_all()
+        await self._keeper.close()
+
+    async def finish_calls(self) -> None:
+        """Start no more calls, wait for those in flight, and hand the runs back."""
+        try:
+            await self.services.in_flight.drain(math.inf)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._stop_all()
+            self.services.in_flight.reopen()
+
+    async def _stop_all(self) -> None:
         tasks = list(self._tasks.values())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self._keeper.close()
 
     async def _next(self, row: RunRow, *, drive: bool) -> RunRow:
         """The run after its task here has ended, or after a moment's watch on another process."""
@@ -105,8 +122,10 @@ class Driver:
             if stopped and stopped.head.version > run.version:
                 return stopped
         else:
+            due_in = run.retry_at - services.store.clock.now() if run.retry_at else POLL_SECONDS
+            seconds = due_in if drive else _WATCH_SECONDS
             with services.hub.watch(run.session_pk, run.last_seq, live=False) as watch, suppress(TimeoutError):
-                await asyncio.wait_for(watch.changed.wait(), POLL_SECONDS if drive else _WATCH_SECONDS)
+                await asyncio.wait_for(watch.changed.wait(), min(seconds, _WATCH_SECONDS))
         return row if self._is_closed else await services.store.runs.get(run.pk)
 
     async def _drive(self, row: RunRow) -> RunRow | None:
@@ -154,9 +173,9 @@ async def execute(services: Services, claim: Claim, program: Program) -> RunRow:
     with traced(claim) as trace:
         context = await RunContext.load(services, claim, program.limits)
         outcome = await _outcome(context, program)
-        head = await context.save_last(outcome.checkpoint, partial(_stop, services, program.limits, outcome))
+        head = await context.save_last(outcome.checkpoint, partial(_stop, services, claim, program.limits, outcome))
         row = RunRow(head, claim.row.launch, context.journal.get(head.answer_key or ""))
-        trace.ended(row, outcome.error if isinstance(outcome, Failed) else None)
+        trace.ended(row, outcome.error if isinstance(outcome, Failed | Postponed) else None)
         return results.with_texts_of(row, outcome.result) if isinstance(outcome, Finished) else row
 
 
@@ -170,6 +189,10 @@ async def _outcome(context: RunContext, program: Program) -> Outcome:
                 return await program.run(context)
     except (StoreError, RoundtableError):
         raise
+    except PostponedError as error:
+        failure = error.failure
+        if error.retry_after is not None:
+            return Postponed(await program.checkpoint_after(context, failure), failure, error.retry_after)
     except StepFailedError as error:
         failure = error
     except Exception as error:
@@ -182,7 +205,7 @@ async def _outcome(context: RunContext, program: Program) -> Outcome:
     return Failed(await program.checkpoint_after(context, failure), failure)
 
 
-def _stop(services: Services, limits: RunLimits, outcome: Outcome, tx: Transaction, run: RunHead) -> None:
+def _stop(services: Services, claim: Claim, limits: RunLimits, outcome: Outcome, tx: Transaction, run: RunHead) -> None:
     """Change the run's status, in the transaction that stores its last checkpoint."""
     store = services.store
     match outcome:
@@ -192,6 +215,11 @@ def _stop(services: Services, limits: RunLimits, outcome: Outcome, tx: Transacti
         case Failed(_, error):
             give_up = services.retries.after_failure if services.retries and error.passing else fail
             give_up(store, tx, run, error.code, error.message)
+        case Postponed(_, error, retry_after):
+            patience = (claim.batch.settings if claim.batch else {}).get("patience_seconds", PATIENCE_SECONDS)
+            # Time spent on a try that hung counts as waiting too.
+            run.waited_seconds += time.monotonic() - claim.began if run.waited_seconds else 0
+            wait_for_model(store, tx, run, error.code, error.message, retry_after, patience)
         case Finished(_, result, answer_key, interjections_seen, pointers):
             move(tx, run, "succeeded")
             late = ["A note came too late for the panel to see it."] if run.notes > interjections_seen else []

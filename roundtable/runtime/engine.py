@@ -30,6 +30,7 @@ from roundtable.runtime.archive import forks, pruning, replay, transfer
 from roundtable.runtime.driver import Driver, check_drivable
 from roundtable.runtime.launch import launch_run
 from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.programs import load_program, prepared_program
 from roundtable.runtime.requests import ForkRequest, LaunchRequest
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services, store_errors
@@ -100,6 +101,11 @@ class Engine:
                 self._driver = None
             await asyncio.shield(self._shut_down(driver))
 
+    async def finish_calls(self) -> None:
+        """Hand back the runs that are driven here, once their calls in flight have ended, so that none is lost."""
+        if driver := self._driver:
+            await driver.finish_calls()
+
     # Launching and waiting
 
     async def start(self, request: LaunchRequest, *, will_drive: bool = False) -> Run:
@@ -165,6 +171,15 @@ class Engine:
                 await check_drivable(self.services, row)
             await control.resume(store, row.head.pk, key)
             return await queries.current(store, row)
+
+    async def ask_absent_seats(self, run_id: str, *, will_drive: bool = False) -> None:
+        """Queue a run that succeeded with a short panel again, to ask the seats that were absent."""
+        async with self.open() as store:
+            row = await queries.find_run(store, run_id)
+            if (row.head.result or {}).get("absent") and (checkpoint := await store.runs.checkpoint(row.head.pk)):
+                find_program = prepared_program if will_drive and self.drives else load_program
+                program = await find_program(self.services, row.launch)
+                await control.reopen_at(store, row.head, program.checkpoint_for_absent(row, checkpoint).text)
 
     async def interject(self, run_id: str, text: str, who: Who = None, *, key: str | None = None) -> Run:
         async with self.open() as store:

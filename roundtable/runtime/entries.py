@@ -33,6 +33,8 @@ CUT = "cut"  # What a turn had written when its run was cancelled.
 
 # Room for the levels that entries and pauses put around a call's arguments.
 _NESTING = 8
+# An entry's usage is a list of these. The last two are left out while they are 0.
+_USAGE = ("input_tokens", "output_tokens", "cost_usd", "cached_tokens", "reasoning_tokens")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,9 +116,8 @@ def shown(entry: Entry) -> Prose:
 def usage_of(entry: Entry) -> Usage:
     if "usage" not in entry.data:
         return Usage()
-    read, written, cost = entry.data["usage"]
-    estimated = entry.data.get("estimated", False)
-    return Usage(model_calls=1, input_tokens=read, output_tokens=written, cost_usd=cost, estimated=estimated)
+    used = dict(zip(_USAGE, entry.data["usage"], strict=False))
+    return Usage(model_calls=1, estimated=entry.data.get("estimated", False), **used)
 
 
 def _about(turn: Turn, call: CompletedCall | None, more: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +126,8 @@ def _about(turn: Turn, call: CompletedCall | None, more: dict[str, Any]) -> dict
         usage = call.usage
         data["model"] = call.model
         data["request"] = request_hash(call.request)
-        data["usage"] = [usage.input_tokens, usage.output_tokens, usage.cost_usd]
+        has_parts = usage.cached_tokens or usage.reasoning_tokens
+        data["usage"] = [getattr(usage, name) for name in (_USAGE if has_parts else _USAGE[:3])]
         more |= {"estimated": usage.estimated, "cut_off": call.reply.cut_off}
     more["notes"] = list(dict.fromkeys([*more.pop("warnings", ()), *(call.warnings if call else ())]))
     return data | {name: value for name, value in more.items() if value}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from roundtable.runtime.services import Services
+from roundtable.runtime.spending import lose_calls_in_flight
 from roundtable.runtime.transitions import move
 from roundtable_store import Store, StoreError
 from roundtable_store.runs import LeaseState, RunRow
@@ -76,6 +77,7 @@ async def claim_locked(services: Services, tx: Transaction, row: RunRow) -> Clai
         run.attempts += 1
     if run.status == "queued":
         move(tx, run, "running")
+    await lose_calls_in_flight(tx, run)
     run.token += 1
     run.owner = services.owner.id
     run.heartbeat_at = tx.now

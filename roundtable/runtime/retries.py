@@ -1,5 +1,6 @@
-"""What an unattended process does when an attempt at a run comes to nothing."""
+"""When a run is tried again, after an attempt at it has come to nothing."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,9 @@ from roundtable_store.transaction import RunHead, Transaction
 DELAYS = (5.0, 30.0, 120.0)
 MAX_ATTEMPTS = 4
 _NEWER_WORKER_SECONDS = 30.0
+# A run that waits for a model looks again after a tenth of the time that it has waited, but within these bounds.
+FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 15.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,25 @@ class RetryPolicy:
         move(tx, run, "queued")
         run.attempts += 1
         return True
+
+
+def wait_for_model(
+    store: Store, tx: Transaction, run: RunHead, code: str, message: str, retry_after: float, patience: float
+) -> None:
+    """Queue a batch's run until its model may be back, which costs no attempt. Fail it once the patience is used up."""
+    left = patience - run.waited_seconds
+    if left <= 0:
+        fail(store, tx, run, "model_unavailable", f"Gave up after waiting {patience:g} seconds for {message}")
+        return
+    least = min(max(FIRST_WAIT_SECONDS, run.waited_seconds / 10), _LONGEST_WAIT_SECONDS)
+    delay = min(max(retry_after, least) * random.uniform(1, 1.1), left)
+    move(tx, run, "queued")
+    if not run.waited_seconds:
+        data = {"attempt": run.attempts, "delay_seconds": round(delay, 3), "code": code, "message": message}
+        store.events.add(tx, run, "run.retrying", data)
+    run.waited_seconds = patience if delay == left else run.waited_seconds + delay
+    run.retry_at = tx.now + delay
+    run.blocked_reason = f"Waiting for {message}"
 
 
 def leave_to_newer(tx: Transaction, run: RunHead, reason: str) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Pause, Run
+from roundtable.domain.runs import Pause, Run, Usage
 from roundtable.runtime import entries, results
 from roundtable_store.events import EventRow
 from roundtable_store.journal import Entry
@@ -15,7 +15,7 @@ from roundtable_store.runs import RunRow
 _ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap")
 _ANSWERED = ("action", "answer", "data", "decisions", "answered_by", "answered_via")
 _NO_RUN = AskingRun("", "", "", {}, "")
-_USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated")
+_USAGE = tuple(Usage.model_fields)
 
 
 def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:

@@ -1,11 +1,21 @@
 """What all executors share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 from roundtable.workflow.state import SEAT_ROUND, WAITING_INPUT, RoundtableState
-from roundtable.workflow.turns import Adapter, Context, PausedError, RecordedTurn, StepFailedError, Turn, together
+from roundtable.workflow.turns import (
+    Adapter,
+    Context,
+    PausedError,
+    PostponedError,
+    RecordedTurn,
+    StepFailedError,
+    Turn,
+    together,
+)
 
 Outcome = RecordedTurn | StepFailedError
 
@@ -58,7 +68,9 @@ class Executor(ABC):
 
 
 def unless_paused(outcomes: Sequence[Outcome | PausedError]) -> list[Outcome]:
-    """Pauses open together, once the other seats have finished."""
+    """The outcomes, if every turn has one. Pauses open together, once the other seats have finished."""
     if asked := [question for stop in outcomes if isinstance(stop, PausedError) for question in stop.questions]:
         raise PausedError(asked)
+    if postponed := [stop for stop in outcomes if isinstance(stop, PostponedError)]:
+        raise max(postponed, key=lambda stop: math.inf if stop.retry_after is None else stop.retry_after)
     return [outcome for outcome in outcomes if not isinstance(outcome, PausedError)]

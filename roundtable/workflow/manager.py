@@ -156,7 +156,8 @@ class ManagerDispatchExecutor(Executor):
             else:
                 state.warn(f"The manager named '{excerpt(name, 64)}', which is not one of the seats.")
         if briefs and state.mode == "structured":
-            return briefs
+            spare = [seat for seat in state.seat_agent_ids if seat not in briefs]
+            return briefs | dict.fromkeys(spare[: max(0, state.quorum - len(briefs))], "")
         return {seat: briefs.get(seat, "") for seat in state.seat_agent_ids}
 
     async def _wait(self, ctx: Context, *, replayed: bool) -> None:

@@ -88,11 +88,14 @@ class SeatRoundExecutor(Executor):
             if isinstance(outcome, RecordedTurn):
                 drafts[seat] = self._draft(seat, outcome)
             elif outcome.code != BUDGET or seat not in drafts:
-                drafts.pop(seat, None)
+                if state.workflow_version < 2:
+                    drafts.pop(seat, None)
                 state.warn(*outcome.warnings)
                 state.absent[seat] = str(outcome)
-        if not drafts:
-            raise _no_seat_answered(outcomes)
+        answered = sum(isinstance(outcome, RecordedTurn) for outcome in outcomes.values())
+        at_cap = any(isinstance(outcome, StepFailedError) and outcome.code == BUDGET for outcome in outcomes.values())
+        if not drafts or (answered < state.quorum and not at_cap and state.workflow_version >= 2):
+            raise _too_few_answered(outcomes, answered, 1 if at_cap else state.quorum)
         self._take_in_answers("")
         # The table's order, since a tie goes to the seat listed first.
         state.drafts = {seat: drafts[seat] for seat in state.seat_agent_ids if seat in drafts}
@@ -123,7 +126,7 @@ def _position_turn(draft: Turn) -> Turn:
     return replace(draft, key=key, stage=POSITION, prompt="position", facts={}, own_draft=draft.key, drafts=())
 
 
-def _no_seat_answered(outcomes: Mapping[str, Outcome]) -> StepFailedError:
+def _too_few_answered(outcomes: Mapping[str, Outcome], answered: int, quorum: int) -> StepFailedError:
     failures = {seat: failure for seat, failure in outcomes.items() if isinstance(failure, StepFailedError)}
     seats_by_cause: dict[str, list[str]] = {}
     for seat, failure in failures.items():
@@ -133,4 +136,7 @@ def _no_seat_answered(outcomes: Mapping[str, Outcome]) -> StepFailedError:
     keys = [key for failure in failures.values() for key in failure.keys]
     code = codes.pop() if len(codes) == 1 else "model_error"
     passing = any(f.passing for f in failures.values())
+    if quorum > 1:
+        message = f"Only {answered} of {len(outcomes)} seats answered, and the quorum is {quorum}. {causes}"
+        return StepFailedError("no_quorum", message, keys, passing=passing)
     return StepFailedError(code, f"No seat answered. {causes}", keys, passing=passing)

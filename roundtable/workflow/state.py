@@ -52,6 +52,7 @@ class RoundtableState(BaseModel):
     max_rounds: int = 3
     max_clarifications: int = 3
     vote: Vote = None
+    quorum: int = 1
     write_policy: str = "confirm_high_risk"
     manager_agent_id: str = "manager"
     chair_agent_id: str = "chair"
@@ -90,6 +91,8 @@ class RoundtableState(BaseModel):
     note_keys: list[str] = Field(default_factory=list)
     # Places that failed and ended the run, with the attempt that a resume makes there.
     attempts: dict[str, int] = Field(default_factory=dict)
+    # The run is to go back to the last round that seats missed, and ask them.
+    asks_absent_seats: bool = False
 
     # What it has found.
     drafts: dict[str, Draft] = Field(default_factory=dict)

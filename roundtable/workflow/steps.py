@@ -11,7 +11,7 @@ from roundtable.workflow.ranking import PeerRankingExecutor
 from roundtable.workflow.seats import SeatRoundExecutor
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.synthesis import SynthesisExecutor
-from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, StepFailedError
+from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, PostponedError, StepFailedError
 from roundtable.workflow.validation import ValidationExecutor
 from roundtable.workflow.vote import current_count
 
@@ -43,6 +43,8 @@ async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> N
     executor = EXECUTORS[state.stage](adapter, state)
     try:
         await executor.handle(state.task_text, ctx)
+    except PostponedError:
+        raise
     except PausedError as paused:
         # After the answers this step runs again, and finds what it had finished on record.
         await executor.wait(ctx, paused.questions)

@@ -94,6 +94,18 @@ class PausedError(Exception):
         self.questions = questions
 
 
+class PostponedError(PausedError):
+    """A batch's turn cannot be made now, and its row is not to go on without it. Nothing of it is recorded.
+
+    With a `retry_after` the run waits that long in the queue. Without one it fails, and a resume makes the turn.
+    """
+
+    def __init__(self, failure: StepFailedError, retry_after: float | None) -> None:
+        super().__init__([])
+        self.failure = failure
+        self.retry_after = retry_after
+
+
 async def together(work: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     """Results in the order given, so that nothing depends on who finished first. An error stops the rest."""
     try:

@@ -119,3 +119,20 @@ async def test_a_fork_makes_the_turns_that_a_declined_cap_left_out(open_rt):
         2,
         True,
     )
+
+
+def long_thinker(request):
+    """Needs 20,000 tokens for its answer, and writes nothing if it gets fewer."""
+    limit = request.settings.get("max_tokens", 20_000)
+    if limit < 20_000:
+        return Reply("", output_tokens=limit, cut_off=True)
+    return Reply(says(7), output_tokens=20_000)
+
+
+@pytest.mark.parametrize(("cap", "limits"), [(100, [None]), (1, [16_384, None])])
+async def test_a_cap_does_not_change_a_reply(run_with, cap, limits):
+    model = Panel(ann=long_thinker)
+    priced = {"main": {"price": {"input": 0, "output": 10}}}
+    run = await run_with(model, table(["ann"], routing=False, vote="number", models=priced, max_cost_usd=cap))
+    assert (run.result.verdict, [request.settings.get("max_tokens") for request in model.requests]) == ("7", limits)
+    assert run.usage.cost_usd == pytest.approx((20_000 + (limits[0] or 0)) / 100_000)

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from roundtable.models import ModelError
+from roundtable.domain.table import ModelConfig
+from roundtable.models import ModelError, calling
 from roundtable.models.limiter import Limiter
 from roundtable.testing import Reply, ScriptedModel
 from tests.support.databases import dump
@@ -100,7 +101,8 @@ async def test_retry_after_holds_every_caller_of_the_model(run_with, monkeypatch
     assert run.result.verdict == "120"
 
 
-async def test_requests_per_minute_spaces_calls_evenly(monkeypatch):
+@pytest.mark.parametrize("limit", [{"requests_per_minute": 30}, {"tokens_per_minute": 30_000}])
+async def test_a_limit_for_a_minute_spaces_calls_evenly(monkeypatch, limit):
     now, starts, limiter = [100.0], [], Limiter()
 
     async def skip_time(seconds):
@@ -109,8 +111,10 @@ async def test_requests_per_minute_spaces_calls_evenly(monkeypatch):
     monkeypatch.setattr("roundtable.models.limiter.time", type("Clock", (), {"monotonic": lambda: now[0]}))
     monkeypatch.setattr(asyncio, "sleep", skip_time)
     for _ in range(3):
-        async with limiter.slot(None, 30):
-            starts.append(now[0])
+        ticket = await limiter.enter(ModelConfig(**limit), None, 500, can_come_back=False)
+        starts.append(now[0])
+        limiter.succeeded(ticket, 1000)
+        limiter.leave(ticket)
     assert starts == [100, 102, 104]
 
 
@@ -190,3 +194,37 @@ async def test_a_model_that_hangs_falls_back(open_rt):
     run = await rt.run(solo(models={"main": {"fallback": "spare"}}, seat_timeout_seconds=0.2), "Go")
     assert run.result.verdict == "7"
     assert "timed out" in run.result.warnings[0]
+
+
+async def test_a_run_tries_for_about_a_minute(run_with, monkeypatch):
+    waits = []
+    backoff = calling._backoff
+    monkeypatch.setattr(calling, "FIRST_BACKOFF_SECONDS", 0.5)
+    monkeypatch.setattr(calling, "_backoff", lambda failures: waits.append((failures, backoff(failures))) or 0)
+    run = await run_with(Panel(ann=BUSY), solo())
+    assert run.status == "failed"
+    assert 45 < sum(dict(waits).values()) < 90
+
+
+async def test_an_address_that_never_answered_is_tried_once(run_with, caplog):
+    caplog.set_level("INFO", "roundtable")
+    with OpenAIServer() as server:
+        pass
+    run = await run_with(None, solo(**served(server)))
+    assert (run.error.code, "Retrying" in caplog.text) == ("model_unreachable", False)
+
+
+async def test_a_silent_call_is_made_again(run_with):
+    model = Panel(ann=[Gate(), says(7)])
+    run = await run_with(model, solo(models={"main": {"request_timeout_seconds": 0.05}}))
+    assert (run.result.verdict, model.calls) == ("7", {"ann": 2})
+
+
+async def test_a_call_that_timed_out_while_the_process_slept_is_made_again(run_with, monkeypatch):
+    async def sleep_through_it(request):
+        time.sleep(0.5)
+        await asyncio.Future()
+
+    monkeypatch.setattr(calling, "_SLEPT_SECONDS", 0.05)
+    run = await run_with(Panel(ann=[sleep_through_it, says(7)]), solo(seat_timeout_seconds=0.3))
+    assert run.result.verdict == "7"

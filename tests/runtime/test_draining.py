@@ -84,3 +84,16 @@ async def test_closing_ends_the_work_and_hands_back(open_rt):
         await rt.close()
         assert await task is None
     assert (await (await open_rt()).get(run.id)).status == "queued"
+
+
+async def test_a_second_cancel_does_not_cut_the_calls_in_flight(open_rt, stop):
+    rt = await open_rt(Panel(cy=(gate := Gate())))
+    run = await rt.start(table(), "Go")
+    async with working(rt, drain_seconds=1000) as task:
+        await gate.reached.wait()
+        await stop(task)
+        task.cancel()
+        await asyncio.wait([task])
+        gate.opened.set()
+        await told(rt, run, "turn.completed", 4)
+    assert not gate.abandoned.is_set()

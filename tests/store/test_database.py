@@ -1,6 +1,7 @@
 import asyncio
 import ctypes
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -26,7 +27,8 @@ pytestmark = pytest.mark.databases("sqlite")
 def definitions(path):
     with closing(sqlite3.connect(path)) as connection:
         rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL AND name != 'rt_version'")
-        return {name: sorted(line.strip(" ,\t") for line in sql.splitlines()) for name, sql in rows}
+        # A column that a migration adds is on the line of the one before it.
+        return {name: sorted(filter(None, map(str.strip, re.split(r"[,\n]", sql)))) for name, sql in rows}
 
 
 async def test_migrations_equal_the_models(open_rt, db, tmp_path):

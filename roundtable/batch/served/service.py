@@ -70,11 +70,17 @@ class BatchService:
     async def newest(self, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:
         return [await self._shown(sheet) for sheet in await sheets.visible_sheets(self._store, who, after, limit)]
 
-    async def resume(self, who: Principal, batch_id: str, caps: Caps, *, retry_failed: bool) -> ServedBatch:
+    async def resume(
+        self, who: Principal, batch_id: str, caps: Caps, *, retry_failed: bool, retry_absent: bool
+    ) -> ServedBatch:
         sheet = await sheets.visible_sheet(self._store, who, batch_id)
         access.require_owner(who, sheet.user_id)
         await self._save_caps(await self._plan(StoredBatch(**sheet.order), caps))
-        order = sheet.order | {"retry_failed": retry_failed, "on_change": sheet.order["on_change"] or "keep"}
+        order = sheet.order | {
+            "retry_failed": retry_failed,
+            "retry_absent": retry_absent,
+            "on_change": sheet.order["on_change"] or "keep",
+        }
         await sheets.reset(self._store, sheet, is_due=True, order=order)
         self.scheduler.wakeup.set()
         return await self.get(who, sheet.id)

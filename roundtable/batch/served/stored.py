@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.domain.access import Principal
+from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.sources import SourceList
 
@@ -28,6 +29,8 @@ class StoredBatch(BaseModel):
     limit: int | None
     on_change: Literal["keep", "rerun"] | None
     retry_failed: bool
+    retry_absent: bool = False
+    patience_seconds: float = PATIENCE_SECONDS
 
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
         asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}

@@ -10,18 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Group, Parameter
 
+import roundtable
 from roundtable.cli import status
 from roundtable.cli.files import REPORT, report_beside
 from roundtable.cli.hints import Hint, Hints, option
-from roundtable.cli.opening import AnyRoundtable, listed, opened, opened_for_dry_run
+from roundtable.cli.opening import AnyRoundtable, engine_of, listed, opened, opened_for_dry_run
 from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, given, repeatable
 from roundtable.cli.output import Output
 from roundtable.cli.progress import batch_progress
+from roundtable.cli.stopping import is_ctrl_c
 from roundtable.cli.text import styled
 from roundtable.cli.views.batches import batch_table, standing
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.domain.text import counted
 
 if TYPE_CHECKING:
     from roundtable.domain.keywords import BatchOptions
@@ -31,7 +34,12 @@ _SPENDING = Parameter(group=Group("Spending", sort_key=0.5))
 _COLUMN = Parameter(metavar="COLUMN")
 
 # The options that the library knows by another name, and those that it does not take as keywords.
-_KEYWORDS = {"source": "sources", "max_cost": "max_cost_usd", "max_tokens": "max_total_tokens"}
+_KEYWORDS = {
+    "source": "sources",
+    "max_cost": "max_cost_usd",
+    "max_tokens": "max_total_tokens",
+    "patience": "patience_seconds",
+}
 _NOT_KEYWORDS = ("out", "table", "expected_column", "workers")
 _TRIAL_ROWS = 5
 _KEEP_THEM = "To keep them, and pay nothing twice"
@@ -86,6 +94,12 @@ class BatchFlags:
 
     retry_failed: Annotated[bool, _SPENDING] = False
     """Resume the rows that failed."""
+
+    retry_absent: Annotated[bool, _SPENDING] = False
+    """Ask the seats that were absent from finished rows, and redo only what depends on them."""
+
+    patience: Annotated[float | None, Parameter(metavar="SECONDS"), _SPENDING] = None
+    """How long to wait for a model that is down or overloaded before stopping, by default an hour."""
 
     limit: Annotated[int | None, Parameter(metavar="N"), _SPENDING] = None
     """Run only the first N rows, and project the cost of all."""
@@ -175,11 +189,23 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
             same = "Finished work is kept. To go on, run the same command again"
             out.next_step = hints.to(same, "batch", file, *flags.words())
             return await rt.batch(file, flags.table, out=flags.out, **keywords)
+    except asyncio.CancelledError:
+        if is_ctrl_c():
+            await _finish_calls(rt, out)
+        raise
     except RoundtableError as error:
         out.next_step = None
         if error.code == "table_changed":
             out.next_step = hints.to(_KEEP_THEM, "batch", file, *flags.words(on_change="keep"))
         raise
+
+
+async def _finish_calls(rt: AnyRoundtable, out: Output) -> None:
+    """Let the calls in flight end and be recorded, since they are paid for either way."""
+    if isinstance(rt, roundtable.Roundtable) and (engine := engine_of(rt)).is_open:
+        if calls := engine.services.in_flight.count:
+            out.inform(styled(f"Finishing {counted(calls, 'call')} in flight. Press Ctrl-C again to stop at once."))
+        await engine.finish_calls()
 
 
 async def _write_report(rt: AnyRoundtable, summary: BatchSummary, flags: BatchFlags) -> str | None:
@@ -224,5 +250,7 @@ def _next_steps(
         yield hints.to("To see what the waiting rows ask", "inbox", *of_batch)
     if summary.failed and not summary.stopped:
         yield again("To retry the failed rows (rt_error has the causes)", retry_failed=True)
+    if summary.short:
+        yield again("To ask the absent seats (rt_warnings has the causes)", retry_absent=True)
     if summary.succeeded and flags.expected_column is None:
         yield hints.to("For a report", "report", summary.out if summary.name.startswith("-") else summary.name)

@@ -32,12 +32,14 @@ def progress_bar(summary: BatchSummary, width: int) -> RenderableType:
     )
     parts = [_counts(summary, zeros=True), _outlook(summary)]
     together = _DOT.join(parts)
-    return Group(bar, *([together] if together.cell_len <= width else parts))
+    held_up = [one_line(summary.blocked_reason, "yellow")] if summary.blocked_reason else []
+    return Group(bar, *([together] if together.cell_len <= width else parts), *held_up)
 
 
 def progress_line(summary: BatchSummary) -> Text:
     through = styled(f"{summary.done_now:,}/{summary.to_do:,} rows")
-    return _DOT.join([through, _counts(summary, zeros=True), _outlook(summary)])
+    held_up = [styled(summary.blocked_reason)] if summary.blocked_reason else []
+    return _DOT.join([through, _counts(summary, zeros=True), _outlook(summary), *held_up])
 
 
 def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: str | None) -> RenderableType:
@@ -45,6 +47,8 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
     facts = [
         ("Dry run", f"{counted(summary.to_do, 'row')} would be worked on" if dry_run else None),
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
+        ("Short", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
+        ("Lost", _lost(summary) if summary.lost_calls else None),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
         ("Report", report),
@@ -95,6 +99,11 @@ def _outlook(summary: BatchSummary) -> Text:
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if summary.seconds_left is None else f"{spent} · {duration(summary.seconds_left)} left")
+
+
+def _lost(summary: BatchSummary) -> str:
+    counted_as = f", counted as {dollars(summary.lost_cost_usd)} more" if summary.lost_cost_usd else ""
+    return f"{counted(summary.lost_calls, 'call')} in flight at a crash, a stop or a timeout{counted_as}"
 
 
 def _projection(summary: BatchSummary) -> str:

@@ -25,6 +25,7 @@ _TOO_LARGE = re.compile(r"request too large for .*tokens per", re.IGNORECASE)
 _OUT_OF_BUDGET = re.compile(
     r"(budget|key|spend(ing)?) limit (exceeded|reached)|credit balance is too low", re.IGNORECASE
 )
+_RETRY_DELAY = re.compile(r"""retryDelay\W{1,4}(\d{1,9}(\.\d+)?)s""")
 # Servers echo keys, whole or with the middle starred out.
 _KEY_LIKE = re.compile(r"\b(sk-|AIza|Bearer )[\w*.-]{8,}|[\w-]+\*{3,}[\w-]*")
 
@@ -156,6 +157,9 @@ def _retry_after(error: Exception) -> float | None:
     header = (getattr(error, "headers", None) or {}).get("retry-after", "")
     if error.retry_after is None and re.fullmatch(r"\d{1,9}\.\d+", header):
         return float(header)  # Not standard, but sent.
+    # Gemini says it in the body.
+    if error.retry_after is None and (delay := _RETRY_DELAY.search(str(getattr(error, "body", "")))):
+        return float(delay[1])
     return error.retry_after
 
 

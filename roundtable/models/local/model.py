@@ -43,9 +43,8 @@ class LocalModel:
         self._name = source
         self._source = find_source(source)
         self._small = small
-        self.default_max_tokens = _SMALL_SETTINGS["max_tokens"] if small else None
         self._context_tokens = context_tokens or (4096 if small else 8192)
-        self.longest_reply = self.default_max_tokens or self._context_tokens
+        self.longest_reply = _SMALL_SETTINGS["max_tokens"] if small else self._context_tokens
         self._watchers: list[Progress] = []
         self._start: asyncio.Task[_Loaded] | None = None
 

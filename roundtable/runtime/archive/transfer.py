@@ -135,7 +135,8 @@ class _CheckedExport:
             return base + bisect_right(self._numbers, seq)
 
         run = replace(self.head, pk=new_pk(tx.now), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
-        run.signal_at = None
+        # What it had set aside stays counted, but not for a batch of this database.
+        run.signal_at = run.calls_in_flight = None
         if run.status == "running":
             run.status = "queued"
             run.heartbeat_at = None

@@ -1,22 +1,43 @@
 """Caps that hold: before each call its greatest cost is set aside, durably, and its reply settles that.
 
-A reservation that is never settled, because of a crash or a timeout, stays counted as spent.
+With room to spare, that is the cost of the longest reply that the model can write, and the request is left alone.
+Nearer the cap the request gets a `max_tokens`. A reply that this cuts short is not used, so a cap never changes one.
 """
 
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from roundtable.domain.runs import Usage, add_costs
+from roundtable.domain.runs import Usage
 from roundtable.models import pricing
-from roundtable.models.protocol import ModelRequest
+from roundtable.models.protocol import BilledError, ModelError, ModelRequest, Reply
 from roundtable.models.registry import Endpoint
-from roundtable.runtime import questions
+from roundtable.runtime import questions, spending
 from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.execution.closed_pauses import ClosedPauses
 from roundtable.runtime.leases import Claim
 from roundtable.runtime.services import Services
+from roundtable.runtime.spending import OpenCall
 from roundtable.workflow.state import BUDGET
 from roundtable.workflow.turns import PausedError, StepFailedError
 from roundtable_store.transaction import RunHead, Transaction
+
+# The limits that a reply may be given. Calls wait for each other rather than go below the third.
+_REPLY_LIMITS = (65_536, 32_768, 16_384, 8_192, 4_096)
+_AMPLE_REPLY_TOKENS = _REPLY_LIMITS[2]
+# A call takes more than that only if the cap has room for this many like it, so that it does not crowd others out.
+_ROOM_FOR_CALLS = 8
+
+
+class Bid(NamedTuple):
+    """One way to make a call: with this limit on its reply, if the cap has room for `needs`."""
+
+    reply_tokens: int
+    call: OpenCall
+    needs: Amount
+    # Only once no other call is in flight, which might have made room for a better bid.
+    is_last_resort: bool
 
 
 class _Shortfall(NamedTuple):
@@ -26,7 +47,7 @@ class _Shortfall(NamedTuple):
 
 
 class Budget:
-    """A claimed run's spending and caps, and its batch's."""
+    """A claimed run's caps, and its batch's."""
 
     def __init__(
         self,
@@ -42,91 +63,126 @@ class Budget:
         tokens = closed.caps.get("max_total_tokens", max_total_tokens)
         self._caps = (closed.caps.get("max_cost_usd", max_cost_usd), None if tokens is None else int(tokens))
         self._open = {"run": OpenReservations()}
-        if claim.batch:
-            self._open["batch"] = services.batches[claim.batch.name].reservations
+        self.batch = claim.batch.name if claim.batch else None
+        if self.batch:
+            self._open["batch"] = services.batches[self.batch].reservations
         batch_caps = (claim.batch.max_cost_usd, claim.batch.max_total_tokens) if claim.batch else ()
         self.is_capped = any(cap is not None for cap in (*self._caps, *batch_caps))
 
-    async def reserve(self, amount: Amount, agent_id: str) -> None:
-        """Set the amount aside. Raises `PausedError` at a cap, or `StepFailedError` if the person left it there."""
+    async def reserve(self, bids: Sequence[Bid], agent_id: str) -> Bid:
+        """Set the first bid aside that fits. Raises `PausedError` at a cap, or `StepFailedError` if that stays."""
         attempt = self._claim.row.head.attempts
         if self._closed.declined_in_attempt == attempt:
             raise StepFailedError(BUDGET, "The cap was reached, and was not raised.")
+        tried = [bid for bid in bids if not bid.is_last_resort]
         while True:
             settlements = {account: reservations.next_settlement for account, reservations in self._open.items()}
-            short = await self._writer.write_owned(self._claim.lease, lambda tx, run: self._set_aside(tx, run, amount))
-            if short is None:
+            found = await self._writer.write_owned(self._claim.lease, partial(self._set_aside, tried))
+            if isinstance(found, Bid):
                 break
             # Calls in flight nearly always cost less than they reserved, so see how they end before parking.
-            if not (settlements[short.account].is_set() or self._open[short.account].count):
-                key = f"budget/{short.account}/{short.cap}/{self._closed.budget_pauses + 1}"
-                raise PausedError([questions.budget(key, agent_id, attempt, *short)])
-            await settlements[short.account].wait()
+            if settlements[found.account].is_set() or self._open[found.account].count:
+                await settlements[found.account].wait()
+            elif len(tried) < len(bids):
+                tried = list(bids)
+            else:
+                key = f"budget/{found.account}/{found.cap}/{self._closed.budget_pauses + 1}"
+                raise PausedError([questions.budget(key, agent_id, attempt, *found)])
         for reservations in self._open.values():
-            reservations.add(amount)
+            reservations.add(bids[-1].needs)
+        return found
 
-    async def charge(self, tx: Transaction, run: RunHead, usage: Usage, held: Amount | None) -> None:
-        """Add a call's usage to the run and its batch, in place of what was held for it."""
-        run.model_calls += usage.model_calls
-        run.input_tokens += usage.input_tokens
-        run.output_tokens += usage.output_tokens
-        run.cost_usd = add_costs(run.cost_usd, usage.cost_usd)
-        run.estimated |= usage.estimated
-        if held:
-            await self._hold(tx, run, held * -1)
-        if self._claim.batch:
-            await self._add_to_batch(tx, Amount.of(usage))
+    def post(self, change: Callable[..., Awaitable[object]], **arguments: object) -> None:
+        self._writer.post(self._claim.lease, partial(change, **arguments))
 
-    def end_reservation(self, unused: Amount | None) -> None:
-        if unused:
-            self._writer.post(self._claim.lease, lambda tx, run: self._hold(tx, run, unused * -1))
+    def end_reservation(self) -> None:
         for reservations in self._open.values():
             reservations.settle()
 
-    async def _set_aside(self, tx: Transaction, run: RunHead, amount: Amount) -> _Shortfall | None:
-        spent = Amount((run.cost_usd or 0) + run.held_usd, run.input_tokens + run.output_tokens + run.held_tokens)
-        if over := (spent + amount).over(*self._caps):
-            return _Shortfall("run", *over)
-        if self._claim.batch:
-            batch = await tx.batch(self._claim.batch.name)
-            spent = Amount(batch.spent_usd, batch.spent_tokens)
-            if over := (spent + amount).over(batch.max_cost_usd, batch.max_total_tokens):
-                return _Shortfall("batch", *over)
-        await self._hold(tx, run, amount)
-        return None
-
-    async def _hold(self, tx: Transaction, run: RunHead, amount: Amount) -> None:
-        run.held_usd = round(run.held_usd + amount.usd, 12)
-        run.held_tokens += amount.tokens
-        await self._add_to_batch(tx, amount)
-
-    async def _add_to_batch(self, tx: Transaction, amount: Amount) -> None:
-        if self._claim.batch:
-            batch = await tx.batch(self._claim.batch.name)
-            batch.spent_usd = round(batch.spent_usd + amount.usd, 12)
-            batch.spent_tokens += amount.tokens
+    async def _set_aside(self, bids: Sequence[Bid], tx: Transaction, run: RunHead) -> Bid | _Shortfall:
+        accounts = {"run": (spending.spent_by(run), *self._caps)}
+        if self.batch:
+            batch = await tx.batch(self.batch)
+            accounts["batch"] = (
+                Amount(batch.spent_usd, batch.spent_tokens),
+                batch.max_cost_usd,
+                batch.max_total_tokens,
+            )
+        for bid in bids:
+            shortfalls = [
+                _Shortfall(account, *over)
+                for account, (spent, usd, tokens) in accounts.items()
+                if (over := (spent + bid.needs).over(usd, tokens))
+            ]
+            if not shortfalls:
+                await spending.open_call(tx, run, bid.call)
+                return bid
+        return shortfalls[0]
 
 
 class Reservation:
     """What one turn has set aside. That is for one call at most, since its calls come one after another."""
 
     def __init__(self, budget: Budget, agent_id: str) -> None:
-        self.held: Amount | None = None
+        self.call: OpenCall | None = None
         self._budget = budget
         self._agent_id = agent_id
+        # The limit that the cap put on the last reply, if it put one.
+        self._limit: int | None = None
+        # A limit that has cut a reply short, and whether the server has refused a large one.
+        self._too_low = 0
+        self._must_be_small = False
 
     async def reserve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
-        if not self._budget.is_capped:
+        budget = self._budget
+        if not budget.is_capped:
+            if budget.batch:  # Only so that a crash shows it as lost, which is worth no wait for the disk.
+                self.call = OpenCall(budget.batch, endpoint.name, 0, 0)
+                budget.post(spending.open_call, call=self.call)
             return request
-        request = pricing.bounded(endpoint, request)
-        read, written = pricing.most_tokens(request)
-        amount = Amount(round(pricing.price_of(endpoint, read, written) or 0, 12), read + written)
-        await self._budget.reserve(amount, self._agent_id)
-        self.held = amount
-        return request
+        longest = pricing.reply_limit(endpoint, request)
+        bid = await budget.reserve(self._bids(endpoint, request, longest), self._agent_id)
+        self.call = bid.call
+        self._limit = bid.reply_tokens if bid.reply_tokens < longest else None
+        return replace(request, settings={**request.settings, "max_tokens": self._limit}) if self._limit else request
 
-    def release(self, *, may_be_billed: bool = True) -> None:
-        """End the reservation. Unless a reply has settled it, one that may be billed stays counted."""
-        if self.held is not None:
-            self._budget.end_reservation(None if may_be_billed else self.held)
-            self.held = None
+    def should_repeat(self, outcome: Reply | ModelError) -> bool:
+        if self._limit is None:
+            return False
+        if isinstance(outcome, Reply):
+            self._too_low = self._limit if outcome.cut_off else 0
+            return outcome.cut_off and not self._must_be_small
+        # A server with a small context refuses a limit that it could never reach.
+        is_refusal = outcome.code in ("model_error", "context_overflow") and not outcome.retryable
+        repeat = is_refusal and not isinstance(outcome, BilledError) and self._limit > _REPLY_LIMITS[-1]
+        self._must_be_small |= repeat
+        return repeat
+
+    def release(self, billed: Usage | None) -> None:
+        """End it without a journal entry: the call failed with this usage, or with None its outcome is unknown."""
+        if billed is None:
+            if self.call:
+                self._budget.post(spending.lose, call=self.call)
+        elif self.call or billed.model_calls:
+            self._budget.post(spending.charge, call=self.call, usage=billed.model_copy(update={"model_calls": 0}))
+        self.settled()
+
+    def settled(self) -> None:
+        if self.call and self._budget.is_capped:
+            self._budget.end_reservation()
+        self.call = None
+
+    def _bids(self, endpoint: Endpoint, request: ModelRequest, longest: int) -> list[Bid]:
+        """The ways to make the call, best first. A `max_tokens` that the table sets is never lowered."""
+        read = pricing.prompt_limit(request)
+        limits = [longest]
+        if "max_tokens" not in request.settings:
+            limits += [limit for limit in _REPLY_LIMITS if self._too_low < limit < longest]
+        bids: list[Bid] = []
+        for limit in limits[-1:] if self._must_be_small else limits:
+            usd = round(pricing.greatest_cost(endpoint, read, limit) or 0, 12)
+            call = OpenCall(self._budget.batch, endpoint.name, usd, read + limit)
+            is_spare = _AMPLE_REPLY_TOKENS < limit != limits[-1] and not self._too_low
+            is_last_resort = bool(bids) and (limit < _AMPLE_REPLY_TOKENS or bool(self._too_low))
+            bids.append(Bid(limit, call, call.amount * (_ROOM_FOR_CALLS if is_spare else 1), is_last_resort))
+        return bids

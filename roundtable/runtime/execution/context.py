@@ -55,9 +55,7 @@ class RunContext:
         self.sources = RunSources(services.sources, services.source_cache, sources.documents)
         self.events = EventWriter(services, claim)
         self.budget = Budget(services, claim, closed, limits.max_cost_usd, limits.max_total_tokens)
-        self.journal = Journal(
-            services.store, claim, self.events, self.budget, partial(add_fetched_sources, self.sources)
-        )
+        self.journal = Journal(services.store, claim, self.events, partial(add_fetched_sources, self.sources))
         # The risks that tools had when the run began. Declaring less later does not loosen its gate.
         self.pinned_risks: Mapping[str, Risk] = {}
         self._passages: list[Passage] | None = None
@@ -122,6 +120,7 @@ class RunContext:
                 self.events.add(tx, run, event)
             if stop is None:
                 run.setbacks = 0
+                run.waited_seconds = 0.0
                 return None
             stop(tx, run)
             return run.copy()

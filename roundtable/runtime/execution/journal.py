@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from roundtable.runtime import entries
-from roundtable.runtime.execution.budget import Budget, Reservation
+from roundtable.runtime import entries, spending
+from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.events import EventWriter, NewEvent
 from roundtable.runtime.leases import Claim
 from roundtable.workflow.state import BUDGET
@@ -62,16 +62,13 @@ class ParentJournal:
 class Journal:
     """`on_load` is told of each entry that was not made by this claim."""
 
-    def __init__(
-        self, store: Store, claim: Claim, events: EventWriter, budget: Budget, on_load: Callable[[Entry], None]
-    ) -> None:
+    def __init__(self, store: Store, claim: Claim, events: EventWriter, on_load: Callable[[Entry], None]) -> None:
         self.parent: ParentJournal | None = None
         # How many the run had at its last write.
         self.interjections = claim.row.head.notes
         self._store = store
         self._claim = claim
         self._events = events
-        self._budget = budget
         self._on_load = on_load
         self._entries: dict[str, Entry] = {}
 
@@ -117,6 +114,9 @@ class Journal:
 
     def __contains__(self, key: object) -> bool:
         return key in self._entries
+
+    def turns(self) -> list[Entry]:
+        return [entry for entry in self._entries.values() if entry.kind in (entries.REPLY, entries.FAILURE)]
 
     def tool_results(self) -> list[Entry]:
         return [entry for entry in self._entries.values() if entry.kind == entries.RESULT]
@@ -168,20 +168,20 @@ class Journal:
     async def _commit(
         self, new: Sequence[Entry], event: NewEvent | None, reservation: Reservation | None = None
     ) -> None:
-        held = reservation.held if reservation else None
+        call = reservation.call if reservation else None
 
         async def change(tx: Transaction, run: RunHead) -> int:
             if event:
                 self._events.add(tx, run, event)
             for entry in new:
                 self._store.journal.add(tx, run, entry)
-            await self._budget.charge(tx, run, entries.usage_of(new[0]), held)
+            await spending.charge(tx, run, call, entries.usage_of(new[0]))
             return run.notes
 
         if not self._claim.is_replay:
             interjections = await self._store.writer.write_owned(self._claim.lease, change)
             self.interjections = max(self.interjections, interjections)
         if reservation:
-            reservation.release()
+            reservation.settled()
         for entry in new:
             self._entries[entry.key] = entry

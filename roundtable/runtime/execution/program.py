@@ -37,7 +37,15 @@ class Failed(NamedTuple):
     error: StepFailedError
 
 
-Outcome = Waiting | Finished | Failed
+class Postponed(NamedTuple):
+    """The run waits in the queue for a model, and holds no worker meanwhile."""
+
+    checkpoint: Checkpoint
+    error: StepFailedError
+    retry_after: float
+
+
+Outcome = Waiting | Finished | Failed | Postponed
 
 
 class Program(Protocol):
@@ -59,7 +67,10 @@ class Program(Protocol):
         """Raise if it could not go on from this checkpoint, or if that names entries which `journal` lacks."""
 
     async def run(self, context: RunContext) -> Waiting | Finished:
-        """Take steps from the context's checkpoint on. Raises `StepFailedError`."""
+        """Take steps from the context's checkpoint on. Raises `StepFailedError` or `PostponedError`."""
 
     async def checkpoint_after(self, context: RunContext, failure: StepFailedError) -> Checkpoint:
         """Where a resume starts after this failure."""
+
+    def checkpoint_for_absent(self, row: RunRow, checkpoint: str) -> Checkpoint:
+        """Where a run that has succeeded starts, to ask those who were absent."""

@@ -111,6 +111,7 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
         max_rounds=table.max_rounds,
         max_clarifications=table.max_clarifications if table.clarify else 0,
         vote=table.vote,
+        quorum=table.quorum,
         write_policy=resolved.policy,
         manager_agent_id=table.manager.id,
         chair_agent_id=table.chair.id,

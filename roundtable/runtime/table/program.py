@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from roundtable.domain.errors import InvalidInputError, StorageError
+from roundtable.domain.errors import SETUP_FAULTS, InvalidInputError, StorageError
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.execution.events import NewEvent
@@ -13,6 +13,7 @@ from roundtable.runtime.execution.program import Finished, Waiting
 from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.absent_seats import last_failures, outdated_turns
 from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.history import History, load_history
 from roundtable.runtime.table.resolve import resolve
@@ -20,7 +21,7 @@ from roundtable.runtime.table.turns import JournalledAdapter
 from roundtable.tools.registry import tool_names
 from roundtable.workflow.manager import is_undecided
 from roundtable.workflow.result import pointers_of
-from roundtable.workflow.state import DONE, MANAGER_DISPATCH, VALIDATION, WAITING_INPUT, RoundtableState
+from roundtable.workflow.state import DONE, MANAGER_DISPATCH, SEAT_ROUND, VALIDATION, WAITING_INPUT, RoundtableState
 from roundtable.workflow.steps import StepOutput, take_interjection, take_step, wake
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store import ParticipantRow
@@ -53,6 +54,8 @@ class TableProgram:
         history = await load_history(self._services.store, context.claim.row)
         state = self._state(context, history)
         context.pinned_risks = state.capability_snapshot or {}
+        if state.asks_absent_seats:
+            state = await self._back_to_missed_round(context, history, state)
         adapter = JournalledAdapter(context, self.snapshot, self._resolved, state, history.exchanges)
         output = StepOutput(
             lambda kind, agent_id, data: context.events.add_to_step(NewEvent(kind, agent_id, None, data))
@@ -73,8 +76,14 @@ class TableProgram:
     async def checkpoint_after(self, context: RunContext, failure: StepFailedError) -> Checkpoint:
         # The step may have stopped halfway, so a resume starts from the state before it.
         state = self._state(context, await load_history(self._services.store, context.claim.row))
+        # What stopped the run may have cut seats off a round before.
+        cut_off = map(entries.failure_of, last_failures(state, context.journal))
+        state.asks_absent_seats |= bool(failure.keys) and _is_outage(failure) and any(map(_is_outage, cut_off))
         state.try_again(failure.keys)
         return checkpoint_of(state)
+
+    def checkpoint_for_absent(self, row: RunRow, checkpoint: str) -> Checkpoint:
+        return checkpoint_of(restore(row, checkpoint).model_copy(update={"asks_absent_seats": True}))
 
     async def prepare(self) -> None:
         with_prices = self.limits.max_cost_usd is not None
@@ -105,17 +114,38 @@ class TableProgram:
             for place, agent in enumerate(table.agents)
         ]
 
+    async def _back_to_missed_round(
+        self, context: RunContext, history: History, last: RoundtableState
+    ) -> RoundtableState:
+        """The state at the start of the last round that the absent seats missed, with new keys for what is redone."""
+        rounds = [failure.data["round"] for failure in last_failures(last, context.journal)]
+        missed = min(rounds, default=last.round)
+        # Only the last checkpoint is kept, so the steps up to there are taken again, from the journal and in silence.
+        state = self._first_state(context, history, last.attempts)
+        state.capability_snapshot = last.capability_snapshot
+        adapter = JournalledAdapter(context, self.snapshot, self._resolved, state, history.exchanges)
+        while state.stage == MANAGER_DISPATCH or (state.stage == SEAT_ROUND and state.round < missed):
+            await _take_interjections(context, state, new_too=False)
+            await take_step(adapter, state, StepOutput(lambda *_: None))
+        wake(state, context.closed.clarifications)
+        await _take_interjections(context, state, new_too=False)
+        state.try_again(outdated_turns(state, context.journal))
+        context.save(checkpoint_of(state))
+        return state
+
     def _state(self, context: RunContext, history: History) -> RoundtableState:
         """The state at the last checkpoint. A new run starts from the beginning, and so does a replay."""
+        if context.checkpoint is None:
+            return self._first_state(context, history, self._options.fork.attempts if self._options.fork else {})
+        state = restore(context.claim.row, context.checkpoint)
+        if context.claim.is_replay:
+            return self._first_state(context, history, state.attempts)
+        wake(state, context.closed.clarifications)
+        return state
+
+    def _first_state(self, context: RunContext, history: History, attempts: Mapping[str, int]) -> RoundtableState:
         row = context.claim.row
         options = self._options
-        attempts = options.fork.attempts if options.fork else {}
-        if context.checkpoint is not None:
-            state = restore(row, context.checkpoint)
-            if not context.claim.is_replay:
-                wake(state, context.closed.clarifications)
-                return state
-            attempts = state.attempts
         warnings = [*context.given_sources.warnings, *history.warnings]
         if options.fork and not context.journal.parent:
             warnings.append("The original run is gone, so this fork paid for everything.")
@@ -149,6 +179,10 @@ def restore(row: RunRow, checkpoint: str) -> RoundtableState:
     except (ValueError, TypeError, InvalidInputError) as error:
         message = f"The checkpoint of run {row.head.id} is damaged ({error}). Restore a backup, or cancel the run."
         raise StorageError(message) from error
+
+
+def _is_outage(failure: StepFailedError) -> bool:
+    return failure.passing or failure.code in SETUP_FAULTS
 
 
 async def _take_interjections(context: RunContext, state: RoundtableState, *, new_too: bool) -> None:

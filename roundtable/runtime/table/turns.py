@@ -43,7 +43,7 @@ class JournalledAdapter(TableContext):
             raise
         finally:
             text.stop()
-            reservation.release()
+            reservation.release(None)
         if entry.kind == entries.FAILURE:
             raise entries.failure_of(entry)
         return self.recorded(turn.key)

@@ -58,7 +58,8 @@ class RunPool:
                 await find_runs
         finally:
             with anyio.CancelScope(shield=True):
-                await self._drain()
+                # The scope does not stop asyncio's own cancellation, as by a second `task.cancel()`.
+                await asyncio.shield(self._drain())
 
     async def close(self) -> None:
         self._serving.cancel()

@@ -8,6 +8,7 @@ from roundtable.runtime import leases
 from roundtable.runtime.execution.tracing import log_fields
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services
+from roundtable.runtime.spending import lose_calls_in_flight
 from roundtable.telemetry.logs import logger
 from roundtable_store.queue import RunningRun
 from roundtable_store.runs import RunRow
@@ -30,6 +31,7 @@ async def recover(services: Services, run_pks: Iterable[int], retries: RetryPoli
         row = await store.queue.lock_if_free(tx, pk)
         if not row or not leases.is_abandoned(services, row.head, tx.now):
             return None
+        await lose_calls_in_flight(tx, row.head)
         retries.after_loss(store, tx, row.head)
         return RunRow(row.head.copy(), row.launch)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 from roundtable.batch.served.stored import OutputFormat
 from roundtable.domain.batches import ServedBatch
 from roundtable.domain.fields import Text
+from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.report.batches import batch_report
 from roundtable.report.rendering import Format
 from roundtable.server import downloads
@@ -35,6 +36,8 @@ class SheetForm(BaseModel, extra="forbid"):
     limit: int | None = Field(None, description="Only so many rows from the top.")
     on_change: Literal["keep", "rerun"] | None = None
     retry_failed: bool = False
+    retry_absent: bool = False
+    patience_seconds: float = Field(PATIENCE_SECONDS, description="How long to wait for a model that is down.")
     dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
 
 
@@ -44,6 +47,7 @@ class Resumption(BaseModel, extra="forbid"):
     max_cost_usd: StrictFloat | None = None
     max_total_tokens: StrictInt | None = None
     retry_failed: StrictBool = False
+    retry_absent: StrictBool = False
 
 
 @router.post("/batches", status_code=202)
@@ -73,7 +77,9 @@ async def resume_batch(batch_id: str, who: Who, service: ServiceDep, body: Resum
     """Go on with the rows that are left, perhaps under a higher cap."""
     body = body or Resumption()
     caps = body.model_dump(include=_CAPS, exclude_unset=True)
-    return await service.batches.resume(who, batch_id, caps, retry_failed=body.retry_failed)
+    return await service.batches.resume(
+        who, batch_id, caps, retry_failed=body.retry_failed, retry_absent=body.retry_absent
+    )
 
 
 @router.post("/batches/{batch_id}/stop")
