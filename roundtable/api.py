@@ -229,7 +229,7 @@ class Roundtable:
             raise InvalidInputError("The format must be 'html' or 'markdown'.")
         name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
         if found := await report_rows.of_stored_batch(self._engine, name, expected_column):
-            return await asyncio.to_thread(batch_report, *found, format)
+            return await asyncio.to_thread(batch_report, found, format)
         try:
             run, events = await self._engine.get_with_events(name)
         except NotFoundError:

@@ -49,10 +49,16 @@ class Archive(Repository):
                 tx.queue(_insert(table), {column.name: row[column.name] for column in table.c})
 
     async def idle_sessions(self, tx: Transaction, since: float) -> dict[int, int]:
-        """The sessions whose runs all ended before `since`, each with its number of runs. They are locked."""
+        """The sessions whose runs all ended before `since`, each with its number of runs. They are locked.
+
+        Those that were opened before then and hold nothing at all are among them.
+        """
         active = func.sum(case((runs.c.status.in_(ACTIVE), 1), else_=0))
-        query = select(runs.c.session_pk, func.count()).group_by(runs.c.session_pk)
-        query = query.having(active == 0, func.max(runs.c.updated_at) < since)
+        ended = select(runs.c.session_pk, func.count()).group_by(runs.c.session_pk)
+        empty = select(sessions.c.pk, literal(0)).where(sessions.c.created_at < since)
+        for table in (runs, schema.participants):
+            empty = empty.where(~select(table.c.session_pk).where(table.c.session_pk == sessions.c.pk).exists())
+        query = ended.having(active == 0, func.max(runs.c.updated_at) < since).union_all(empty)
         found = dict(await tx.fetch(query))
         if tx.dialect == "sqlite":
             return found

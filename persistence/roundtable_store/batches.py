@@ -1,9 +1,11 @@
 """Batches: a name under which runs are launched, with its caps and all that it has ever spent."""
 
+from collections.abc import Collection
+
 from sqlalchemy import func, select
 
 from roundtable_store.dialects import insert_if_new
-from roundtable_store.repository import Repository
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, batches, runs
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
 
@@ -24,12 +26,27 @@ class Batches(Repository):
         return [BatchRow(*row) for row in await self._read(_ALL.order_by(batches.c.updated_at.desc()))]
 
     async def run_counts(self) -> dict[str, dict[str, int]]:
-        """For each batch, its runs by status."""
-        query = select(runs.c.batch, runs.c.status, func.count()).where(runs.c.batch.is_not(None))
+        """For each batch, the runs that its rows have now, by status."""
+        query = select(runs.c.batch, runs.c.status, func.count()).where(runs.c.batch.is_not(None), ~runs.c.is_replaced)
         counts: dict[str, dict[str, int]] = {}
         for name, status, count in await self._read(query.group_by(runs.c.batch, runs.c.status)):
             counts.setdefault(name, {})[status] = count
         return counts
+
+    async def replaced_ids(self, name: str) -> set[str]:
+        return {row.id for row in await self._read(select(runs.c.id).where(runs.c.batch == name, runs.c.is_replaced))}
+
+    async def replaced_cost(self, name: str) -> float:
+        ((usd,),) = await self._read(select(func.sum(runs.c.cost_usd)).where(runs.c.batch == name, runs.c.is_replaced))
+        return round(usd or 0, 12)
+
+    async def mark_replaced(self, run_ids: Collection[str], *, is_replaced: bool) -> None:
+        async def change(tx: Transaction) -> None:
+            for some in in_parts(run_ids):
+                await tx.execute(runs.update().where(runs.c.id.in_(some)).values(is_replaced=is_replaced))
+
+        if run_ids:
+            await self._writer.write(change)
 
     async def with_calls_in_flight(self, name: str) -> list[int]:
         query = select(runs.c.pk).where(runs.c.status.in_(ACTIVE), runs.c.batch == name)

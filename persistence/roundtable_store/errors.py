@@ -32,6 +32,8 @@ _ADVICE = {
     "3D000": "the server has no such database. Create it first, as with createdb",
 }
 
+# What SQLite says where a quota or a limit on a file's size, and not the disk itself, has no room.
+_FAILED_TO_GROW = ("SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 # PostgreSQL's codes for a server that is stopping, starting, full, no longer the primary, or that hung up on us.
 _AWAY = ("08", "57P01", "57P02", "57P03", "57P05", "53300", "25006", "25P03")
 # A row that came or went under a foreign key, a duplicate key, a serialization failure and a deadlock.
@@ -40,8 +42,7 @@ _RACES = ("23503", "23505", "40001", "40P01")
 
 def sqlite_code(error: BaseException) -> str:
     """SQLite's primary result code, such as SQLITE_BUSY, or "" for another kind of error."""
-    name: str = getattr(getattr(error, "orig", None), "sqlite_errorname", "")
-    return "_".join(name.split("_")[:2])
+    return "_".join(_sqlite_name(error).split("_")[:2])
 
 
 def is_from_database(error: BaseException) -> bool:
@@ -77,10 +78,16 @@ def translate(error: Exception, url: URL) -> Exception:
     said = str(getattr(error, "orig", None) or error).partition("\nDETAIL")[0].rstrip(".") or type(error).__name__
     if is_outage(error):
         said = f"the server cannot be reached ({said}). Check that it is up"
-    cause = _ADVICE.get(sqlite_code(error) or _sqlstate(error), said)
-    translated = StoreError(f"Cannot use the database {name_of(url)}: {cause}.")
+    kind = sqlite_code(error) or _sqlstate(error)
+    is_full = kind in ("SQLITE_FULL", "53100") or _sqlite_name(error) in _FAILED_TO_GROW
+    message = f"Cannot use the database {name_of(url)}: {_ADVICE.get(kind, said)}."
+    translated = StoreError(message, "disk_full") if is_full else StoreError(message)
     translated.__cause__ = error
     return translated
+
+
+def _sqlite_name(error: BaseException) -> str:
+    return getattr(getattr(error, "orig", None), "sqlite_errorname", "")
 
 
 def _sqlstate(error: BaseException) -> str:

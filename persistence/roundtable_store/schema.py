@@ -23,6 +23,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     event,
+    false,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase
@@ -145,6 +146,11 @@ sheets = _table(
     Index("ix_rt_sheets_owner", "tenant_id", "user_id"),
 )
 
+# The idempotency keys that came with sheets. The `id` is a hash of the key and its user.
+sheet_keys = _table(
+    "rt_sheet_keys", Column("id", Text, primary_key=True), _required("sheet_id", Text), _required("request_hash", Text)
+)
+
 participants = _table(
     "rt_participants",
     _belongs_to("session_pk", "rt_sessions", primary_key=True),
@@ -230,6 +236,8 @@ runs = _table(
     _required("reasoning_tokens", BigInteger, server_default="0"),
     _required("waited_seconds", Double, server_default="0"),
     Column("calls_in_flight", Json),
+    # Its row of the batch has another run now, or is no longer in the sheet.
+    _required("is_replaced", Boolean, server_default=false()),
     # The request's id, the user and the tenant may not fit in one entry of a PostgreSQL index, so it has their hash.
     UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),

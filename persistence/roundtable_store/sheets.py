@@ -8,7 +8,7 @@ from roundtable_store.dialects import locking, upsert
 from roundtable_store.ids import starts_with
 from roundtable_store.repository import Repository
 from roundtable_store.runs import RunFilter
-from roundtable_store.schema import runs, sheets
+from roundtable_store.schema import runs, sheet_keys, sheets
 from roundtable_store.transaction import Transaction
 
 
@@ -24,6 +24,11 @@ class SheetRow(NamedTuple):
     created_at: float
 
 
+class SheetKey(NamedTuple):
+    id: str
+    request_hash: str
+
+
 _ALL = select(*sheets.c[SheetRow._fields])
 
 
@@ -33,6 +38,14 @@ class Sheets(Repository):
         new = {"content": content, "order": sheet.order, "summary": sheet.summary}
         insert = upsert(tx.dialect, sheets).values(sheet._asdict() | new)
         await tx.execute(insert.on_conflict_do_update(index_elements=["id"], set_=new))
+
+    async def add_key(self, tx: Transaction, key: SheetKey, sheet_id: str) -> None:
+        await tx.execute(sheet_keys.insert().values(**key._asdict(), sheet_id=sheet_id))
+
+    async def by_key(self, tx: Transaction, key_id: str) -> tuple[str, str] | None:
+        """The sheet that came with a key, and the hash of that request."""
+        rows = await tx.fetch(select(sheet_keys.c.sheet_id, sheet_keys.c.request_hash).where(sheet_keys.c.id == key_id))
+        return (rows[0].sheet_id, rows[0].request_hash) if rows else None
 
     async def reset(self, tx: Transaction, sheet_id: str, due_at: float | None, **values: Any) -> None:
         """Set when a sheet is due, and take it from whoever works on it."""
@@ -53,6 +66,7 @@ class Sheets(Repository):
     async def remove_idle(self, tx: Transaction, since: float) -> None:
         has_runs = select(runs.c.pk).where(runs.c.batch == sheets.c.id).exists()
         await tx.execute(sheets.delete().where(sheets.c.summary_at < since, sheets.c.due_at.is_(None), ~has_runs))
+        await tx.execute(sheet_keys.delete().where(sheet_keys.c.sheet_id.not_in(select(sheets.c.id))))
 
     async def any_due(self, now: float) -> bool:
         return bool(await self._read(_due(now).limit(1)))

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from roundtable_store.dialects import upsert
 from roundtable_store.repository import Repository
-from roundtable_store.schema import uploads
+from roundtable_store.schema import sheets, uploads
 from roundtable_store.transaction import Transaction
 
 
@@ -32,6 +32,15 @@ class Uploads(Repository):
     async def of_user(self, user_id: str, tenant_id: str, ids: Collection[str]) -> dict[str, UploadRow]:
         theirs = select(*uploads.c[UploadRow._fields]).filter_by(user_id=user_id, tenant_id=tenant_id)
         return {row.id: UploadRow(*row) for row in await self._read_in(theirs, uploads.c.id, ids)}
+
+    async def stored_bytes(self, user_id: str, tenant_id: str, *, but_for: str) -> int:
+        """The size of a user's uploads and sheets, without the one that has this id."""
+        total = 0
+        for table, size in ((uploads, uploads.c.size), (sheets, func.length(sheets.c.content))):
+            query = select(func.sum(size)).where(table.c.user_id == user_id, table.c.tenant_id == tenant_id)
+            ((found,),) = await self._read(query.where(table.c.id != but_for))
+            total += int(found or 0)
+        return total
 
     async def digests(self, tx: Transaction) -> set[str]:
         return {digest for (digest,) in await tx.fetch(select(uploads.c.digest).distinct()) if digest}

@@ -61,6 +61,7 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
         for superseded in item.open_run_ids:
             await engine.cancel(superseded)
         mark = RowMark(identity=item.identity, content=item.content, rules=plan.rules)
+        await engine.services.store.batches.mark_replaced([item.run.id] if item.run else [], is_replaced=True)
         run = await engine.run(await _launch_request(engine, plan, item, mark), drive=plan.drives)
         item.run_ids.append(run.id)
     else:

@@ -15,7 +15,7 @@ from roundtable.batch.sheets.reading import read_sheet
 from roundtable.batch.sheets.replacing import SheetLockedError, is_open
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.writing import would_lose, write_sheet
-from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
+from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError, disk_code
 from roundtable.domain.text import counted
 from roundtable.files.cells import is_blank, text_of
 from roundtable.files.grid import folded
@@ -116,7 +116,8 @@ class OutputFile:
                 self._beside = beside, _stamp(beside)
                 self._warn(f"{error} A copy of the results is in {beside.name}. What you type there is not read.")
         except OSError as error:
-            raise StorageError(f"Cannot write {self.path}: {error.strerror}. The database has the results.") from error
+            message = f"Cannot write {self.path}: {error.strerror}. The database has the results."
+            raise StorageError(message, code=disk_code(error)) from error
 
     def _copy_path(self) -> Path:
         """The copy that this invocation wrote, unless somebody has opened or changed it. Else a new name."""

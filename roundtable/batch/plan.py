@@ -13,6 +13,7 @@ from roundtable.batch.rows import RowReader, make_items
 from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
+from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, Usage
@@ -46,6 +47,8 @@ class Plan:
     output: OutputFile | None
     drives: bool
     warnings: list[str] = field(default_factory=list)
+    # Every run of the batch, also those that no row has now.
+    run_ids: set[str] = field(default_factory=set)
 
     @property
     def selected(self) -> list[BatchItem]:
@@ -97,9 +100,11 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     reader = reader_for(sheet)
     data = data_columns(table.output_schema, sheet.columns)
     prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
-    if drives or account.max_cost_usd is not None:  # Otherwise it is the workers that need the models.
-        with_prices = account.max_cost_usd is not None or table.max_cost_usd is not None
-        await resolve(table, model).connect(services, RunFeatures(), with_prices=with_prices)
+    if account.max_cost_usd is not None or table.max_cost_usd is not None:
+        await resolve(table, model).require_prices(services.models)
+    if drives:  # Otherwise it is the workers that need the models.
+        await resolve(table, model).connect(services, RunFeatures(), with_prices=False)
+    check_size(request.output_name, len(sheet.rows), len(sheet.columns) + len(our_columns(data)))
     output = earlier = None
     if request.out_path:
         output = OutputFile(request.out_path, sheet, data, account.settings.get("data_columns", ()), reader_for)
@@ -149,6 +154,7 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     by_identity = {item.identity: item for item in plan.items}
     rowless = 0
     async for mark, run in batches.runs_of(services.store, plan.name):
+        plan.run_ids.add(run.id)
         if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
             continue

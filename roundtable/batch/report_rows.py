@@ -9,10 +9,9 @@ from typing import Any
 from roundtable.batch.output import read_output, text_in
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import task_maker
-from roundtable.domain.batches import BatchRow
+from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.runs import Run
-from roundtable.domain.table import Vote
 from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
@@ -20,10 +19,8 @@ from roundtable.runtime.queries import find_run
 from roundtable.runtime.services import Services
 
 
-async def of_stored_batch(
-    engine: Engine, target: str, expected_column: str | None
-) -> tuple[str, list[BatchRow], Vote] | None:
-    """The name, rows and kind of vote of the batch that has this name, or that wrote this file."""
+async def of_stored_batch(engine: Engine, target: str, expected_column: str | None) -> BatchRows | None:
+    """The rows of the batch that has this name, or that wrote this file."""
     async with engine.open() as store:
         account = await batches.account_of(store, target)
         out = account.settings["out"] if account else target
@@ -35,20 +32,20 @@ async def of_stored_batch(
             where = f"{out} is gone" if out else "a server's batch has none here"
             raise NotFoundError(f"The expected values are in the output, and {where}. Give the output's path.")
         name = target if account else await _batch_in(engine.services, sheet, target)
-        return name, *await rows_of(engine.services, name, sheet, expected_column)
+        return await rows_of(engine.services, name, sheet, expected_column)
 
 
-async def rows_of(
-    services: Services, name: str, output: Sheet | None, expected_column: str | None
-) -> tuple[list[BatchRow], Vote]:
+async def rows_of(services: Services, name: str, output: Sheet | None, expected_column: str | None) -> BatchRows:
     store = services.store
     runs: dict[str, Run] = {}
     newest: dict[str, Run] = {}
+    replaced = await store.batches.replaced_ids(name)
     async for mark, run in batches.runs_of(store, name):
         runs[run.id] = run
-        newest.setdefault(mark.identity, run)
+        if run.id not in replaced:
+            newest.setdefault(mark.identity, run)
+    account = await batches.account_of(store, name)
     if output:
-        account = await batches.account_of(store, name)
         rows = _from_sheet(output, runs, expected_column, account.settings if account else {})
     else:
         rows = [BatchRow(number, run.task, run) for number, run in enumerate(reversed(newest.values()), start=1)]
@@ -58,7 +55,8 @@ async def rows_of(
         for row in rows:
             row.opening.update(opening[row.run.id] if row.run else {})
     snapshot = ids and await services.snapshots.load((await find_run(store, ids[-1])).launch.snapshot)
-    return rows, snapshot.table.vote if snapshot else None
+    spending = Spending(**account.spending) if account else Spending()
+    return BatchRows(name, rows, snapshot.table.vote if snapshot else None, spending)
 
 
 async def _batch_in(services: Services, output: Sheet | None, path: str) -> str:

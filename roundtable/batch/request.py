@@ -93,6 +93,11 @@ class BatchRequest:
         return None if self.out is None else Path(self.out).absolute()
 
     @property
+    def output_name(self) -> str:
+        """A name with the results' format. A server's batch gives them in the format that it came in."""
+        return str(self.out or (self.file.name if isinstance(self.file, UploadedSheet) else ""))
+
+    @property
     def in_path(self) -> Path | None:
         return Path(self.file).absolute() if isinstance(self.file, str | PathLike) else None
 

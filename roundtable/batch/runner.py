@@ -47,6 +47,8 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
         }
         await batches.count_lost_calls(engine.services, plan.name)
         account = await batches.save_account(store, plan.name, settings, request.max_cost_usd, request.max_total_tokens)
+        current = {item.run.id for item in plan.items if item.run}
+        await batches.keep_as_current(store, plan.name, current, plan.run_ids - current)
         active = engine.services.batches[plan.name]
         active.connections = plan.table.models
         active.slots = asyncio.Semaphore(request.concurrency)

@@ -27,8 +27,6 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         running=counts["running"],
         pending=counts["pending"] + counts["queued"],
         short=sum(item.run.is_short for item in plan.items if item.run and item.status == "succeeded"),
-        lost_calls=plan.account.lost_calls,
-        lost_cost_usd=round(plan.account.lost.usd, 12),
         to_do=to_do,
         done_now=done_now,
         usage=_total([run.usage for run in runs]),
@@ -36,6 +34,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
         warnings=[*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())],
+        **plan.account.spending,
     )
 
 

@@ -16,7 +16,7 @@ from roundtable.client.problems import not_remote, parsed
 from roundtable.client.uploads import upload
 from roundtable.domain import inputs
 from roundtable.domain.batches import Batch, BatchSummary, ServedBatch
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import InvalidInputError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
 from roundtable.domain.text import clean_text
 
@@ -64,10 +64,8 @@ async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> S
     if form.get("sources") is not None:
         form["sources"] = await upload(api, form["sources"])
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
-    # The server takes a repeat for the same batch, but would try its failed rows once more.
-    repeatable = not (form.get("retry_failed") or form.get("retry_absent"))
-    fields = wire.body(form | lifted)
-    response = await api.send("POST", "batches", files={"file": sheet}, data=fields, repeatable=repeatable)
+    headers = {"Idempotency-Key": wire.idempotency_key(None)}
+    response = await api.send("POST", "batches", files={"file": sheet}, data=wire.body(form | lifted), headers=headers)
     return parsed(ServedBatch, response.content)
 
 
@@ -100,6 +98,7 @@ def _as_batch(batch: ServedBatch) -> Batch:
     rows = batch.summary
     runs = {"succeeded": rows.succeeded, "waiting_input": rows.waiting, "failed": rows.failed, "running": rows.running}
     alike = batch.model_dump(include={"name", "spent_usd", "spent_tokens", "max_cost_usd", "max_total_tokens"})
+    alike |= rows.model_dump(include={"lost_calls", "lost_cost_usd", "replaced_cost_usd"})
     return Batch(out="", runs={name: n for name, n in runs.items() if n}, updated_at=batch.created_at, **alike)
 
 
@@ -127,7 +126,7 @@ def _write_results(path: Path, content: bytes) -> list[str]:
         draft.replace(path)
     except OSError as error:
         message = f"Cannot write {path}: {error.strerror}. The server has the results, so run the batch again."
-        raise InvalidInputError(message) from None
+        raise InvalidInputError(message, code=disk_code(error)) from None
     finally:
         draft.unlink(missing_ok=True)
     return warnings

@@ -2,15 +2,27 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from roundtable.domain.runs import Run, RunError, Usage
+from roundtable.domain.table import Vote
 
 
-class Batch(BaseModel):
-    """A batch as the database knows it. What is `spent` includes calls whose outcome a crash hid."""
+class Spending(BaseModel):
+    """All that was ever spent under a batch's name, and the parts of it that its rows' usage lacks."""
+
+    spent_usd: float = 0
+    # Calls whose outcome a crash, a stop or a timeout hid, and what they are counted as against the cap.
+    lost_calls: int = 0
+    lost_cost_usd: float = 0
+    # Runs of rows that have since been run again, changed or removed.
+    replaced_cost_usd: float = 0
+
+
+class Batch(Spending):
+    """A batch as the database knows it. `runs` counts those that its rows have now."""
 
     name: str
     out: str
@@ -22,7 +34,7 @@ class Batch(BaseModel):
     updated_at: datetime
 
 
-class BatchSummary(BaseModel):
+class BatchSummary(Spending):
     """Where a sheet stands, along the way and at the end. Each row is in exactly one of the five counts."""
 
     name: str
@@ -47,9 +59,6 @@ class BatchSummary(BaseModel):
     warnings: list[str] = []
     # The rows that succeeded although a seat was absent.
     short: int = 0
-    # Calls whose outcome a crash, a stop or a timeout hid, and what they are counted as against the cap.
-    lost_calls: int = 0
-    lost_cost_usd: float = 0
     # What rows are waiting for just now, such as a model that is down.
     blocked_reason: str | None = None
 
@@ -65,6 +74,15 @@ class BatchRow:
     expected: str | None = None
     # What each seat's turn in the first round used.
     opening: dict[str, Usage] = field(default_factory=dict)
+
+
+class BatchRows(NamedTuple):
+    """What a batch's report is made from."""
+
+    name: str
+    rows: list[BatchRow]
+    vote: Vote
+    spending: Spending = Spending()
 
 
 class ServedBatch(BaseModel):

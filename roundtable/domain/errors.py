@@ -1,5 +1,6 @@
 """The one tree of errors. Callers tell them apart by `code`."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -81,6 +82,11 @@ class StorageError(RoundtableError):
 
     code = "storage_error"
     status = 503
+
+
+def disk_code(error: OSError) -> str | None:
+    """The code for a write that failed for lack of room."""
+    return "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else None
 
 
 def missing_extra(extra: str, needed_for: str) -> SetupError:

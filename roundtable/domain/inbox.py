@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
 
+from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Pause
 
 
@@ -24,6 +25,21 @@ def grouped(pauses: Iterable[Pause]) -> list[PauseGroup]:
         group = groups.setdefault(_sameness(pause), PauseGroup(kind=pause.kind, question=pause.question, pauses=[]))
         group.pauses.append(pause)
     return sorted(groups.values(), key=lambda group: -len(group.pauses))
+
+
+def cursor_of(group: PauseGroup) -> str:
+    """A group's place in the inbox, which still marks a place once the group has been answered."""
+    first = group.pauses[0]
+    return f"{len(group.pauses)}_{first.created_at.timestamp()}_{first.id}"
+
+
+def groups_after(groups: Sequence[PauseGroup], cursor: str) -> Sequence[PauseGroup]:
+    if not (parts := re.fullmatch(r"(\d{1,9})_(\d+\.\d+)_\w+", cursor)):
+        raise InvalidInputError("`after` must be the `next` of the page before.")
+    if cursor in (cursors := [cursor_of(group) for group in groups]):
+        return groups[cursors.index(cursor) + 1 :]
+    place = (-int(parts[1]), float(parts[2]))
+    return [group for group in groups if (-len(group.pauses), group.pauses[0].created_at.timestamp()) >= place]
 
 
 def _sameness(pause: Pause) -> str:

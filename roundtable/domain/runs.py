@@ -225,6 +225,9 @@ class Run(BaseModel):
     last_seq: int
     created_at: datetime
     updated_at: datetime
+    # The caps that its launch gave.
+    max_cost_usd: float | None = None
+    max_total_tokens: int | None = None
 
 
 class Receipt(BaseModel):

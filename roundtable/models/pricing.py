@@ -48,11 +48,15 @@ def greatest_cost(endpoint: Endpoint, read: int, written: int) -> float | None:
 
 def require_price(endpoint: Endpoint) -> None:
     if price_of(endpoint, 1, 1) is None:
-        raise SetupError(
-            f"A cap in dollars needs a price for the model '{endpoint.name}', and none is known. Give one in its "
-            "[models] entry, as price = { input = 0.25, output = 2.0 } for a million tokens, or cap tokens instead.",
-            code="unknown_price",
-        )
+        raise unknown_price(endpoint.name)
+
+
+def unknown_price(name: str) -> SetupError:
+    return SetupError(
+        f"A cap in dollars needs a price for the model '{name}', and none is known. Give one in its "
+        "[models] entry, as price = { input = 0.25, output = 2.0 } for a million tokens, or cap tokens instead.",
+        code="unknown_price",
+    )
 
 
 def _cache_rates(price: Price) -> tuple[float, float]:

@@ -1,15 +1,14 @@
 """The report of a batch: which answers to check first, and which rows have none."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from roundtable.domain.batches import BatchRow
+from roundtable.domain.batches import BatchRow, BatchRows
 from roundtable.domain.runs import Result, Usage
 from roundtable.domain.table import Vote
 from roundtable.report.findings import findings_of
 from roundtable.report.rendering import Format, render
 from roundtable.report.scoring import Agreement, compare, expected_position, matches
-from roundtable.report.wording import STATES
+from roundtable.report.wording import STATES, spent_in_all
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +35,9 @@ class Line:
         return bool(result and (result.warnings or result.absent or result.assumptions or self.unverified))
 
 
-def batch_report(name: str, rows: Sequence[BatchRow], vote: Vote, format: Format) -> str:  # noqa: A002
+def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
     """A whole document for a batch. If any row has an expected answer, it compares the panel with its seats."""
+    name, rows, vote, spending = batch
     lines = sorted((_line(row, vote) for row in rows), key=_least_agreed_first)
     by_state = {state: [line for line in lines if line.state == state] for state in STATES}
     comparison = compare(rows, vote)
@@ -49,6 +49,7 @@ def batch_report(name: str, rows: Sequence[BatchRow], vote: Vote, format: Format
         by_state={state: group for state, group in by_state.items() if group},
         disputed=sum(bool(line.result and line.result.dissent) for line in lines),
         usage=sum((row.run.usage for row in rows if row.run), Usage()),
+        spent_in_all=spent_in_all(spending),
         comparison=comparison,
         findings=comparison and findings_of(comparison),
     )

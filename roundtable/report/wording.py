@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from rich.filesize import decimal
 
+from roundtable.domain.batches import Spending
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, Result, Run, Tally, Usage
 from roundtable.domain.text import counted
@@ -242,6 +243,17 @@ def dollars(amount: float, about: str = "") -> str:
     if amount < 0.0001:
         return "under $0.0001" if amount else "$0"
     return f"{about}${amount:,.{2 if amount >= 1 else 4}f}"
+
+
+def spent_in_all(batch: Spending) -> str | None:
+    """A batch's whole bill, if that has parts which its rows' usage lacks."""
+    parts = [f"{dollars(batch.replaced_cost_usd)} on rows since replaced"] if batch.replaced_cost_usd else []
+    if batch.lost_calls:
+        lost = f"{counted(batch.lost_calls, 'call')} lost in a crash, a stop or a timeout"
+        if not batch.spent_usd:
+            return lost
+        parts.append(f"{dollars(batch.lost_cost_usd)} counted for {lost}")
+    return f"{dollars(batch.spent_usd)}, with {' and '.join(parts)}" if parts else None
 
 
 def tokens(usage: Usage | None, per: int = 1, about: str = "≈") -> str:

@@ -33,6 +33,17 @@ class Account:
     # These are part of what is spent.
     lost_calls: int = 0
     lost: Amount = field(default_factory=Amount)
+    replaced_usd: float = 0
+
+    @property
+    def spending(self) -> dict[str, Any]:
+        """What every view of the batch says that it has spent."""
+        return {
+            "spent_usd": self.spent.usd,
+            "lost_calls": self.lost_calls,
+            "lost_cost_usd": round(self.lost.usd, 12),
+            "replaced_cost_usd": self.replaced_usd,
+        }
 
     def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
         """A cap that is not given stays as it was, and an infinite one is lifted."""
@@ -43,7 +54,7 @@ class Account:
 
 async def account_of(store: Store, name: str) -> Account | None:
     row = await store.batches.get(name)
-    return _account(row) if row else None
+    return await _with_replaced(store, row) if row else None
 
 
 async def save_account(
@@ -78,6 +89,13 @@ async def count_lost_calls(services: Services, name: str) -> None:
     await asyncio.gather(*(services.store.writer.write_run(pk, change) for pk in run_pks))
 
 
+async def keep_as_current(store: Store, name: str, current: set[str], others: set[str]) -> None:
+    """Record which of the batch's runs its rows have now, so that every view counts the same ones."""
+    replaced = await store.batches.replaced_ids(name)
+    await store.batches.mark_replaced(current & replaced, is_replaced=False)
+    await store.batches.mark_replaced(others - replaced, is_replaced=True)
+
+
 async def list_batches(store: Store) -> list[Batch]:
     await expire_overdue(store)
     counts = await store.batches.run_counts()
@@ -86,11 +104,11 @@ async def list_batches(store: Store) -> list[Batch]:
             name=row.name,
             out=row.settings["out"],
             runs=counts.get(row.name, {}),
-            spent_usd=row.spent_usd,
             spent_tokens=row.spent_tokens,
             max_cost_usd=row.max_cost_usd,
             max_total_tokens=row.max_total_tokens,
             updated_at=moment(row.updated_at),
+            **(await _with_replaced(store, row)).spending,
         )
         for row in await store.batches.newest()
     ]
@@ -114,6 +132,10 @@ async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> di
         if run_id in usage and (entry.data.get("stage") in (SEAT_ROUND, POSITION) or "/table/" in entry.key):
             usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)
     return usage
+
+
+async def _with_replaced(store: Store, row: BatchRow) -> Account:
+    return replace(_account(row), replaced_usd=await store.batches.replaced_cost(row.name))
 
 
 def _account(row: BatchRow) -> Account:

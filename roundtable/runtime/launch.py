@@ -52,6 +52,8 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
     )
     if check_setup:
         await program.prepare()
+    elif not request.batch:
+        await program.require_prices()
     if sources:
         # A repeated request must not need its files again.
         if earlier := await store.writer.write(lambda tx: same_request(store, tx, launch)):

@@ -49,6 +49,8 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "last_seq": head.last_seq,
             "created_at": moment(launch.created_at),
             "updated_at": moment(head.updated_at),
+            "max_cost_usd": launch.options.get("max_cost_usd"),
+            "max_total_tokens": launch.options.get("max_total_tokens"),
         }
     )
 

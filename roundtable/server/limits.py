@@ -21,6 +21,7 @@ class Limits:
     requests_per_minute: int = 6_000
     streams_per_user: int = 1_000
     streams: int = 10_000
+    stored_bytes_per_user: int = 2_000_000_000
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -59,10 +59,10 @@ def answer_with_problems(app: FastAPI) -> None:
 
 def fit_to_show(error: RoundtableError) -> RoundtableError:
     """Hide a storage failure's message, which names the server's database or folder, and log it."""
-    if error.code != StorageError.code:
+    if error.code not in (StorageError.code, "disk_full"):
         return error
     logger.warning("A request has failed. %s", error.message)
-    return StorageError("The server cannot use its storage just now. Its log has the cause.")
+    return StorageError("The server cannot use its storage just now. Its log has the cause.", code=error.code)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

@@ -70,7 +70,7 @@ class Service:
                 await sender.register(self.services, self.webhooks)
             self.streams = Streams(self.services)
             self.inbox = InboxFeed(self.services)
-            self.batches = BatchService(self.engine, self.catalog)
+            self.batches = BatchService(self.engine, self.catalog, self.limits.stored_bytes_per_user)
             self.open_streams.is_closed = False
             self.is_healthy = True
             closing.push_async_callback(self.inbox.close)

@@ -76,3 +76,29 @@ async def test_after_a_trial_and_a_restart_it_still_finishes_rows_first(rt, open
     await desk.run(rt, limit=2)
     summary = await desk.run(await open_rt(model), max_cost_usd=2.2, concurrency=32)
     assert (summary.succeeded, summary.waiting) == (6, 1)
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_every_view_counts_the_same_rows_and_says_what_the_replaced_ones_cost(rt, desk):
+    desk.fill("a", "b", "c")
+    await desk.run(rt)
+    desk.fill("a", "b", "edited")
+    await desk.run(rt)
+    summary = await desk.run(rt, solo(max_rounds=2), on_change="rerun", limit=1)
+    (batch,) = await rt.batches()
+    assert (summary.succeeded, batch.runs, summary.usage.cost_usd) == (3, {"succeeded": 3}, 0.6)
+    assert (summary.spent_usd, summary.replaced_cost_usd) == (batch.spent_usd, batch.replaced_cost_usd) == (1, 0.4)
+    desk.out.unlink()
+    report = await rt.report("results", format="markdown")
+    assert "**Rows:** 3" in report
+    assert "$1.00, with $0.4000 on rows since replaced" in report
+
+    desk.fill("a", "b", "c")
+    assert ((await desk.run(rt)).replaced_cost_usd, (await rt.batches())[0].runs) == (0.4, {"succeeded": 3})
+
+
+async def test_a_sheet_too_wide_for_xlsx_is_refused_before_it_runs(rt, model, tmp_path):
+    row = {"task": "a"} | {f"c{number}": "x" for number in range(16_380)}
+    with refused("too_large", "16,384 columns"):
+        await rt.batch([row], solo(), out=tmp_path / "wide.xlsx", task_column="task")
+    assert model.requests == []

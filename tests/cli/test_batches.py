@@ -97,6 +97,8 @@ def test_at_a_terminal_there_is_a_bar_and_the_inbox_asks_each_group_once(cli, te
     screen = terminal(*BATCH, columns=60)
     screen.expect("2/3\n0 done · 2 waiting · 0 failed")
     screen.press("\x03")
+    screen.expect("Finishing 1 call in flight.")
+    screen.press("\x03")
     assert screen.finish() == 130
     assert screen.shows_cursor
     assert "run the same command again" in " ".join(screen.text.split())

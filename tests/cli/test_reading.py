@@ -89,3 +89,16 @@ def test_following_events_drives_a_queued_run_to_its_end(cli, panel, write_table
     events = cli("events", queued.id, "--follow", "--db", "q.db", "--app", SHARED, "--json").json
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert events[-1]["type"] == "run.succeeded"
+
+
+def test_a_long_inbox_comes_in_pages(cli, run, panel, monkeypatch):
+    monkeypatch.setattr("roundtable.cli.commands.questions._GROUPS_ON_A_PAGE", 1)
+    panel.scripts["manager"] = [ASK, ASK | {"question": "Which month?"}]
+    run("first")
+    run("second")
+    first = cli("inbox")
+    assert ("Which year?" in first.out, "Which month?" in first.out) == (True, False)
+    second = cli("inbox", "--page", "2")
+    assert ("Which year?" in second.out, "Which month?" in second.out) == (False, True)
+    assert "inbox --page 2" in first.out + first.err
+    assert len(cli("inbox", "--json").json) == 2

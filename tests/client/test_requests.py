@@ -49,11 +49,10 @@ async def test_a_key_whose_reply_is_lost_is_not_made_twice(connect):
 
 
 async def test_a_batch_whose_reply_is_lost_does_not_retry_its_failed_rows_twice(connect, tmp_path):
-    rt = await connect(None, SOLO)
+    rt = await connect(panel := Panel(ann=ModelError("No.")), SOLO)
     rt.network.lost.append(b"POST /v1/batches")
-    with refused("unreachable", "may have done"):
-        await rt.batch(["Why?"], out=tmp_path / "out.csv", retry_failed=True)
-    assert rt.network.sent.count(b"POST /v1/batches") == 1
+    summary = await rt.batch(["Why?"], out=tmp_path / "out.csv", retry_failed=True)
+    assert (rt.network.sent.count(b"POST /v1/batches"), summary.failed, panel.calls) == (2, 1, {"ann": 1})
 
 
 async def test_passing_refusals_are_retried_under_one_key_and_after_the_wait_that_is_asked(pretend, monkeypatch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from roundtable.domain.batches import BatchRow
+from roundtable.domain.batches import BatchRow, BatchRows
 from roundtable.report.batches import batch_report
 from roundtable.report.findings import findings_of
 from roundtable.report.scoring import compare, mcnemar, wilson_interval
@@ -36,7 +36,7 @@ def test_exact_mcnemar(one, other, p):
 async def test_the_panel_its_first_vote_and_each_seat_are_scored(open_rt, kind):
     # The tie in the third row goes to ann, and the debate in the fourth overturns the first vote.
     rows = await rows_of(open_rt, ["1 1 1", "2 1 1", "1 2 3", "1 2 2 > 1 1 1", "2 2 1", "2 2 2"], expected="$1.00")
-    page = parsed(batch_report("sheet", rows, "number", kind), kind)
+    page = parsed(batch_report(BatchRows("sheet", rows, "number"), kind), kind)
     contenders, levels = table_under(page, "Answered by"), table_under(page, "Seats behind the verdict")
     assert rights(contenders) == {
         "The panel": "4/6",
@@ -91,7 +91,7 @@ async def test_every_row_that_is_left_out_is_accounted_for(open_rt, kind):
         replace(rows[0], number=7, expected="  "),
         replace(rows[0], number=8, expected="1 or 2"),
     ]
-    page = parsed(batch_report("sheet", rows, "number", kind), kind)
+    page = parsed(batch_report(BatchRows("sheet", rows, "number"), kind), kind)
     assert set(rights(table_under(page, "Answered by")).values()) == {"1/1"}
     for note in [
         "without the seats: 1 row, with 1 right",

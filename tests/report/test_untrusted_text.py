@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roundtable.domain.batches import BatchRow
+from roundtable.domain.batches import BatchRow, BatchRows
 from roundtable.models import ModelError
 from roundtable.report import markdown, prose
 from roundtable.report.batches import batch_report
@@ -55,7 +55,7 @@ async def test_markup_in_any_field_shows_as_text(open_rt, kind):
         BatchRow(3, "", None, MARKUP),
     ]
     of_run = parsed(run_report(run, await events_of(rt, run.id), kind), kind)
-    for page in (of_run, parsed(batch_report(MARKUP, rows, None, kind), kind)):
+    for page in (of_run, parsed(batch_report(BatchRows(MARKUP, rows, None), kind), kind)):
         assert page.xpath("//video | //img | //a[not(starts-with(@href, '#'))]") == []
         assert texts(page, "//h1") == [MARKUP]
         assert "Cost" in " ".join(texts(page, "//th | //dt"))

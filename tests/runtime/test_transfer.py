@@ -99,3 +99,12 @@ async def test_pruning_removes_old_ended_sessions_and_what_only_they_used(open_r
     assert (await rt.wait(waiting.id)).result.citations[0].verified
     with refused("invalid_input"):
         await rt.prune(-1)
+
+
+async def test_pruning_removes_old_sessions_that_hold_nothing(open_rt, sql):
+    rt = await open_rt(Panel())
+    await rt.run(table(), "New")
+    for _ in range(2):
+        sql("UPDATE rt_sessions SET created_at = created_at - 40 * 86400")
+        await rt._engine.services.store.sessions.create_session({"user_id": "ada"})
+    assert ((await rt.prune()).sessions, sql("SELECT count(*) FROM rt_sessions")) == (1, [(2,)])

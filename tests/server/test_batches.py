@@ -7,7 +7,9 @@ import pytest
 
 from roundtable.batch import runner
 from roundtable.batch.plan import make_plan
+from roundtable.server import Limits
 from roundtable.testing import Reply
+from tests.batch.conftest import task_of
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, prompt, says, table, until
 from tests.support.server import ok, refusal
 
@@ -170,3 +172,50 @@ async def test_a_served_batch_needs_no_temporary_files(serve, monkeypatch, tmp_p
     report = await ada.get(f"/v1/batches/{batch['id']}/report", params={"expected_column": "id"})
     assert (report.status_code, "Three?" in report.text) == (200, True)
     assert "Three?" in await server.rt.report(batch["id"])
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_a_sheet_that_comes_again_with_its_key_retries_nothing(serve):
+    ada = await (await serve(panel := Panel(ann=ValueError("No.")), voting())).caller()
+
+    async def send_with(key, text=SHEET):
+        files = {"file": ("tasks.csv", text.encode())}
+        return await ada.post("/v1/batches", files=files, data={"retry_failed": True}, headers={"Idempotency-Key": key})
+
+    first = await reaches(ada, ok(await send_with("a"), 202), "done")
+    assert (ok(await send_with("a"), 202), panel.calls) == (first, {"ann": 3})
+    assert refusal(await send_with("a", "question\nAnother?")) == (409, "idempotency_conflict")
+    await reaches(ada, ok(await send_with("b"), 202), "done")
+    assert panel.calls == {"ann": 6}
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_a_users_uploads_and_sheets_share_a_quota(serve):
+    server = await serve(Panel(), voting(), limits=Limits(stored_bytes_per_user=100))
+    ada, bob = await server.caller(), await server.caller("bob")
+    notes = {"file": ("notes.txt", b"word " * 18)}
+    ok(await ada.post("/v1/sources", files=notes), 201)
+    assert refusal(await send(ada)) == (413, "upload_quota")
+    ok(await send(bob), 202)
+    assert refusal(await bob.post("/v1/sources", files=notes)) == (413, "upload_quota")
+
+
+async def test_a_cap_in_dollars_with_no_price_is_refused_at_the_launch(serve):
+    ada = await (await serve(Panel(), voting())).caller()
+    assert refusal(await ada.post("/v1/runs", json={"task": "Go", "max_cost_usd": 1}))[1] == "unknown_price"
+    assert (await ada.read("runs"))["items"] == []
+
+
+async def test_the_inbox_pages_when_asked_to_even_while_it_is_answered(serve):
+    def asks(request):
+        return ASK | {"question": f"What is {task_of(request)}?"}
+
+    ada = await (await serve(Panel(manager=asks), table(["ann"]))).caller()
+    await reaches(ada, ok(await send(ada, "task\nb\na\nb\nc", concurrency=1), 202), "waiting")
+    assert len((await ada.read("inbox"))["items"]) == 3
+    first = await ada.read("inbox", limit=2)
+    assert [group["question"] for group in first["items"]] == ["What is b?", "What is a?"]
+    ok(await ada.post(f"/v1/pauses/{first['items'][1]['pauses'][0]['id']}/answer", json={"action": "decline"}), 202)
+    rest = await ada.read("inbox", limit=2, after=first["next"])
+    assert (rest["items"][0]["question"], rest["next"]) == ("What is c?", None)
+    assert refusal(await ada.get("/v1/inbox?after=x")) == (422, "invalid_input")

@@ -164,7 +164,7 @@ async def run_out_of_disk(db):
         return says("yes")
 
     async with Roundtable(db, models={"main": Panel(chair=fill_disk)}) as rt:
-        with refused("storage_error", "full"):
+        with refused("disk_full", "full"):
             await rt.run(table(), "Go")
 
 
@@ -184,7 +184,7 @@ async def test_the_same_process_goes_on_once_a_full_database_has_room(open_rt):
     def limit(connection, *_):
         connection.cursor().execute(f"PRAGMA max_page_count={pages[0]}")
 
-    with refused("storage_error", "the disk is full"):
+    with refused("disk_full", "the disk is full"):
         await rt.run(table(), "Go")
     pages[0] = 1_000_000
     await store.writer.write(lambda tx: tx.fetch(sqlalchemy.text("PRAGMA max_page_count=1000000")))

@@ -214,3 +214,13 @@ async def test_any_framing_that_the_standard_allows_is_read_and_an_unfinished_ev
         return seen;
     }"""
     assert await page.evaluate(read) == [[1, "\u2028"], 2]
+
+
+async def test_a_follow_up_keeps_the_cap_and_says_so(serve, log_in):
+    ada = await log_in(await serve(Panel(), table(["ann"], routing=False)))
+    first = await ada.api.launch("First task", max_total_tokens=900_000)
+    page = await ada.open(f"runs/{first['id']}")
+    await page.get_by_placeholder("with the same cap of 900,000 tokens").fill("And then?")
+    await button(page, "Follow up").click()
+    await expect(page).not_to_have_url(re.compile(first["id"]))
+    assert [run["max_total_tokens"] for run in (await ada.api.read("runs"))["items"]] == [900_000] * 2

@@ -21,10 +21,9 @@ from roundtable.batch.sheets.writing import render_sheet
 from roundtable.batch.summary import preview, summarise
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
-from roundtable.domain.batches import BatchRow, BatchSummary, ServedBatch
+from roundtable.domain.batches import BatchRows, BatchSummary, ServedBatch
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import WORKING, RunError
-from roundtable.domain.table import Vote
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access, batches
 from roundtable.runtime.batches import Account
@@ -42,25 +41,40 @@ _STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming i
 
 
 class BatchService:
-    def __init__(self, engine: Engine, catalog: Catalog) -> None:
+    def __init__(self, engine: Engine, catalog: Catalog, quota_bytes: int) -> None:
         self.scheduler = BatchScheduler(engine, catalog)
         self._engine = engine
         self._services = engine.services
         self._store = engine.services.store
         self._catalog = catalog
+        self._quota_bytes = quota_bytes
 
     async def submit(
-        self, who: Principal, file_name: str, content: bytes, asked: Mapping[str, Any], caps: Caps, *, dry_run: bool
+        self,
+        who: Principal,
+        file_name: str,
+        content: bytes,
+        asked: Mapping[str, Any],
+        caps: Caps,
+        *,
+        dry_run: bool,
+        key: str | None,
     ) -> ServedBatch:
         """Store a sheet. The same name, or without one the same sheet and options, is the same batch, which goes on."""
+        sent = None
+        if key and not dry_run:
+            sent = sheets.key_of(who, key, [file_name, hashlib.sha256(content).hexdigest(), asked, caps])
+            if earlier := await sheets.sent_before(self._store, sent):
+                return await self.get(who, earlier)
         batch = await self._stored_batch(who, file_name, content, dict(asked))
+        await uploads.require_room(self._store, who, batch.batch_id, len(content), self._quota_bytes)
         plan = await self._plan(batch, caps, content)
         summary = preview(plan)
         if dry_run:
             return _view(batch, summary, plan.account, self._store.clock.now(), is_due=False)
         plan.require_decision()
         await self._save_caps(plan)
-        sheet = await sheets.submit(self._store, who, batch.model_dump(mode="json"), content, summary)
+        sheet = await sheets.submit(self._store, who, batch.model_dump(mode="json"), content, summary, sent)
         self.scheduler.wakeup.set()
         return await self._shown(sheet)
 
@@ -100,11 +114,10 @@ class BatchService:
         name = f"{batch.name}-results.{output or _FORMAT_BY_SUFFIX.get(batch.suffix, 'csv')}"
         return name, await asyncio.to_thread(render_sheet, sheet, name, ours=ours)
 
-    async def rows(self, who: Principal, batch_id: str, expected: str | None) -> tuple[str, list[BatchRow], Vote]:
-        """The batch's name, rows and kind of vote, for its report."""
+    async def rows(self, who: Principal, batch_id: str, expected: str | None) -> BatchRows:
         batch, sheet, _ = await self._results(who, batch_id)
         sheet = replace(sheet, rows=[Row(number, row.cells) for number, row in enumerate(sheet.rows, start=1)])
-        return batch.name, *await report_rows.rows_of(self._services, batch.batch_id, sheet, expected)
+        return (await report_rows.rows_of(self._services, batch.batch_id, sheet, expected))._replace(name=batch.name)
 
     async def _stored_batch(self, who: Principal, file_name: str, content: bytes, asked: dict[str, Any]) -> StoredBatch:
         table = self._catalog.table(asked["table"])
@@ -160,6 +173,7 @@ class BatchService:
 def _view(
     batch: StoredBatch, summary: BatchSummary, account: Account, created_at: float, *, is_due: bool
 ) -> ServedBatch:
+    fresh = {"stopped" if is_due else "blocked_reason": None}
     return ServedBatch(
         id=batch.batch_id,
         name=batch.name,
@@ -167,7 +181,7 @@ def _view(
         table=batch.table,
         model=batch.model,
         status="working" if is_due else _status(summary),
-        summary=summary.model_copy(update={"name": batch.name, "out": "", **({"stopped": None} if is_due else {})}),
+        summary=summary.model_copy(update={"name": batch.name, "out": "", **account.spending, **fresh}),
         spent_usd=account.spent.usd,
         spent_tokens=round(account.spent.tokens),
         max_cost_usd=account.max_cost_usd,

@@ -12,11 +12,13 @@ from typing import BinaryIO
 from roundtable.batch.sheets.excel import additions, cut, guard, require_extra
 from roundtable.batch.sheets.replacing import replacing
 from roundtable.batch.sheets.sheet import Sheet, header_of
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import InvalidInputError, TooLargeError
 from roundtable.domain.text import clean_json
 from roundtable.files.cells import Cell, text_of
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+_XLSX_ROWS = 1_048_575
+_XLSX_COLUMNS = 16_384
 
 
 def check_output(path: str | os.PathLike[str]) -> None:
@@ -39,6 +41,15 @@ def check_format(name: str) -> None:
         require_extra("Writing an xlsx file")
 
 
+def check_size(name: str, rows: int, columns: int) -> None:
+    """Refuses a sheet that a file of this name cannot hold."""
+    if Path(name).suffix.lower() == ".xlsx" and (rows > _XLSX_ROWS or columns > _XLSX_COLUMNS):
+        raise TooLargeError(
+            f"An xlsx file holds {_XLSX_ROWS:,} rows of {_XLSX_COLUMNS:,} columns, and the results take {rows:,} of "
+            f"{columns:,}. Use CSV or JSON Lines."
+        )
+
+
 def write_sheet(path: str | os.PathLike[str], sheet: Sheet, *, ours: Collection[str]) -> None:
     """Replaces the file atomically with what `render_sheet` gives."""
     check_output(path)
@@ -58,6 +69,7 @@ def _write(stream: BinaryIO, sheet: Sheet, suffix: str, ours: Collection[str]) -
     if suffix == ".xlsx":
         from roundtable.batch.sheets.xlsx_writing import write
 
+        check_size("results.xlsx", len(sheet.rows), len(sheet.columns))
         write(stream, sheet, ours)
     elif suffix == ".jsonl":
         _write_json_lines(stream, sheet)

@@ -13,12 +13,8 @@ from openpyxl.utils import get_column_letter
 
 from roundtable.batch.sheets.excel import TITLE, cut
 from roundtable.batch.sheets.sheet import Sheet, header_of
-from roundtable.domain.errors import TooLargeError
 from roundtable.files.cells import Cell, Formatted, text_of
 from roundtable.files.numbers import DIGITS
-
-ROWS = 1_048_575
-COLUMNS = 16_384
 
 _NARROWEST = 10
 _WIDEST = 60
@@ -28,8 +24,6 @@ _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_
 
 
 def write(stream: BinaryIO, sheet: Sheet, ours: Collection[str]) -> None:
-    if len(sheet.rows) > ROWS or len(sheet.columns) > COLUMNS:
-        raise TooLargeError(f"An xlsx file holds {ROWS:,} rows of {COLUMNS:,} columns. Write CSV or JSON Lines.")
     book = Workbook(write_only=True)
     page = book.create_sheet(TITLE)
     page.freeze_panes = "A2"

@@ -23,6 +23,7 @@ from roundtable.domain.runs import Receipt, Run
 from roundtable.domain.text import counted
 
 _PAGE = 100
+_GROUPS_ON_A_PAGE = 20
 _NOTHING = "There are no open questions."
 
 Reason = Annotated[str, Prose, Parameter(metavar="TEXT")]
@@ -37,6 +38,7 @@ async def inbox(
     accept_assumptions: bool = False,
     limit: Annotated[int | None, Parameter(metavar="N", validator=validators.Number(gte=1, lt=limits.PAGE))] = None,
     after: Id = None,
+    page: Annotated[int, Parameter(metavar="N", validator=validators.Number(gte=1))] = 1,
     options: Options = DEFAULTS,
     out: Out,
 ) -> None:
@@ -49,6 +51,7 @@ async def inbox(
         accept_assumptions: Go on with the assumption of every clarification that states one.
         limit: List this many questions one by one, the oldest first.
         after: List them one by one after this question, the last of the page before.
+        page: Show this page of twenty groups. With --json there are no pages.
     """
     pages = limit is not None or after is not None
     if answer + accept_assumptions + pages > 1:
@@ -60,13 +63,17 @@ async def inbox(
     elif answer or accept_assumptions:
         await _answer_many(batch, user, options, out, asking=answer)
     else:
-        await _list_groups(batch, user, options, out)
+        await _list_groups(batch, user, page, options, out)
 
 
-async def _list_groups(batch: str | None, user: str | None, options: Options, out: Output) -> None:
+async def _list_groups(batch: str | None, user: str | None, page: int, options: Options, out: Output) -> None:
     groups = await listed(options, out, lambda rt: rt.inbox(batch=batch, user_id=user))
     pauses = sorted((pause for group in groups for pause in group.pauses), key=lambda pause: pause.created_at)
-    out.result(pauses, *(group_list(groups, options.hints, batch) if groups else [styled(_NOTHING)]))
+    shown = groups[(page - 1) * _GROUPS_ON_A_PAGE : page * _GROUPS_ON_A_PAGE]
+    nothing = f"There is no page {page}." if groups else _NOTHING
+    out.result(pauses, *(group_list(shown, options.hints, batch) if shown else [styled(nothing)]))
+    if (more := len(groups) - page * _GROUPS_ON_A_PAGE) > 0:
+        out.suggest("", options.hints.to(f"For {more:,} more", *_again(batch, user), "--page", str(page + 1)))
     if len(pauses) > 1:
         total = styled(f"{len(pauses):,} open, in {counted(len(groups), 'group')}.", style="bold")
         out.suggest("", total, *_shortcuts(groups, options.hints, _again(batch, user)))

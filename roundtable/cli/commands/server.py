@@ -35,6 +35,7 @@ async def serve(
     allow_webhook_host: Annotated[list[str] | None, repeatable("HOST"), Parameter(group=_GUARDS)] = None,
     max_rate: Annotated[Count, Parameter(group=_GUARDS)] = None,
     max_streams: Annotated[Count, Parameter(group=_GUARDS)] = None,
+    max_stored_mb: Annotated[Count, Parameter(group=_GUARDS)] = None,
     options: Options = DEFAULTS,
     out: Out,
 ) -> None:
@@ -54,11 +55,13 @@ async def serve(
         allow_webhook_host: Let webhooks go to this private or local name, address or network.
         max_rate: Requests a minute for each user, by default 6,000.
         max_streams: Open streams for each user, by default 1,000.
+        max_stored_mb: Megabytes of uploads and sheets for each user, by default 2,000.
     """
     from roundtable.runtime.keys import has_made_link, login_link
     from roundtable.server import Limits, create_app
     from roundtable.server.serving import serving
 
+    quota = max_stored_mb and max_stored_mb * 1_000_000
     async with unopened(options) as rt:
         app = create_app(
             rt,
@@ -70,7 +73,9 @@ async def serve(
             origins=allow_origin or (),
             webhooks=webhook or (),
             webhook_hosts=allow_webhook_host or (),
-            limits=Limits(**given(requests_per_minute=max_rate, streams_per_user=max_streams)),
+            limits=Limits(
+                **given(requests_per_minute=max_rate, streams_per_user=max_streams, stored_bytes_per_user=quota)
+            ),
             **given(concurrency=concurrency),
         )
         with logging_to(out), suppress(asyncio.CancelledError):  # A signal is how a server ends.

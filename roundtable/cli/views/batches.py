@@ -11,7 +11,7 @@ from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.layout import Facts, cost, duration, full_usage, listing, local_time
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
-from roundtable.report.wording import dollars
+from roundtable.report.wording import dollars, spent_in_all
 
 _DOT = Text(" · ", "dim")
 _WIDEST_BAR = 80
@@ -47,8 +47,8 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
     facts = [
         ("Dry run", f"{counted(summary.to_do, 'row')} would be worked on" if dry_run else None),
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
-        ("Short", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
-        ("Lost", _lost(summary) if summary.lost_calls else None),
+        ("Spent in all", spent_in_all(summary)),
+        ("Short panels", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
         ("Report", report),
@@ -58,9 +58,11 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
     return Group(_DOT.join(filter(None, [title, _counts(summary, zeros=False)])), Facts(facts))
 
 
-def batch_table(batches: Sequence[Batch], width: int | None) -> Table:
+def batch_table(batches: Sequence[Batch], width: int | None) -> RenderableType:
     optional = {"CAP": 70, "UPDATED": 90, "OUTPUT": 110}
-    return listing([_cells(batch) for batch in batches], width, optional, ("DONE", "WAITING", "FAILED", "SPENT", "CAP"))
+    numbers = ("DONE", "WAITING", "FAILED", "SPENT", "CAP")
+    parts = [styled(f"{batch.name}: {spent}.", style="dim") for batch in batches if (spent := spent_in_all(batch))]
+    return Group(listing([_cells(batch) for batch in batches], width, optional, numbers), *parts)
 
 
 def _cells(batch: Batch) -> dict[str, Text]:
@@ -99,11 +101,6 @@ def _outlook(summary: BatchSummary) -> Text:
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if summary.seconds_left is None else f"{spent} · {duration(summary.seconds_left)} left")
-
-
-def _lost(summary: BatchSummary) -> str:
-    counted_as = f", counted as {dollars(summary.lost_cost_usd)} more" if summary.lost_cost_usd else ""
-    return f"{counted(summary.lost_calls, 'call')} in flight at a crash, a stop or a timeout{counted_as}"
 
 
 def _projection(summary: BatchSummary) -> str:

@@ -63,6 +63,9 @@ class Program(Protocol):
     async def prepare(self) -> None:
         """Find its models and tools in this process, or raise `SetupError`. A replay does without."""
 
+    async def require_prices(self) -> None:
+        """Raise `SetupError` if it has a cap in dollars that no worker could keep."""
+
     def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
         """Raise if it could not go on from this checkpoint, or if that names entries which `journal` lacks."""
 

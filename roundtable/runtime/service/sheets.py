@@ -4,9 +4,12 @@ from typing import Any
 
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchSummary
+from roundtable.domain.errors import ConflictError
+from roundtable.domain.text import fingerprint
 from roundtable.runtime import access
 from roundtable.runtime.queries import only
 from roundtable_store import Store
+from roundtable_store.sheets import SheetKey
 from roundtable_store.sheets import SheetRow as SheetRow
 from roundtable_store.transaction import Transaction
 
@@ -23,10 +26,23 @@ async def visible_sheets(store: Store, who: Principal, after: str | None, limit:
     return await store.sheets.newest(access.visible_to(who), before=before, limit=limit)
 
 
+def key_of(who: Principal, key: str, request: object) -> SheetKey:
+    return SheetKey(fingerprint([who.tenant_id, who.user_id, key]), fingerprint(request))
+
+
+async def sent_before(store: Store, key: SheetKey) -> str | None:
+    """The id of the batch that came with this key before, if one did."""
+    return await store.writer.write(lambda tx: _sent_before(store, tx, key))
+
+
 async def submit(
-    store: Store, who: Principal, order: dict[str, Any], content: bytes, summary: BatchSummary
+    store: Store, who: Principal, order: dict[str, Any], content: bytes, summary: BatchSummary, key: SheetKey | None
 ) -> SheetRow:
     async def change(tx: Transaction) -> None:
+        if key:
+            if await _sent_before(store, tx, key):
+                return
+            await store.sheets.add_key(tx, key, summary.name)
         as_json = summary.model_dump(mode="json")
         sheet = SheetRow(summary.name, who.user_id, who.tenant_id, order, as_json, tx.now, None, 0, tx.now)
         await store.sheets.put(tx, sheet, content)
@@ -44,3 +60,13 @@ async def take_due(store: Store) -> list[SheetRow]:
     if not await store.sheets.any_due(store.clock.now()):
         return []
     return await store.writer.write(lambda tx: store.sheets.take_due(tx, LEASE_SECONDS))
+
+
+async def _sent_before(store: Store, tx: Transaction, key: SheetKey) -> str | None:
+    if not (earlier := await store.sheets.by_key(tx, key.id)):
+        return None
+    sheet_id, request_hash = earlier
+    if request_hash != key.request_hash:
+        message = "This Idempotency-Key came before with another sheet or other options. Use a new key."
+        raise ConflictError(message, code="idempotency_conflict")
+    return sheet_id

@@ -15,17 +15,21 @@ from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.gather import left_out, partly_read, store_source
+from roundtable_store import Store
 from roundtable_store.uploads import UploadRow
 
 MAX_BYTES = limits.FILE_BYTES
 
 
-async def upload(services: Services, who: Principal, name: str, content: bytes, problem: str | None = None) -> Upload:
+async def upload(
+    services: Services, who: Principal, name: str, content: bytes, problem: str | None, quota_bytes: int
+) -> Upload:
     """Store a source. `name` is for citations, and never a path. The same file and name give the same id."""
     name = citable(inputs.text("file's name", name, 1000))
     digest = None
     if len(content) > MAX_BYTES:
         raise TooLargeError(f"A source may have at most {MAX_BYTES // limits.MB} MB.")
+    await require_room(services.store, who, "", len(content), quota_bytes)
     try:
         if problem:
             raise UnreadableError(inputs.text("problem", problem, 1000))
@@ -37,6 +41,16 @@ async def upload(services: Services, who: Principal, name: str, content: bytes, 
     row = UploadRow(upload_id, who.user_id, who.tenant_id, name, len(content), digest, clean_json(warnings))
     await services.store.uploads.put(row)
     return Upload(id=row.id, name=name, readable=digest is not None, warnings=row.warnings)
+
+
+async def require_room(store: Store, who: Principal, replaced_id: str, size: int, quota_bytes: int) -> None:
+    stored = await store.uploads.stored_bytes(who.user_id, who.tenant_id, but_for=replaced_id)
+    if stored + size > quota_bytes:
+        raise TooLargeError(
+            f"Your uploads and sheets take {stored:,} bytes, and this file would pass your quota of {quota_bytes:,}. "
+            "The server's operator can prune old ones, or raise the quota.",
+            code="upload_quota",
+        )
 
 
 async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> SourceList:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from roundtable.domain.errors import SetupError
 from roundtable.domain.table import ModelConfig, Table
 from roundtable.domain.tooling import Risk, WritePolicy
-from roundtable.models.pricing import require_price
+from roundtable.models.pricing import require_price, unknown_price
 from roundtable.models.providers import DEFAULT_MODEL, is_small
 from roundtable.models.registry import Endpoint, ModelRegistry
 from roundtable.runtime.services import Services
@@ -65,6 +66,18 @@ class ResolvedTable:
         if with_prices:
             for at in self.all():
                 for endpoint in {one.name: one for chain in at.models.values() for one in chain}.values():
+                    require_price(endpoint)
+
+    async def require_prices(self, models: ModelRegistry) -> None:
+        """Raises `SetupError` if a model has no price, as far as a process that may lack the model can tell."""
+        for at in self.all():
+            for name in dict.fromkeys(name for first in at.model_names() for name in models.names(first, at.configs)):
+                try:
+                    endpoint = await models.endpoint(name, at.configs)
+                except SetupError:
+                    if (config := at.configs.get(name)) and config.base_url and not config.price:
+                        raise unknown_price(name) from None
+                else:
                     require_price(endpoint)
 
 

@@ -14,7 +14,7 @@ from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.report.batches import batch_report
 from roundtable.report.rendering import Format
 from roundtable.server import downloads
-from roundtable.server.routing import Limit, Page, ServiceDep, Who, api_router, page_of
+from roundtable.server.routing import IdempotencyKey, Limit, Page, ServiceDep, Who, api_router, page_of
 
 router = api_router("batches")
 
@@ -51,12 +51,16 @@ class Resumption(BaseModel, extra="forbid"):
 
 
 @router.post("/batches", status_code=202)
-async def start_batch(form: Annotated[SheetForm, File()], who: Who, service: ServiceDep) -> ServedBatch:
-    """Send a sheet. Sending it again starts nothing twice, unless it has `retry_failed`."""
+async def start_batch(
+    form: Annotated[SheetForm, File()], who: Who, key: IdempotencyKey, service: ServiceDep
+) -> ServedBatch:
+    """Send a sheet. Sending it again starts nothing twice, unless it asks for a retry under a new key."""
     asked = form.model_dump(exclude={"file", "dry_run", *_CAPS})
     caps = {name: None if cap == "inf" else cap for name, cap in form if name in _CAPS and cap is not None}
     content = await form.file.read()
-    return await service.batches.submit(who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run)
+    return await service.batches.submit(
+        who, form.file.filename or "", content, asked, caps, dry_run=form.dry_run, key=key
+    )
 
 
 @router.get("/batches")
@@ -108,5 +112,5 @@ async def get_batch_report(
     format: Format = "html",  # noqa: A002
     expected_column: str | None = None,
 ) -> Response:
-    name, rows, vote = await service.batches.rows(who, batch_id, expected_column)
-    return downloads.report(await asyncio.to_thread(batch_report, name, rows, vote, format), format, name)
+    batch = await service.batches.rows(who, batch_id, expected_column)
+    return downloads.report(await asyncio.to_thread(batch_report, batch, format), format, batch.name)

@@ -21,7 +21,8 @@ _Problem = Annotated[str | None, Form(description="Why the sender could not read
 @router.post("/sources", status_code=201)
 async def upload_source(file: UploadFile, who: Who, service: ServiceDep, problem: _Problem = None) -> Upload:
     """Store a file's text, for the caller's launches to name in `sources`."""
-    return await uploads.upload(service.services, who, file.filename or "", await file.read(), problem)
+    quota = service.limits.stored_bytes_per_user
+    return await uploads.upload(service.services, who, file.filename or "", await file.read(), problem, quota)
 
 
 @router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)

@@ -6,7 +6,8 @@ from fastapi import Query, Response
 from pydantic import BaseModel, Field, StrictInt
 
 from roundtable.domain.errors import InvalidInputError
-from roundtable.domain.inbox import PauseGroup
+from roundtable.domain.inbox import PauseGroup, cursor_of, groups_after
+from roundtable.domain.limits import HTTP_PAGE
 from roundtable.domain.runs import Pause, PauseStatus, Receipt
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.server import sse
@@ -40,6 +41,11 @@ class PauseQuery(Paged):
     run_id: str | None = None
 
 
+class InboxQuery(Filters):
+    limit: int | None = Field(None, ge=1, le=HTTP_PAGE, description="So many groups. By default all.")
+    after: str | None = None
+
+
 @router.get("/pauses")
 async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, service: ServiceDep) -> Page[Pause]:
     """Oldest first."""
@@ -50,9 +56,11 @@ async def list_pauses(query: Annotated[PauseQuery, Query()], who: Who, service: 
 
 
 @router.get("/inbox")
-async def inbox(query: Annotated[Filters, Query()], who: Who, service: ServiceDep) -> Page[PauseGroup]:
-    """All open pauses, with equal questions grouped."""
-    return Page(items=await service.engine.inbox(query.keywords(), who))
+async def inbox(query: Annotated[InboxQuery, Query()], who: Who, service: ServiceDep) -> Page[PauseGroup]:
+    """The open pauses, with equal questions grouped, and the largest group first."""
+    groups = await service.engine.inbox(query.keywords(), who)
+    rest = groups if query.after is None else groups_after(groups, query.after)
+    return page_of(rest, query.limit or len(rest), cursor_of)
 
 
 @router.get("/pauses/stream", response_class=Response, responses=sse.documented("a Pause"))

@@ -35,6 +35,8 @@ function progress(batch) {
     status !== "stopped" &&
       summary.waiting > 0 &&
       h("p.notice.warnings", `Questions hold up ${counted(summary.waiting, "row")}. `, inbox),
+    summary.blocked_reason && h("p.notice.warnings.plain", summary.blocked_reason),
+    summary.short > 0 && h("p.notice.warnings", `A seat was absent from ${counted(summary.short, "row")}.`),
     summary.warnings.map((text) => h("p.notice.plain", text)),
   ];
 }
@@ -46,6 +48,7 @@ function whyStopped({ stopped }) {
 
 function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
   const { usage, projected_cost_usd, projected_tokens, succeeded, rows } = summary;
+  const { replaced_cost_usd, lost_calls, lost_cost_usd } = summary;
   const projection = projected_cost_usd
     ? dollars(projected_cost_usd)
     : projected_tokens && `${number(projected_tokens)} tokens`;
@@ -56,6 +59,9 @@ function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tok
       max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`,
     ),
     figure("Tokens", number(spent_tokens), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
+    replaced_cost_usd > 0 && figure("Replaced rows", dollars(replaced_cost_usd), "of what is spent"),
+    lost_calls > 0 &&
+      figure("Lost calls", number(lost_calls), lost_cost_usd > 0 && `counted as ${dollars(lost_cost_usd)}`),
     projection && succeeded < rows ? figure("Whole sheet", `≈${projection}`, "from the rows so far") : null,
   ];
 }
@@ -67,6 +73,7 @@ function offerActions(batch) {
     raise: status !== "done",
     resume: isHalted && summary.stopped?.code !== "budget",
     retry: status !== "working" && summary.failed > 0,
+    absent: status !== "working" && summary.short > 0,
     stop: status === "working" && !isHalted,
   };
   for (const button of form.querySelectorAll("button")) button.hidden = !offered[button.value];
@@ -79,8 +86,9 @@ function offerActions(batch) {
 
 onSubmit(form, async (data, action) => {
   if (action === "raise" && !data.get("cap")) throw new InputError("Type the new cap first.");
+  const retries = { retry_failed: action === "retry", retry_absent: action === "absent" };
   if (action === "stop") await post(`batches/${id}/stop`);
-  else await post(`batches/${id}/resume`, action === "raise" ? capOf(data) : { retry_failed: action === "retry" });
+  else await post(`batches/${id}/resume`, action === "raise" ? capOf(data) : retries);
   if (action === "raise") form.elements.cap.value = "";
   refresh();
 });

@@ -4,11 +4,15 @@ import { post } from "./api.js";
 import { given, offerModels } from "./choices.js";
 import { announce, fill, find, h } from "./dom.js";
 import { Draft } from "./drafts.js";
-import { excerpt } from "./format.js";
+import { counted, dollars, excerpt } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 
 const INTERJECTION = { label: "Add a note", placeholder: "A note for the table" };
-const FOLLOW_UP = { label: "Follow up", placeholder: "Ask a follow-up" };
+
+function followUp({ max_cost_usd, max_total_tokens }) {
+  const cap = max_cost_usd ? dollars(max_cost_usd) : max_total_tokens && counted(max_total_tokens, "token");
+  return { label: "Follow up", placeholder: `Ask a follow-up${cap ? `, with the same cap of ${cap}` : ""}` };
+}
 
 export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
 
@@ -28,7 +32,9 @@ export function setUpActions(id, timeline, onChange) {
     const draft = new Draft(say, `say:${id}`);
     onSubmit(say, async () => {
       const text = say.elements.text.value;
-      const next = hasEnded(run) && (await post("runs", { task: text, session_id: run.session_id }));
+      const { session_id, max_cost_usd, max_total_tokens } = run;
+      const caps = given({ max_cost_usd, max_total_tokens });
+      const next = hasEnded(run) && (await post("runs", { task: text, session_id, ...caps }));
       if (!next) await post(`runs/${id}/interject`, { text });
       draft.forget();
       takeOut(say.elements.text, text);
@@ -43,7 +49,7 @@ export function setUpActions(id, timeline, onChange) {
     find("[value=cancel]", statusForm).hidden = hasEnded(run);
     find("[value=resume]", statusForm).hidden = run.status !== "failed";
     if (!say) return;
-    const { label, placeholder } = hasEnded(run) ? FOLLOW_UP : INTERJECTION;
+    const { label, placeholder } = hasEnded(run) ? followUp(run) : INTERJECTION;
     Object.assign(say.elements.text, { placeholder, ariaLabel: placeholder });
     find("button", say).textContent = label;
     say.hidden = find("#open-fork").hidden = false;
