@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from roundtable import Table
+from tests.support.fields import PATIENTS, fills
 from tests.support.openai_server import OpenAIServer, Text
 from tests.support.panel import ASK, DISPATCH, Panel
 from tests.support.server_thread import server_in_thread
@@ -29,6 +30,8 @@ def reply(request):
     if "You manage a panel" in request.prompt:
         may_ask = '"decision": "clarification"' in request.prompt and "The user said" not in request.prompt
         return json.dumps(ASK if may_ask else DISPATCH)
+    if "Fill in the fields" in request.prompt:
+        return json.dumps(fills(patients=PATIENTS, country=None))
     if '"order"' in json.dumps(request.body.get("tools")) and request.body["messages"][-1]["role"] == "user":
         return Text(tool_calls=[("stock", {"item": "paper"}), ("order", {"item": "paper", "count": 7})])
     return 'It rose [report.txt: "by 12 percent"].\nANSWER: yes\nDISSENT: none\nDATA: {"weeks": 3}'

@@ -1,11 +1,14 @@
 """A run as the cells of its row."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, cast
 
-from roundtable.domain.runs import Citation, Pause, Run
+from roundtable.batch.sheets.sheet import Tint
+from roundtable.domain.runs import Citation, Pause, Result, Run
+from roundtable.domain.table import Table
 from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
+from roundtable.workflow.fields.schema import fields_of
 from roundtable.workflow.vote import votes_in
 
 COLUMNS = (
@@ -19,25 +22,43 @@ ASSUME = "assume"
 # Put before a reply whose question has closed.
 UNUSED = "(not used)"
 
+_Shows = Literal["value", "votes", "quote"]
+_ENDINGS: dict[str, _Shows] = {"": "value", ".votes": "votes", ".quote": "quote"}
+
+
+class DataColumn(NamedTuple):
+    """What a column shows of a field. A `field` of None stands for all the data, if it has no named fields."""
+
+    field: str | None
+    shows: _Shows = "value"
+
 
 def our_columns(data: Iterable[str] = ()) -> list[str]:
     """The columns that a batch adds to its input, given those of the data."""
     return [*COLUMNS, *data, *LAST_COLUMNS]
 
 
-def data_columns(schema: Mapping[str, Any] | None, taken: Iterable[str]) -> dict[str, str | None]:
-    """The column for each field of the data. None stands for all of it, if it has no named fields."""
-    if schema is None:
+def data_columns(table: Table, taken: Iterable[str]) -> dict[str, DataColumn]:
+    """The columns for the table's data, under names that neither the input nor our other columns have."""
+    if table.output_schema is None:
         return {}
     used = {folded(name) for name in (*taken, *our_columns())}
 
-    def free(name: str) -> str:
-        return free(f"rt_data_{name}") if folded(name) in used else name
+    def free(name: str, endings: Collection[str] = ("",)) -> str:
+        return free(f"rt_data_{name}", endings) if any(folded(name + ending) in used for ending in endings) else name
 
-    return {free(name): name for name in schema.get("properties") or ()} or {free("rt_data"): None}
+    if table.vote != "fields":
+        named = {free(name): DataColumn(name) for name in table.output_schema.get("properties") or ()}
+        return named or {free("rt_data"): DataColumn(None)}
+    columns: dict[str, DataColumn] = {}
+    for name in fields_of(table.output_schema).parts:
+        header = free(name, _ENDINGS)
+        columns |= {header + ending: DataColumn(name, shows) for ending, shows in _ENDINGS.items()}
+        used.update(folded(header + ending) for ending in _ENDINGS)
+    return columns
 
 
-def cells_of(run: Run, data: Mapping[str, str | None]) -> dict[str, Cell]:
+def cells_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Cell]:
     cells: dict[str, Cell] = {"rt_status": run.status, "rt_cost_usd": run.usage.cost_usd, "rt_run_id": run.id}
     if run.error:
         cells["rt_error"] = f"{run.error.code}: {run.error.message}"
@@ -56,9 +77,36 @@ def cells_of(run: Run, data: Mapping[str, str | None]) -> dict[str, Cell]:
             "rt_assumptions": "\n".join(result.assumptions),
             "rt_warnings": "\n".join([*(f"{a.seat} was absent. {a.reason}" for a in result.absent), *result.warnings]),
         }
-        fields = result.data if isinstance(result.data, dict) else {}
-        cells |= {column: result.data if name is None else fields.get(name) for column, name in data.items()}
+        cells |= {header: _data_cell(result, column) for header, column in data.items()}
     return {column: cell for column, cell in cells.items() if cell not in (None, "")}
+
+
+def tints_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Tint]:
+    """The cells whose values a person should check."""
+    fields = run.result.fields if run.result else {}
+    tints: dict[str, Tint] = {}
+    for header, (name, shows) in data.items():
+        if shows != "value" or not (field := fields.get(name or "")):
+            continue
+        if field.supported is False:
+            tints[header] = "unsupported"
+        elif len(field.tally.positions) != 1:
+            tints[header] = "disputed"
+    return tints
+
+
+def _data_cell(result: Result, column: DataColumn) -> Cell:
+    name, shows = column
+    if name is None:
+        return cast("Cell", result.data)
+    if shows == "value":
+        return result.data.get(name) if isinstance(result.data, dict) else None
+    if not (field := result.fields.get(name)):
+        return None
+    if shows == "votes":
+        return votes_in(field.tally)
+    verified = (cited.quote for cited in field.citations if cited.verified)
+    return None if field.supported is False else next(verified, None)
 
 
 def shown_pause(pauses: Sequence[Pause]) -> Pause:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from roundtable.batch.cells import UNUSED, cells_of, question_text, shown_pause
-from roundtable.batch.sheets.sheet import Row
+from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, shown_pause, tints_of
+from roundtable.batch.sheets.sheet import Row, Tint
 from roundtable.domain.runs import Pause, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
@@ -24,12 +24,14 @@ class RunSummary:
     usage: Usage
     pauses: list[Pause]
     cells: dict[str, Cell]
+    tints: dict[str, Tint]
     is_short: bool
 
     @classmethod
-    def of(cls, run: Run, mark: RowMark, data: Mapping[str, str | None]) -> "RunSummary":
+    def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
         is_short = bool(run.result and run.result.absent)
-        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells_of(run, data), is_short)
+        cells = cells_of(run, data)
+        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells, tints_of(run, data), is_short)
 
 
 @dataclass(slots=True, eq=False)

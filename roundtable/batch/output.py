@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.writing import would_lose, write_sheet
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError, disk_code
 from roundtable.domain.text import counted
-from roundtable.files.cells import is_blank, text_of
+from roundtable.files.cells import Cell, is_blank, text_of
 from roundtable.files.grid import folded
 
 # Longer cells may have been cut to fit a spreadsheet.
@@ -47,7 +47,7 @@ def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
 
 def results_sheet(source: Sheet, columns: Sequence[str], items: Sequence[BatchItem], rules: str) -> Sheet:
     """The input with more columns, as its rows stand now."""
-    rows = [Row(item.row.number, item.cells(rules)) for item in items]
+    rows = [Row(item.row.number, item.cells(rules), item.run.tints if item.run else {}) for item in items]
     return Sheet([*source.columns, *columns], rows, source.style)
 
 
@@ -67,6 +67,9 @@ class OutputFile:
         self.warnings: list[str] = []
         self._source = source
         self._ours = our_columns(data)
+        self._data = data
+        # The cells of each run as the file last got them. A row may have moved on by the time that it is read.
+        self._written: dict[str, Mapping[str, Cell]] = {}
         self._reader_for = reader_for
         self._beside: tuple[Path, Stamp] | None = None
         self._known = {folded(column) for column in (*source.columns, *self._ours, *stale)}
@@ -109,6 +112,7 @@ class OutputFile:
                 self._back_up()
                 self._write(self.path, items, rules)
                 self._seen = _stamp(self.path)
+                self._written = {item.run.id: item.run.cells for item in items if item.run}
             except (SheetLockedError, ConflictError) as error:
                 if isinstance(error, ConflictError):
                     self._seen = None
@@ -146,24 +150,37 @@ class OutputFile:
             return lambda row: ""
 
     def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem], bool]:
-        """Finds text in an input cell that is empty in the input, or a corrected answer."""
+        """Finds text in an input cell that is empty in the input, a corrected answer, or changed data."""
         shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
         run_id = text_in(earlier, "rt_run_id")
+        status = text_in(earlier, "rt_status")
         answers = {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
+        data = {column: text_in(earlier, column) for column in self._data if column in earlier.columns}
 
         def is_edited(row: Row, item: BatchItem) -> bool:
             if any(is_blank(item.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):
                 return True
-            if not item.run or item.run.id != run_id(row):
+            if status(row) != "succeeded" and any(read(row) for read in data.values()):
+                return True
+            is_its_run = item.run is not None and item.run.id == run_id(row)
+            cells = self._written.get(run_id(row)) or (item.run.cells if item.run and is_its_run else None)
+            if cells is None:
                 return False
-            pairs = ((read(row), unguard(text_of(item.run.cells.get(name)))) for name, read in answers.items())
-            return any(then and len(now) < _COMPARED_CHARS and then.split() != now.split() for then, now in pairs)
+            found = {name: read(row) for name, read in answers.items() if read(row)}
+            # To empty a cell of the data is to correct it.
+            found |= {name: read(row) for name, read in data.items() if status(row) == "succeeded"}
+            return any(_differs(text, cells.get(name)) for name, text in found.items())
 
         return is_edited
 
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+def _differs(found: str, written: Cell) -> bool:
+    text = unguard(text_of(written))
+    return len(text) < _COMPARED_CHARS and found.split() != text.split()
 
 
 def _stamp(path: Path) -> Stamp:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roundtable.batch.cells import data_columns, our_columns
+from roundtable.batch.cells import DataColumn, data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile, text_in
 from roundtable.batch.request import BatchRequest
@@ -41,7 +41,7 @@ class Plan:
     shared: SourceList
     rules: str
     account: Account
-    data: dict[str, str | None]
+    data: dict[str, DataColumn]
     items: list[BatchItem]
     sheet: Sheet
     output: OutputFile | None
@@ -95,10 +95,11 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         only = sheet.columns[0] if len(sheet.columns) == 1 and request.task_template is None else None
         task = task_maker(of, column=request.task_column or only, template=request.task_template)
         sources = request.source_column and of.require(request.source_column, "The source column option")
-        return RowReader(task, sources, request.in_path.parent if request.in_path else Path())
+        text = request.text_column and of.require(request.text_column, "The text column option")
+        return RowReader(task, sources, text, request.in_path.parent if request.in_path else Path())
 
     reader = reader_for(sheet)
-    data = data_columns(table.output_schema, sheet.columns)
+    data = data_columns(table, sheet.columns)
     prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
     if account.max_cost_usd is not None or table.max_cost_usd is not None:
         await resolve(table, model).require_prices(services.models)

@@ -43,6 +43,7 @@ class BatchRequest:
     task_template: str | None = None
     sources: Source | Sequence[Source] | None = None
     source_column: str | None = None
+    text_column: str | None = None
     model: str | None = None
     max_cost_usd: float | None = None
     max_total_tokens: float | None = None
@@ -68,7 +69,7 @@ class BatchRequest:
         inputs.cap("max_cost_usd", self.max_cost_usd, math.inf)
         if self.max_total_tokens not in (None, math.inf):
             inputs.whole_number("max_total_tokens", self.max_total_tokens, 1, NO_CAP)
-        for name in ("sheet", "task_column", "task_template", "source_column"):
+        for name in ("sheet", "task_column", "task_template", "source_column", "text_column"):
             if (value := getattr(self, name)) is not None:
                 inputs.text(name, value, limits.TASK_CHARS)
         if not isinstance(self.file, str | PathLike | Iterable | UploadedSheet):
@@ -102,7 +103,8 @@ class BatchRequest:
         return Path(self.file).absolute() if isinstance(self.file, str | PathLike) else None
 
     def read(self) -> Sheet:
-        hints = [*filter(None, [self.task_column, self.source_column]), *template_columns(self.task_template or "")]
+        named = filter(None, [self.task_column, self.source_column, self.text_column])
+        hints = [*named, *template_columns(self.task_template or "")]
         if isinstance(self.file, UploadedSheet):
             sheet = parse_sheet(self.file.content, self.file.name, sheet=self.sheet, hints=hints)
             return replace(sheet, style=replace(sheet.style, is_foreign=True))

@@ -17,6 +17,10 @@ from roundtable.domain.tooling import WebConfig
 from roundtable.files.cells import text_of
 from roundtable.runtime.sources import SourceList, StoredSources
 
+# Words that end in a full stop, or many words.
+_SENTENCE = re.compile(r" \S+[.!?]\Z|[。！？]|(?: \S+){8}")
+_PATH = re.compile(r"\A(?:https?://|[A-Za-z]:[/\\]|[.~]*[/\\])|\.[A-Za-z][A-Za-z0-9]{1,3}[;|]?\Z")
+
 
 @dataclass(frozen=True, slots=True)
 class RowReader:
@@ -24,13 +28,24 @@ class RowReader:
 
     task: Callable[[Row], str]
     source_column: str | None
+    text_column: str | None
     folder: Path
 
     def names(self, row: Row) -> list[str]:
-        return _names(text_of(row.cells.get(self.source_column or "")), self.folder)
+        cell = text_of(row.cells.get(self.source_column or ""))
+        return [] if _is_prose(cell, self.folder) else _names(cell, self.folder)
+
+    def texts(self, row: Row) -> dict[str, str]:
+        """The cells that are themselves sources, by their columns."""
+        cells = {name: text_of(row.cells.get(name)).strip() for name in (self.text_column, self.source_column) if name}
+        return {
+            name: text
+            for name, text in cells.items()
+            if text and (name == self.text_column or _is_prose(text, self.folder))
+        }
 
     def task_hash(self, row: Row) -> str:
-        return fingerprint([self.task(row), self.names(row)])[:24]
+        return fingerprint([self.task(row), self.names(row), *self.texts(row).values()])[:24]
 
 
 async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web: WebConfig) -> list[BatchItem]:
@@ -46,6 +61,8 @@ async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web
         items.append(item := BatchItem(row, task, f"{same}.{seen[same]}"))
         try:
             inputs.text("task", task, limits.TASK_CHARS)
+            for column, text in reader.texts(row).items():
+                item.sources = merged(item.sources or SourceList(), await stored.keep_text(str(column), text))
             for name in names:
                 if name not in read:
                     read[name] = await stored.read([_located(name, reader.folder)], web)
@@ -75,6 +92,14 @@ def _names(cell: str, folder: Path) -> list[str]:
     lines = [line.strip() for line in cell.split("\n")]
     parts = ([line] if _exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines)
     return [name.strip() for names in parts for name in names if name.strip()]
+
+
+def _is_prose(cell: str, folder: Path) -> bool:
+    """Whether a cell has sentences, such as an abstract's, and names no file. A mistyped path must still fail."""
+    lines = [line.strip() for line in cell.split("\n")]
+    if not any(_SENTENCE.search(line) and not _PATH.search(line) for line in lines):
+        return False
+    return not any(_exists(Path(), _located(name, folder)) for name in _names(cell, folder))
 
 
 def _located(name: str, folder: Path) -> str:

@@ -31,7 +31,10 @@ async def run_batch(
 ) -> BatchSummary:
     form = known(options, BatchOptions) | {"table": wire.table_name(table)}
     if form.pop("source_column", None) is not None:
-        raise not_remote("source_column", "Give all rows the same sources, or run the batch on the server.")
+        raise not_remote(
+            "source_column",
+            "Give all rows the same sources, put their text in a text_column, or run the batch on the server.",
+        )
     if not callable(on_progress := form.pop("on_progress", None) or (lambda summary: None)):
         raise InvalidInputError("on_progress must be a function.")
     path = await asyncio.to_thread(_check_output, out, file)

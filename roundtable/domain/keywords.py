@@ -54,6 +54,7 @@ class BatchOptions(TypedDict, total=False):
     task_template: str | None
     sources: Source | Sequence[Source] | None
     source_column: str | None
+    text_column: str | None
     model: str | None
     max_cost_usd: float | None
     max_total_tokens: float | None

@@ -1,9 +1,14 @@
 """What callers see of runs, results and pauses."""
 
+import json
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from roundtable.domain.errors import InvalidInputError
+
+T = TypeVar("T")
 
 RunStatus = Literal["queued", "running", "waiting_input", "succeeded", "failed", "cancelled"]
 PauseStatus = Literal["open", "answered", "expired", "cancelled"]
@@ -106,6 +111,19 @@ class Tally(BaseModel):
     counted_by: Literal["code", "chair"]
 
 
+class FieldResult(BaseModel):
+    """The vote on one field of the data.
+
+    It is `supported` if a seat that voted for the value gave a quote that is in the source and holds its numbers.
+    That is None without sources or without a value.
+    """
+
+    value: Any
+    tally: Tally
+    citations: list[Citation]
+    supported: bool | None
+
+
 class Draft(BaseModel):
     """A seat's last text."""
 
@@ -141,6 +159,15 @@ class Result(BaseModel):
     tally: Tally | None = None
     drafts: list[Draft] = []
     critiques: list[Critique] = []
+    fields: dict[str, FieldResult] = {}
+
+    def data_as(self, model: type[T]) -> T:
+        """The data as an object of a pydantic class, a dataclass or any other type that pydantic can build."""
+        try:
+            return TypeAdapter(model).validate_json(json.dumps(self.data))
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, ('$', *one['loc'])))}: {one['msg']}." for one in error.errors()[:5])
+            raise InvalidInputError(f"The data does not fit {error.title}. {' '.join(problems)}") from error
 
 
 class RunError(BaseModel):

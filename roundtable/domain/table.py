@@ -11,12 +11,12 @@ from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationEr
 from roundtable.domain import limits
 from roundtable.domain.errors import InvalidTableError, nearest
 from roundtable.domain.fields import Address, AgentId, Count, Name, Part, Seconds, Text, VariableName
-from roundtable.domain.schemas import check_schema
+from roundtable.domain.schemas import alternatives, check_schema
 from roundtable.domain.text import clean_json, clean_text
 from roundtable.domain.tooling import CodeProgram, McpServer, ServerName, WebConfig, WritePolicy
 
 Mode = Literal["structured", "council", "debate"]
-Vote = Literal["number", "text"] | list[str] | None
+Vote = Literal["number", "text", "fields"] | list[str] | None
 Location = tuple[str | int, ...]
 
 
@@ -145,11 +145,11 @@ class Table(Part):
         self._output_class = output_class
 
     @classmethod
-    def load(cls, source: str | PathLike[str]) -> "Table":
-        """Read a TOML file, or a built-in table by its name."""
+    def load(cls, source: str | PathLike[str], **changes: Any) -> "Table":
+        """Read a TOML file, or a built-in table by its name. Keywords take the place of its keys."""
         from roundtable.domain.table_file import load_table
 
-        return load_table(source)
+        return load_table(source, changes=changes)
 
     @property
     def agents(self) -> list[Agent]:
@@ -158,10 +158,10 @@ class Table(Part):
     @field_validator("vote", mode="before")
     @classmethod
     def _known_vote(cls, value: Any) -> Any:
-        if value in (None, "number", "text"):
+        if value in (None, "number", "text", "fields"):
             return value
         if not isinstance(value, list | tuple) or not all(type(choice) in (str, int) for choice in value):
-            raise ValueError('give "number", "text" or a list of choices, or leave it out for prose')
+            raise ValueError('give "number", "text", "fields" or a list of choices, or leave it out for prose')
         choices = [clean_text(str(choice)).strip() for choice in value]
         if len(choices) < 2 or not all(choices) or len({c.casefold() for c in choices}) < len(choices):
             raise ValueError("give two or more choices, all different and none blank")
@@ -179,6 +179,14 @@ class Table(Part):
     def _reachable_quorum(self) -> Self:
         if self.quorum > len(self.seats):
             raise ValueError(f"the quorum is {self.quorum}, which is more than the table has seats")
+        return self
+
+    @model_validator(mode="after")
+    def _fields_to_vote_on(self) -> Self:
+        if self.vote == "fields":
+            forms = alternatives(self.output_schema or {}, self.output_schema)
+            if len(forms) != 1 or forms[0].get("type", "object") != "object" or not forms[0].get("properties"):
+                raise ValueError('vote = "fields" needs an output_schema that is an object with properties')
         return self
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ import codecs
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Mapping
 from os import PathLike, fspath
 from os.path import expanduser
 from pathlib import Path
@@ -16,7 +17,7 @@ from roundtable.domain.table import Location, Table, TableFieldsError
 from roundtable.domain.text import clean_text
 
 
-def load_table(source: str | PathLike[str], seated_at: tuple[Path, ...] = ()) -> Table:
+def load_table(source: str | PathLike[str], seated_at: tuple[Path, ...] = (), changes: Mapping[str, Any] = {}) -> Table:
     path = _find(source)
     if path.resolve() in seated_at:
         chain = " -> ".join(file.name for file in (*seated_at, path))
@@ -32,9 +33,9 @@ def load_table(source: str | PathLike[str], seated_at: tuple[Path, ...] = ()) ->
     fields.setdefault("name", clean_text(path.stem))
     _anchor(fields, path.absolute().parent, (*seated_at, path.resolve()))
     try:
-        return Table(**fields)
+        return Table(**{**fields, **changes})
     except TableFieldsError as error:
-        lines = _key_lines(text)
+        lines = {where: line for where, line in _key_lines(text).items() if where[0] not in changes}
         raise InvalidTableError(
             "\n".join(f"{path}{_line_of(where, lines)}: {problem}" for where, problem in error.problems)
         ) from None

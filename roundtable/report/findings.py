@@ -143,7 +143,9 @@ def _left_out(comparison: Comparison) -> Iterator[str]:
         yield f"Left out, as waiting, cancelled or not yet run: {counted(comparison.unfinished, 'row')}."
     if comparison.blank:
         yield f"Left out, with no expected answer: {counted(comparison.blank, 'row')}."
-    if rows := comparison.unreadable:
+    if comparison.vote == "fields":
+        yield "A vote on fields has no single verdict to score against one column."
+    elif rows := comparison.unreadable:
         kind = {"number": "a number", "text": "a short answer"}.get(str(comparison.vote), "one of the vote's choices")
         named = [f"row {row.number} (“{excerpt(row.expected or '', 40)}”)" for row in rows]
         yield f"Left out, as the expected answer is not {kind}: {counted(len(rows), 'row')}, namely {some(named)}."

@@ -12,6 +12,7 @@ from roundtable.domain.batches import Spending
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, Result, Run, Tally, Usage
 from roundtable.domain.text import counted
+from roundtable.workflow.fields.values import in_words
 from roundtable.workflow.vote import NO_DISSENT_LINE, votes_in
 
 Tone = Literal["event", "person", "trouble"]
@@ -65,6 +66,7 @@ _EVENTS: dict[str, tuple[Tone, str, str]] = {
         "The manager cannot write the expected files alone, so every seat is asked.",
         "",
     ),
+    "direct.skipped fields": ("event", "The fields need a vote, so every seat is asked.", ""),
     "session.escalated": ("event", "The last answer was the manager's alone. This one goes to the panel.", ""),
     "run.recovered": ("event", "Going on from where the run stopped.", ""),
     "run.resumed retry": ("event", "The run is resumed.", ""),
@@ -104,6 +106,18 @@ class Fact:
 
 
 @dataclass(frozen=True, slots=True)
+class FieldLine:
+    """A field of the data. `doubt` says why its value is unsupported, if it is."""
+
+    name: str
+    value: str
+    votes: str
+    is_disputed: bool
+    quote: Citation | None
+    doubt: str
+
+
+@dataclass(frozen=True, slots=True)
 class Description:
     """What happened in an event. If the event has an agent, the headline goes after its name."""
 
@@ -125,7 +139,30 @@ def figures(result: Result) -> Iterator[Fact]:
         missing = f" ({without_a_vote(tally)})" if tally and without_a_vote(tally) else ""
         yield Fact(AGREEMENT, percent(result.agreement), hint=f"of the seats that answered{judged}{missing}")
     if tally:
-        yield Fact("Votes", votes_in(tally), hint="seats asked")
+        where = f", on the least agreed field{' (tied)' if tally.tied else ''}" if result.fields else ""
+        yield Fact("Votes", votes_in(tally), hint=f"seats asked{where}")
+
+
+def field_lines(result: Result) -> Iterator[FieldLine]:
+    """Each field that was voted on, with its votes and its best quote."""
+    for name, field in result.fields.items():
+        tally = field.tally
+        caveats = ", ".join(filter(None, ["tied" if tally.tied else "", without_a_vote(tally)]))
+        quote = next(iter(field.citations), None)
+        yield FieldLine(
+            name=name,
+            value=in_words(field.value) if tally.positions else "no usable value",
+            votes=f"{votes_in(tally)} ({caveats})" if caveats else votes_in(tally),
+            is_disputed=len(tally.positions) > 1,
+            quote=quote,
+            doubt=_doubt(quote) if field.supported is False or (quote and not quote.verified) else "",
+        )
+
+
+def _doubt(quote: Citation | None) -> str:
+    if quote is None:
+        return "no quote was given"
+    return "the quote does not hold the value" if quote.verified else f"the quote is {NOT_FOUND}"
 
 
 def is_judged(result: Result) -> bool:

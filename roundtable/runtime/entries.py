@@ -15,7 +15,8 @@ from roundtable.models.calling import CompletedCall
 from roundtable.models.prose import Prose
 from roundtable.models.protocol import ModelRequest, ToolCall
 from roundtable.workflow.result import prose_of
-from roundtable.workflow.turns import RecordedTurn, StepFailedError, Turn
+from roundtable.workflow.state import SYNTHESIS
+from roundtable.workflow.turns import FIELDS, RecordedTurn, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
 # A turn's outcome.
@@ -58,7 +59,12 @@ def interjection_key(number: int) -> str:
 
 
 def reply_entry(turn: Turn, text: str, call: CompletedCall | None = None, **more: Any) -> Entry:
-    return Entry(turn.key, REPLY, text, _about(turn, call, more))
+    return Entry(turn.key, REPLY, text, _about(turn, call, more | {FIELDS: turn.prompt == FIELDS}))
+
+
+def answer_entry(key: str, number: int, text: str) -> Entry:
+    """An answer that code has written, in this round. It lists fields, so no line of it is read as a closing line."""
+    return Entry(key, REPLY, text, {"stage": SYNTHESIS, "round": number, FIELDS: True})
 
 
 def failure_entry(turn: Turn, code: str, message: str, call: CompletedCall | None = None, **more: Any) -> Entry:
@@ -99,7 +105,8 @@ def warnings_of(entry: Entry) -> Sequence[str]:
 
 def recorded_turn(entry: Entry) -> RecordedTurn:
     cut_off = entry.data.get("cut_off", False)
-    return RecordedTurn(entry.key, entry.text, cut_off, warnings_of(entry), entry.data.get("assumptions", ()))
+    assumptions = entry.data.get("assumptions", ())
+    return RecordedTurn(entry.key, entry.text, cut_off, warnings_of(entry), assumptions, FIELDS in entry.data)
 
 
 def failure_of(entry: Entry) -> StepFailedError:

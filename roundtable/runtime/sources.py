@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.keywords import Source
+from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
 from roundtable.tools.protocol import ToolError
-from roundtable.tools.sources.documents import Document
+from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.gather import gather
 from roundtable.tools.web.download import download
 from roundtable_store import Store
@@ -55,6 +56,13 @@ class StoredSources:
 
         gathered = await gather(sources, self, named_by_the_caller)
         return SourceList(clean_json(gathered.documents), clean_json(gathered.warnings))
+
+    async def keep_text(self, name: str, text: str) -> SourceList:
+        """Put a text that is in no file, such as a cell's, in the store."""
+        digest = fingerprint(["text", text])
+        if not await self.has([digest]):
+            await self.put(Document(digest, text, Extracted(text).layout))
+        return SourceList({citable(name): digest})
 
     async def save_list(self, sources: SourceList) -> str:
         """Store a list, which many runs may share. Returns its hash."""

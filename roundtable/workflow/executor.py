@@ -57,6 +57,9 @@ class Executor(ABC):
         await ctx.yield_output({"type": "round.started", "data": data})
         await self.go_to(ctx, SEAT_ROUND, decision="dispatch")
 
+    async def report_invalid(self, ctx: Context, failure: StepFailedError) -> None:
+        await ctx.yield_output({"type": "validation.failed", "data": {"reason": failure.message}})
+
     async def wait(self, ctx: Context, questions: Sequence[dict[str, Any]], **message: Any) -> None:
         self.state.status = WAITING_INPUT
         self.state.paused_stage = self.state.stage

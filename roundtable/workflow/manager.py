@@ -84,7 +84,7 @@ class ManagerDispatchExecutor(Executor):
         if state.round:
             kinds = ["dispatch", "finish"]
         else:
-            kinds = ["dispatch"] if state.has_material else ["direct", "dispatch"]
+            kinds = ["dispatch"] if state.has_material or state.vote == "fields" else ["direct", "dispatch"]
         if self._may_ask():
             kinds.insert(0, "clarification")
         return Turn(
@@ -126,6 +126,8 @@ class ManagerDispatchExecutor(Executor):
             return "expected_files"
         if self.state.has_material:
             return "material"
+        if self.state.vote == "fields":
+            return "fields"
         return None if decision.answer else "no_text"
 
     def _plan(self, decision: Decision) -> dict[str, Any]:
@@ -155,7 +157,7 @@ class ManagerDispatchExecutor(Executor):
                 briefs.setdefault(seat, brief)
             else:
                 state.warn(f"The manager named '{excerpt(name, 64)}', which is not one of the seats.")
-        if briefs and state.mode == "structured":
+        if briefs and state.mode == "structured" and state.vote != "fields":
             spare = [seat for seat in state.seat_agent_ids if seat not in briefs]
             return briefs | dict.fromkeys(spare[: max(0, state.quorum - len(briefs))], "")
         return {seat: briefs.get(seat, "") for seat in state.seat_agent_ids}

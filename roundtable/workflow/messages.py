@@ -22,6 +22,8 @@ _SYSTEM = {
     "manager": "manager",
     "seat": "seat",
     "position": "seat",
+    "fields": "seat",
+    "fields_chair": "chair",
     "ranking": "seat",
     "chair": "chair",
     "data": "chair",
@@ -33,7 +35,7 @@ _LONG_INSTRUCTIONS_CHARS = 2000
 _UNSET: dict[str, Any] = {
     **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
     **dict.fromkeys(("decisions", "absent", "ranking", "problems", "sources", "passages"), ()),
-    **dict.fromkeys(("expected_files", "tools", "actions"), ()),
+    **dict.fromkeys(("expected_files", "tools", "actions", "disputes"), ()),
 }
 
 
@@ -213,8 +215,10 @@ def _framed(text: str) -> str:
 def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:
     """As many as fit. They are never cut, since a quote across a cut would not verify."""
     sizes = accumulate(len(passage.text) for passage in passages)
-    fitting = (passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars)
-    return [replace(passage, text=_framed(passage.text)) for passage in fitting]
+    fitting = [passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars]
+    whole = {passage.source for passage in fitting if passage.is_whole}
+    needed = (passage for passage in fitting if passage.is_whole or passage.source not in whole)
+    return [replace(passage, text=_framed(passage.text)) for passage in needed]
 
 
 def _clip_results(messages: Sequence[Message], chars: int) -> list[Message]:

@@ -23,7 +23,7 @@ Recall = Callable[[str], RecordedTurn | None]
 
 def position_of(line: str | None, vote: Vote) -> str | None:
     """The position that a line states: a canonical vote or, if the table does not vote, the line's words."""
-    if not line:
+    if not line or vote == "fields":
         return None
     if vote is None:
         return (without_markdown(line) if len(line) <= _LINE_CHARS else line) or None

@@ -19,6 +19,7 @@ VARIABLES = SYSTEM_VARIABLES.union(
     ("task", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts"),
     ("sources", "passages", "workspace", "expected_files", "tools", "actions"),
     ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
+    ("disputes",),
 )
 
 

@@ -35,7 +35,6 @@ def answer_of(state: RoundtableState, adapter: Adapter) -> tuple[RecordedTurn, P
 
 
 def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
-    assert state.stop_reason
     _, prose = answer_of(state, adapter)
     if not state.drafts:
         counted = current_count(state, _verdict_in(state, prose))
@@ -45,20 +44,30 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     else:
         counted = _chairs_count(state, prose)
     dissent = [Dissent(seat=seat, position=_stand(state, adapter, seat)) for seat in counted.dissenters]
-    pointers = pointers_of(state)
-    return Result(
-        answer=prose.text,
+    return result_with(
+        state,
+        adapter,
         verdict=counted.verdict,
         data=data,
         agreement=counted.agreement,
         positions=_positions(state, adapter),
         dissent=dissent,
+        tally=_tally(state, counted, dissent),
+    )
+
+
+def result_with(state: RoundtableState, adapter: Adapter, **outcome: Any) -> Result:
+    """The result, given the parts that the vote decides."""
+    assert state.stop_reason
+    pointers = pointers_of(state)
+    return Result(
+        **outcome,
+        answer=answer_of(state, adapter)[1].text,
         ranking=state.ranking,
         absent=[Absence(seat=seat, reason=reason) for seat, reason in state.absent.items()],
         assumptions=state.assumptions,
         warnings=state.warnings,
         stop_reason=state.stop_reason,
-        tally=_tally(state, counted, dissent),
         drafts=[Draft(**item) for item in _with_texts(pointers["drafts"], adapter)],
         critiques=[Critique(**item) for item in _with_texts(pointers["critiques"], adapter)],
     )

@@ -31,15 +31,22 @@ class SeatRoundExecutor(Executor):
         for outcome in outcomes.values():
             if isinstance(outcome, StepFailedError) and outcome.code == BUDGET:
                 raise outcome
+        await self._go_on(ctx, before)
 
+    async def _go_on(self, ctx: Context, before: Mapping[str, Draft]) -> None:
+        state = self.state
+        plan = state.dispatch_plan or {}
         state.stop_reason = stop_reason(state, before)
         state.ask_manager_anew()
         if state.stop_reason:
-            await self.go_to(ctx, PEER_RANKING if state.mode == "council" else SYNTHESIS)
+            await self._end_rounds(ctx)
         elif state.mode == "debate":
             await self.begin_round(ctx, plan)
         else:
             await self.go_to(ctx, MANAGER_DISPATCH)
+
+    async def _end_rounds(self, ctx: Context) -> None:
+        await self.go_to(ctx, PEER_RANKING if self.state.mode == "council" else SYNTHESIS)
 
     async def attempt(self, turn: Turn) -> Outcome | PausedError:
         """Make a seat's turn. If its draft has no position to count, ask the seat once for that."""

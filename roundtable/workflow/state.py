@@ -116,6 +116,11 @@ class RoundtableState(BaseModel):
             field = ".".join(map(str, problem["loc"]))
             raise InvalidInputError(f"This is not a run's state: {field}: {problem['msg']}.") from None
 
+    @property
+    def has_field_votes(self) -> bool:
+        """Whether seats have voted on fields. None have where a code program did the task."""
+        return self.vote == "fields" and bool(self.drafts)
+
     def mark_completed(self, step: str) -> None:
         if step not in self.completed_steps:
             self.completed_steps.append(step)

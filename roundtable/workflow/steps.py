@@ -6,6 +6,8 @@ from typing import Any
 from roundtable.workflow import state as stages
 from roundtable.workflow.code_task import CodeTaskExecutor
 from roundtable.workflow.executor import Executor
+from roundtable.workflow.fields.rounds import FieldRoundExecutor
+from roundtable.workflow.fields.synthesis import FieldSynthesisExecutor
 from roundtable.workflow.manager import ManagerDispatchExecutor, holds_question, question_key, take_answer
 from roundtable.workflow.ranking import PeerRankingExecutor
 from roundtable.workflow.seats import SeatRoundExecutor
@@ -22,6 +24,11 @@ EXECUTORS: Mapping[str, type[Executor]] = {
     stages.SYNTHESIS: SynthesisExecutor,
     stages.CODE_TASK: CodeTaskExecutor,
     stages.VALIDATION: ValidationExecutor,
+}
+_FOR_FIELDS: Mapping[str, type[Executor]] = {
+    **EXECUTORS,
+    stages.SEAT_ROUND: FieldRoundExecutor,
+    stages.SYNTHESIS: FieldSynthesisExecutor,
 }
 
 
@@ -40,7 +47,8 @@ class StepOutput:
 
 
 async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> None:
-    executor = EXECUTORS[state.stage](adapter, state)
+    executors = _FOR_FIELDS if state.vote == "fields" else EXECUTORS
+    executor = executors[state.stage](adapter, state)
     try:
         await executor.handle(state.task_text, ctx)
     except PostponedError:
@@ -87,8 +95,11 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
 
 def _answer_with_a_draft(state: RoundtableState) -> None:
     """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
-    seat = next(iter(current_count(state).backers or state.drafts))
     state.stage = stages.VALIDATION
     state.stop_reason = "budget"
+    if state.has_field_votes:
+        state.warn("The cap was reached before the panel had finished, so the fields are counted as they stood.")
+        return
+    seat = next(iter(current_count(state).backers or state.drafts))
     state.answer_key = state.drafts[seat].key
     state.warn(f"The cap was reached before the panel had finished, so the answer is the draft of {seat}.")

@@ -15,11 +15,14 @@ class SynthesisExecutor(Executor):
             # The chair would have nothing to weigh.
             state.answer_key = state.drafts[counted.backers[0]].key
         else:
-            recorded = await self.require_turn(self._turn(task, counted))
-            if recorded.cut_off:
-                state.warn("The answer was cut off at the chair's token limit.")
-            state.answer_key = recorded.key
+            await self._ask_chair(self._turn(task, counted))
         await self.go_to(ctx, VALIDATION)
+
+    async def _ask_chair(self, turn: Turn) -> None:
+        recorded = await self.require_turn(turn)
+        if recorded.cut_off:
+            self.state.warn("The answer was cut off at the chair's token limit.")
+        self.state.answer_key = recorded.key
 
     def _turn(self, task: str, counted: Count) -> Turn:
         state = self.state

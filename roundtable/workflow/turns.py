@@ -8,8 +8,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from roundtable.domain.runs import Artifact, Citation
 from roundtable.models.prose import Prose, read_prose
+from roundtable.workflow.fields.display import as_markdown
 
 T = TypeVar("T")
+
+# The prompt of a seat that fills in fields. Its reply is JSON.
+FIELDS = "fields"
 
 
 class LabelledDraft(NamedTuple):
@@ -43,6 +47,8 @@ class Turn:
     repair: Repair | None = None
     schema: Mapping[str, Any] | None = None
     closing_lines: Sequence[str] = ()
+    # What to search the sources for, besides the task.
+    queries: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -54,9 +60,12 @@ class RecordedTurn:
     cut_off: bool = False
     notes: Sequence[str] = ()
     assumptions: Sequence[str] = ()
+    has_fields: bool = False
 
     @cached_property
     def prose(self) -> Prose:
+        if self.has_fields:
+            return Prose(as_markdown(self.text))
         return read_prose(self.text, cut_off=self.cut_off)
 
 
@@ -149,6 +158,16 @@ class Adapter(Protocol):
     async def citations(self, key: str) -> list[Citation]:
         """The quotes in a recorded turn, each looked up in its source."""
         ...
+
+    @property
+    def has_sources(self) -> bool: ...
+
+    async def check_quote(self, source: str, quote: str) -> Citation:
+        """Look up one quote: in the source that is named, or in any if that names none."""
+        ...
+
+    async def record_answer(self, key: str, text: str) -> None:
+        """Record an answer that code has written, as if the chair had."""
 
     async def unmet_files(self) -> list[str]:
         """What is wrong with each expected file."""

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from roundtable.domain.runs import Citation
+from roundtable.domain.runs import Citation, Result
 from roundtable.models.json_replies import json_block, json_values
 from roundtable.workflow.executor import Executor
-from roundtable.workflow.result import answer_of, conclude
+from roundtable.workflow.fields.evidence import distinct
+from roundtable.workflow.fields.result import checked_data, field_outcome, summary
+from roundtable.workflow.fields.standings import standings
+from roundtable.workflow.result import answer_of, conclude, result_with
 from roundtable.workflow.state import DONE, VALIDATION, place_of
 from roundtable.workflow.turns import Context, Repair, StepFailedError, Turn
 
@@ -19,12 +22,15 @@ class ValidationExecutor(Executor):
             try:
                 data = await self._validate(task)
             except StepFailedError as failure:
-                await ctx.yield_output({"type": "validation.failed", "data": {"reason": failure.message}})
+                await self.report_invalid(ctx, failure)
                 raise
             await ctx.yield_output({"type": "validation.passed", "data": {}})
-        citations = await self._citations()
-        result = conclude(state, self.adapter, data)
-        result.citations = citations
+        if state.has_field_votes:
+            result = await self._result_of_fields()
+        else:
+            citations = await self._citations()
+            result = conclude(state, self.adapter, data)
+            result.citations = citations
         result.artifacts = await self.adapter.artifacts()
         state.status = "succeeded"
         await self.go_to(ctx, DONE, result=result)
@@ -32,7 +38,19 @@ class ValidationExecutor(Executor):
     async def _validate(self, task: str) -> Any:
         if self.state.expects_files and (problems := await self.adapter.unmet_files()):
             raise StepFailedError("expected_file_missing", " ".join(problems))
+        if self.state.has_field_votes:
+            return checked_data(self.state, self.adapter, standings(self.state, self.adapter)[-1])
         return None if self.adapter.output_schema is None else await self._data(task)
+
+    async def _result_of_fields(self) -> Result:
+        state = self.state
+        history = standings(state, self.adapter)
+        if state.answer_key is None:
+            state.answer_key = state.key(state.chair_agent_id, "fields")
+            await self.adapter.record_answer(state.answer_key, summary(history[-1]))
+        outcome = await field_outcome(state, self.adapter, history)
+        outcome["citations"] = distinct([*outcome["citations"], *await self.adapter.citations(state.answer_key)])
+        return result_with(state, self.adapter, **outcome)
 
     async def _citations(self) -> list[Citation]:
         """The answer's own, or if it has none, those of the drafts that it rests on."""

@@ -1,6 +1,6 @@
 """Counting positions, and the rules that end a debate. Code decides these, never a model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from roundtable.domain.runs import StopReason, Tally
@@ -42,9 +42,13 @@ class Count:
 
 
 def count(
-    held: Mapping[str, str | None], *, verdict: str | None = None, dissenters: Collection[str] | None = None
+    held: Mapping[str, str | None],
+    *,
+    verdict: str | None = None,
+    dissenters: Collection[str] | None = None,
+    form: Callable[[str], str] = normalised,
 ) -> Count:
-    """Count the position that each seat holds. A tie goes to the seat listed first.
+    """Count the position that each seat holds. Those with the same `form` are one. A tie goes to the seat listed first.
 
     The backers hold `verdict`, or the most held position if nobody does. Where the chair has named the `dissenters`,
     all others are the backers: it judges whole drafts, so no seat abstains.
@@ -52,13 +56,13 @@ def count(
     groups: dict[str, list[str]] = {}
     for seat, position in held.items():
         if position is not None:
-            groups.setdefault(normalised(position), []).append(seat)
+            groups.setdefault(form(position), []).append(seat)
     ranked = sorted(groups.values(), key=len, reverse=True)
     positions = {held[seats[0]] or "": seats for seats in ranked}
     abstained = [seat for seat, position in held.items() if position is None and dissenters is None]
     voters = [seat for seat in held if seat not in abstained]
     if dissenters is None:
-        winners = (verdict and groups.get(normalised(verdict))) or next(iter(ranked), [])
+        winners = (verdict and groups.get(form(verdict))) or next(iter(ranked), [])
         dissenters = set(voters).difference(winners)
     return Count(
         verdict=verdict or next(iter(positions), None),

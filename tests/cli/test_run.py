@@ -7,6 +7,7 @@ import pytest
 from roundtable.models import ModelError, Reply
 from tests.cli.apps import SHARED
 from tests.cli.processes import finish, paste
+from tests.support.fields import PAPER, PATIENTS, claim, fills
 from tests.support.panel import ASK, DISPATCH, prompt, says
 
 
@@ -181,3 +182,20 @@ def test_cancelling_an_ended_run_says_so(cli, run):
     done = cli("cancel", run("Hi", "--json").json["id"])
     assert done.status == 0
     assert "had already succeeded" in done.out
+
+
+def test_each_field_comes_with_its_votes_and_its_quote(cli, panel):
+    Path("trial.txt").write_text(PAPER)
+    reply = fills(title=None, year=claim(2021, "Out in 2021"), design=None, sample_size=PATIENTS, countries=None)
+    other = {"fields": reply["fields"] | {"sample_size": {"value": 64}}}
+    panel.scripts |= {"reader": reply, "checker": reply, "skeptic": other}
+    done = cli("run", "Extract.", "--table", "extract", "--model", "main", "--source", "trial.txt", "--app", SHARED)
+    assert done.out.splitlines()[2:9] == [
+        "Field      title: not reported · 3 of 3",
+        "Field      year: 2021 · 3 of 3",
+        'UNVERIFIED trial.txt: "Out in 2021" (not found in the source)',
+        "Doubtful   year is unsupported: the quote is not found in the source.",
+        "Field      design: not reported · 3 of 3",
+        "Disputed   sample_size: 120 · 2 of 3",
+        'Verified   trial.txt, line 1: "We enrolled 120 adults"',
+    ]

@@ -21,7 +21,7 @@ async def test_each_built_in_table_runs_with_seats_that_differ(run_with, name):
     assert all(prompt(panel.of(seat.id)[0]).count(seat.instructions) == 1 for seat in seats)
     assert all(seat.description in prompt(panel.of("manager")[0]) for seat in seats)
     assert all("language of the task" in prompt(request) for request in panel.requests)
-    assert len(built_in_tables()) == 5
+    assert len(built_in_tables()) == 7
 
 
 async def test_later_prompts_keep_the_start_of_earlier_ones(run_with):

@@ -25,6 +25,7 @@ class StoredBatch(BaseModel):
     sheet: str | None
     task_column: str | None
     task_template: str | None
+    text_column: str | None = None
     concurrency: int
     limit: int | None
     on_change: Literal["keep", "rerun"] | None

@@ -7,7 +7,7 @@ import zlib
 from importlib.util import find_spec
 from pathlib import Path
 
-from roundtable.batch.sheets.sheet import listed
+from roundtable.batch.sheets.sheet import Tint, listed
 from roundtable.domain.errors import missing_extra
 from roundtable.files.archive import checked_parts
 from roundtable.files.errors import UnreadableError
@@ -15,11 +15,14 @@ from roundtable.files.workbook import FORMULA
 
 CELL_CHARS = 32_767
 TITLE = "Results"
+# No spreadsheet program's palette has these, so any other colour in the output is the user's.
+COLOURS: dict[Tint, str] = {"disputed": "FFFFF0B8", "unsupported": "FFFBCFCA"}
 
 # Text that already looks guarded is guarded again, so that `unguard` is exact.
 _LIKE_A_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@－＝＋＠])")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WORKSHEET = re.compile(r'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"')
+_OURS = "|".join(COLOURS.values())
 # What it is called, how the name of its part begins, and what gives it away there.
 _SIGNS = [
     ("formulas", "xl/worksheets/", FORMULA),
@@ -28,7 +31,7 @@ _SIGNS = [
     ("validation rules", "xl/worksheets/", re.compile(rb"<dataValidation\s")),
     ("comments", "xl/comments", re.compile(rb"<comment\s")),
     ("charts or pictures", "xl/drawings/", re.compile(rb"Anchor[\s>]")),
-    ("cell colours", "xl/styles", re.compile(rb'patternType="solid"')),
+    ("cell colours", "xl/styles", re.compile(rf'patternType="solid"(?!>\s*<fgColor rgb="(?:{_OURS})")'.encode())),
 ]
 
 

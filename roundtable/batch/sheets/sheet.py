@@ -1,7 +1,8 @@
 """A sheet in memory, whichever format it came from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 from roundtable.domain.errors import InvalidInputError, closest
 from roundtable.domain.text import excerpt
@@ -9,6 +10,9 @@ from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
 
 TASK_COLUMNS = ("task", "question", "prompt")
+
+# Why a cell stands out, in a format that has colours.
+Tint = Literal["disputed", "unsupported"]
 
 
 class RenamedColumn(str):
@@ -30,6 +34,7 @@ class Style:
 class Row:
     number: int
     cells: dict[str, Cell]
+    tints: Mapping[str, Tint] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

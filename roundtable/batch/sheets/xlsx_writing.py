@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles import Alignment, Font
+from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
-from roundtable.batch.sheets.excel import TITLE, cut
-from roundtable.batch.sheets.sheet import Sheet, header_of
+from roundtable.batch.sheets.excel import COLOURS, TITLE, cut
+from roundtable.batch.sheets.sheet import Sheet, Tint, header_of
 from roundtable.files.cells import Cell, Formatted, text_of
 from roundtable.files.numbers import DIGITS
 
@@ -32,7 +32,7 @@ def write(stream: BinaryIO, sheet: Sheet, ours: Collection[str]) -> None:
     cells = _Cells(page)
     page.append([cells.header(header_of(column)) for column in sheet.columns])
     for row in sheet.rows:
-        page.append([cells.of(row.cells.get(column), ours=column in ours) for column in sheet.columns])
+        page.append([cells.of(row.cells.get(c), row.tints.get(c), ours=c in ours) for c in sheet.columns])
     book.save(stream)
 
 
@@ -44,23 +44,23 @@ def _width(sheet: Sheet, column: str) -> int:
 class _Cells:
     def __init__(self, page: Any) -> None:
         self._page = page
-        self._styles = dict[tuple[bool, str | None], Any]()
+        self._styles = dict[tuple[bool, str | None, Tint | None], Any]()
 
     def header(self, text: str) -> Any:
         cell = self._text(text)
         cell.font = Font(name="Calibri", size=11, bold=True)
         return cell
 
-    def of(self, content: Cell, *, ours: bool) -> Any:
+    def of(self, content: Cell, tint: Tint | None, *, ours: bool) -> Any:
         if content is None or content == "":
-            return None
+            return tint and self._styled(WriteOnlyCell(self._page), tint)
         value = content.value if isinstance(content, Formatted) else content
         if not _is_native(value):
             cell = self._text(text_of(content))
-            return self._styled(cell, guarded=ours and cell.value.startswith(("=", "+", "-", "@")))
+            return self._styled(cell, tint, guarded=ours and cell.value.startswith(("=", "+", "-", "@")))
         cell = WriteOnlyCell(self._page, value)  # type: ignore[arg-type]
         shown_as = content.number_format if isinstance(content, Formatted) else cell.number_format
-        return self._styled(cell, number_format=shown_as)
+        return self._styled(cell, tint, number_format=shown_as)
 
     def _text(self, text: str) -> Any:
         escaped = _UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
@@ -68,13 +68,15 @@ class _Cells:
         cell.data_type = "s"  # Or openpyxl makes a formula of "=1+1", and an error of "#N/A".
         return cell
 
-    def _styled(self, cell: Any, *, guarded: bool = False, number_format: str | None = None) -> Any:
+    def _styled(self, cell: Any, tint: Tint | None, *, guarded: bool = False, number_format: str | None = None) -> Any:
         # openpyxl hashes a style each time that it is set, which would take most of the time.
-        if (style := self._styles.get((guarded, number_format))) is None:
+        if (style := self._styles.get((guarded, number_format, tint))) is None:
             cell.alignment = Alignment(vertical="top", wrap_text=True)
             cell.quotePrefix = guarded  # It stays text even when a person edits it.
             cell.number_format = number_format or "General"
-            style = self._styles[guarded, number_format] = cell._style
+            if tint:
+                cell.fill = PatternFill("solid", fgColor=COLOURS[tint])
+            style = self._styles[guarded, number_format, tint] = cell._style
         cell._style = style
         return cell
 

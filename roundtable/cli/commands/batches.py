@@ -80,6 +80,9 @@ class BatchFlags:
     source_column: Annotated[str | None, _COLUMN, _ROWS] = None
     """The column in which each row names its own sources."""
 
+    text_column: Annotated[str | None, _COLUMN, _ROWS] = None
+    """A column whose text, such as an abstract, is itself the row's source."""
+
     max_cost: Annotated[float | None, Parameter(metavar="USD"), _SPENDING] = None
     """A cap on all that is ever spent under the batch's name. It is remembered, and inf lifts it."""
 

@@ -63,7 +63,7 @@ async def run(
 
     Args:
         task: The question or task. With -, it is read from stdin.
-        table: A table's file, or default, decision, research, review or solver. A session keeps its last table.
+        table: A table's file, or a built-in one such as default, research or extract. A session keeps its last table.
         request_id: Your name for this request. Repeating it gives the same run, and costs nothing more.
         session: Ask a follow-up in this session.
         force_panel: Seat everyone, even if the manager could answer alone.

@@ -22,6 +22,8 @@ _STYLES = {
     "Verdict": "bold",
     "Absent": "yellow",
     "Warning": "yellow",
+    "Disputed": "yellow",
+    "Doubtful": "red",
     "Blocked": "yellow",
     "Stopped": "bold yellow",
     "UNVERIFIED": "red",

@@ -49,9 +49,10 @@ def tell_detached(run: Run, out: Output, hints: Hints) -> None:
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.result:
-        quotes: list[RenderableType] = [Facts([_quote(citation) for citation in run.result.citations]), ""]
+        evidence = [*_fields(run.result), *map(_quote, _other_citations(run.result))]
+        block: list[RenderableType] = [Facts(evidence), ""] if evidence else []
         answer = prose(run.result.answer, rendered=rendered)
-        return [answer, "", *(quotes if run.result.citations else ()), Facts(list(_facts(run, run.result)))]
+        return [answer, "", *block, Facts(list(_facts(run, run.result)))]
     if run.pauses:
         return [block for pause in run.pauses for block in ("", open_question(pause, hints))][1:]
     if run.error:
@@ -100,6 +101,21 @@ def same_table(run: Run, code: str) -> str | None:
 
 def _last_facts(run: Run) -> list[tuple[str, str]]:
     return [("Usage", full_usage(run.usage)), ("Run", run.id)]
+
+
+def _fields(result: Result) -> Iterator[tuple[str, str]]:
+    for line in wording.field_lines(result):
+        yield "Disputed" if line.is_disputed else "Field", f"{line.name}: {line.value} · {line.votes}"
+        if line.quote:
+            yield _quote(line.quote)
+        if line.doubt:
+            yield "Doubtful", f"{line.name} is unsupported: {line.doubt}."
+
+
+def _other_citations(result: Result) -> list[Citation]:
+    """The quotes that no field shows. Of a vote on fields, more that are verified would only repeat those."""
+    shown = [line.quote for line in wording.field_lines(result)]
+    return [one for one in result.citations if not result.fields or not (one.verified or one in shown)]
 
 
 def _quote(citation: Citation) -> tuple[str, str]:

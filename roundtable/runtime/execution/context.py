@@ -100,10 +100,12 @@ class RunContext:
         """The best passages for the task, so that a model without tool calls can still cite."""
         async with self._searching:
             if self._passages is None:
-                # Only the launch's sources, so that the prompt is the same before and after a resume.
-                given = RunSources(self.services.sources, self.services.source_cache, self.given_sources.documents)
-                self._passages = await given.search(self.claim.row.launch.task, PASSAGES_UP_FRONT)
+                self._passages = await self.launch_sources().search(self.claim.row.launch.task, PASSAGES_UP_FRONT)
         return self._passages
+
+    def launch_sources(self) -> RunSources:
+        """The sources without those that tools have fetched, so that a prompt is the same after a resume."""
+        return RunSources(self.services.sources, self.services.source_cache, self.given_sources.documents)
 
     async def citations(self, text: str) -> list[Citation]:
         return await self.sources.citations(text) if any(bracket in text for bracket in "[［【(（") else []

@@ -9,6 +9,7 @@ from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.passages import VotePassages
 from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.tools.threads import in_thread
 from roundtable.tools.workspace import outputs
@@ -17,6 +18,7 @@ from roundtable.workflow.positions import counted_position
 from roundtable.workflow.result import prose_of
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Clarification, RecordedTurn
+from roundtable_store.journal import Entry
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import RunHead, Transaction
 
@@ -36,6 +38,7 @@ class TableContext:
         self.snapshot = snapshot
         self.resolved = resolved
         self.state = state
+        self.vote_passages = VotePassages(run)
         # A reply is read many times, so it is parsed and checked once. Nothing here refers back to `self`, since a
         # cycle would keep each ended run in memory until the collector comes by.
         self.recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
@@ -67,6 +70,19 @@ class TableContext:
             prose = prose_of(self.run.journal[key].data["stage"], self.recorded(key))
             self._citations[key] = await self.run.citations(prose.text)
         return self._citations[key]
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.run.sources.ids)
+
+    async def check_quote(self, source: str, quote: str) -> Citation:
+        return await self.run.sources.citation(source, quote)
+
+    async def record_answer(self, key: str, text: str) -> None:
+        async def make() -> Entry:
+            return entries.answer_entry(key, self.state.round, text)
+
+        await self.run.journal.once(key, make)
 
     async def unmet_files(self) -> list[str]:
         run = self.run

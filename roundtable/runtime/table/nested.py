@@ -18,7 +18,7 @@ from roundtable.runtime.table.context import TableContext, first_state
 from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.workflow.state import DONE, WAITING_INPUT, RoundtableState, place_of
 from roundtable.workflow.steps import StepOutput, take_step
-from roundtable.workflow.turns import Adapter, PausedError, StepFailedError, Turn
+from roundtable.workflow.turns import FIELDS, Adapter, PausedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
 NewAdapter = Callable[[RunContext, Snapshot, ResolvedTable, RoundtableState], Adapter]
@@ -59,17 +59,32 @@ async def table_turn(outer: TableContext, turn: Turn, new_adapter: NewAdapter) -
     return _as_draft(turn, output.message["result"])
 
 
-def _as_draft(turn: Turn, result: Result) -> Entry:
+def _as_fields(result: Result) -> str:
+    """The inner table's vote on fields, as the reply of a seat that fills them in."""
+    fields = {
+        name: {"value": field.value, "quote": [citation.quote for citation in field.citations]}
+        for name, field in result.fields.items()
+        if field.tally.positions
+    }
+    return json.dumps({"notes": "", "fields": fields}, ensure_ascii=False)
+
+
+def _as_prose(result: Result) -> str:
     # Quotes that only the inner seats gave go along, to be seen and checked at the outer table.
     parts = [result.answer, *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer)]
     if result.data is not None:
         parts.append(f"```json\n{json.dumps(result.data, ensure_ascii=False)}\n```")
     if result.verdict:
         parts.append(f"ANSWER: {result.verdict}")
+    return "\n\n".join(parts)
+
+
+def _as_draft(turn: Turn, result: Result) -> Entry:
+    text = _as_fields(result) if turn.prompt == FIELDS and result.fields else _as_prose(result)
     warnings = [
         *result.warnings,
         *(f"{absence.seat} was absent. {absence.reason}" for absence in result.absent),
         *(f"{dissent.seat} dissented: {dissent.position}" for dissent in result.dissent),
     ]
     warnings = [f"At the table {turn.agent_id}: {warning}" for warning in warnings]
-    return entries.reply_entry(turn, "\n\n".join(parts), warnings=warnings, assumptions=result.assumptions)
+    return entries.reply_entry(turn, text, warnings=warnings, assumptions=result.assumptions)

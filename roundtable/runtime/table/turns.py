@@ -16,6 +16,7 @@ from roundtable.runtime.table.live_text import LiveText
 from roundtable.runtime.table.model_turn import ModelTurn
 from roundtable.runtime.table.nested import table_turn
 from roundtable.telemetry.tracing import NO_SPAN
+from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import position_of_turn
 from roundtable.workflow.state import CODE_TASK, POSITION, SEAT_ROUND, place_of
 from roundtable.workflow.turns import RecordedTurn, Turn
@@ -70,11 +71,18 @@ class JournalledAdapter(TableContext):
             return turn
         facts = {
             "sources": list(run.given_sources.documents)[:_SOURCES_LISTED],
-            "passages": await run.passages() if turn.stage == SEAT_ROUND and run.given_sources.documents else [],
+            "passages": await self._passages(turn),
             "workspace": bool(run.workspace),
             "expected_files": run.options.expected_files,
         }
         return replace(turn, facts={**turn.facts, **facts})
+
+    async def _passages(self, turn: Turn) -> list[Passage]:
+        if not self.run.given_sources.documents or not (turn.stage == SEAT_ROUND or turn.queries):
+            return []
+        if self.state.vote and self.state.workflow_version >= 2:
+            return await self.vote_passages.find(*turn.queries)
+        return await self.run.passages()
 
     def _ended(self, turn: Turn, text: LiveText, outcome: Entry) -> NewEvent:
         if outcome.kind == entries.REPLY and self.run.events.is_watched:

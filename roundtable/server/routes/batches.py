@@ -29,6 +29,7 @@ class SheetForm(BaseModel, extra="forbid"):
     sheet: Text | None = Field(None, description="The worksheet of an xlsx file.")
     task_column: Text | None = None
     task_template: Text | None = None
+    text_column: Text | None = Field(None, description="A column whose text is itself the row's source.")
     sources: list[Text] = Field([], description="Ids from POST /v1/sources, for every row.")
     max_cost_usd: float | None = Field(None, description="A cap that is left out stays as it is, and inf lifts it.")
     max_total_tokens: int | Literal["inf"] | None = None

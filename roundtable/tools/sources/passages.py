@@ -25,6 +25,7 @@ class Passage:
     locator: str
     text: str
     start: int = 0
+    is_whole: bool = False
 
 
 def spans(document: Document) -> Iterator[tuple[int, int]]:

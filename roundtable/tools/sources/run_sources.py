@@ -20,6 +20,8 @@ __all__ = ["Passage", "RunSources", "SourceCache"]
 
 # What even an empty index costs, in characters of text.
 _INDEX_OVERHEAD = 100_000
+# For a quote that names no source.
+_SOURCES_TRIED = 10
 
 V = TypeVar("V")
 
@@ -131,6 +133,19 @@ class RunSources:
         """Each citation in a model's text, once, in order, and checked."""
         quotes = await in_thread(partial(_quotes_by_id, text, self.ids))
         return [await self._check(source, quote) for source, quote in dict.fromkeys(quotes)]
+
+    async def citation(self, name: str, quote: str) -> Citation:
+        """One quote, checked. If `name` is no source's, the quote is looked for in those likeliest to have it."""
+        if source := SourceNames(self.ids).resolve(name):
+            return await self._check(source, quote)
+        is_few = len(self.ids) <= _SOURCES_TRIED
+        likely = self.ids if is_few else [passage.source for passage in await self.search(quote, _SOURCES_TRIED)]
+        for source in dict.fromkeys(likely):
+            if (checked := await self._check(source, quote)).verified:
+                return checked
+        return Citation(
+            source=name or (self.ids[0] if len(self.ids) == 1 else "(no source named)"), quote=quote, verified=False
+        )
 
     async def locate(self, source: str, quote: str) -> tuple[Document, int, int] | None:
         """The newest version of the source that has the quote, and where the quote starts and ends in it."""

@@ -27,8 +27,8 @@ UNIT_LETTERS = frozenset("mgshdltLVAWNJCFTHμ")
 _ONES = "one|two|three|four|five|six|seven|eight|nine"
 _SMALL = f"zero|{_ONES}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
 _TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
-_VALUES = {word: value for value, word in enumerate(_SMALL.split("|"))}
-_VALUES |= {word: 10 * tens for tens, word in enumerate(_TENS.split("|"), start=2)}
+SMALL_NUMBERS = {word: value for value, word in enumerate(_SMALL.split("|"))}
+SMALL_NUMBERS |= {word: 10 * tens for tens, word in enumerate(_TENS.split("|"), start=2)}
 # Before other words, "one" is more often a pronoun or an article than a count.
 _SPELLED = re.compile(
     rf"\b(?!one (?!and a half|{'|'.join(SCALES)})\w)"
@@ -38,7 +38,7 @@ _SPELLED = re.compile(
 
 # Words that make a number next to them a bound, a part, a multiple or no answer at all.
 CHANGES_VALUE = re.compile(
-    rf"""\b(?:{"|".join(word for word in (*SCALES, *_VALUES) if word.isascii())}|
+    rf"""\b(?:{"|".join(word for word in (*SCALES, *SMALL_NUMBERS) if word.isascii())}|
         dozens?|hundreds|grand|mil|mille|mill|bil|[mb]i[l]+[ij]?[oóaõh]\w*(?<!hms)(?<!mps)(?<!mp)(?<!res)|quadrillion|
         тыс\w*|милли[оа]\w*|ribu|juta|bin|tỷ|half|halves|thirds?|quarters?|(?:four|fif|six|seven|eigh|nin|ten)ths|
         (?:hundred|thousand)ths?|twice|double|pi|tau|sqrt|root|factorial|power|repeating|recurring|plus|minus|negative|
@@ -52,5 +52,5 @@ CHANGES_VALUE = re.compile(
 
 def with_digits(text: str) -> str:
     """The text with English numbers below a hundred, and "and a half", in digits."""
-    text = _SPELLED.sub(lambda match: str(sum(_VALUES[word.lower()] for word in match.groups() if word)), text)
+    text = _SPELLED.sub(lambda match: str(sum(SMALL_NUMBERS[word.lower()] for word in match.groups() if word)), text)
     return text.replace(" and a half", " 1/2")

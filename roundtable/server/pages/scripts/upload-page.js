@@ -5,7 +5,7 @@ import { counted, number } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { coalesced } from "./pacing.js";
 
-const OWN_FIELDS = ["file", "name", "task_column", "task_template", "sheet", "limit", "on_change"];
+const OWN_FIELDS = ["file", "name", "task_column", "task_template", "text_column", "sheet", "limit", "on_change"];
 
 const form = find("#upload");
 const choices = setUpChoices(form, "upload");
