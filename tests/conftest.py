@@ -162,3 +162,8 @@ def run_with(open_rt):
         return await (await open_rt(model)).run(table, task, **options)
 
     return run
+
+
+@pytest.fixture
+def without_ocr(monkeypatch):
+    monkeypatch.setattr("roundtable.tools.sources.ocr.is_installed", lambda: False)

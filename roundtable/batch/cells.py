@@ -123,4 +123,5 @@ def question_text(pause: Pause) -> str:
 
 
 def _quote(cited: Citation) -> str:
-    return f'{cited.source}{f", {cited.locator}" if cited.locator else ""}: "{cited.quote}"'
+    place = ", ".join(filter(None, [cited.source, cited.locator, "by OCR" if cited.ocr else ""]))
+    return f'{place}: "{cited.quote}"'

@@ -60,10 +60,11 @@ class BatchItem:
     def task_hash(self) -> str:
         return self.identity.partition(".")[0]
 
-    @property
-    def content(self) -> str:
+    def content(self, *, with_scans: bool) -> str:
+        """A hash of the row's own files."""
+        own = self.sources.files(with_scans=with_scans) if self.sources else {}
         # A page may differ at each visit, so a URL counts by its name alone.
-        files = {name: digest for name, digest in (self.sources or SourceList()).documents.items() if not is_url(name)}
+        files = {name: digest for name, digest in own.items() if not is_url(name)}
         return fingerprint(files)[:16] if files else ""
 
     def swap_runs(self, other: "BatchItem") -> None:

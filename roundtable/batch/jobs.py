@@ -60,9 +60,9 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
             raise InvalidInputError(item.source_error.message, code=item.source_error.code)
         for superseded in item.open_run_ids:
             await engine.cancel(superseded)
-        mark = RowMark(identity=item.identity, content=item.content, rules=plan.rules)
         await engine.services.store.batches.mark_replaced([item.run.id] if item.run else [], is_replaced=True)
-        run = await engine.run(await _launch_request(engine, plan, item, mark), drive=plan.drives)
+        mark = RowMark(identity=item.identity, content=item.content(with_scans=plan.counts_scans), rules=plan.rules)
+        run = await engine.run(_launch_request(plan, item, mark), drive=plan.drives)
         item.run_ids.append(run.id)
     else:
         assert item.run
@@ -76,8 +76,9 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
     item.run = RunSummary.of(run, mark, plan.data)
 
 
-async def _launch_request(engine: Engine, plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest:
+def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest:
     sources = merged(item.sources, plan.shared) if item.sources else plan.shared
+    own = set(item.sources.documents.values() if item.sources and plan.shared.documents else ())
     owner = plan.request.owner
     return LaunchRequest(
         plan.table,
@@ -89,7 +90,8 @@ async def _launch_request(engine: Engine, plan: Plan, item: BatchItem, mark: Row
         model=plan.model,
         batch=plan.name,
         row=mark,
-        source_list=await engine.services.sources.save_list(sources) if sources.documents or sources.warnings else None,
+        source_list=sources if sources.documents or sources.warnings else None,
+        own_documents=sorted(own.difference(plan.shared.documents.values())),
     )
 
 

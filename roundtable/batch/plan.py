@@ -8,11 +8,12 @@ from pathlib import Path
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile, text_in
-from roundtable.batch.request import BatchRequest
+from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.rows import RowReader, make_items
 from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
+from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
@@ -49,6 +50,10 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     # Every run of the batch, also those that no row has now.
     run_ids: set[str] = field(default_factory=set)
+
+    @property
+    def counts_scans(self) -> bool:
+        return _counts_scans(self.account)
 
     @property
     def selected(self) -> list[BatchItem]:
@@ -89,6 +94,9 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
     sheet = _without_our_columns(await asyncio.to_thread(request.read))
+    warnings: list[str] = []
+    if request.in_path or isinstance(request.file, UploadedSheet):
+        sheet, warnings = without_totals(sheet)
 
     def reader_for(of: Sheet) -> RowReader:
         # The output has more columns than the input, so "the only column" must be named.
@@ -114,12 +122,20 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
 
     shared = request.shared or await services.sources.read(sources_of(request.sources), table.web)
     items = await make_items(sheet, reader, services.sources, table.web)
-    rules = rules_of(table, model, shared)
-    plan = Plan(request, name, table, model, shared, rules, account, data, items, sheet, output, drives)
+    rules = rules_of(table, model, shared.files(with_scans=_counts_scans(account)))
+    plan = Plan(request, name, table, model, shared, rules, account, data, items, sheet, output, drives, warnings)
     await _find_runs(services, plan)
+    if not any(item.sources or item.run_ids for item in items):
+        shared.require_readable()
     if output and earlier:
         await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
     return plan
+
+
+def _counts_scans(account: Account) -> bool:
+    """Whether scans and pictures enter the batch's hashes. One that began before OCR could read them left them out."""
+    has_begun = "task_column" in account.settings
+    return bool(account.settings.get("counts_scans", not has_begun))
 
 
 def _without_our_columns(sheet: Sheet) -> Sheet:
@@ -163,7 +179,7 @@ async def _find_runs(services: Services, plan: Plan) -> None:
         if run.status not in ENDED:
             item.open_run_ids.append(run.id)
         # A row whose file has gone keeps its run, which has the text.
-        fits = item.error is not None or mark.content == item.content
+        fits = item.error is not None or mark.content == item.content(with_scans=plan.counts_scans)
         if fits and (item.run is None or (plan.is_stale(item) and mark.rules == plan.rules)):
             item.run = RunSummary.of(run, mark, plan.data)
     for item in plan.items:

@@ -4,7 +4,6 @@ from typing import Any
 
 from roundtable.domain.table import Table
 from roundtable.domain.text import fingerprint
-from roundtable.runtime.sources import SourceList
 from roundtable.workflow.prompts import prompt_texts
 
 # These say how long, how fast, where and at what price, but not what.
@@ -22,8 +21,8 @@ _HARMLESS: Any = {
 }
 
 
-def rules_of(table: Table, model: str, shared: SourceList) -> str:
-    return fingerprint([_essence(table), model, shared.documents])[:16]
+def rules_of(table: Table, model: str, shared_files: dict[str, str]) -> str:
+    return fingerprint([_essence(table), model, shared_files])[:16]
 
 
 def _essence(table: Table) -> list[Any]:

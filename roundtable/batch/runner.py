@@ -41,6 +41,7 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "out": str(request.out_path or ""),
             "data_columns": list(plan.data),
             "kept_under": kept,
+            "counts_scans": plan.counts_scans,
             "task_column": request.task_column,
             "task_template": request.task_template,
             "patience_seconds": request.patience_seconds,

@@ -73,6 +73,8 @@ class Citation(BaseModel):
     locator: str | None = None
     quote: str
     verified: bool
+    # Whether the words were read from a scan or a picture, where a character may have been misread.
+    ocr: bool = False
 
 
 class CitedPassage(BaseModel):

@@ -9,8 +9,13 @@ from roundtable.files.errors import UnreadableError
 
 _SAMPLE_CHARS = 65_536
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
-# One or two accents fit many code pages about equally, so how common each is counts too.
-_WEIGHTS: dict[str | None, float] = {"Windows-1252": 2, "Windows-1257": 0.5, "ISO-8859-13": 0.5}
+# One or two accents fit many code pages about equally, so how common each is counts too. A lone "à" or times sign is a
+# whole word in the Cyrillic and Hebrew ones, which chardet finds very likely.
+_WEIGHTS: dict[str | None, float] = {
+    "Windows-1252": 3,
+    **dict.fromkeys(("Windows-1251", "Windows-1255", "Windows-1257", "ISO-8859-13"), 0.5),
+    **dict.fromkeys(("KOI8-R", "koi8-u"), 0.25),
+}
 # As in browsers, these labels stand for the larger encodings that pages really use.
 _SUPERSETS = {
     "ascii": "cp1252",

@@ -17,7 +17,7 @@ _IGNORED_IN_NAMES = re.compile(r"[\s_\u200b-\u200f\u2060\ufeff]")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3040-\u9fff]+")
 _NOT_A_LABEL = re.compile(r"[?？!！:：。]$|\w{4}\.$|[=+*^]|^[\W\d_]{2,}$|^\d$")
 _NUMBER = re.compile(r"[-+−(]?[$€£¥]?\d[\d.,'\s]*[%)]?")
-_YEAR = re.compile(r"(?:19|20)\d\d")
+YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 class Line(NamedTuple):
@@ -98,6 +98,6 @@ def _first_full_row(head: Sequence[Line]) -> Line | None:
         return None
     for line, width in zip(head, widths, strict=True):
         if width > usual * 2 / 3 or (width == usual - 1 and is_blank(line.cells[0])):
-            has_figures = any(_NUMBER.fullmatch(text) and not _YEAR.fullmatch(text) for text in line.texts)
+            has_figures = any(_NUMBER.fullmatch(text) and not YEAR.fullmatch(text) for text in line.texts)
             return None if has_figures else line
     return None

@@ -1,13 +1,12 @@
-"""Reading an xlsx file. openpyxl is an extra, so it loads on first use."""
+"""Reading the xlsx file of a batch. openpyxl is an extra, so it loads on first use."""
 
 import io
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from roundtable.files.archive import checked_parts
+from roundtable.files.archive import checked_parts, zipped
 from roundtable.files.cells import Cell, ErrorValue, Formatted, Uncalculated
 from roundtable.files.errors import UnreadableError
 from roundtable.files.grid import Line
@@ -35,8 +34,8 @@ class Workbook:
     def __init__(self, content: bytes, *, mark_uncalculated: bool = False) -> None:
         parts = dict(checked_parts(content))
         has_formulas = any("sheets/" in name and FORMULA.search(xml) for name, xml in parts.items())
-        if any(wrong in xml for xml in parts.values() for wrong in _REPAIRS):
-            content = _repaired(parts)
+        if b"xl\\workbook" in content or any(wrong in xml for xml in parts.values() for wrong in _REPAIRS):
+            content = zipped({name: _repaired(xml) for name, xml in parts.items()})
         # openpyxl gives either formulas or their results, so telling a missing result takes both.
         self._results = _load(content, results=True)
         self._formulas = _load(content, results=False) if mark_uncalculated and has_formulas else None
@@ -57,14 +56,10 @@ class Workbook:
                 yield Line(number, cells)
 
 
-def _repaired(parts: dict[str, bytes]) -> bytes:
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, xml in parts.items():
-            for wrong, right in _REPAIRS.items():
-                xml = xml.replace(wrong, right)
-            archive.writestr(name, xml)
-    return file.getvalue()
+def _repaired(xml: bytes) -> bytes:
+    for wrong, right in _REPAIRS.items():
+        xml = xml.replace(wrong, right)
+    return xml
 
 
 def _load(content: bytes, *, results: bool) -> Any:

@@ -189,7 +189,8 @@ def qualifications(result: Result) -> Iterator[Fact]:
 def quote_source(citation: Citation) -> Fact:
     """Whether a quote was verified, and where it is said to be."""
     place = ", ".join(filter(None, [citation.source, citation.locator]))
-    return Fact("Verified", place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
+    label = "Verified by OCR" if citation.ocr else "Verified"
+    return Fact(label, place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
 
 
 def unverified(result: Result) -> str:

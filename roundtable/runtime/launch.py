@@ -54,11 +54,15 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
         await program.prepare()
     elif not request.batch:
         await program.require_prices()
-    if sources:
+    given = request.source_list
+    if sources or (given and not given.documents):
         # A repeated request must not need its files again.
         if earlier := await store.writer.write(lambda tx: same_request(store, tx, launch)):
             return earlier
-        options.sources = await services.sources.save_list(await services.sources.read(sources, table.web))
+        given = given or await services.sources.read(sources, table.web)
+    if given:
+        given.require_readable()
+        options.sources = await services.sources.save_list(given)
     launch = launch._replace(options=options.model_dump(exclude_defaults=True))
     return await store.writer.write(lambda tx: store_run(store, tx, launch, program, session))
 

@@ -16,6 +16,7 @@ from roundtable.domain.keywords import Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
+from roundtable.runtime.sources import SourceList
 from roundtable.tools.registry import RunFeatures
 from roundtable.tools.workspace.outputs import check_expected_path
 
@@ -66,7 +67,10 @@ class LaunchRequest:
     # The batch runner's. It, and a server, have read the sources already.
     batch: str | None = None
     row: RowMark | None = None
-    source_list: str | None = None
+    source_list: SourceList | None = None
+    # What a server's sources count as, for the request id.
+    sources_key: str | None = None
+    own_documents: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +91,8 @@ class RunOptions(BaseModel):
     # The model that a caller chose, for this run or for an earlier one of its session.
     model: str | None = None
     sources: str | None = None
+    # The digests that a batch's row does not share with the others. They get a search index of their own.
+    own_documents: list[str] = []
     workspace: str | None = None
     expected_files: list[ExpectedFile] = []
     context: Any = None
@@ -128,7 +134,8 @@ def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions
         force_panel=bool(request.force_panel),
         joins_session=request.session_id is not None,
         model=inputs.name("model", request.model) or (earlier.model if earlier else None),
-        sources=request.source_list or (earlier.sources if earlier and request.sources is None else None),
+        sources=earlier.sources if earlier and request.sources is None else None,
+        own_documents=list(request.own_documents),
         workspace=(earlier.workspace if earlier else None) if request.workspace is None else _folder(request.workspace),
         expected_files=[_expected_file(item) for item in inputs.one_or_many("expected_files", request.expected_files)],
         context=inputs.json_data("context", request.context, limits.METADATA_CHARS),
@@ -170,7 +177,7 @@ def content_hash(request: LaunchRequest, table: Table, task: str, session_id: st
             request.model,
             session_id,
             asked,
-            request.source_list or sources_of(request.sources),
+            request.sources_key or sources_of(request.sources),
             workspace,
         ]
     )

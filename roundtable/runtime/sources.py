@@ -5,17 +5,20 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from urllib.parse import urlsplit
 
-from roundtable.domain.errors import ConflictError
+from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.keywords import Source
 from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
 from roundtable.tools.protocol import ToolError
+from roundtable.tools.sources.digests import WHOLLY_BY_OCR, file_digest
 from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.gather import gather
 from roundtable.tools.web.download import download
 from roundtable_store import Store
 from roundtable_store.transaction import Transaction
+
+_CAUSES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,19 @@ class SourceList:
     @property
     def digest(self) -> str:
         return fingerprint(asdict(self))
+
+    def files(self, *, with_scans: bool = True) -> dict[str, str]:
+        """Each source's id with the hash of its file, which stays the same however the file is read."""
+        return {
+            name: file_digest(digest)
+            for name, digest in self.documents.items()
+            if with_scans or not digest.endswith(WHOLLY_BY_OCR)
+        }
+
+    def require_readable(self) -> None:
+        """Refuse if every source was left out, since the models would then answer from memory."""
+        if self.warnings and not self.documents:
+            raise InvalidInputError(f"None of the sources could be read. {' '.join(self.warnings[:_CAUSES_SHOWN])}")
 
 
 class StoredSources:

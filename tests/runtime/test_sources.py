@@ -2,8 +2,10 @@ import shutil
 
 import pytest
 
+from roundtable.domain.errors import InvalidInputError
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, prompt, refused, results, says, table, using
 from tests.support.web_server import WebServer
+from tests.tools.test_sources_samples import as_first_read
 
 TRUE = '[q3/report.txt: "REVENUE rose by  12 percent"]'
 FALSE = '[q3/report.txt: "Revenue rose by 21 percent"]'
@@ -116,3 +118,25 @@ async def test_tools_that_the_run_cannot_use_are_left_out_with_a_warning(run_wit
 async def test_the_manager_cannot_answer_alone_about_sources_that_it_has_not_read(run_with, folder):
     run = await run_with(Panel(manager={"decision": "direct", "answer": "It fell."}), table(), sources=[folder])
     assert run.result.answer == "All in all."
+
+
+async def test_a_run_whose_sources_were_all_left_out_is_refused_before_it_spends(run_with, tmp_path):
+    (tmp_path / "empty.txt").touch()
+    panel = Panel()
+    with pytest.raises(InvalidInputError, match=r"None of the sources could be read.*'empty.txt'.*it is empty"):
+        await run_with(panel, table(), sources=[tmp_path / "empty.txt"])
+    assert not panel.calls
+
+
+async def test_a_new_run_reads_a_file_anew_and_an_earlier_one_keeps_its_text(open_rt, tmp_path, monkeypatch):
+    (file := tmp_path / "a.csv").write_text("m,n\nx,1")
+    rt = await open_rt(Panel(chair=says("yes", '[a.csv: "as first read"] [a.csv: "n: 1"]')))
+    with as_first_read(monkeypatch):
+        before = await rt.run(table(), "What was first read?", sources=[file], request_id="once")
+    after = await rt.run(table(), "What was first read?", sources=[file])
+    assert [[cited.verified for cited in run.result.citations] for run in (before, after)] == [
+        [True, False],
+        [False, True],
+    ]
+    assert (await rt.run(table(), "What was first read?", sources=[file], request_id="once")).id == before.id
+    assert [document["text"] for document in (await rt.export_run(before.id))["documents"]] == ["as first read"]

@@ -3,6 +3,7 @@ from urllib.parse import quote
 from roundtable.tools.sources import limits
 from tests.support.panel import Panel, call, equipped, says, using
 from tests.support.server import ok, refusal
+from tests.tools.test_sources_samples import as_first_read
 
 NAME = 'out/a "b"; ü.html'
 
@@ -26,7 +27,22 @@ async def test_an_unreadable_upload_warns_at_once_and_in_the_result(serve):
     ada = await (await serve(None, equipped())).caller()
     source = await upload(ada, "scan.png", b"\x89PNG\r\n\x1a\n\x00\x00")
     assert not source["readable"]
-    assert source["warnings"][0] in (await ada.run(sources=[source["id"]]))["result"]["warnings"]
+    notes = await upload(ada, "notes.txt", b"The sky is green today.")
+    assert source["warnings"][0] in (await ada.run(sources=[source["id"], notes["id"]]))["result"]["warnings"]
+    alone = await ada.do("runs", task="Why?", sources=[source["id"]])
+    assert refusal(alone) == (422, "invalid_input")
+    assert source["warnings"][0] in alone.text
+
+
+async def test_a_file_that_is_sent_again_is_read_anew_and_repeats_no_request(serve, monkeypatch):
+    server = await serve(Panel(ann=says(1, 'See [a.csv: "n: 1"].')), equipped())
+    ada = await server.caller()
+    with as_first_read(monkeypatch):
+        source = await upload(ada, "a.csv", b"m,n\nx,1")
+        before = await ada.do("runs", key="once", task="Why?", sources=[source["id"]])
+    assert await upload(ada, "a.csv", b"m,n\nx,1") == source
+    assert (await ada.do("runs", key="once", task="Why?", sources=[source["id"]])).json()["id"] == before.json()["id"]
+    assert (await ada.run(sources=[source["id"]]))["result"]["citations"][0]["verified"]
 
 
 async def test_each_user_has_a_workspace_whose_artifacts_download_as_files(serve, tmp_path):

@@ -38,6 +38,11 @@ def where(document, words):
                 "Ääni",
                 "“Hi” – €5",
                 "é",
+                "task\nIs 3 × 4 twelve?",
+                "a 2 × 4 plank",
+                "id,task\n1,Il va à Paris\n",
+                "à la carte",
+                "task\n10 à 20\n",
                 "¿Qué?",
                 "20 °C, 5 m²",
                 "été à Nîmes",
@@ -61,6 +66,9 @@ def where(document, words):
         ("Příliš žluťoučký kůň", "cp1250"),
         ("Ağrı Dağı kaç metre yüksekliğindedir?", "cp1254"),
         ("Где Москва?", "cp1251"),
+        ("name,city\nIvan,Москва\n", "cp1251"),
+        ("task\nЧто это?", "koi8-r"),
+        ("task\nמה השעה?", "cp1255"),
         ("東京はどこ？", "cp932"),
         ("Съешь же ещё этих мягких французских булок, да выпей чаю.", "cp1251"),
         ("今日は天気がとても良いので、公園へ散歩に行きました。", "cp932"),
@@ -143,10 +151,12 @@ def test_a_word_file_is_read_in_order_with_tables_and_tracked_changes():
     assert document_of(content, "a.docx").text == "Area 10²\ntea | 1.50\nLasting"
 
 
-def test_a_pdf_is_read_by_page_and_its_scanned_pages_are_named():
+def test_a_pdf_is_read_by_page_and_its_scanned_pages_are_named(without_ocr):
     document = document_of(pdf("First things", "", SCAN, "Last things"), "download")
     assert (where(document, "First"), where(document, "Last")) == ("page 1", "page 4")
-    assert document.warnings == ["some pages seem to be scanned, so their text is missing: page 3"]
+    assert document.warnings == [
+        "some pages seem to be scanned, and without the 'ocr' extra their text is missing: page 3"
+    ]
 
 
 def test_a_pdf_that_opens_without_a_password_is_read():
@@ -193,7 +203,8 @@ REFUSED = {
     "line.txt": (lambda: b"a\n" + b"a" * 1_000_001 + b"\nb", "a line of more than"),
     "false.pdf": (lambda: b"Not found", "not really a pdf"),
     "cut.pdf": (lambda: pdf("Words")[:200], "not a readable pdf"),
-    "scan.pdf": (lambda: pdf(SCAN), "scanned"),
+    "scan.pdf": (lambda: pdf(SCAN), "scanned, and reading it needs the 'ocr' extra"),
+    "photo.png": (lambda: b"\x89PNG\r\n and so on", "picture, and reading it needs the 'ocr' extra"),
     "locked.pdf": (lambda: pdf("Words", password="secret"), "password"),
     "old.doc": (lambda: b"\xd0\xcf\x11\xe0 and so on", "old Office format"),
     "bomb.docx": (lambda: edited(word("x"), "word/document.xml", b">x<", b" " * 201_000_000), "unpacks to"),
@@ -209,7 +220,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-async def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name):
+async def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name, without_ocr):
     make, reason = REFUSED[name]
     with pytest.raises(UnreadableError, match=reason):
         await extract(make(), name)
@@ -219,7 +230,7 @@ async def test_a_file_that_cannot_be_used_is_refused_with_the_reason(name):
 def parsers(monkeypatch):
     """The child processes that are given work."""
     taken, take = [], isolation._take
-    monkeypatch.setattr(isolation, "_take", lambda: taken.append(take()) or taken[-1])
+    monkeypatch.setattr(isolation, "_take", lambda pool: taken.append(take(pool)) or taken[-1])
     return taken
 
 
@@ -249,9 +260,9 @@ def test_one_parser_serves_many_files(parsers):
 def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
     (tmp_path / "main.py").write_text(
         "import asyncio, sys\n"
-        "from roundtable.tools.sources import extract, gather, library, tools\n"
+        "from roundtable.tools.sources import extract, gather, run_sources, tools\n"
         "print(asyncio.run(extract.extract(b'<p>Hello</p>', 'a.html')).text)\n"
-        "print({'pypdf', 'trafilatura', 'docx', 'openpyxl', 'sqlalchemy'} & set(sys.modules))\n"
+        "print({'pypdf', 'pypdfium2', 'rapidocr', 'trafilatura', 'openpyxl', 'sqlalchemy'} & set(sys.modules))\n"
     )
     ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("Hello\nset()\n", "")

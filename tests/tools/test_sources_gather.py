@@ -30,8 +30,8 @@ def store():
 
 @pytest.fixture
 def extracted(monkeypatch):
-    names, extract = [], gathering.extract
-    monkeypatch.setattr(gathering, "extract", lambda *given: names.append(given[1]) or extract(*given))
+    names, extract = [], gathering.read_document
+    monkeypatch.setattr(gathering, "read_document", lambda *given: names.append(given[1]) or extract(*given))
     return names
 
 
@@ -62,7 +62,7 @@ async def test_a_path_that_does_not_exist_is_refused_by_name(source, store):
         await gather([source], store, download)
 
 
-async def test_what_cannot_be_read_is_named_and_the_rest_is_kept(tmp_path, store):
+async def test_what_cannot_be_read_is_named_and_the_rest_is_kept(tmp_path, store, without_ocr):
     write(tmp_path, {"d/good.txt": "fine", "d/empty.txt": "", "d/scan.pdf": pdf(SCAN), "private.txt": "secret"})
     os.mkfifo(tmp_path / "d/pipe")
     (tmp_path / "bare").mkdir()
@@ -94,19 +94,20 @@ async def test_warnings_are_bounded(tmp_path, store):
     assert warnings[limits.WARNINGS :] == ["30 more sources were left out or only partly read."]
 
 
-async def test_content_is_extracted_once_and_its_warning_is_repeated(tmp_path, store, extracted):
+async def test_content_is_extracted_once_and_its_warning_is_repeated(tmp_path, store, extracted, without_ocr):
     content = pdf("Some text", SCAN)
     write(tmp_path, {"a.pdf": content, "b.pdf": content})
     launches = await asyncio.gather(*(gather([tmp_path], store, download) for _ in range(5)))
     later = await gather([tmp_path], store, download)
     assert (len(extracted), store.puts) == (1, 1)
     assert launches == [later] * 5
-    assert (
-        later.warnings[1] == "In the source 'b.pdf', some pages seem to be scanned, so their text is missing: page 2."
+    assert later.warnings[1] == (
+        "In the source 'b.pdf', some pages seem to be scanned, and without the 'ocr' extra their text is missing: "
+        "page 2."
     )
 
 
-async def test_a_bad_file_is_tried_once_for_a_batch(tmp_path, store, extracted):
+async def test_a_bad_file_is_tried_once_for_a_batch(tmp_path, store, extracted, without_ocr):
     write(tmp_path, {"bad.pdf": f"%PDF-1.4 {tmp_path}"})
     first, second = [await gather([tmp_path], store, download) for _ in range(2)]
     assert extracted == ["bad.pdf"]

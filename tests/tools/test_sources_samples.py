@@ -4,13 +4,16 @@ import asyncio
 import io
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import docx
 import openpyxl
 from fpdf import FPDF
 from PIL import Image
 
+from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.extract import extract
+from roundtable.tools.sources.matching import QuoteMatcher
 from roundtable.tools.sources.run_sources import RunSources, SourceCache
 
 SCAN = object()
@@ -36,6 +39,21 @@ def document_of(*file):
     """In a thread, so that it works with or without a running loop."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, extract(*file)).result()
+
+
+@contextmanager
+def as_first_read(monkeypatch):
+    """Store CSV files under their bare hash, as the first release did, and with another text than today's."""
+    with monkeypatch.context() as patch:
+        patch.setattr("roundtable.tools.sources.digests.READ", "")
+        patch.setattr("roundtable.tools.sources.extract.read_delimited", lambda text: Extracted("as first read"))
+        yield
+
+
+def verdicts(document, *quotes):
+    """Whether each quote verifies."""
+    matcher = QuoteMatcher(document.text)
+    return [bool(matcher.span(quote)) for quote in quotes]
 
 
 def library_of(files, store=None, indexes=None):

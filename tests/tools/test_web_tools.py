@@ -52,7 +52,7 @@ def call(site):
 
 
 async def verifies(call, url, quote):
-    [citation] = await call.library.citations(f'[{url}: "{quote}"]')
+    [citation] = await call.sources.citations(f'[{url}: "{quote}"]')
     return citation.verified
 
 
@@ -63,7 +63,7 @@ async def test_a_pages_main_text_is_shown_saved_and_quotable(site, call):
     assert f'[{site.url}: "exact quote"]' in shown
     assert "In trial 19" in shown
     assert "Log in" not in shown
-    assert call.saved_sources == {site.url: (await call.library.document(site.url)).digest}
+    assert call.saved_sources == {site.url: (await call.sources.document(site.url)).digest}
     assert await verifies(call, site.url, "In trial 7, the bees chose")
 
 
@@ -84,7 +84,7 @@ async def test_a_refused_or_unreadable_page_is_not_saved(site, call):
     call.web = WebConfig(search="searxng", search_url=site.url)
     with pytest.raises(ToolError, match="Refused"):
         await fetch_url.run({"url": site.url + "/search"}, call)
-    assert call.library.ids == []
+    assert call.sources.ids == []
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ async def test_snippets_add_up_but_never_hide_the_page(site, call):
         await web_search.run({"query": snippet}, call)
     await fetch_url.run({"url": url}, call)
     assert "already saved" in await web_search.run({"query": "a third"}, call)
-    assert (await call.library.document(url)).text == "The whole page."
+    assert (await call.sources.document(url)).text == "The whole page."
     assert await verifies(call, url, "the first snippet")
     assert await verifies(call, url, "the second snippet")
 

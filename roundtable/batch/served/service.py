@@ -126,11 +126,11 @@ class BatchService:
             raise InvalidInputError("The sheet's name must end in its kind, such as .csv or .xlsx.")
         name = inputs.name("name", asked.pop("name"))
         asked |= {"table": table.name, "model": self._catalog.model_for(table, asked["model"]), "suffix": suffix}
-        shared = await uploads.source_list(self._services, who, asked.pop("sources"))
+        shared, sources_key = await uploads.source_list(self._services, who, asked.pop("sources"))
         work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
         if asked["text_column"]:  # Only then, so that a batch of an earlier release keeps its id.
             work["text_column"] = asked["text_column"]
-        identity = name or [hashlib.sha256(content).hexdigest(), work, shared.digest]
+        identity = name or [hashlib.sha256(content).hexdigest(), work, sources_key]
         return StoredBatch(
             batch_id=fingerprint([who.tenant_id, who.user_id, identity])[:20],
             name=name or excerpt(path.stem, 200),

@@ -52,7 +52,7 @@ class RunContext:
         self.closed = closed
         self.given_sources = sources
         # The sources that the run was given, and those that its tools have fetched.
-        self.sources = RunSources(services.sources, services.source_cache, sources.documents)
+        self.sources = self.launch_sources()
         self.events = EventWriter(services, claim)
         self.budget = Budget(services, claim, closed, limits.max_cost_usd, limits.max_total_tokens)
         self.journal = Journal(services.store, claim, self.events, partial(add_fetched_sources, self.sources))
@@ -105,7 +105,8 @@ class RunContext:
 
     def launch_sources(self) -> RunSources:
         """The sources without those that tools have fetched, so that a prompt is the same after a resume."""
-        return RunSources(self.services.sources, self.services.source_cache, self.given_sources.documents)
+        documents = self.given_sources.documents
+        return RunSources(self.services.sources, self.services.source_cache, documents, self.options.own_documents)
 
     async def citations(self, text: str) -> list[Citation]:
         return await self.sources.citations(text) if any(bracket in text for bracket in "[［【(（") else []

@@ -82,8 +82,7 @@ class Catalog:
         if needs_one and not (last and last.launch.options.get("workspace")):
             fields["workspace"] = self._workspace_of(who)
         if upload_ids:
-            sources = await uploads.source_list(services, who, upload_ids)
-            fields["source_list"] = await services.sources.save_list(sources)
+            fields["source_list"], fields["sources_key"] = await uploads.source_list(services, who, upload_ids)
         elif upload_ids is not None:
             fields["sources"] = []
         fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}

@@ -14,6 +14,7 @@ from roundtable.files.errors import UnreadableError
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
+from roundtable.tools.sources.digests import file_digest, readings
 from roundtable.tools.sources.gather import left_out, partly_read, store_source
 from roundtable_store import Store
 from roundtable_store.uploads import UploadRow
@@ -37,7 +38,7 @@ async def upload(
         warnings = partly_read(name, faults)
     except UnreadableError as error:
         warnings = [left_out(name, error)]
-    upload_id = f"src_{fingerprint([who.tenant_id, who.user_id, name, digest or warnings])}"
+    upload_id = f"src_{fingerprint([who.tenant_id, who.user_id, name, file_digest(digest) if digest else warnings])}"
     row = UploadRow(upload_id, who.user_id, who.tenant_id, name, len(content), digest, clean_json(warnings))
     await services.store.uploads.put(row)
     return Upload(id=row.id, name=name, readable=digest is not None, warnings=row.warnings)
@@ -53,16 +54,35 @@ async def require_room(store: Store, who: Principal, replaced_id: str, size: int
         )
 
 
-async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> SourceList:
+async def source_list(services: Services, who: Principal, upload_ids: Sequence[str]) -> tuple[SourceList, str]:
+    """The uploads in their fullest reading, and a key for them that no later reading changes."""
     if len(upload_ids) > SOURCE_FILES:
         raise TooLargeError(f"A run takes at most {SOURCE_FILES:,} sources.")
     found = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids)
-    sources = SourceList()
     if sum(row.size for row in found.values()) > limits.TOTAL_BYTES:
         raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")
-    for upload_id in dict.fromkeys(upload_ids):
-        if not (row := found.get(upload_id)):
-            raise NotFoundError(f"There is no upload '{excerpt(upload_id, 80)}'. Send the file, and give its id.")
+    if lacking := [upload_id for upload_id in upload_ids if upload_id not in found]:
+        raise NotFoundError(f"There is no upload '{excerpt(lacking[0], 80)}'. Send the file, and give its id.")
+    rows = [found[upload_id] for upload_id in dict.fromkeys(upload_ids)]
+    return _listed(await _as_read_since(services, rows)), _listed(rows).digest
+
+
+async def _as_read_since(services: Services, rows: list[UploadRow]) -> list[UploadRow]:
+    """The rows with any better text that sending their files again has stored, after an upgrade or with OCR."""
+    stored = await services.sources.has({key for row in rows if row.digest for key in readings(row.digest)})
+    newer = []
+    for row in rows:
+        fullest = next((key for key in readings(row.digest or "") if key in stored), row.digest)
+        if fullest and fullest != row.digest:
+            document = await services.sources.get(fullest)
+            row = row._replace(digest=fullest, warnings=partly_read(row.name, document.warnings))
+        newer.append(row)
+    return newer
+
+
+def _listed(rows: list[UploadRow]) -> SourceList:
+    sources = SourceList()
+    for row in rows:
         sources.warnings.extend(row.warnings)
         if row.digest:
             names = (row.name if number == 1 else f"{row.name} ({number})" for number in count(1))

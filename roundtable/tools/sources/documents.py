@@ -26,6 +26,8 @@ class Extracted:
     unit: Unit = "line"
     sections: list[Section] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # What only some formats have in their layout.
+    details: dict[str, Any] = field(default_factory=dict)
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -34,6 +36,7 @@ class Extracted:
             "unit": self.unit,
             "sections": [list(section) for section in self.sections],
             "warnings": self.warnings,
+            **self.details,
         }
 
 
@@ -54,6 +57,14 @@ class Document:
     @property
     def warnings(self) -> list[str]:
         return list(self.layout.get("warnings", ()))
+
+    @property
+    def has_unread_scans(self) -> bool:
+        return bool(self.layout.get("scans"))
+
+    def is_from_ocr(self, start: int, end: int) -> bool:
+        """Whether any of the text between two offsets was read from a picture."""
+        return any(first < end and start < last for first, last in self.layout.get("ocr", ()))
 
     def locator(self, offset: int) -> str:
         """Where a character is, as in "page 3", "line 12" or "Sheet1, row 7"."""

@@ -13,13 +13,14 @@ from roundtable.domain.source_files import is_url
 from roundtable.domain.text import clean_json, clean_text
 from roundtable.files.decoding import decode
 from roundtable.files.errors import UnreadableError
-from roundtable.tools.sources import limits
+from roundtable.tools.sources import digests, limits, ocr
 from roundtable.tools.sources.documents import Document, Extracted
 from roundtable.tools.sources.isolation import parse
+from roundtable.tools.sources.pages import paged, pages_of
 from roundtable.tools.sources.readers.rows import read_delimited
 from roundtable.tools.threads import in_thread
 
-Kind = Literal["text", "csv", "html", "pdf", "docx", "xlsx"]
+Kind = Literal["text", "csv", "html", "pdf", "docx", "xlsx", "image"]
 
 _SUFFIXES: dict[str, Kind] = {
     ".csv": "csv",
@@ -42,8 +43,10 @@ _MEDIA_TYPES: dict[str, Kind] = {
 _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)\b", re.IGNORECASE)
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.ASCII)
 
-# The formats that a library parses, each in a child process.
-_LIBRARIES = {"html": "trafilatura", "pdf": "pypdf", "docx": "docx", "xlsx": "openpyxl"}
+_IMAGE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a|RIFF.{4}WEBP|BM.{4}\0{4}", re.DOTALL)
+
+# The libraries of the `documents` extra that each format needs.
+_LIBRARIES = {"html": "trafilatura", "pdf": "pypdfium2", "xlsx": "python_calamine"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +56,10 @@ class Format:
     charset: str | None = None
 
     def digest(self, content: bytes) -> str:
+        """The key of the file's text, if it is read without OCR."""
         digest = hashlib.sha256(f"{self.kind};{self.charset or ''};".encode())
         digest.update(content)
-        return digest.hexdigest()
+        return digest.hexdigest() + ("" if self.kind in ("text", "html") else digests.READ)
 
 
 def check_size(size: int) -> None:
@@ -86,10 +90,12 @@ def identify(content: bytes, name: str, media_type: str | None = None) -> Format
 def _by_signature(content: bytes) -> Kind | None:
     if content.startswith(b"%PDF-"):
         return "pdf"
+    if _IMAGE_START.match(content):
+        return "image"
     if content.startswith(b"PK\x03\x04"):
         # An archive lists its members' names uncompressed, so there is no need to open it yet.
-        word = content.rfind(b"word/document")
-        workbook = content.rfind(b"xl/workbook.xml")
+        word = max(content.rfind(b"word/document"), content.rfind(b"word\\document"))
+        workbook = max(content.rfind(b"xl/workbook.xml"), content.rfind(b"xl\\workbook.xml"))
         if word == workbook == -1:
             raise UnreadableError("it is an archive, a damaged file or a format that is not supported")
         return "docx" if word > workbook else "xlsx"
@@ -113,14 +119,42 @@ async def extract(content: bytes, name: str, media_type: str | None = None) -> D
 
     Raises `UnreadableError`, or `SetupError` if the format needs the `documents` extra.
     """
+    return check_has_text(await read_document(content, name, media_type))
+
+
+async def read_document(content: bytes, name: str, media_type: str | None) -> Document:
+    """Like `extract`, but the document may have no text."""
     form = await in_thread(lambda: identify(content, name, media_type))
-    if form.kind in _LIBRARIES:
-        if find_spec(_LIBRARIES[form.kind]) is None:
-            raise missing_extra("documents", f"Reading {form.kind} sources")
-        text, layout = await parse(content, form.kind, form.charset)
-    else:
+    if form.kind in _LIBRARIES and find_spec(_LIBRARIES[form.kind]) is None:
+        raise missing_extra("documents", f"Reading {form.kind} sources")
+    if form.kind == "image" and not ocr.is_installed():
+        raise _needs_ocr("it is a picture")
+    if form.kind in ("text", "csv"):
         text, layout = await in_thread(lambda: _read_plain(content, form))
-    return await in_thread(lambda: _document(form.digest(content), text, layout))
+    else:
+        text, layout = await parse(content, form.kind, form.charset)
+    digest = await in_thread(lambda: form.digest(content))
+    if layout.get("scans") and ocr.is_installed():
+        digest = digests.file_digest(digest) + (digests.PARTLY_BY_OCR if text else digests.WHOLLY_BY_OCR)
+        extracted = paged(await ocr.with_scans_read(content, name, pages_of(text, layout)))
+        text = extracted.text
+        layout = extracted.layout
+    return await in_thread(lambda: _document(digest, text, layout))
+
+
+def check_has_text(document: Document) -> Document:
+    if document.text.strip():
+        return document
+    if document.has_unread_scans:
+        raise _needs_ocr("it is scanned")
+    raise UnreadableError(
+        "its pages are damaged or too complex" if document.layout.get("damaged") else "it has no text"
+    )
+
+
+def _needs_ocr(cause: str) -> UnreadableError:
+    # Not a `SetupError`, since one photo in a folder must not stop a run on the rest.
+    return UnreadableError(missing_extra("ocr", f"{cause}, and reading it").message)
 
 
 def _read_plain(content: bytes, form: Format) -> tuple[str, dict[str, Any]]:
@@ -132,8 +166,6 @@ def _read_plain(content: bytes, form: Format) -> tuple[str, dict[str, Any]]:
 
 def _document(digest: str, text: str, layout: dict[str, Any]) -> Document:
     _check_length(text)
-    if not text.strip():
-        raise UnreadableError("it has no text")
     return Document(digest, clean_text(text), clean_json(layout))
 
 

@@ -21,9 +21,10 @@ from roundtable.domain.source_files import Entry, cause_of, citable, list_entrie
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
-from roundtable.tools.sources import limits
-from roundtable.tools.sources.documents import SourceStore
-from roundtable.tools.sources.extract import check_size, extract, identify
+from roundtable.tools.sources import limits, ocr
+from roundtable.tools.sources.digests import readings
+from roundtable.tools.sources.documents import Document, SourceStore
+from roundtable.tools.sources.extract import check_has_text, check_size, identify, read_document
 from roundtable.tools.threads import in_thread
 
 Download = Callable[[str], Awaitable[tuple[bytes, str | None]]]
@@ -110,20 +111,33 @@ async def store_source(store: SourceStore, content: bytes, name: str, media_type
     """Store the content's text unless it is stored already. Returns its digest, and the warnings about it."""
     form, digest = await in_thread(lambda: (found := identify(content, name, media_type), found.digest(content)))
     async with _locks.setdefault((asyncio.get_running_loop(), digest), asyncio.Lock()):
-        if await store.has([digest]):
-            # Only a PDF can be partly read, so the others need not be loaded.
-            return digest, (await store.get(digest)).warnings if form.kind == "pdf" else []
+        # Only these can be partly read, so the others need not be loaded.
+        if form.kind in ("pdf", "image", "xlsx"):
+            document = await fullest_reading(store, digest)
+            if document and not (document.has_unread_scans and ocr.is_installed()):
+                return check_has_text(document).digest, document.warnings
+        elif await store.has([digest]):
+            return digest, []
         with _refusals_lock:
             if reason := _refusals.get(digest):
                 raise UnreadableError(reason)
         try:
-            document = await extract(content, name, media_type)
+            document = await read_document(content, name, media_type)
+            # That OCR found nothing is stored too, so that no picture is read twice.
+            if document.digest == digest:
+                check_has_text(document)
         except UnreadableError as error:
             with _refusals_lock:
                 _refusals[digest] = str(error)
             raise
         await store.put(document)
-        return digest, document.warnings
+        return check_has_text(document).digest, document.warnings
+
+
+async def fullest_reading(store: SourceStore, digest: str) -> Document | None:
+    """The best text that today's readers have stored for the file behind this digest."""
+    stored = await store.has(readings(digest))
+    return await store.get(min(stored, key=readings(digest).index)) if stored else None
 
 
 def _by_id(digests: dict[Entry, str]) -> dict[str, str]:

@@ -28,30 +28,57 @@ _PROCESSES = min(os.cpu_count() or 1, 4)
 _IDLE_SECONDS = 10
 # What Python needs to start. A parser has no use for the rest, which may hold keys.
 _PASSED_ON = ("SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
-_READERS = {"html": "html:read", "pdf": "pdf:read", "docx": "docx:read", "xlsx": "rows:read_workbook"}
+OCR = "picture"
+_READERS = {
+    "html": "html:read",
+    "pdf": "pdf.document:read",
+    "docx": "word.document:read",
+    "xlsx": "xlsx:read",
+    "image": "pictures:read",
+    OCR: "pictures:recognise",
+}
 _OUT_OF_MEMORY = f"it is damaged, or needs more than {limits.MEMORY_BYTES // limits.MB:,} MB of memory"
 
-_limiter = RunVar[anyio.CapacityLimiter]("parser_limiter")
-# Starting a child costs more than parsing most files, so each is kept until its timer ends it.
-_idle: dict[Popen[bytes], threading.Timer] = {}
+
+class _Pool:
+    """Children that do one sort of work."""
+
+    def __init__(self, size: int, memory_bytes: int) -> None:
+        self.memory_bytes = memory_bytes
+        # Starting a child costs more than parsing most files, so each is kept until its timer ends it.
+        self.idle: dict[Popen[bytes], threading.Timer] = {}
+        self._size = size
+        self._limiter = RunVar[anyio.CapacityLimiter]("parser_limiter")
+
+    @property
+    def limiter(self) -> anyio.CapacityLimiter:
+        if self._limiter.get(None) is None:
+            self._limiter.set(anyio.CapacityLimiter(self._size))
+        return self._limiter.get()
 
 
-async def parse(content: bytes, kind: str, charset: str | None) -> tuple[str, dict[str, Any]]:
-    """The file's text and layout. Raises `UnreadableError`. Cancelling it ends the child."""
+_parsers = _Pool(_PROCESSES, limits.MEMORY_BYTES)
+_recognisers = _Pool(1, limits.OCR_MEMORY_BYTES)  # One already uses every core.
+
+
+async def parse(content: bytes, kind: str, *options: object) -> tuple[str, dict[str, Any]]:
+    """The text and layout that this kind's reader gives. Raises `UnreadableError`. Cancelling it ends the child."""
     seconds = min(limits.BASE_SECONDS + limits.SECONDS_PER_MB * len(content) / limits.MB, limits.MAX_SECONDS)
-    if _limiter.get(None) is None:
-        _limiter.set(anyio.CapacityLimiter(_PROCESSES))
-    async with _limiter.get():
-        child = _take()
+    pool = _parsers
+    if kind == OCR:
+        seconds = limits.OCR_SECONDS
+        pool = _recognisers
+    async with pool.limiter:
+        child = _take(pool)
         reply = None
         try:
             with anyio.fail_after(seconds):
-                reply = await in_thread(lambda: _ask(child, (content, kind, charset, seconds)))
+                reply = await in_thread(lambda: _ask(child, (content, kind, options, seconds)))
         except TimeoutError:
             raise UnreadableError(f"reading it took more than {seconds:.0f} seconds") from None
         finally:
             if reply:
-                _keep(child)
+                _keep(pool, child)
             else:
                 _end(child)
     if "refused" in reply:
@@ -59,18 +86,18 @@ async def parse(content: bytes, kind: str, charset: str | None) -> tuple[str, di
     return reply["text"], reply["layout"]
 
 
-def _take() -> Popen[bytes]:
+def _take(pool: _Pool) -> Popen[bytes]:
     with suppress(KeyError):
         while True:
-            child, timer = _idle.popitem()
+            child, timer = pool.idle.popitem()
             timer.cancel()
             if child.poll() is None:
                 return child
             _end(child)
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-    environment["OPENBLAS_NUM_THREADS"] = "1"  # openpyxl loads numpy, whose threads count against the memory limit.
-    command = tied_to_us([sys.executable, "-P", "-m", __name__])
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # numpy's threads count against the memory limit.
+    command = tied_to_us([sys.executable, "-P", "-m", __name__, str(pool.memory_bytes)])
     return Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
 
 
@@ -85,14 +112,14 @@ def _ask(child: Popen[bytes], request: object) -> Any:
         raise UnreadableError(_OUT_OF_MEMORY) from None
 
 
-def _keep(child: Popen[bytes]) -> None:
+def _keep(pool: _Pool, child: Popen[bytes]) -> None:
     def expire() -> None:
-        if _idle.pop(child, None):
+        if pool.idle.pop(child, None):
             _end(child)
 
     timer = threading.Timer(_IDLE_SECONDS, expire)
     timer.daemon = True
-    _idle[child] = timer
+    pool.idle[child] = timer
     timer.start()
 
 
@@ -102,7 +129,7 @@ def _end(child: Popen[bytes]) -> None:
         pass
 
 
-def _serve() -> None:
+def _serve(memory_bytes: int) -> None:
     """Be the child: parse one file after another."""
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
@@ -111,19 +138,19 @@ def _serve() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError, OSError):  # Not every system allows it.
-            resource.setrlimit(resource.RLIMIT_AS, (limits.MEMORY_BYTES, limits.MEMORY_BYTES))
+            resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        content, kind, charset, seconds = pickle.load(sys.stdin.buffer)
+        content, kind, options, seconds = pickle.load(sys.stdin.buffer)
         # On Windows, nothing else ends a busy child whose parent has died.
         faulthandler.dump_traceback_later(seconds + 5, exit=True)
-        reply = _reply(content, kind, charset)
+        reply = _reply(content, kind, options)
         faulthandler.cancel_dump_traceback_later()
         print(json.dumps(reply), file=replies, flush=True)
 
 
-def _reply(content: bytes, kind: str, charset: str | None) -> dict[str, Any]:
+def _reply(content: bytes, kind: str, options: tuple[object, ...]) -> dict[str, Any]:
     try:
-        extracted = resolve_name(f"roundtable.tools.sources.readers.{_READERS[kind]}")(content, charset)
+        extracted = resolve_name(f"roundtable.tools.sources.readers.{_READERS[kind]}")(content, *options)
     except UnreadableError as error:
         return {"refused": str(error)}
     except MemoryError:
@@ -135,4 +162,4 @@ def _reply(content: bytes, kind: str, charset: str | None) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(int(sys.argv[1]))

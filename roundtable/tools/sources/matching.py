@@ -8,8 +8,10 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 
+from roundtable.tools.sources.readers.scripts import RAISED_LETTERS, shifted
 from roundtable.tools.sources.terms import UNSPACED
 
 _BLOCK = 128
@@ -38,7 +40,15 @@ _LAST_STOP = re.compile(r"[.,。，]\Z")
 _WORD = rf"[^\W_{UNSPACED}]"
 _LETTER = rf"[^\W\d_{UNSPACED}]"
 _AMOUNT = r"[$€£¥]?\.?\d"
-_RAISED = "[⁰¹²³⁴-⁹⁺⁻]"
+_RAISED = f"[⁰¹²³⁴-⁹⁺⁻{RAISED_LETTERS}]"
+_LOWERED = re.compile("(?<=[0-9])[₀-₉]")
+# What a person reads past: a footnote's mark after a word or a stop, and the bars after a cell that spans columns.
+_PASSED_OVER = re.compile(
+    rf"(?:(?<=[^\W\d]{{3}}[.,;:!?])|(?<=[a-z][.,;:][”’\"])|(?<=[a-z]{{4}})(?![²³](?!{_RAISED})))[⁰¹²³⁴-⁹]+(?:[,⁻][⁰¹²³⁴-⁹]+)*"
+    r"|(?<=[a-z]{4})(?<!met(?:re|er))(?<!met(?:re|er)s)(?<!inch|feet|foot|mile|yard)(?<!(?:mile|yard)s)(?<!inches)[²³]"
+    r"|(?<= \|)\|+"
+)
+_TYPED_POWER = re.compile(r"\^(?:\{([^{}]+)\}|\(([^()]+)\)|([-−]?\d+|[a-z]\b))")
 _SPACE_MATTERS = re.compile(rf"{_WORD}\0{_WORD}|\d[.,]\0\d|\d\0[.,]\d")
 _BETWEEN_LETTERS = re.compile(rf"{_LETTER}\0{_LETTER}")
 _BEFORE_AMOUNT = re.compile(rf"(?<![\d%])\0{_AMOUNT}")
@@ -53,7 +63,7 @@ _INSIDE = re.compile(
     "|".join(
         [
             rf"{_WORD}\0(?!{_RAISED}){_WORD}(?<!{_RAISED}\0.)",  # un|able, 1|5, but not a footnote's mark
-            rf"(?:\d|{_RAISED})\0{_RAISED}|\d\^\0|\d\0\^",  # 10|²
+            rf"(?:\d|{_RAISED})\0{_RAISED}|{_RAISED}\0\.{_RAISED}|\d\^\0|\d\0\^|[√∛∜]\0",  # 10|², √|2
             rf"{_LETTER}(?:\0[{_HYPHENS}] *\n\s*|[{_HYPHENS}] *\n\s*\0){_LETTER}",  # un-|able, over two lines
             rf"\d\0{_SEPARATOR}\d|\d{_SEPARATOR}\0\d|(?<![\w.)\]])\.\0\d",  # 1|.5, 10:|30, .|5
             rf"{_FIRST_GROUP}(?:\0{_SPACE}|{_SPACE}\0){_GROUP}",  # 2 |500, but not 1998 |500
@@ -78,6 +88,8 @@ class _Folds(dict[int, str]):
         character = chr(code)
         if character in _QUOTE_MARKS:
             folded = "'"
+        elif "₀" <= character <= "₉":
+            folded = str(unicodedata.digit(character))  # CO₂ is typed as CO2. After a digit, `_gaps` keeps it apart.
         elif unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>", "<circle>")):
             folded = character  # Their plain forms would make other numbers: 10² is not 102.
         else:
@@ -100,7 +112,17 @@ class QuoteMatcher:
 
     def span(self, quote: str) -> tuple[int, int] | None:
         """Where in the text the quote first starts, and where it ends."""
-        return next(filter(None, map(self._span, dict.fromkeys(_readings(quote)))), None)
+        readings = dict.fromkeys(_readings(quote))
+        found = next(filter(None, map(self._span, readings)), None)
+        if found is None and (unmarked := self._without_marks):
+            return next(filter(None, map(unmarked._span, readings)), None)
+        return found
+
+    @cached_property
+    def _without_marks(self) -> "QuoteMatcher | None":
+        """A matcher in which what a person reads past is invisible, and all else is at the same offset."""
+        text, count = _PASSED_OVER.subn(lambda mark: "\u2060" * len(mark[0]), self.text)
+        return QuoteMatcher(text) if count else None
 
     def _span(self, quote: str) -> tuple[int, int] | None:
         skeleton = quote.translate(_FOLDS)
@@ -154,11 +176,16 @@ class QuoteMatcher:
 
 def _readings(quote: str) -> Iterator[str]:
     """The quote as it is, and then without what a writer adds in quoting."""
-    unescaped = (quote, quote.replace('\\"', '"'), _ESCAPE.sub(r"\1", quote))
+    unescaped = (quote, quote.replace('\\"', '"'), _ESCAPE.sub(r"\1", quote), _with_powers(quote))
     for reading in (*unescaped, *(_BOLD.sub(r"\1", each) for each in unescaped)):
         yield reading
         yield (inner := _OUTER_ELLIPSIS.sub("", reading.strip()).strip())
         yield _LAST_STOP.sub("", inner)
+
+
+def _with_powers(quote: str) -> str:
+    """The quote with 10^3 as 10³."""
+    return _TYPED_POWER.sub(lambda power: shifted(power[power.lastindex or 0], "superscript"), quote)
 
 
 def _gaps(text: str, skeleton: str) -> dict[int, set[str]]:
@@ -172,6 +199,8 @@ def _gaps(text: str, skeleton: str) -> dict[int, set[str]]:
         if 0 < position < len(skeleton):
             around = f"{skeleton[max(position - 2, 0) : position]}\0{skeleton[position : position + 3]}"
             meanings[position] = _meanings(gap[0], _lettered(around))
+    for lowered in _LOWERED.finditer(text):
+        meanings[len(text[: lowered.start()].translate(_FOLDS))] = {"lowered"}
     return meanings
 
 

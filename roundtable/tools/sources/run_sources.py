@@ -30,8 +30,8 @@ class _Cache(Generic[V]):
     """Makes each value once, however many ask for it, and keeps the most recently used."""
 
     def __init__(self, capacity: int, weigh: Callable[[V], int]) -> None:
-        # A value larger than the whole cache is kept too, alone.
-        self._values = LRUCache[Hashable, V](capacity, lambda value: min(weigh(value), capacity))
+        # A value larger than the whole cache is kept too, with room beside it for the small ones that go with it.
+        self._values = LRUCache[Hashable, V](capacity, lambda value: min(weigh(value), capacity * 3 // 4))
         self._making: dict[Hashable, asyncio.Task[V]] = {}
 
     async def get(self, key: Hashable, make: Callable[[], Awaitable[V]]) -> V:
@@ -85,12 +85,18 @@ class SourceCache:
 
 
 class RunSources:
-    """The sources of one run. `documents` maps the ids of those that it began with to their digests."""
+    """The sources of one run. `documents` maps the ids of those that it began with to their digests.
 
-    def __init__(self, store: SourceStore, indexes: SourceCache, documents: Mapping[str, str]) -> None:
+    `own` are those of the digests that other runs lack, which are kept out of the index that they share.
+    """
+
+    def __init__(
+        self, store: SourceStore, indexes: SourceCache, documents: Mapping[str, str], own: Collection[str] = ()
+    ) -> None:
         self._store = store
         self._indexes = indexes
         self._given = frozenset(documents.values())
+        self._own = self._given.intersection(own)
         self._versions = {source_id: [digest] for source_id, digest in documents.items()}  # Newest first.
 
     @property
@@ -117,7 +123,8 @@ class RunSources:
         # Content that has several ids goes by the first in the alphabet.
         source_of = {digest: source for source in sorted(self.ids, reverse=True) for digest in self._versions[source]}
         # What was added gets an index of its own, so the large one stays as it is, and shared.
-        groups = [self._given, *({digest} for digest in sorted(source_of.keys() - self._given))]
+        added = ({digest} for digest in sorted(source_of.keys() - self._given))
+        groups = [self._given - self._own, self._own, *added]
         indexes = [await self._indexes.index(self._store, group) for group in groups if group]
         passages: dict[tuple[str, str], Passage] = {}
         for hit in await in_thread(lambda: search(indexes, query, limit)):
@@ -158,8 +165,9 @@ class RunSources:
 
     async def _check(self, source: str, quote: str) -> Citation:
         if found := await self.locate(source, quote):
-            document, start, _ = found
-            return Citation(source=source, locator=document.locator(start), quote=quote, verified=True)
+            document, start, end = found
+            ocr = document.is_from_ocr(start, end)
+            return Citation(source=source, locator=document.locator(start), quote=quote, verified=True, ocr=ocr)
         return Citation(source=source, quote=quote, verified=False)
 
 

@@ -1,1 +1,1 @@
-"""One reader for each format. All but `delimited` need the `documents` extra, and run in a child process."""
+"""One reader for each format. All but that of CSV files run in a child process."""

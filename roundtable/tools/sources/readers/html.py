@@ -7,7 +7,7 @@ import trafilatura
 
 from roundtable.files.decoding import decode
 from roundtable.tools.sources.documents import Extracted
-from roundtable.tools.sources.readers.superscripts import raised
+from roundtable.tools.sources.readers.scripts import shifted
 
 _DECLARED = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _SUPERSCRIPT = re.compile(r"<sup>([-+−]?\d{1,9})</sup>", re.IGNORECASE)
@@ -25,7 +25,7 @@ _INLINE = {
 def read(content: bytes, charset: str | None) -> Extracted:
     declared = _DECLARED.search(content[:4096])
     markup = decode(content, charset or (declared[1].decode() if declared else None))
-    markup = _SUPERSCRIPT.sub(lambda found: raised(found[1]), markup)
+    markup = _SUPERSCRIPT.sub(lambda found: shifted(found[1], "superscript"), markup)
     page = _Page(markup, skipped=_UNSEEN | _SURROUNDINGS)
     text = trafilatura.extract(markup, favor_recall=True) or ""
     if len(text) < max(_ARTICLE_CHARS, page.prose_chars // 2):

@@ -1,0 +1,102 @@
+"""What is drawn on a page besides its text, and which of the text cannot be seen."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+_RULE_POINTS = 2.0
+_FORM_DEPTH = 15
+_WHITE = 250
+
+
+class Box(NamedTuple):
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+    @property
+    def area(self) -> float:
+        return max(self.right - self.left, 0) * max(self.top - self.bottom, 0)
+
+    def shared_with(self, other: "Box") -> "Box":
+        left, bottom = max(self.left, other.left), max(self.bottom, other.bottom)
+        return Box(left, bottom, min(self.right, other.right), min(self.top, other.top))
+
+
+class Drawing:
+    def __init__(self, page: pdfium.PdfPage) -> None:
+        # Thin level lines, which may strike words out.
+        self.rules: list[Box] = []
+        self.shapes = 0
+        pictures: list[Box] = []
+        grounds: list[Box] = []
+        invisible: list[tuple[int, Box]] = []
+        white: list[tuple[int, Box]] = []
+        for thing, kind, matrix in objects(page):
+            if kind == raw.FPDF_PAGEOBJ_TEXT:
+                mode = raw.FPDFTextObj_GetTextRenderMode(thing)
+                if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+                    invisible.append((address(thing), _bounds(thing, matrix)))
+                elif mode == raw.FPDF_TEXTRENDERMODE_FILL and _is_white(thing):
+                    white.append((address(thing), _bounds(thing, matrix)))
+                continue
+            box = _bounds(thing, matrix)
+            self.shapes += 1
+            if kind == raw.FPDF_PAGEOBJ_IMAGE:
+                pictures.append(box)
+            elif box.top - box.bottom <= _RULE_POINTS < box.right - box.left:
+                self.rules.append(box)
+            elif kind != raw.FPDF_PAGEOBJ_PATH or not _is_white(thing):
+                grounds.append(box)
+        whole = Box(*page.get_bbox())
+        # The share of the page that pictures cover.
+        self.pictured = min(sum(box.shared_with(whole).area for box in pictures) / (whole.area or 1), 1)
+        # A scanner's own OCR lays invisible text over the picture. Anywhere else, such text is hidden.
+        hidden = {text for text, box in invisible if not _touches(box, pictures)}
+        self.has_ocr_layer = len(hidden) < len(invisible)
+        grounds += pictures
+        self.unseen = hidden | {text for text, box in white if not _touches(box, grounds)}
+
+
+def objects(page: pdfium.PdfPage) -> Iterator[tuple[Any, int, pdfium.PdfMatrix | None]]:
+    """Each object with its kind, and the matrix of the forms that it is in. pypdfium2's own walk is far slower."""
+
+    def walk(parent: Any, count: int, get: Callable[..., Any], outer: Any, depth: int) -> Iterator[Any]:
+        for index in range(count):
+            thing = get(parent, index)
+            if (kind := raw.FPDFPageObj_GetType(thing)) != raw.FPDF_PAGEOBJ_FORM:
+                yield thing, kind, outer
+            elif depth < _FORM_DEPTH:
+                raw.FPDFPageObj_GetMatrix(thing, own := raw.FS_MATRIX())
+                matrix = pdfium.PdfMatrix.from_raw(own).multiply(outer or pdfium.PdfMatrix())
+                yield from walk(
+                    thing, raw.FPDFFormObj_CountObjects(thing), raw.FPDFFormObj_GetObject, matrix, depth + 1
+                )
+
+    return walk(page.raw, raw.FPDFPage_CountObjects(page.raw), raw.FPDFPage_GetObject, None, 0)
+
+
+def address(thing: Any) -> int:
+    return ctypes.addressof(thing.contents) if thing else 0
+
+
+def _touches(box: Box, others: list[Box]) -> bool:
+    return any(box.shared_with(other).area or not box.area for other in others)
+
+
+def _bounds(thing: Any, matrix: pdfium.PdfMatrix | None) -> Box:
+    sides = [ctypes.c_float() for _ in range(4)]
+    raw.FPDFPageObj_GetBounds(thing, *sides)
+    box = [side.value for side in sides]
+    return Box(*(matrix.on_rect(*box) if matrix else box))
+
+
+def _is_white(thing: Any) -> bool:
+    red, green, blue, alpha = ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint()
+    if not raw.FPDFPageObj_GetFillColor(thing, red, green, blue, alpha):
+        return False
+    return min(red.value, green.value, blue.value) >= _WHITE or not alpha.value

@@ -1,0 +1,131 @@
+"""Image files, and the text that OCR finds in them and in the pages of a PDF."""
+
+import io
+import math
+from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from PIL import Image, ImageOps
+
+from roundtable.files.errors import UnreadableError
+from roundtable.tools.sources import limits
+from roundtable.tools.sources.documents import Extracted
+from roundtable.tools.sources.pages import Page, paged
+from roundtable.tools.sources.readers.symbols import UNKNOWN
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
+_LONGER_SIDE = 2_000  # Pixels, which for a sheet of A4 is 170 to the inch.
+_LEAST_CONFIDENCE = 0.7
+_COLUMN_WORDS = 4
+
+
+class _Words(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+    text: str
+
+
+def read(content: bytes, charset: str | None) -> Extracted:
+    """The image's pages, all still to be read. Only a TIFF file has several."""
+    image = _opened(content)
+    count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+    return paged([Page(number, "", is_scan=True) for number in range(1, count + 1)])
+
+
+def recognise(content: bytes, page: int, with_text: bool) -> Extracted:
+    """The text in a page's picture. `with_text` says whether that includes a PDF's own text."""
+    is_pdf = b"%PDF-" in content[:1024]
+    result = _engine()(_rendered(content, page, with_text) if is_pdf else _frame(content, page))
+    if not getattr(result, "txts", None):
+        return Extracted("")
+    found = []
+    for corners, words, score in zip(result.boxes, result.txts, result.scores, strict=True):
+        left, top = corners.min(axis=0)
+        right, bottom = corners.max(axis=0)
+        # Without a mark for what could not be read, the words on either side of it would meet.
+        found.append(_Words(left, top, right, bottom, words if score >= _LEAST_CONFIDENCE else UNKNOWN))
+    text = "\n".join(_lines(found))
+    return Extracted(text if any(map(str.isalnum, text)) else "")
+
+
+def _opened(content: bytes) -> Image.Image:
+    Image.MAX_IMAGE_PIXELS = None  # This process only parses, and has its own limit.
+    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > limits.IMAGE_PIXELS:
+        raise UnreadableError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
+    return image
+
+
+def _frame(content: bytes, page: int) -> Image.Image:
+    """A page of an image file, upright and on white."""
+    image = _opened(content)
+    image.seek(page - 1)
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):  # Converting would cut it off at 255.
+        image = image.point(lambda shade: shade / 256)
+    image = image.convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def _rendered(content: bytes, number: int, with_text: bool) -> Image.Image:
+    from pypdfium2 import raw
+
+    from roundtable.tools.sources.readers.pdf.document import opened
+    from roundtable.tools.sources.readers.pdf.drawing import objects
+
+    with opened(content) as document:
+        page = document[number - 1]
+        for thing, kind, _ in () if with_text else objects(page):
+            if kind == raw.FPDF_PAGEOBJ_TEXT:
+                raw.FPDFPageObj_SetIsActive(thing, False)
+        bitmap = page.render(_LONGER_SIDE / max(page.get_size()), draw_annots=with_text, may_draw_forms=with_text)
+        image: Image.Image = bitmap.to_pil().convert("RGB")
+        return image
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    # By default it enlarges a small picture until its shorter side has 736 pixels, which is slow for a strip of text.
+    return RapidOCR(params={"Global.log_level": "critical", "Global.text_score": 0, "Det.limit_side_len": 64})
+
+
+def _lines(found: list[_Words]) -> Iterator[str]:
+    """The lines in reading order: down one column of prose and then the next, but across the rows of a table."""
+    rows: list[list[_Words]] = []
+    for words in sorted(found, key=lambda words: words.top + words.bottom):
+        if rows and (words.top + words.bottom) / 2 < min(other.bottom for other in rows[-1]):
+            rows[-1].append(words)
+        else:
+            rows.append([words])
+    while rows:
+        count = 1
+        while count < len(rows) and _gutter([words for row in rows[: count + 1] for words in row]) < math.inf:
+            count += 1
+        block = [words for row in rows[:count] for words in row]
+        rows = rows[count:]
+        if count == 1:
+            yield " | ".join(words.text for words in sorted(block))
+        else:
+            gutter = _gutter(block)
+            yield from _lines([words for words in block if words.left < gutter])
+            yield from _lines([words for words in block if words.left >= gutter])
+
+
+def _gutter(block: list[_Words]) -> float:
+    """Where a second column of prose begins, or infinity if there is none."""
+    block = sorted(block)
+    reached = list(accumulate((words.right - (words.bottom - words.top) / 2 for words in block), max))
+    for at in range(1, len(block)):
+        if block[at].left > reached[at - 1] and _is_prose(block[:at]) and _is_prose(block[at:]):
+            return block[at].left
+    return math.inf
+
+
+def _is_prose(column: list[_Words]) -> bool:
+    return sum(len(words.text.split()) for words in column) >= _COLUMN_WORDS * len(column)
