@@ -1,5 +1,6 @@
 """A run as the cells of its row."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
@@ -56,6 +57,13 @@ def data_columns(table: Table, taken: Iterable[str]) -> dict[str, DataColumn]:
         columns |= {header + ending: DataColumn(name, shows) for ending, shows in _ENDINGS.items()}
         used.update(folded(header + ending) for ending in _ENDINGS)
     return columns
+
+
+def column_named(header: str) -> DataColumn:
+    """What a data column of an earlier table showed, as far as its header tells."""
+    name = re.sub(r"\A(?:rt_data_)+", "", header)
+    ending = next((ending for ending in _ENDINGS if ending and name.endswith(ending)), "")
+    return DataColumn(None if name == "rt_data" else name.removesuffix(ending), _ENDINGS[ending])
 
 
 def cells_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Cell]:

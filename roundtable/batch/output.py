@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
-from roundtable.batch.cells import our_columns
+from roundtable.batch.cells import DataColumn, cells_of, column_named, our_columns
 from roundtable.batch.items import BatchItem
 from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.rows import RowReader
@@ -16,6 +16,7 @@ from roundtable.batch.sheets.replacing import SheetLockedError, is_open
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.writing import would_lose, write_sheet
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError, disk_code
+from roundtable.domain.runs import Run
 from roundtable.domain.text import counted
 from roundtable.files.cells import Cell, is_blank, text_of
 from roundtable.files.grid import folded
@@ -58,7 +59,7 @@ class OutputFile:
         self,
         path: Path,
         source: Sheet,
-        data: Collection[str],
+        data: Mapping[str, DataColumn],
         stale: Collection[str],
         reader_for: Callable[[Sheet], RowReader],
     ) -> None:
@@ -67,7 +68,7 @@ class OutputFile:
         self.warnings: list[str] = []
         self._source = source
         self._ours = our_columns(data)
-        self._data = data
+        self._data = {header: column_named(header) for header in stale} | dict(data)
         # The cells of each run as the file last got them. A row may have moved on by the time that it is read.
         self._written: dict[str, Mapping[str, Cell]] = {}
         self._reader_for = reader_for
@@ -80,6 +81,10 @@ class OutputFile:
     def read(self) -> Sheet | None:
         self._seen = _stamp(self.path)
         return read_output(self.path)
+
+    def expect(self, run: Run) -> None:
+        """Note what the file should hold for a run of an earlier invocation, so that an edit to that shows."""
+        self._written[run.id] = cells_of(run, self._data)
 
     def read_edits(self, earlier: Sheet, items: Sequence[BatchItem], *, before_work: bool) -> None:
         """Give each item what the user typed in its row, wherever that row has moved."""
@@ -99,7 +104,7 @@ class OutputFile:
                 item.replied_to = question(row) if is_its_run else ""
                 losses += is_edited(row, item)
             else:
-                losses += bool(added or reply(row))
+                losses += bool(added or reply(row) or is_edited(row, None))
         lost = [f"what was typed in {counted(losses, 'row')}" if losses else None, would_lose(self.path)]
         self._would_lose = " and ".join(filter(None, lost)) or None
 
@@ -149,22 +154,22 @@ class OutputFile:
         except InvalidInputError:  # The old file may lack the columns that make a task now.
             return lambda row: ""
 
-    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem], bool]:
+    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem | None], bool]:
         """Finds text in an input cell that is empty in the input, a corrected answer, or changed data."""
         shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
         run_id = text_in(earlier, "rt_run_id")
         status = text_in(earlier, "rt_status")
         answers = {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
-        data = {column: text_in(earlier, column) for column in self._data if column in earlier.columns}
+        columns = (column for column in self._data if column in earlier.columns and column not in self._source.columns)
+        data = {column: text_in(earlier, column) for column in columns}
 
-        def is_edited(row: Row, item: BatchItem) -> bool:
-            if any(is_blank(item.row.cells.get(now)) and not is_blank(row.cells.get(then)) for then, now in shared):
+        def is_edited(row: Row, item: BatchItem | None) -> bool:
+            blank = [then for then, now in shared if item and is_blank(item.row.cells.get(now))]
+            if any(not is_blank(row.cells.get(column)) for column in blank):
                 return True
             if status(row) != "succeeded" and any(read(row) for read in data.values()):
                 return True
-            is_its_run = item.run is not None and item.run.id == run_id(row)
-            cells = self._written.get(run_id(row)) or (item.run.cells if item.run and is_its_run else None)
-            if cells is None:
+            if (cells := self._written.get(run_id(row))) is None:
                 return False
             found = {name: read(row) for name, read in answers.items() if read(row)}
             # To empty a cell of the data is to correct it.

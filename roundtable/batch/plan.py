@@ -172,6 +172,8 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     rowless = 0
     async for mark, run in batches.runs_of(services.store, plan.name):
         plan.run_ids.add(run.id)
+        if plan.output:
+            plan.output.expect(run)
         if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
             continue

@@ -94,6 +94,20 @@ async def test_an_edit_to_the_data_is_backed_up(open_rt, tmp_path, at, typed):
     assert backup.name in summary.warnings[0]
 
 
+@pytest.mark.parametrize("is_edited", [True, False])
+@pytest.mark.parametrize("change", ["row", "schema"])
+async def test_an_edit_is_backed_up_also_when_its_row_or_its_column_goes(open_rt, tmp_path, change, is_edited):
+    rt = await open_rt(agreeing())
+    out = tmp_path / "out.csv"
+    await rt.batch(ROWS, voting(), out=out, text_column="abstract")
+    if is_edited:
+        out.write_bytes(out.read_bytes().replace(b",120,", b",121,"))
+    rows = ROWS if change == "schema" else [{"task": "Another.", "abstract": PAPER}]
+    schema = {"properties": {"country": {"type": "string"}}} if change == "schema" else SCHEMA
+    await rt.batch(rows, voting(output_schema=schema), out=out, text_column="abstract", on_change="rerun")
+    assert [read(backup)[0]["patients"] for backup in tmp_path.glob("*.backup.csv")] == (["121"] if is_edited else [])
+
+
 async def test_absent_seats_can_be_asked_later(open_rt, tmp_path):
     other = fills(patients=64, country=COUNTRY)
     panel = agreeing(ann=other, cy=[ModelError("Down."), AGREED])
