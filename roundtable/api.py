@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any, Literal, Self, Unpack
 
 from roundtable.batch import report_rows
@@ -14,6 +14,7 @@ from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
+from roundtable.domain.frames import RowFormat
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.domain.offers import McpPrompt
@@ -206,12 +207,22 @@ class Roundtable:
         return await self._engine.prune(older_than_days, dry_run=dry_run)
 
     async def batch(
-        self, file: Rows, table: TableSource = None, *, out: str | PathLike[str], **options: Unpack[BatchOptions]
+        self,
+        file: Rows,
+        table: TableSource = None,
+        *,
+        out: str | PathLike[str] | None = None,
+        **options: Unpack[BatchOptions],
     ) -> BatchSummary:
-        """Run a sheet of tasks, or a list of them, and write the results to `out`. Run it again, and it goes on."""
-        if not isinstance(out, str | PathLike):
-            raise InvalidInputError("out must be the path of the file to write.")
+        """Run the tasks in a file, a list or a data frame. Run it again, and it goes on.
+
+        The results are written to `out`. Without one, give the batch a `name`, and read them with `rows`.
+        """
         return await run_batch(self._engine, BatchRequest(file, table, out, **known(options, BatchOptions)))
+
+    async def rows(self, batch: str | PathLike[str], format: RowFormat = "dicts") -> Any:  # noqa: A002
+        """A batch's input with the results beside it, as they stand now: a list of dicts, or a data frame."""
+        return await report_rows.rows_as(self._engine, inputs.target("batch", batch), format)
 
     async def batches(self) -> list[Batch]:
         async with self._engine.open() as store:
@@ -227,7 +238,7 @@ class Roundtable:
         """The report of a run, by its id, or of a batch, by its name or its output file."""
         if format not in ("html", "markdown"):
             raise InvalidInputError("The format must be 'html' or 'markdown'.")
-        name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
+        name = inputs.target("run or batch", target)
         if found := await report_rows.of_stored_batch(self._engine, name, expected_column):
             return await asyncio.to_thread(batch_report, found, format)
         try:

@@ -72,6 +72,7 @@ class SyncRoundtable:
     import_run = _blocking(Roundtable.import_run)
     prune = _blocking(Roundtable.prune)
     batch = _blocking(Roundtable.batch, finishes_calls=True)
+    rows = _blocking(Roundtable.rows)
     batches = _blocking(Roundtable.batches)
     report = _blocking(Roundtable.report)
     work = _blocking(Roundtable.work)

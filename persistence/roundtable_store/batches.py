@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from sqlalchemy import func, select
 
-from roundtable_store.dialects import insert_if_new
+from roundtable_store.dialects import insert_if_new, upsert
 from roundtable_store.repository import Repository, in_parts
-from roundtable_store.schema import ACTIVE, batches, runs
+from roundtable_store.schema import ACTIVE, batch_inputs, batches, runs
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
 
 _ALL = select(*batches.c[BATCH])
@@ -24,6 +24,23 @@ class Batches(Repository):
 
     async def newest(self) -> list[BatchRow]:
         return [BatchRow(*row) for row in await self._read(_ALL.order_by(batches.c.updated_at.desc()))]
+
+    async def save_input(self, name: str, content: bytes) -> None:
+        async def change(tx: Transaction) -> None:
+            new = {"saved_at": tx.now, "content": content}
+            insert = upsert(tx.dialect, batch_inputs).values(batch=name, **new)
+            replaced = {column: insert.excluded[column] for column in new}
+            await tx.execute(insert.on_conflict_do_update(index_elements=["batch"], set_=replaced))
+
+        await self._writer.write(change)
+
+    async def input(self, name: str) -> bytes | None:
+        rows = await self._read(select(batch_inputs.c.content).where(batch_inputs.c.batch == name))
+        return bytes(rows[0].content) if rows else None
+
+    async def remove_idle_inputs(self, tx: Transaction, since: float) -> None:
+        has_runs = select(runs.c.pk).where(runs.c.batch == batch_inputs.c.batch).exists()
+        await tx.execute(batch_inputs.delete().where(batch_inputs.c.saved_at < since, ~has_runs))
 
     async def run_counts(self) -> dict[str, dict[str, int]]:
         """For each batch, the runs that its rows have now, by status."""

@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-REVISION = "0002"
+REVISION = "0003"
 ACTIVE = ("queued", "running", "waiting_input")
 
 # Only INTEGER makes a primary key SQLite's row id, and there it has 64 bits.
@@ -174,6 +174,14 @@ batches = _table(
     _required("updated_at", Double),
     # For each model, its dearest call and the calls that were lost.
     Column("model_costs", Json),
+)
+
+# The rows that a batch was last given. They are apart from its row, which every paid call changes.
+batch_inputs = _table(
+    "rt_batch_inputs",
+    Column("batch", Text, primary_key=True),
+    _required("saved_at", Double),
+    _required("content", LargeBinary),
 )
 
 

@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
 def results_sheet(source: Sheet, columns: Sequence[str], items: Sequence[BatchItem], rules: str) -> Sheet:
     """The input with more columns, as its rows stand now."""
     rows = [Row(item.row.number, item.cells(rules), item.run.tints if item.run else {}) for item in items]
-    return Sheet([*source.columns, *columns], rows, source.style)
+    return replace(source, columns=[*source.columns, *columns], rows=rows)
 
 
 class OutputFile:
@@ -74,7 +75,7 @@ class OutputFile:
         self._reader_for = reader_for
         self._beside: tuple[Path, Stamp] | None = None
         self._known = {folded(column) for column in (*source.columns, *self._ours, *stale)}
-        self._added: list[str] = []
+        self.added: list[str] = []
         self._seen: Stamp = None
         self._would_lose: str | None = None
 
@@ -88,7 +89,7 @@ class OutputFile:
 
     def read_edits(self, earlier: Sheet, items: Sequence[BatchItem], *, before_work: bool) -> None:
         """Give each item what the user typed in its row, wherever that row has moved."""
-        self._added = [column for column in earlier.columns if folded(column) not in self._known]
+        self.added = [column for column in earlier.columns if folded(column) not in self._known]
         reply, question, run_id = (text_in(earlier, name) for name in ("rt_reply", "rt_question", "rt_run_id"))
         matched = match_rows(earlier, items, self._source.columns, self._task_hash(earlier), run_id)
         if before_work:
@@ -96,7 +97,7 @@ class OutputFile:
         is_edited = self._edit_finder(earlier)
         losses = 0
         for row, item in zip(earlier.rows, matched, strict=True):
-            added = {column: row.cells[column] for column in self._added if not is_blank(row.cells.get(column))}
+            added = {column: row.cells[column] for column in self.added if not is_blank(row.cells.get(column))}
             if item:
                 is_its_run = item.run is not None and item.run.id == run_id(row)
                 item.added = added
@@ -139,7 +140,7 @@ class OutputFile:
         return next(path for path in names if not path.exists())
 
     def _write(self, path: Path, items: Sequence[BatchItem], rules: str) -> None:
-        write_sheet(path, results_sheet(self._source, [*self._ours, *self._added], items, rules), ours=self._ours)
+        write_sheet(path, results_sheet(self._source, [*self._ours, *self.added], items, rules), ours=self._ours)
 
     def _back_up(self) -> None:
         if self._would_lose:

@@ -145,7 +145,8 @@ def _without_our_columns(sheet: Sheet) -> Sheet:
     if columns == sheet.columns:
         return sheet
     rows = [Row(row.number, {column: row.cells[column] for column in columns}) for row in sheet.rows]
-    return replace(sheet, columns=columns, rows=rows)
+    typed = None if sheet.typed is None else sheet.typed.drop_columns(list({*sheet.columns} - {*columns}))
+    return replace(sheet, columns=columns, rows=rows, typed=typed)
 
 
 async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, path: Path) -> None:

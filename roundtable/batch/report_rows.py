@@ -1,4 +1,4 @@
-"""A batch's rows for its report: the runs from the database, and their order and expected values from the output."""
+"""Reading a batch's rows, by its name or by its output file: for a report, or as data."""
 
 import asyncio
 import os
@@ -6,57 +6,72 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from roundtable.batch import recorded
 from roundtable.batch.output import read_output, text_in
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import task_maker
+from roundtable.batch.sheets.typed import as_rows
+from roundtable.domain import frames
 from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.runs import Run
 from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
-from roundtable.runtime.queries import find_run
 from roundtable.runtime.services import Services
+
+
+async def rows_as(engine: Engine, target: str, format: frames.RowFormat) -> Any:  # noqa: A002
+    """The input's rows with the results beside them, as a list of dicts or a data frame."""
+    frames.check_format(format)
+    async with engine.open():
+        batch = await recorded.load(engine.services, await name_of(engine.services, target))
+    return await asyncio.to_thread(lambda: as_rows(batch.results(), batch.ours, format))
+
+
+async def name_of(services: Services, target: str) -> str:
+    """The name of the batch that wrote this file. Any other target is a name already."""
+    if await services.store.batches.get(target) or not (output := await _output_at(target)):
+        return target
+    return await _batch_in(services, output, target)
 
 
 async def of_stored_batch(engine: Engine, target: str, expected_column: str | None) -> BatchRows | None:
     """The rows of the batch that has this name, or that wrote this file."""
     async with engine.open() as store:
         account = await batches.account_of(store, target)
-        out = account.settings["out"] if account else target
-        is_file = bool(Path(out).suffix) and await asyncio.to_thread(os.path.isfile, out)
-        if not (account or is_file):
+        # The user may have added or mended expected values there.
+        output = await _output_at(account.settings["out"] if account else target)
+        if not (account or output):
             return None
-        sheet = await asyncio.to_thread(read_output, Path(out)) if is_file else None
-        if account and expected_column and not sheet:
-            where = f"{out} is gone" if out else "a server's batch has none here"
-            raise NotFoundError(f"The expected values are in the output, and {where}. Give the output's path.")
-        name = target if account else await _batch_in(engine.services, sheet, target)
-        return await rows_of(engine.services, name, sheet, expected_column)
+        name = target if account else await _batch_in(engine.services, output, target)
+        return await rows_of(engine.services, name, output, expected_column)
 
 
 async def rows_of(services: Services, name: str, output: Sheet | None, expected_column: str | None) -> BatchRows:
+    """The rows in the order of the output, or without one in that of the stored input."""
     store = services.store
-    runs: dict[str, Run] = {}
-    newest: dict[str, Run] = {}
-    replaced = await store.batches.replaced_ids(name)
-    async for mark, run in batches.runs_of(store, name):
-        runs[run.id] = run
-        if run.id not in replaced:
-            newest.setdefault(mark.identity, run)
-    account = await batches.account_of(store, name)
     if output:
-        rows = _from_sheet(output, runs, expected_column, account.settings if account else {})
+        runs = {run.id: run async for _, run in batches.runs_of(store, name)}
     else:
-        rows = [BatchRow(number, run.task, run) for number, run in enumerate(reversed(newest.values()), start=1)]
+        batch = await recorded.load(services, name)
+        runs = batch.runs
+        output = batch.results()
+    account = await batches.account_of(store, name)
+    rows = _from_sheet(output, runs, expected_column, account.settings if account else {})
     ids = [row.run.id for row in rows if row.run]
     if expected_column:
         opening = await batches.opening_usage(store, name, ids)
         for row in rows:
             row.opening.update(opening[row.run.id] if row.run else {})
-    snapshot = ids and await services.snapshots.load((await find_run(store, ids[-1])).launch.snapshot)
+    table = await batches.table_of_run(services, ids[-1]) if ids else None
     spending = Spending(**account.spending) if account else Spending()
-    return BatchRows(name, rows, snapshot.table.vote if snapshot else None, spending)
+    return BatchRows(name, rows, table.vote if table else None, spending)
+
+
+async def _output_at(path: str) -> Sheet | None:
+    is_file = bool(Path(path).suffix) and await asyncio.to_thread(os.path.isfile, path)
+    return await asyncio.to_thread(read_output, Path(path)) if is_file else None
 
 
 async def _batch_in(services: Services, output: Sheet | None, path: str) -> str:

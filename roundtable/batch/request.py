@@ -13,14 +13,15 @@ from roundtable.batch.sheets.tasks import template_columns
 from roundtable.batch.sheets.writing import check_output
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
-from roundtable.domain.batches import BatchSummary
+from roundtable.domain.batches import BAD_BATCH_INPUT, BatchSummary, batch_name
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.frames import Frame, is_frame
 from roundtable.domain.keywords import Source
 from roundtable.domain.limits import NO_CAP
 from roundtable.runtime.requests import TableSource
 from roundtable.runtime.sources import SourceList
 
-Rows = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
+Rows = str | PathLike[str] | Iterable[str | Mapping[str, Any]] | Frame
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,6 @@ class BatchRequest:
 
     file: Rows | UploadedSheet
     table: TableSource
-    # A server's batch has none.
     out: str | PathLike[str] | None
     name: str | None = None
     sheet: str | None = None
@@ -62,8 +62,7 @@ class BatchRequest:
     drive: bool = True
 
     def __post_init__(self) -> None:
-        if out := self.out_path:
-            check_output(out)
+        self._check_files()
         inputs.whole_number("concurrency", self.concurrency, 1, 10_000)
         inputs.seconds("patience_seconds", self.patience_seconds)
         inputs.cap("max_cost_usd", self.max_cost_usd, math.inf)
@@ -72,22 +71,26 @@ class BatchRequest:
         for name in ("sheet", "task_column", "task_template", "source_column", "text_column"):
             if (value := getattr(self, name)) is not None:
                 inputs.text(name, value, limits.TASK_CHARS)
-        if not isinstance(self.file, str | PathLike | Iterable | UploadedSheet):
-            raise InvalidInputError("The batch's input must be a file's path, or a list of tasks or of dicts.")
         if self.on_progress is not None and not callable(self.on_progress):
             raise InvalidInputError("on_progress must be a function.")
         if self.limit is not None:
             inputs.whole_number("limit", self.limit, 1, 10**9)
         if self.on_change not in (None, "keep", "rerun"):
             raise InvalidInputError("on_change must be 'keep' or 'rerun'.")
+
+    def _check_files(self) -> None:
+        if not (is_frame(self.file) or isinstance(self.file, str | PathLike | Iterable | UploadedSheet)):
+            raise InvalidInputError(BAD_BATCH_INPUT)
+        if not isinstance(self.out, str | PathLike | None):
+            raise InvalidInputError("out must be the path of the file to write.")
+        if out := self.out_path:
+            check_output(out)
         if out and self.in_path and self.in_path.exists() and out.exists() and self.in_path.samefile(out):
             raise InvalidInputError(f"The output {self.out} is the input. Choose another file for it.")
 
     @property
     def batch_name(self) -> str:
-        return inputs.name("name", self.name) or inputs.text(
-            "output's name", self.out_path.stem if self.out_path else "", 255
-        )
+        return batch_name(self.name, self.out_path)
 
     @property
     def out_path(self) -> Path | None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import anyio
 
+from roundtable.batch import recorded
 from roundtable.batch.items import BatchItem
 from roundtable.batch.jobs import Job, do_job, jobs_of
 from roundtable.batch.output import OutputFile
@@ -50,6 +51,7 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
         account = await batches.save_account(store, plan.name, settings, request.max_cost_usd, request.max_total_tokens)
         current = {item.run.id for item in plan.items if item.run}
         await batches.keep_as_current(store, plan.name, current, plan.run_ids - current)
+        await recorded.record(engine.services, plan)
         active = engine.services.batches[plan.name]
         active.connections = plan.table.models
         active.slots = asyncio.Semaphore(request.concurrency)
@@ -83,6 +85,7 @@ class _Runner:
                 self._pacer.stop_at_cap(item.run)
 
     async def run(self) -> BatchSummary:
+        unrecorded_before = self._unrecorded()
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._repeat(PROGRESS_SECONDS, self._report))
@@ -94,11 +97,17 @@ class _Runner:
             raise errors.exceptions[0] from None
         finally:
             await self._write()
+        if self._unrecorded() != unrecorded_before:
+            await recorded.record(self._engine.services, self._plan)
         await self._look()
         await self._report()
         summary = self._summary()
         summary.warnings += closing_warnings(self._plan)
         return summary
+
+    def _unrecorded(self) -> list[object]:
+        """What of the rows can change along the way, and is in none of their runs."""
+        return [(item.error, item.added) for item in self._plan.items]
 
     async def _start_rows(self, group: asyncio.TaskGroup) -> None:
         pacer = self._pacer

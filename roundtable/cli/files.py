@@ -56,3 +56,8 @@ REPORT = FileKind(
 
 def report_beside(output: str, suffix: str = ".html") -> Path:
     return Path(output).with_suffix(f".report{suffix}")
+
+
+def report_of_batch(name: str, out: str | None, suffix: str = ".html") -> Path:
+    """Beside the batch's output, or in the current folder if it has none."""
+    return report_beside(out or f"batch-{Path(name).name}.csv", suffix)

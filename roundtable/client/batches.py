@@ -10,24 +10,26 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pydantic import RootModel
+
 from roundtable.client import wire
 from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
 from roundtable.client.uploads import upload
-from roundtable.domain import inputs
-from roundtable.domain.batches import Batch, BatchSummary, ServedBatch
-from roundtable.domain.errors import InvalidInputError, disk_code
+from roundtable.domain import frames
+from roundtable.domain.batches import BAD_BATCH_INPUT, Batch, BatchSummary, ServedBatch, batch_name
+from roundtable.domain.errors import InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
 from roundtable.domain.text import clean_text
 
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 
 
 async def run_batch(
-    api: Api, file: object, table: object, out: str | PathLike[str], options: BatchOptions
+    api: Api, file: object, table: object, out: str | PathLike[str] | None, options: BatchOptions
 ) -> BatchSummary:
     form = known(options, BatchOptions) | {"table": wire.table_name(table)}
     if form.pop("source_column", None) is not None:
@@ -37,16 +39,25 @@ async def run_batch(
         )
     if not callable(on_progress := form.pop("on_progress", None) or (lambda summary: None)):
         raise InvalidInputError("on_progress must be a function.")
-    path = await asyncio.to_thread(_check_output, out, file)
-    form["name"] = path.stem if form.get("name") is None else inputs.text("name", form["name"])
+    path = None if out is None else await asyncio.to_thread(_check_output, out, file)
+    form["name"] = batch_name(form.get("name"), path)
     batch = await _submit(api, await asyncio.to_thread(_sheet, file), form)
     if form.get("dry_run"):
         return _summary(batch, path)
     batch = await _poll_until_done(api, batch, lambda now: on_progress(_summary(now, path)))
-    results = await api.send("GET", path_of(batch, "results"), params={"format": path.suffix.lower()[1:]})
     summary = _summary(batch, path)
-    summary.warnings += await asyncio.to_thread(_write_results, path, results.content)
+    if path:
+        results = await _results(api, batch, path.suffix.lower()[1:])
+        summary.warnings += await asyncio.to_thread(_write_results, path, results)
     return summary
+
+
+async def rows(api: Api, name: str, format: frames.RowFormat) -> Any:  # noqa: A002
+    frames.check_format(format)
+    batch = await require(api, name)
+    if format == "dicts":
+        return [row.root for row in await api.all(RootModel[dict[str, Any]], path_of(batch, "rows"))]
+    return frames.from_arrow(frames.from_parquet(await _results(api, batch, "parquet")), format)
 
 
 async def list_batches(api: Api) -> list[Batch]:
@@ -59,8 +70,19 @@ async def find(api: Api, *names: str) -> ServedBatch | None:
     return next((one for name in names for one in found if name in (one.name, one.id)), None)
 
 
+async def require(api: Api, name: str) -> ServedBatch:
+    """The batch with this name or id, or the one that wrote this file."""
+    if batch := await find(api, name, Path(name).stem):
+        return batch
+    raise NotFoundError(f"There is no batch '{name}' on this server.")
+
+
 def path_of(batch: ServedBatch, *rest: str) -> str:
     return "/".join(["batches", wire.segment("batch", batch.id), *rest])
+
+
+async def _results(api: Api, batch: ServedBatch, format: str) -> bytes:  # noqa: A002
+    return (await api.send("GET", path_of(batch, "results"), params={"format": format})).content
 
 
 async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
@@ -87,14 +109,16 @@ def _sheet(file: Any) -> tuple[str, bytes]:
             return clean_text(Path(file).name), Path(file).read_bytes()
         except (OSError, ValueError) as error:
             raise InvalidInputError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
+    if frames.is_frame(file):
+        return "rows.parquet", frames.to_parquet(frames.to_arrow(file))
     if isinstance(file, Mapping) or not isinstance(file, Iterable):
-        raise InvalidInputError("The batch's input must be a file's path, or a list of tasks or of dicts.")
+        raise InvalidInputError(BAD_BATCH_INPUT)
     rows = [dict(row) if isinstance(row, Mapping) else row for row in file]
     return "rows.jsonl", "".join(f"{json.dumps(row, default=str)}\n" for row in rows).encode()
 
 
-def _summary(batch: ServedBatch, out: Path) -> BatchSummary:
-    return batch.summary.model_copy(update={"out": str(out)}, deep=True)
+def _summary(batch: ServedBatch, out: Path | None) -> BatchSummary:
+    return batch.summary.model_copy(update={"out": str(out or "")}, deep=True)
 
 
 def _as_batch(batch: ServedBatch) -> Batch:

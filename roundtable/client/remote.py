@@ -5,7 +5,7 @@ import copy
 import json
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import PurePath
 from typing import Any, Literal, NoReturn, Self, Unpack, get_args
 
@@ -23,6 +23,7 @@ from roundtable.domain.access import Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
+from roundtable.domain.frames import Frame, RowFormat
 from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions, known
 from roundtable.domain.offers import McpPrompt, TableInfo
@@ -185,14 +186,17 @@ class RemoteRoundtable:
 
     async def batch(
         self,
-        file: str | PathLike[str] | Iterable[str | Mapping[str, Any]],
+        file: str | PathLike[str] | Iterable[str | Mapping[str, Any]] | Frame,
         table: str | None = None,
         *,
-        out: str | PathLike[str],
+        out: str | PathLike[str] | None = None,
         **options: Unpack[BatchOptions],
     ) -> BatchSummary:
-        """Send a sheet, wait for its rows, and write their results to `out`. If this stops, the server goes on."""
+        """Send a sheet, wait for its rows, and write their results to any `out`. If this stops, the server goes on."""
         return await batches.run_batch(self._api, file, table, out, options)
+
+    async def rows(self, batch: str | PathLike[str], format: RowFormat = "dicts") -> Any:  # noqa: A002
+        return await batches.rows(self._api, inputs.target("batch", batch), format)
 
     async def batches(self) -> list[Batch]:
         return await batches.list_batches(self._api)
@@ -204,7 +208,7 @@ class RemoteRoundtable:
         format: Literal["html", "markdown"] = "html",  # noqa: A002
         expected_column: str | None = None,
     ) -> str:
-        name = inputs.text("run or batch", fspath(target) if isinstance(target, PathLike) else target, 4096)
+        name = inputs.target("run or batch", target)
         params = wire.body({"format": format, "expected_column": expected_column})
         if batch := await batches.find(self._api, name, PurePath(name).stem):
             return (await self._api.send("GET", batches.path_of(batch, "report"), params=params)).text

@@ -2,12 +2,25 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from roundtable.domain import inputs
+from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Run, RunError, Usage
 from roundtable.domain.table import Vote
+
+BAD_BATCH_INPUT = "The batch's input must be a file's path, a list of tasks or of dicts, or a data frame."
+
+
+def batch_name(name: object, out: Path | None) -> str:
+    if name is not None:
+        return inputs.text("name", name)
+    if out is None:
+        raise InvalidInputError("Give the batch a name, or a file to write (out), so that it can be found again.")
+    return inputs.text("output's name", out.stem, 255)
 
 
 class Spending(BaseModel):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 from roundtable.domain import limits
@@ -22,6 +22,11 @@ def text(field: str, value: object, limit: int = limits.NAME_CHARS) -> str:
 
 def name(field: str, value: object) -> str | None:
     return None if value is None else text(field, value)
+
+
+def target(field: str, value: object) -> str:
+    """A name, an id or a file's path, as text."""
+    return text(field, fspath(value) if isinstance(value, PathLike) else value, 4096)
 
 
 def json_data(field: str, value: object, limit: int) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 from roundtable.domain.batches import Batch
 from roundtable.domain.runs import Run, Usage
+from roundtable.domain.table import Table
 from roundtable.runtime import entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.queries import views
+from roundtable.runtime.queries import find_run, views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import moment
@@ -122,6 +123,21 @@ async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]
         for row, run in zip(rows, await views(store, rows, texts=False), strict=True):
             yield RowMark(**row.launch.options["row"]), run
         before = rows[-1].head.pk
+
+
+async def current_runs(store: Store, name: str) -> dict[str, tuple[RowMark, Run]]:
+    """The run that each row has now, by the row's identity, newest first."""
+    replaced = await store.batches.replaced_ids(name)
+    current: dict[str, tuple[RowMark, Run]] = {}
+    async for mark, run in runs_of(store, name):
+        if run.id not in replaced:
+            current.setdefault(mark.identity, (mark, run))
+    return current
+
+
+async def table_of_run(services: Services, run_id: str) -> Table:
+    row = await find_run(services.store, run_id)
+    return (await services.snapshots.load(row.launch.snapshot)).table
 
 
 async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:

@@ -176,9 +176,9 @@ async def test_a_disk_that_refuses_writes_loses_only_the_call_in_flight(open_rt,
     assert panel.calls == {"chair": 1}
 
 
-async def test_the_same_process_goes_on_once_a_full_database_has_room(open_rt):
+async def test_the_same_process_goes_on_once_a_full_database_has_room(open_rt, sql):
     rt = await open_rt(panel := Panel(chair=says("yes", "long " * 100_000)))
-    store, pages = rt._engine.services.store, [40]
+    store, pages = rt._engine.services.store, [sql("PRAGMA page_count")[0][0] + 10]
 
     @sqlalchemy.event.listens_for(store.engine.sync_engine, "checkout")
     def limit(connection, *_):

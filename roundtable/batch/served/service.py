@@ -17,6 +17,7 @@ from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.served.scheduler import BatchScheduler
 from roundtable.batch.served.stored import OutputFormat, StoredBatch
 from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.typed import as_rows
 from roundtable.batch.sheets.writing import render_sheet
 from roundtable.batch.summary import preview, summarise
 from roundtable.domain import inputs
@@ -36,7 +37,13 @@ from roundtable.runtime.views import moment
 # A cap that is absent stays as it was, and one that is None is lifted.
 Caps = Mapping[str, float | None]
 
-_FORMAT_BY_SUFFIX: dict[str, OutputFormat] = {".tsv": "tsv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_FORMAT_BY_SUFFIX: dict[str, OutputFormat] = {
+    ".tsv": "tsv",
+    ".xlsx": "xlsx",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+}
 _STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming it goes on from here.")
 
 
@@ -113,6 +120,12 @@ class BatchService:
         batch, sheet, ours = await self._results(who, batch_id)
         name = f"{batch.name}-results.{output or _FORMAT_BY_SUFFIX.get(batch.suffix, 'csv')}"
         return name, await asyncio.to_thread(render_sheet, sheet, name, ours=ours)
+
+    async def records(self, who: Principal, batch_id: str) -> list[dict[str, Any]]:
+        """The rows as they stand now, each as a dict."""
+        _, sheet, ours = await self._results(who, batch_id)
+        records: list[dict[str, Any]] = await asyncio.to_thread(as_rows, replace(sheet, typed=None), ours, "dicts")
+        return records
 
     async def rows(self, who: Principal, batch_id: str, expected: str | None) -> BatchRows:
         batch, sheet, _ = await self._results(who, batch_id)

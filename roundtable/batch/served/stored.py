@@ -10,7 +10,7 @@ from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.sources import SourceList
 
-OutputFormat = Literal["csv", "tsv", "xlsx", "jsonl"]
+OutputFormat = Literal["csv", "tsv", "xlsx", "jsonl", "parquet"]
 
 
 class StoredBatch(BaseModel):

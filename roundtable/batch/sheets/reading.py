@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from roundtable.batch.sheets import delimited, grid, records
+from roundtable.batch.sheets import delimited, grid, records, typed
 from roundtable.batch.sheets.excel import require_extra
 from roundtable.batch.sheets.sheet import TASK_COLUMNS, Row, Sheet, Style, listed, suggestion
 from roundtable.domain.errors import InvalidInputError, TooLargeError
+from roundtable.domain.frames import Frame, is_frame, to_arrow
 from roundtable.files.cells import text_of
 from roundtable.files.decoding import decode
 from roundtable.files.errors import UnreadableError
@@ -21,7 +22,7 @@ from roundtable.files.workbook import TooManyCellsError, Workbook
 
 FILE_BYTES = 200_000_000
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".txt")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet", ".txt")
 _FENCED = re.compile(r"\s*```\w* *(\n.*\n)```\s*", re.DOTALL)  # As copied from a chat.
 
 
@@ -48,6 +49,8 @@ def parse_sheet(content: bytes, name: str, *, sheet: str | None = None, hints: S
     try:
         if suffix == ".xlsx":
             return grid.sheet_from(_worksheet(content, sheet, hints, name), hints, name)
+        if suffix == ".parquet":
+            return typed.read_parquet(content, name)
         return _from_text(_text(content, name), suffix, hints, name)
     except TooManyCellsError as error:
         raise TooLargeError(f"Cannot read {name}: {error}. Copy the table to a new workbook, or split it.") from None
@@ -55,8 +58,10 @@ def parse_sheet(content: bytes, name: str, *, sheet: str | None = None, hints: S
         raise InvalidInputError(f"Cannot read {name}: {error}. Save it again as CSV or xlsx.") from None
 
 
-def sheet_of(items: Iterable[str | Mapping[str, Any]]) -> Sheet:
+def sheet_of(items: Iterable[str | Mapping[str, Any]] | Frame) -> Sheet:
     """Makes a sheet of rows given in Python, numbered from 1. A string is a task."""
+    if is_frame(items):
+        return typed.sheet_from(to_arrow(items), "the input")
     if isinstance(items, str | Mapping):
         raise InvalidInputError("The rows of a batch are a list of tasks or of dicts. Put this one in a list.")
     return records.sheet_from(enumerate(items, 1), "the input")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roundtable.domain.errors import InvalidInputError, closest
+from roundtable.domain.frames import Arrow
 from roundtable.domain.text import excerpt
 from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
@@ -43,6 +44,8 @@ class Sheet:
     rows: list[Row]
     style: Style = Style()
     origin: str = "the sheet"  # What messages call it.
+    # The input's columns with their types, if they came with any.
+    typed: Arrow = None
 
     def column(self, name: str) -> str | None:
         """The column of that name, whatever its case, spaces and underscores. An exact match comes first."""

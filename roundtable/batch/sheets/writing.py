@@ -12,11 +12,13 @@ from typing import BinaryIO
 from roundtable.batch.sheets.excel import additions, cut, guard, require_extra
 from roundtable.batch.sheets.replacing import replacing
 from roundtable.batch.sheets.sheet import Sheet, header_of
+from roundtable.batch.sheets.typed import as_arrow
+from roundtable.domain import frames
 from roundtable.domain.errors import InvalidInputError, TooLargeError
 from roundtable.domain.text import clean_json
 from roundtable.files.cells import Cell, text_of
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 _XLSX_ROWS = 1_048_575
 _XLSX_COLUMNS = 16_384
 
@@ -39,6 +41,8 @@ def check_format(name: str) -> None:
         raise InvalidInputError(f"Cannot write {name}: the name must end in one of {', '.join(_SUFFIXES)}.")
     if suffix == ".xlsx":
         require_extra("Writing an xlsx file")
+    if suffix == ".parquet":
+        frames.pyarrow()
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -73,6 +77,8 @@ def _write(stream: BinaryIO, sheet: Sheet, suffix: str, ours: Collection[str]) -
         write(stream, sheet, ours)
     elif suffix == ".jsonl":
         _write_json_lines(stream, sheet)
+    elif suffix == ".parquet":
+        stream.write(frames.to_parquet(as_arrow(sheet, ours)))
     else:
         _write_delimited(stream, sheet, ours, "\t" if suffix == ".tsv" else sheet.style.separator)
 

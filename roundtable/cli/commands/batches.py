@@ -12,7 +12,7 @@ from cyclopts import Group, Parameter
 
 import roundtable
 from roundtable.cli import status
-from roundtable.cli.files import REPORT, report_beside
+from roundtable.cli.files import REPORT, report_of_batch
 from roundtable.cli.hints import Hint, Hints, option
 from roundtable.cli.opening import AnyRoundtable, engine_of, listed, opened, opened_for_dry_run
 from roundtable.cli.options import DEFAULTS, Model, Options, Out, Prose, TableName, given, repeatable
@@ -48,8 +48,8 @@ _KEEP_THEM = "To keep them, and pay nothing twice"
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class BatchFlags:
-    out: Annotated[str, Parameter(metavar="FILE")]
-    """Where to write the results: a .csv, .tsv, .xlsx or .jsonl file."""
+    out: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """Where to write the results: a .csv, .tsv, .xlsx, .jsonl or .parquet file. Without one, give --name."""
 
     table: TableName = None
     """A table's file, or a built-in table's name."""
@@ -131,6 +131,9 @@ class BatchFlags:
         return words
 
 
+_NO_FLAGS = BatchFlags()
+
+
 def _whole_tokens(cap: float | None) -> float | None:
     if cap is None or cap == math.inf:
         return cap
@@ -139,11 +142,11 @@ def _whole_tokens(cap: float | None) -> float | None:
     return int(cap)
 
 
-async def batch(file: str, /, *, flags: BatchFlags, options: Options = DEFAULTS, out: Out) -> int:
+async def batch(file: str, /, *, flags: BatchFlags = _NO_FLAGS, options: Options = DEFAULTS, out: Out) -> int:
     """Run a sheet of tasks, and write a sheet of answers. Run it again, and it goes on.
 
     Args:
-        file: The tasks: a CSV, TSV, xlsx or JSON Lines file, or text with one task a line.
+        file: The tasks: a CSV, TSV, xlsx, JSON Lines or Parquet file, or text with one task a line.
     """
     if flags.expected_column is not None:
         await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
@@ -178,9 +181,9 @@ def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
     from roundtable.batch.request import BatchRequest
 
     request = BatchRequest(file, flags.table, flags.out, **flags.keywords())
-    REPORT.check(report_beside(flags.out))
+    REPORT.check(report_of_batch(request.batch_name, flags.out))
     # The user may have added the column to the output.
-    if not ((earlier := read_output(Path(flags.out))) and earlier.column(column)):
+    if not (flags.out and (earlier := read_output(Path(flags.out))) and earlier.column(column)):
         request.read().require(column, "--expected-column")
 
 
@@ -214,7 +217,7 @@ async def _finish_calls(rt: AnyRoundtable, out: Output) -> None:
 async def _write_report(rt: AnyRoundtable, summary: BatchSummary, flags: BatchFlags) -> str | None:
     if flags.expected_column is None:
         return None
-    path = report_beside(summary.out)
+    path = report_of_batch(summary.name, summary.out)
     try:
         REPORT.write(path, await rt.report(summary.name, expected_column=flags.expected_column))
     except RoundtableError as error:
@@ -222,6 +225,11 @@ async def _write_report(rt: AnyRoundtable, summary: BatchSummary, flags: BatchFl
         summary.warnings.append(f"The report was not written. {error.message}")
         return None
     return str(path)
+
+
+def _target(summary: BatchSummary) -> str:
+    """How another command names this batch."""
+    return summary.out if summary.out and summary.name.startswith("-") else summary.name
 
 
 def _again(file: str, flags: BatchFlags, hints: Hints, purpose: str, **changes: object) -> Hint:
@@ -256,4 +264,4 @@ def _next_steps(
     if summary.short:
         yield again("To ask the absent seats (rt_warnings has the causes)", retry_absent=True)
     if summary.succeeded and flags.expected_column is None:
-        yield hints.to("For a report", "report", summary.out if summary.name.startswith("-") else summary.name)
+        yield hints.to("For a report", "report", _target(summary))

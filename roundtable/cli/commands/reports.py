@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.console import Group
 
-from roundtable.cli.files import REPORT, STDOUT, report_beside
+from roundtable.cli.files import REPORT, STDOUT, report_beside, report_of_batch
 from roundtable.cli.opening import AnyRoundtable, opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile
 from roundtable.cli.text import unbroken
@@ -66,7 +66,7 @@ def _format(named: str | None, file: str | None) -> Format:
 async def _default_path(rt: AnyRoundtable, target: str, suffix: str) -> Path:
     for batch in await rt.batches():
         if batch.name == target:
-            path = report_beside(batch.out or f"batch-{Path(target).name}.csv", suffix)  # A server's has no file.
+            path = report_of_batch(target, batch.out, suffix)
             return path if os.path.isdir(path.parent) else Path(path.name)  # noqa: ASYNC240, PTH112
     if Path(target).suffix:
         return report_beside(target, suffix)

@@ -20,6 +20,7 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
             await store.archive.remove_sessions(tx, old)
             await store.uploads.remove_older(tx, since)
             await store.sheets.remove_idle(tx, since)
+            await store.batches.remove_idle_inputs(tx, since)
             await store.outbox.remove_old(tx)
             unused = await _unused(store, tx, snapshots, documents)
             if any(unused) and tx.dialect != "sqlite":

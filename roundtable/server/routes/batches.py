@@ -2,7 +2,7 @@
 
 import asyncio
 from io import BytesIO
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import File, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
@@ -103,6 +103,12 @@ async def get_batch_results(
     """The sheet with the `rt_` columns, as its rows stand now. By default in the format that it came in."""
     name, content = await service.batches.results(who, batch_id, format)
     return downloads.attachment(BytesIO(content), name)
+
+
+@router.get("/batches/{batch_id}/rows")
+async def get_batch_rows(batch_id: str, who: Who, service: ServiceDep) -> Page[dict[str, Any]]:
+    """The same rows as JSON, all on one page."""
+    return Page(items=await service.batches.records(who, batch_id), next=None)
 
 
 @router.get("/batches/{batch_id}/report", response_class=Response, responses=downloads.A_REPORT)

@@ -1,0 +1,98 @@
+"""Tables of pandas, Polars and Arrow. Arrow carries their types, in memory and as Parquet."""
+
+import io
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
+
+from roundtable.domain.errors import InvalidInputError, SetupError, missing_extra, nearest
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+RowFormat = Literal["dicts", "pandas", "polars", "arrow"]
+# A `pyarrow.Table`. The library is optional, and has no types.
+Arrow = Any
+
+
+class Frame(Protocol):
+    """A pandas or Polars DataFrame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def is_frame(given: object) -> "TypeIs[Frame]":
+    # A Series has no columns. It is a list of tasks.
+    return hasattr(type(given), "__arrow_c_stream__") and hasattr(type(given), "columns")
+
+
+def pyarrow(part: str = "") -> Any:
+    if find_spec("pyarrow") is None:
+        raise missing_extra("frames", "A data frame or a Parquet file")
+    return import_module(f"pyarrow.{part}" if part else "pyarrow")
+
+
+def check_format(format: object) -> None:  # noqa: A002
+    if format not in get_args(RowFormat):
+        raise InvalidInputError(f"There is no format '{format}'. {nearest(str(format), get_args(RowFormat))}")
+    if format != "dicts":
+        pyarrow()
+    if format in ("pandas", "polars") and find_spec(str(format)) is None:
+        raise SetupError(f"The format '{format}' needs that library. Run: pip install {format}", code="missing_extra")
+
+
+def to_arrow(frame: Any) -> Arrow:
+    """The frame as an Arrow table, which also remembers a pandas index."""
+    arrow = pyarrow()
+    try:
+        return arrow.table(_unmixed(frame) if hasattr(type(frame), "iloc") else frame)
+    except (arrow.ArrowException, ValueError) as error:
+        raise InvalidInputError(f"Cannot read the data frame: {'; '.join(map(str, error.args))}.") from None
+
+
+def from_arrow(table: Arrow, format: RowFormat) -> Any:  # noqa: A002
+    if format == "pandas":
+        return _to_pandas(table)
+    table = table.drop_columns(unnamed_index(table))
+    if format == "polars":
+        return import_module("polars").DataFrame(table)
+    return table if format == "arrow" else table.to_pylist()
+
+
+def unnamed_index(table: Arrow) -> list[str]:
+    """The columns that only hold the row labels of a pandas frame."""
+    return [name for name in table.column_names if name.startswith("__index_level_")]
+
+
+def to_parquet(table: Arrow) -> bytes:
+    stream = io.BytesIO()
+    pyarrow("parquet").write_table(table, stream)
+    return stream.getvalue()
+
+
+def from_parquet(content: bytes) -> Arrow:
+    return pyarrow("parquet").ParquetFile(pyarrow().BufferReader(content)).read()
+
+
+def _unmixed(frame: Any) -> Any:
+    """Turn the pandas columns that have no one type, such as numbers among text, into text."""
+    arrow = pyarrow()
+    frame = frame.copy(deep=False)
+    for place, (_, column) in enumerate(frame.items()):
+        try:
+            arrow.array(column)
+        except (arrow.ArrowException, OverflowError):
+            frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
+    return frame
+
+
+def _to_pandas(table: Arrow) -> Any:
+    frame = table.to_pandas()
+    for field in table.schema:
+        # Otherwise one missing value would make fractions of a column of whole numbers.
+        if pyarrow("types").is_integer(field.type) and field.name in frame and frame[field.name].dtype.kind == "f":
+            frame[field.name] = import_module("pandas").array(table[field.name].to_pylist(), dtype="Int64")
+    return frame
