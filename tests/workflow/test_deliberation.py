@@ -110,11 +110,12 @@ async def test_a_vote_with_no_positions_has_no_verdict(run_with):
     assert (result.verdict, result.agreement, result.stop_reason) == (None, None, "stalled")
 
 
-async def test_a_seat_that_fails_in_a_later_round_abstains_and_one_that_returns_is_noted(run_with):
+async def test_a_seat_that_fails_in_a_later_round_keeps_its_position_and_one_that_returns_is_noted(run_with):
     down = RuntimeError("down")
     panel = Panel(ann=[down, says(1)], bob=[says(2), down], cy=says(1))
     result = (await run_with(panel, VOTE)).result
-    assert (result.stop_reason, [absence.seat for absence in result.absent]) == ("unanimous", ["bob"])
+    assert (result.stop_reason, [absence.seat for absence in result.absent]) == ("stalled", ["bob"])
+    assert result.tally.positions == {"1": ["ann", "cy"], "2": ["bob"]}
     assert result.warnings == ["ann missed a round, and came back. main: RuntimeError: down"]
 
 
