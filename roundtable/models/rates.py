@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roundtable.models.rate_headers import RateLimit
+from roundtable.models.windows import MINUTE, FoundWindow
 
 # A call's cost is only estimated, so this many times that must be left before it starts.
 _MARGIN = 1.3
@@ -47,6 +48,8 @@ class Rates:
         self._total = {"requests": 0.0, "tokens": 0.0}
         self._stated: dict[str, _StatedLimit] = {}
         self._found: _FoundRate | None = None
+        # A limit that no header states is taken for a window, until its refusals show that it refills steadily.
+        self._window: FoundWindow | None = None
         # The calls that may still count against a limit, oldest first.
         self._recent: deque[Sent] = deque()
 
@@ -54,13 +57,16 @@ class Rates:
         """The seconds until a call of so many tokens may start."""
         cost = _cost(tokens)
         times = [limit.ready_at(cost[kind], self._total[kind], self._recent) for kind, limit in self._stated.items()]
-        return max([now, *times, self._found.ready_at if self._found else now]) - now
+        found = self._window or self._found
+        return max([now, *times, found.ready_at if found else now]) - now
 
     def started(self, tokens: float, now: float) -> Sent:
         cost = _cost(tokens)
         on_credit = [kind for kind, limit in self._stated.items() if limit.lacking(cost[kind], self._total[kind]) > 0]
         self._total = {kind: total + cost[kind] for kind, total in self._total.items()}
-        if self._found and not self._found.started(tokens, now):
+        if self._window and not self._window.started(tokens, now):
+            self._window = self._found = None
+        if self._found and not self._found.started(tokens, now) and not self._window:
             self._found = None
         self._recent.append(Sent(cost, self._total, now, on_credit))
         while self._recent[0].at < now - _MEASURED_SECONDS or len(self._recent) > _MOST_RECENT:
@@ -84,8 +90,16 @@ class Rates:
         with suppress(ValueError):
             self._recent.remove(sent)
         if not exhausted:
-            self._found = self._found or _FoundRate()
-            self._found.refused(sent.cost["tokens"], now, is_news=is_news)
+            self._refused_without_reason(sent.cost["tokens"], now, is_news=is_news)
+
+    def _refused_without_reason(self, tokens: float, now: float, *, is_news: bool) -> None:
+        if not self._found:
+            self._found = _FoundRate()
+            if accepted := [sent for sent in self._recent if sent.at > now - MINUTE]:
+                self._window = FoundWindow(accepted[0].at, tokens + sum(sent.cost["tokens"] for sent in accepted), now)
+        self._found.refused(tokens, now, is_news=is_news)
+        if self._window and not self._window.refused(tokens, now, is_news=is_news):
+            self._window = None
 
 
 @dataclass(slots=True)
@@ -133,7 +147,7 @@ class _StatedLimit:
 
 
 class _FoundRate:
-    """The pace, in tokens a second, for a provider that only says no.
+    """The pace, in tokens a second, for a provider that refills steadily and only says no.
 
     At each refusal the provider's allowance is used up, so what it accepted between two of them measures its rate.
     """

@@ -39,6 +39,7 @@ class RetryPolicy:
         if self._try_again(store, tx, run, code, message):
             delay = self.delays[min(run.setbacks, len(self.delays)) - 1]
             run.retry_at = tx.now + delay
+            run.blocked_reason = f"Waiting to try again. {message}"
             data = {"attempt": run.attempts, "delay_seconds": delay, "code": code, "message": message}
             store.events.add(tx, run, "run.retrying", data)
 

@@ -77,6 +77,7 @@ TOO_LARGE = (
     "Request too large for gpt-4o in organization org-1 on tokens per min (TPM): Limit 30000, Requested 31538. "
     "The input or output tokens must be reduced in order to run successfully."
 )
+PER_MINUTE = "GenerateRequestsPerMinutePerProjectPerModel"
 UPSTREAM = json.dumps({"type": "error", "error": {"message": "prompt is too long: 9 tokens > 8 maximum"}})
 REFUSALS = [
     (openrouter_error(402, "Too many.", limit_source="openrouter_in_flight_budget"), "rate_limited", 2, "Too many."),
@@ -102,6 +103,18 @@ class TestErrors:
             assert (error.code, error.retryable, error.retry_after) == (code, bool(retry_after), retry_after)
             assert words in error.message
             assert type(error) is ModelError
+
+    @pytest.mark.parametrize(("delay", "seconds"), [("37s", 37), ("1.5s", 1.5)])
+    async def test_gemini_says_in_the_body_how_long_to_wait(self, server, delay, seconds):
+        details = [
+            {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": PER_MINUTE}]},
+            {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": delay},
+        ]
+        message = "You exceeded your current quota, please check your plan and billing details."
+        refusal = {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": message, "details": details}
+        server.script = in_turn(Body({"error": refusal}, 429))
+        error = await failure(server, model=Google.model)
+        assert (error.code, error.retryable, error.retry_after) == ("rate_limited", True, seconds)
 
     @pytest.mark.parametrize("model", ["m", Responses.model, CLAUDE, Google.model])
     async def test_a_refused_connection_is_told_from_a_dropped_one(self, server, model):

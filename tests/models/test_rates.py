@@ -94,23 +94,47 @@ def simulate(provider, *, headers, retry_after, seconds, callers=24, latency=1.0
     return used / (provider.limit * seconds / provider.seconds), refusals / requests
 
 
-@pytest.mark.parametrize(
-    ("kind", "headers", "retry_after"),
-    [
-        *product([Bucket, FixedWindow, SlidingWindow], [True], [True, False]),
-        (Bucket, False, True),
-        (Bucket, False, False),
-    ],
-)
-@pytest.mark.parametrize(("calls", "seconds"), [(30, 60), (300, 60), (20, 2)])
-def test_it_uses_nine_tenths_of_the_rate_and_under_a_tenth_is_refused(kind, headers, retry_after, calls, seconds):
-    provider = kind(calls * TOKENS, seconds)
-    used, refused = simulate(provider, headers=headers, retry_after=retry_after, seconds=10 * seconds)
+class LateWindow(FixedWindow):
+    """Most of its first window is over when the first call comes."""
+
+    def advance(self, now):
+        super().advance(now + 0.85 * self.seconds)
+
+
+def reaches_the_rate(provider, **signs):
+    used, refused = simulate(provider, seconds=10 * provider.seconds, **signs)
     assert (used >= 0.9, refused < 0.1) == (True, True), (used, refused)
 
 
-def test_it_creeps_up_to_a_limit_that_was_raised():
-    class Raised(Bucket):
+@pytest.mark.parametrize("retry_after", [True, False])
+@pytest.mark.parametrize(("kind", "headers"), [*product([Bucket, FixedWindow, SlidingWindow], [True]), (Bucket, False)])
+@pytest.mark.parametrize(("calls", "seconds"), [(30, 60), (300, 60), (20, 2)])
+def test_it_uses_nine_tenths_of_the_rate_and_under_a_tenth_is_refused(kind, headers, retry_after, calls, seconds):
+    reaches_the_rate(kind(calls * TOKENS, seconds), headers=headers, retry_after=retry_after)
+
+
+@pytest.mark.parametrize("retry_after", [True, False])
+@pytest.mark.parametrize("kind", [FixedWindow, LateWindow, SlidingWindow])
+@pytest.mark.parametrize(("calls", "seconds"), [(30, 60), (300, 60), (60, 30), (100, 10)])
+def test_it_does_so_under_a_window_that_no_header_states(kind, retry_after, calls, seconds):
+    reaches_the_rate(kind(calls * TOKENS, seconds), headers=False, retry_after=retry_after)
+
+
+def test_refusals_that_have_nothing_to_do_with_the_rate_do_not_bring_it_to_a_crawl():
+    chance = random.Random(2)
+
+    class Moody(Bucket):
+        def advance(self, now):
+            self.left = 0 if chance.random() < 0.03 else self.limit
+
+    # The limit is what the callers can use at most.
+    used, _ = simulate(Moody(24 * 60 * TOKENS, 60), headers=False, retry_after=False, seconds=600)
+    assert used > 0.5
+
+
+@pytest.mark.parametrize("kind", [Bucket, FixedWindow])
+def test_it_creeps_up_to_a_limit_that_was_raised(kind):
+    class Raised(kind):
         def advance(self, now):
             self.limit = (20 if now < 300 else 200) * TOKENS
             super().advance(now)

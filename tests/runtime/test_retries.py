@@ -36,10 +36,12 @@ async def test_a_run_waits_out_its_delay_without_a_slot_and_resume_cuts_that_sho
     async with working(rt, retry_delays=[1000], concurrency=1):
         await once(rt, other, status="succeeded")
         run = await rt.wait(run.id, timeout=0.1)
-        assert (run.status, run.error, (await rt.queue()).retrying) == ("queued", None, 1)
+        queue = await rt.queue()
+        assert (run.status, run.error, queue.retrying, queue.blocked) == ("queued", None, 1, 0)
+        assert run.blocked_reason.startswith("Waiting to try again. No seat answered.")
         assert (run.retry_at - run.updated_at).total_seconds() == pytest.approx(1000)
         run = await rt.resume(run.id)
-    assert (run.status, run.attempts, run.retry_at) == ("succeeded", 2, None)
+    assert (run.status, run.attempts, run.retry_at, run.blocked_reason) == ("succeeded", 2, None, None)
 
 
 async def test_a_retry_repeats_only_what_failed_and_progress_restores_the_attempts(open_rt):
