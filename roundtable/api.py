@@ -225,8 +225,8 @@ class Roundtable:
         return await report_rows.rows_as(self._engine, inputs.target("batch", batch), format)
 
     async def batches(self) -> list[Batch]:
-        async with self._engine.open() as store:
-            return await batches.list_batches(store)
+        async with self._engine.open():
+            return await batches.list_batches(self._engine.services)
 
     async def report(
         self,

@@ -65,8 +65,10 @@ class Batches(Repository):
         if run_ids:
             await self._writer.write(change)
 
-    async def with_calls_in_flight(self, name: str) -> list[int]:
-        query = select(runs.c.pk).where(runs.c.status.in_(ACTIVE), runs.c.batch == name)
+    async def with_calls_in_flight(self, name: str | None) -> list[int]:
+        """The runs of this batch, or of any, that have calls in flight."""
+        of_batch = runs.c.batch.is_not(None) if name is None else runs.c.batch == name
+        query = select(runs.c.pk).where(runs.c.status.in_(ACTIVE), of_batch)
         return [row.pk for row in await self._read(query.where(runs.c.calls_in_flight.is_not(None)))]
 
     async def blocked_reason(self, name: str) -> str | None:

@@ -51,6 +51,7 @@ async def of_stored_batch(engine: Engine, target: str, expected_column: str | No
 async def rows_of(services: Services, name: str, output: Sheet | None, expected_column: str | None) -> BatchRows:
     """The rows in the order of the output, or without one in that of the stored input."""
     store = services.store
+    await batches.count_lost_calls(services, name)
     if output:
         runs = {run.id: run async for _, run in batches.runs_of(store, name)}
     else:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import time
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from roundtable.models.rate_headers import on_rate_limits
 from roundtable.models.reasoning import without_reasoning
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
+from roundtable.models.windows import MINUTE
 from roundtable.telemetry.logs import logger
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -31,7 +33,7 @@ MAX_RETRY_AFTER_SECONDS = 900.0
 _USUAL_RETRIES = 8
 _DEFAULT_MAX_RETRIES = ModelConfig().max_retries
 # A timer that fires this much too late was held up with the whole process, as on a laptop that slept.
-_SLEPT_SECONDS = 1.0
+SLEPT_SECONDS = 1.0
 
 # The request, then ever shorter forms of it.
 Requests = Callable[[], Iterator[ModelRequest]]
@@ -147,6 +149,7 @@ class ModelCaller:
         most = endpoint.config.max_retries
         most = _USUAL_RETRIES if most == _DEFAULT_MAX_RETRIES else most
         retries = 0
+        began = time.monotonic()
         while True:
             try:
                 if outcome := await self._attempt(endpoint, request):
@@ -157,7 +160,8 @@ class ModelCaller:
             except ModelError as error:
                 self.observer.discard(error.message)
                 may_pass = error.retryable and self._is_worth_waiting_for(endpoint, error)
-                if not may_pass or retries == most or _too_long_a_wait(error):
+                is_spent = retries >= most and not self._may_outlast_a_window(endpoint, error, began)
+                if not may_pass or is_spent or _too_long_a_wait(error):
                     raise
                 logger.info("Retrying %s for %s (%s).", endpoint.name, request.agent_id, error.code)
                 logger.debug("%s said: %s", endpoint.name, error.message)
@@ -165,6 +169,11 @@ class ModelCaller:
                 # Otherwise the limiter does the waiting, for all callers.
                 if error.retry_after is None and error.code != "rate_limited":
                     await asyncio.sleep(_backoff(retries))
+
+    def _may_outlast_a_window(self, endpoint: Endpoint, error: ModelError, began: float) -> bool:
+        """Whether to go on for a whole minute, since the limiter's probes may use up the usual retries in seconds."""
+        is_probing = error.code == "rate_limited" and error.retry_after is None and not self.can_come_back
+        return is_probing and endpoint.config.max_retries == _DEFAULT_MAX_RETRIES and time.monotonic() - began < MINUTE
 
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage] | None:
         """Send the request once. None if it is to be sent again, through no fault of the model."""
@@ -227,7 +236,7 @@ class ModelCaller:
             request = replace(request, on_text=partial(_restart_timer, timer, silence, deadline, request.on_text))
 
         def has_slept() -> bool:
-            return clock() - (timer.when() or deadline) > _SLEPT_SECONDS and not self._has_slept
+            return clock() - (timer.when() or deadline) > SLEPT_SECONDS and not self._has_slept
 
         try:
             async with timer:

@@ -79,8 +79,8 @@ async def save_account(
     return await store.writer.write(change)
 
 
-async def count_lost_calls(services: Services, name: str) -> None:
-    """Settle what the batch's dead owners had set aside, before that keeps any row from starting."""
+async def count_lost_calls(services: Services, name: str | None = None) -> None:
+    """Settle what dead owners had set aside in one batch, or in all, so that it does not pass for spending."""
 
     async def change(tx: Transaction, run: RunHead) -> None:
         if run.status != "running" or leases.is_abandoned(services, run, tx.now):
@@ -97,8 +97,10 @@ async def keep_as_current(store: Store, name: str, current: set[str], others: se
     await store.batches.mark_replaced(others - replaced, is_replaced=True)
 
 
-async def list_batches(store: Store) -> list[Batch]:
+async def list_batches(services: Services) -> list[Batch]:
+    store = services.store
     await expire_overdue(store)
+    await count_lost_calls(services)
     counts = await store.batches.run_counts()
     return [
         Batch(

@@ -15,6 +15,7 @@ from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import clean_text
 from roundtable.runtime import leases, results
+from roundtable.runtime.execution import working_time
 from roundtable.runtime.execution.context import RunContext, RunLimits
 from roundtable.runtime.execution.program import Failed, Finished, Outcome, Postponed, Program, Waiting
 from roundtable.runtime.execution.tracing import log_fields, traced
@@ -185,7 +186,7 @@ async def _outcome(context: RunContext, program: Program) -> Outcome:
     try:
         async with context.services.batches[claim.batch.name].slots if claim.batch else nullcontext():
             claim.began = time.monotonic()  # Waiting for a batch's slot is not working time.
-            async with asyncio.timeout(seconds and seconds - claim.row.head.worked_seconds):
+            async with working_time.limited_to(seconds, claim):
                 return await program.run(context)
     except (StoreError, RoundtableError):
         raise

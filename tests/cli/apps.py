@@ -66,7 +66,8 @@ async def _clerks_answer(task, briefing):
         raise RuntimeError("Cannot read it")
     if not _is_mended() and "stuck" in task:
         _log("stuck")
-        await asyncio.Event().wait()
+        while not _is_mended():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
     return says(1999 if "In 1999" in briefing else len(task))
 
 

@@ -115,14 +115,29 @@ def test_at_a_terminal_there_is_a_bar_and_the_inbox_asks_each_group_once(cli, te
 
 def test_after_a_kill_the_batch_goes_on_without_repeating_a_recorded_call(cli, spawn):
     fill("a", "bb", "stuck", "cccc")
-    process = spawn(*BATCH, "--concurrency", "1")
+    process = spawn(*BATCH, "--concurrency", "1", "--max-cost", "10")
     wait_for(lambda: calls()["stuck"])
     process.kill()
     assert finish(process).status == -signal.SIGKILL
+    assert "$0.6000, with $0.1000 counted for 1 call lost" in cli("batches").out
     Path("mended").touch()
-    assert cli(*BATCH).status == 0
+    done = cli(*BATCH)
+    assert (done.status, "\nSpent      $0.9000, with" in done.out) == (0, True)
     assert column("rt_verdict") == ["1", "2", "5", "4"]
     assert set(calls().values()) == {1}
+
+
+def test_the_first_ctrl_c_records_the_calls_in_flight_and_starts_no_more(cli, terminal):
+    fill("stuck", "bb")
+    screen = terminal(*BATCH, "--concurrency", "1")
+    wait_for(lambda: calls()["stuck"])
+    screen.press("\x03")
+    screen.expect("Finishing 1 call in flight")
+    Path("mended").touch()
+    assert screen.finish() == 130
+    assert calls() == {"manager stuck": 1, "stuck": 1, "ann stuck": 1}
+    summary = cli(*BATCH, "--json").json
+    assert (summary["succeeded"], summary["lost_calls"], set(calls().values())) == (2, 0, {1})
 
 
 def test_a_changed_table_is_refused_with_the_command_that_keeps_the_rows(cli):

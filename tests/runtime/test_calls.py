@@ -84,6 +84,15 @@ async def test_a_fallback_answers_and_the_result_says_so(open_rt):
     assert (await events_of(rt, run.id, "turn.completed"))[0].data["model"] == "spare"
 
 
+@pytest.mark.parametrize(("minute", "status", "calls"), [(60, "succeeded", 13), (0, "failed", 9)])
+async def test_a_single_run_probes_a_rate_limit_for_a_whole_minute(run_with, monkeypatch, minute, status, calls):
+    monkeypatch.setattr(calling, "MINUTE", minute)
+    monkeypatch.setattr("roundtable.models.rates.Rates.wait", lambda *_: 0)
+    panel = Panel(ann=[ModelError("Slow down.", code="rate_limited", retryable=True)] * 12 + [says(7)])
+    run = await run_with(panel, solo())
+    assert (run.status, panel.calls["ann"]) == (status, calls)
+
+
 async def test_retry_after_holds_every_caller_of_the_model(run_with, monkeypatch):
     now, slept, sleep = [time.monotonic()], [], asyncio.sleep
 
@@ -220,11 +229,13 @@ async def test_a_silent_call_is_made_again(run_with):
     assert (run.result.verdict, model.calls) == ("7", {"ann": 2})
 
 
-async def test_a_call_that_timed_out_while_the_process_slept_is_made_again(run_with, monkeypatch):
+@pytest.mark.parametrize("run_timeout", [None, 0.45])
+async def test_a_call_that_timed_out_while_the_process_slept_is_made_again(run_with, monkeypatch, run_timeout):
     async def sleep_through_it(request):
         time.sleep(0.5)
         await asyncio.Future()
 
-    monkeypatch.setattr(calling, "_SLEPT_SECONDS", 0.05)
-    run = await run_with(Panel(ann=[sleep_through_it, says(7)]), solo(seat_timeout_seconds=0.3))
+    monkeypatch.setattr(calling, "SLEPT_SECONDS", 0.05)
+    timeouts = {"seat_timeout_seconds": 0.3, "run_timeout_seconds": run_timeout}
+    run = await run_with(Panel(ann=[sleep_through_it, says(7)]), solo(**timeouts))
     assert run.result.verdict == "7"

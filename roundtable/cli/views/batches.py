@@ -47,8 +47,8 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
     facts = [
         ("Dry run", f"{counted(summary.to_do, 'row')} would be worked on" if dry_run else None),
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
-        ("Spent in all", spent_in_all(summary)),
-        ("Short panels", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
+        ("Spent", spent_in_all(summary)),
+        ("Short", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
         ("Report", report),
