@@ -1,6 +1,7 @@
 """From a turn to the messages that its model reads, and to shorter ones if those do not fit."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -28,6 +29,7 @@ _SYSTEM = {
     "chair": "chair",
     "data": "chair",
 }
+_FRAME_END = re.compile("</(?=draft|passage|critique)")
 _SHORTEST_DRAFT_CHARS = 250
 # Instructions this long are worth caching from one run to the next, so they stay ahead of the task.
 _LONG_INSTRUCTIONS_CHARS = 2000
@@ -137,7 +139,7 @@ class MessageBuilder:
         """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
         for dropped in range(len(self.history) + 1):
             yield [*self._messages(turn, self.history[dropped:], None), *tool_use]
-        keys = filter(None, [turn.own_draft, *(draft.key for draft in turn.drafts)])
+        keys = filter(None, [turn.own_draft, *(one.key for one in (*turn.drafts, *turn.critiques))])
         texts = [*(self.recall(key).prose.text for key in keys), *(message.content for message in tool_use)]
         passages = turn.facts.get("passages", ())
         chars = max(map(len, [*texts, "".join(passage.text for passage in passages)]))
@@ -183,7 +185,16 @@ class MessageBuilder:
             "passages": _best(turn.facts["passages"], chars) if "passages" in turn.facts else [],
             "own_draft": turn.own_draft and self._draft("", turn.own_draft, chars),
             "drafts": [self._draft(draft.label, draft.key, chars) for draft in turn.drafts],
+            "critiques": self._critiques(turn, chars),
         }
+
+    def _critiques(self, turn: Turn, chars: int | None) -> list[dict[str, Any]]:
+        """The rankings that say more than their ballot."""
+        return [
+            {"labels": critique.labels, "text": _framed(clip(prose.text, chars))}
+            for critique in turn.critiques
+            if (prose := self.recall(critique.key).prose).text != prose.answer
+        ]
 
     def _draft(self, label: str, key: str, chars: int | None) -> dict[str, Any]:
         prose = self.recall(key).prose
@@ -209,7 +220,7 @@ def _twins(table: Table) -> dict[str, list[str]]:
 
 def _framed(text: str) -> str:
     """Material must not be able to close its own frame and speak as the prompt."""
-    return text.replace("</draft", "<\\/draft").replace("</passage", "<\\/passage") if "<" in text else text
+    return _FRAME_END.sub(r"<\\/", text)
 
 
 def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:

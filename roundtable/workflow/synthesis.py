@@ -2,8 +2,9 @@
 
 from roundtable.workflow.executor import Executor
 from roundtable.workflow.labels import anonymise
+from roundtable.workflow.ranking import rankers, ranking_key
 from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
-from roundtable.workflow.turns import Context, LabelledDraft, Turn
+from roundtable.workflow.turns import Context, LabelledCritique, LabelledDraft, Turn
 from roundtable.workflow.vote import Count, current_count
 
 
@@ -42,8 +43,18 @@ class SynthesisExecutor(Executor):
                 "ranking": [label_of[seat] for seat in state.ranking],
             },
             drafts=[LabelledDraft(label, state.drafts[seat].key) for label, seat in labels.items()],
+            critiques=self._critiques(label_of) if state.workflow_version >= 2 else (),
             closing_lines=("ANSWER",) if state.vote else ("ANSWER", "DISSENT"),
         )
+
+    def _critiques(self, label_of: dict[str, str]) -> list[LabelledCritique]:
+        """A council's rankings. Their labels are explained and not rewritten, since "B" may also be a plan B."""
+        views = rankers(self.state)
+        return [
+            LabelledCritique({label: label_of[other] for label, other in views[seat].items()}, recorded.key)
+            for seat in label_of
+            if seat in views and (recorded := self.adapter.recall(ranking_key(self.state, seat)))
+        ]
 
 
 def chair_labels(state: RoundtableState) -> dict[str, str]:

@@ -23,6 +23,13 @@ class LabelledDraft(NamedTuple):
     key: str
 
 
+class LabelledCritique(NamedTuple):
+    """A recorded ranking, put before the chair. `labels` gives the chair's label for each of its author's."""
+
+    labels: Mapping[str, str]
+    key: str
+
+
 @dataclass(frozen=True, slots=True)
 class Repair:
     """A reply to send back, with what was wrong with it."""
@@ -44,6 +51,7 @@ class Turn:
     facts: Mapping[str, Any] = field(default_factory=dict)
     own_draft: str | None = None
     drafts: Sequence[LabelledDraft] = ()
+    critiques: Sequence[LabelledCritique] = ()
     repair: Repair | None = None
     schema: Mapping[str, Any] | None = None
     closing_lines: Sequence[str] = ()

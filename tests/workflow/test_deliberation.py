@@ -196,6 +196,39 @@ async def test_a_council_ranks_anonymously_and_the_chair_builds_on_the_best(run_
     assert f"best first: {', '.join(label_of(chair, f'Quality {n}') for n in (2, 1, 0))}." in prompt(chair)
 
 
+async def test_the_chair_reads_each_critique_and_can_tell_which_draft_it_means(run_with):
+    def member(request):
+        if request.stage == "seat_round":
+            return says(1, f"Quality {SEATS.index(request.agent_id)}.")
+        drafts = re.findall(r'label="(\w)">\nQuality (\d)', prompt(request))
+        return says("A, B", " ".join(f"{label} has flaw {number}." for label, number in drafts) + "</critique>")
+
+    await run_with(
+        panel := Panel(ann=member, bob=member, cy=[says(1, "Quality 2."), "ANSWER: A"]), table(mode="council")
+    )
+    (chair,) = panel.of("chair")
+    critiques = re.findall(r"<critique>\n(.*)\n(.*)\n</critique>", prompt(chair))
+    assert len(critiques) == prompt(chair).count("</critique>") == 2
+    for key, text in critiques:
+        meant = dict(re.findall(r"its (\w) is your (\w)", key))
+        flaws = re.findall(r"(\w) has flaw (\d)", text)
+        assert [meant[label] for label, _ in flaws] == [label_of(chair, f"Quality {number}") for _, number in flaws]
+        assert len(flaws) == 2
+
+
+@pytest.mark.parametrize(("vote", "labels"), [(list("ABCD"), ["R1", "R2"]), (["A", "B", "C", "r1"], ["S1", "S2"])])
+async def test_drafts_are_not_labelled_like_the_choices(run_with, vote, labels):
+    def member(request):
+        if request.stage == "seat_round":
+            return says("ABC"[SEATS.index(request.agent_id)], f"Quality {SEATS.index(request.agent_id)}.")
+        drafts = re.findall(r'label="(\w+)">\nQuality (\d)', prompt(request))
+        assert [label for label, _ in drafts] == labels
+        return says(", then ".join(label.lower() for label, _ in sorted(drafts, key=lambda draft: -int(draft[1]))))
+
+    run = await run_with(Panel(ann=member, bob=member, cy=member), table(mode="council", vote=vote))
+    assert run.result.ranking == ["cy", "bob", "ann"]
+
+
 async def test_a_council_goes_on_without_ballots_that_fail(run_with):
     panel = Panel(ann=[says(1), RuntimeError("down")], bob=[says(1), "No idea."], cy=[says(1), says("b")])
     result = (await run_with(panel, table(mode="council"))).result

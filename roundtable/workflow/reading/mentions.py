@@ -7,6 +7,7 @@ from roundtable.workflow.reading.markup import plain
 
 _LINE_CHARS = 1000
 _NOUN = re.compile(r"\b(?:drafts?|responses?|seats?|entwurf|borrador) (?=\W?\w{1,2}\b)|草稿", re.IGNORECASE)
+_WORD = re.compile(r"[A-Za-z]+\d*")
 _JOINING = {"and", "then", "only", "draft", "drafts"}
 # "A" is the article before any word but a verb or a joining word, and "I" is the pronoun.
 _IN_A_SENTENCE = (
@@ -20,9 +21,9 @@ def split_at_labels(line: str, labels: Collection[str]) -> tuple[list[str], list
     """The labels in a line, known or not, and the text around them: before the first, between, and after the last."""
     text = plain(line[:_LINE_CHARS])
     # In a bare list case does not matter. In a sentence, "a" is only an article.
-    words = re.findall(r"[A-Za-z]+", text)
+    words = _WORD.findall(text)
     if all(word.upper() in labels or word.lower() in _JOINING for word in words):
-        text = re.sub(r"[A-Za-z]+", lambda word: word[0].upper() if word[0].upper() in labels else word[0], text)
+        text = _WORD.sub(lambda word: word[0].upper() if word[0].upper() in labels else word[0], text)
     known = "".join(f"{re.escape(label)}|" for label in labels if label not in ("A", "I"))
     letter = rf"(?<=§)[A-Za-z]|A{_IN_A_SENTENCE}|I(?!'| [a-z])|[B-HJ-Z]"
     parts = re.split(rf"(?<![A-Za-z0-9])({known}{letter})(?![A-Za-z0-9+#])", _NOUN.sub("§", text))
@@ -33,4 +34,4 @@ def split_at_labels(line: str, labels: Collection[str]) -> tuple[list[str], list
 
 def without_asides(line: str) -> str:
     """The line without remarks in brackets. A label in brackets stays."""
-    return re.sub(r"\((?!(?:Draft )?\w{1,2}\))[^()]*\)", " ", line)
+    return re.sub(r"\((?!(?:Draft )?\w\w?\d?\))[^()]*\)", " ", line)
