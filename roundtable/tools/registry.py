@@ -47,6 +47,12 @@ class SeatTools:
     mcp: dict[str, list[str | None]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def names(self) -> list[str]:
+        """The names as a table writes them."""
+        served = (f"{server}.{tool}" if tool else server for server, wanted in self.mcp.items() for tool in wanted)
+        return [*self.tools, *served]
+
 
 class ToolRegistry:
     def __init__(self, given: GivenTools) -> None:

@@ -30,6 +30,8 @@ _SYSTEM = {
     "data": "chair",
 }
 _FRAME_END = re.compile("</(?=draft|passage|critique)")
+_SENTENCE_BREAK = re.compile(r"[.!?]\s+|[。\n]\s*")
+_ENDING_CHARS = 160
 _SHORTEST_DRAFT_CHARS = 250
 # Instructions this long are worth caching from one run to the next, so they stay ahead of the task.
 _LONG_INSTRUCTIONS_CHARS = 2000
@@ -38,6 +40,7 @@ _UNSET: dict[str, Any] = {
     **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
     **dict.fromkeys(("decisions", "absent", "ranking", "problems", "sources", "passages"), ()),
     **dict.fromkeys(("expected_files", "tools", "actions", "disputes"), ()),
+    "seat_tools": {},
 }
 
 
@@ -205,6 +208,7 @@ class MessageBuilder:
         return {
             "label": label,
             "text": _framed(clip(text, chars)),
+            "ending": _framed(_ending(text)),
             "position": position and _framed(position),
             "failed_quotes": [_framed(cited.quote) for cited in self.citations.get(key, ()) if not cited.verified],
         }
@@ -216,6 +220,15 @@ def _twins(table: Table) -> dict[str, list[str]]:
     return {
         seat: [other for other in set_ups if other != seat and set_ups[other] == own] for seat, own in set_ups.items()
     }
+
+
+def _ending(text: str) -> str:
+    """The end of a draft, where seats are told to conclude, from the start of a sentence if one is near."""
+    if len(text) <= _ENDING_CHARS:
+        return text
+    end = text[-_ENDING_CHARS:]
+    start = _SENTENCE_BREAK.search(end, 0, _ENDING_CHARS * 2 // 3)
+    return f"[…] {end[start.end() if start else 0 :]}"
 
 
 def _framed(text: str) -> str:

@@ -17,7 +17,7 @@ from roundtable.workflow.turns import StepFailedError
 SYSTEM_VARIABLES = frozenset(("agent", "instructions", "seats", "mode", "vote", "max_rounds", "output_schema"))
 VARIABLES = SYSTEM_VARIABLES.union(
     ("task", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts", "critiques"),
-    ("sources", "passages", "workspace", "expected_files", "tools", "actions"),
+    ("sources", "passages", "workspace", "expected_files", "tools", "actions", "seat_tools"),
     ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
     ("disputes",),
 )

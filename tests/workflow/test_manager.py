@@ -108,3 +108,29 @@ async def test_a_manager_that_fails_fails_the_run_before_any_seat_is_paid_for(op
 async def test_a_direct_answer_keeps_an_answer_line_that_is_its_content(run_with):
     riddle = "What has keys but no locks?\n\nAnswer: A piano."
     assert (await run_with(Panel(manager={"decision": "direct", "answer": riddle}), table())).result.answer == riddle
+
+
+async def test_between_rounds_the_manager_reads_only_how_each_draft_ends(run_with):
+    def draft(position):
+        return says(position, f"It begins so. {'It goes on. ' * 300}So {position} is safer.")
+
+    panel = Panel(manager=[DISPATCH, FINISH], ann=draft("staying"), bob=draft("moving"), cy="No end in sight " * 300)
+    await run_with(panel, table())
+    asked = prompt(panel.of("manager")[1])
+    assert "It goes on. So moving is safer.\nPosition: moving" in asked
+    assert "No end in sight\n</draft>" in asked
+    assert "It begins so." not in asked
+    assert "It begins so." in prompt(panel.of("chair")[0])
+
+
+async def test_the_manager_is_told_of_the_tools_that_seats_have_in_this_run(open_rt, tmp_path, monkeypatch):
+    monkeypatch.delenv("ROUNDTABLE_SEARXNG_URL", raising=False)
+    rt = await open_rt(panel := Panel())
+    lacking = equipped("fetch_url", "web_search", "read_file", seats=("ann", "bob"), routing=True)
+    run = await rt.run(lacking, "Go")
+    await rt.run(table(), "Go", workspace=tmp_path / "work")
+    without, with_workspace = map(prompt, panel.of("manager"))
+    assert "Tools of ann, bob: fetch_url\n" in without
+    assert not re.search("web_search|read_file", without)
+    assert "Tools of ann, bob, cy: list_files, read_file\n" in with_workspace
+    assert (await rt.replay(run.id)).matches

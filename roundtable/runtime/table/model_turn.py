@@ -14,10 +14,10 @@ from roundtable.runtime.execution.journal import Reuse
 from roundtable.runtime.spending import models_that_answered
 from roundtable.runtime.table.context import TableContext
 from roundtable.runtime.table.live_text import LiveText
-from roundtable.runtime.table.seat_tools import seat_tools
+from roundtable.runtime.table.seat_tools import seat_tools, tools_by_seat
 from roundtable.runtime.table.tool_calls import ToolCalls
 from roundtable.tools.protocol import ToolError
-from roundtable.workflow.state import BUDGET, SEAT_ROUND, place_of
+from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, SEAT_ROUND, place_of
 from roundtable.workflow.turns import PausedError, PostponedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
@@ -30,6 +30,8 @@ class ModelTurn:
     def __init__(self, context: TableContext, turn: Turn, text: LiveText, reservation: Reservation) -> None:
         self._context = context
         self._turn = turn
+        if turn.stage == MANAGER_DISPATCH:
+            self._turn = replace(turn, facts={**turn.facts, "seat_tools": tools_by_seat(context, turn.key)})
         self._text = text
         self._reservation = reservation
         chain = context.resolved.models.get(turn.agent_id, ())
@@ -156,7 +158,7 @@ class ModelTurn:
 
     def _last_entry(self, call: CompletedCall) -> Entry:
         reply = call.reply
-        about = {"warnings": self._warnings, "tools": self._tool_names}
+        about = {"warnings": self._warnings, "tools": self._tool_names, "seat_tools": self._turn.facts.get("seat_tools")}
         # A short reply may be nothing but closing lines.
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or self._turn.schema is not None:

@@ -25,6 +25,15 @@ async def seat_tools(context: TableContext, seat: str, warnings: list[str]) -> d
     return tools
 
 
+def tools_by_seat(context: TableContext, key: str) -> dict[str, list[str]]:
+    """The names of the tools that the seats have in this run. A replay has none, so it goes by the turn's record."""
+    run = context.run
+    if run.claim.is_replay and (parent := run.journal.parent):
+        recorded = parent.recorded.get(key)
+        return dict(recorded.data.get("seat_tools", {})) if recorded else {}
+    return {seat: own.names for seat, own in context.resolved.tools.items() if own.names}
+
+
 async def _served(context: TableContext, seat: str, server: str) -> dict[str, Tool] | None:
     """A server's tools, or None if the person declined to log in."""
     run = context.run
