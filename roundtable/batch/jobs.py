@@ -90,6 +90,7 @@ def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest
         model=plan.model,
         batch=plan.name,
         row=mark,
+        date=plan.account.settings.get("date"),
         source_list=sources if sources.documents or sources.warnings else None,
         own_documents=sorted(own.difference(plan.shared.documents.values())),
     )

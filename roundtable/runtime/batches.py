@@ -15,7 +15,7 @@ from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import find_run, views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
-from roundtable.runtime.views import moment
+from roundtable.runtime.views import local_date, moment
 from roundtable.workflow.state import POSITION, SEAT_ROUND
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter
@@ -72,7 +72,8 @@ async def save_account(
         account = _account(row).with_caps(max_cost_usd, max_total_tokens)
         row.max_cost_usd = account.max_cost_usd
         row.max_total_tokens = account.max_total_tokens
-        row.settings = {"out": "", **row.settings, **settings}
+        # All rows get the batch's first day, so that their prompts are the same whenever they run.
+        row.settings = {"out": "", "date": local_date(tx.now), **row.settings, **settings}
         row.updated_at = tx.now
         return _account(row)
 

@@ -14,6 +14,7 @@ from roundtable.runtime.services import Services
 from roundtable.runtime.sources import protect_from_prune
 from roundtable.runtime.table.resolve import default_model
 from roundtable.runtime.transitions import enter_session
+from roundtable.runtime.views import local_date
 from roundtable_store import SessionRow, Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.runs import Launch, RunFilter, RunRow
@@ -32,6 +33,7 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
     tenant_id = inputs.name("tenant_id", request.tenant_id)
     session, last = await _session(store, request.session_id, RunFilter(user_id=user_id, tenant_id=tenant_id))
     options = options_of(request, RunOptions(**last.launch.options) if last else None)
+    options.date = request.date or local_date(store.clock.now())
     sources = sources_of(request.sources)
     table, model = await _table_and_model(services, request, options.model, last)
     program = pin_program(services, table, model, options)

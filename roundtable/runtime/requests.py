@@ -67,6 +67,7 @@ class LaunchRequest:
     # The batch runner's. It, and a server, have read the sources already.
     batch: str | None = None
     row: RowMark | None = None
+    date: str | None = None
     source_list: SourceList | None = None
     # What a server's sources count as, for the request id.
     sources_key: str | None = None
@@ -102,6 +103,8 @@ class RunOptions(BaseModel):
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
     row: RowMark | None = None
+    # The day that prompts give. It is stored, so that a later resume, fork or replay asks the same.
+    date: str | None = None
     fork: Fork | None = None
     history_of: str | None = None
     history: Any = None

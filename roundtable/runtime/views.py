@@ -133,3 +133,8 @@ def asking_run_of(row: RunRow) -> AskingRun:
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def local_date(seconds: float) -> str:
+    """The day in this machine's time zone, as in 2031-05-17."""
+    return moment(seconds).astimezone().date().isoformat()

@@ -90,6 +90,8 @@ class Invocation:
     seconds: float = 120
     # Resolved files and folders that the file tools keep away from, such as the database.
     off_limits: Sequence[Path] = ()
+    # Not for a seat that writes files, which might copy the numbers into one.
+    numbers_lines: bool = False
 
     # The tool fills these in, and they are recorded with its result, even if that is an error.
     saved_sources: dict[str, str] = field(default_factory=dict)  # Source id to document digest.

@@ -13,6 +13,7 @@ from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.domain.text import clip
 from roundtable.models.protocol import MarkedMessage, Message
+from roundtable.tools.line_numbers import numbered_if_code
 from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import line_as_written
 from roundtable.workflow.prompts import Prompts
@@ -137,14 +138,16 @@ class MessageBuilder:
     recall: Callable[[str], RecordedTurn]
     position: Callable[[str], str | None]
     citations: Mapping[str, Sequence[Citation]]
+    date: str | None = None
 
     def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
         """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
         for dropped in range(len(self.history) + 1):
             yield [*self._messages(turn, self.history[dropped:], None), *tool_use]
-        keys = filter(None, [turn.own_draft, *(one.key for one in (*turn.drafts, *turn.critiques))])
+        drafts = [turn.own_draft, *(draft.key for draft in turn.drafts)]
+        keys = filter(None, [*drafts, *(critique.key for critique in turn.critiques)])
         texts = [*(self.recall(key).prose.text for key in keys), *(message.content for message in tool_use)]
-        passages = turn.facts.get("passages", ())
+        passages = [*turn.facts.get("passages", ()), *turn.facts.get("brief_passages", ())]
         chars = max(map(len, [*texts, "".join(passage.text for passage in passages)]))
         # The results that the model has not yet read are the last to be cut.
         read = max((at for at, message in enumerate(tool_use) if message.role == "assistant"), default=0)
@@ -155,8 +158,9 @@ class MessageBuilder:
             yield [*messages, *_clip_results(tool_use, chars)]
 
     def as_task(self, turn: Turn) -> str:
-        """A seat's prompt as the task of the table that takes the seat, whose own seats get the passages."""
-        return self.table_prompts.prompts.render("inner_task", self._variables(turn, self.history, None))
+        """A seat's prompt as the task of the table that takes the seat, whose own seats get passages and date."""
+        variables = self._variables(turn, self.history, None) | {"date": None}
+        return self.table_prompts.prompts.render("inner_task", variables)
 
     def _messages(self, turn: Turn, history: Sequence[Exchange], chars: int | None) -> list[Message]:
         variables = self._variables(turn, history, chars)
@@ -180,16 +184,28 @@ class MessageBuilder:
             **_UNSET,
             **turn.facts,
             "task": turn.task,
+            "date": self.date,
             "round": turn.round,
             "clarifications": clarifications,
             "assumptions": [text for text in self.state.assumptions if text not in told],
             "notes": [self.recall(key).text for key in self.state.note_keys],
             "history": [_as_seen_by(turn.agent_id, exchange) for exchange in history],
-            "passages": _best(turn.facts["passages"], chars) if "passages" in turn.facts else [],
+            "passages": self._passages(turn.facts.get("passages", ()), chars),
+            "brief_passages": self._passages(turn.facts.get("brief_passages", ()), chars),
             "own_draft": turn.own_draft and self._draft("", turn.own_draft, chars),
             "drafts": [self._draft(draft.label, draft.key, chars) for draft in turn.drafts],
             "critiques": self._critiques(turn, chars),
         }
+
+    def _passages(self, passages: Sequence[Passage], chars: int | None) -> list[Passage]:
+        """As many as fit. They are never cut, since a quote across a cut would not verify."""
+        sizes = accumulate(len(passage.text) for passage in passages)
+        fitting = [passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars]
+        whole = {passage.source for passage in fitting if passage.is_whole}
+        needed = [passage for passage in fitting if passage.is_whole or passage.source not in whole]
+        if needed and self.state.workflow_version >= 2:
+            needed = [replace(one, text=numbered_if_code(one.source, one.locator, one.text)) for one in needed]
+        return [replace(passage, text=_framed(passage.text)) for passage in needed]
 
     def _critiques(self, turn: Turn, chars: int | None) -> list[dict[str, Any]]:
         """The rankings that say more than their ballot."""
@@ -234,15 +250,6 @@ def _ending(text: str) -> str:
 def _framed(text: str) -> str:
     """Material must not be able to close its own frame and speak as the prompt."""
     return _FRAME_END.sub(r"<\\/", text)
-
-
-def _best(passages: Sequence[Passage], chars: int | None) -> list[Passage]:
-    """As many as fit. They are never cut, since a quote across a cut would not verify."""
-    sizes = accumulate(len(passage.text) for passage in passages)
-    fitting = [passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars]
-    whole = {passage.source for passage in fitting if passage.is_whole}
-    needed = (passage for passage in fitting if passage.is_whole or passage.source not in whole)
-    return [replace(passage, text=_framed(passage.text)) for passage in needed]
 
 
 def _clip_results(messages: Sequence[Message], chars: int) -> list[Message]:

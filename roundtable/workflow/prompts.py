@@ -16,8 +16,8 @@ from roundtable.workflow.turns import StepFailedError
 # docs/prompts.md says what each holds.
 SYSTEM_VARIABLES = frozenset(("agent", "instructions", "seats", "mode", "vote", "max_rounds", "output_schema"))
 VARIABLES = SYSTEM_VARIABLES.union(
-    ("task", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts", "critiques"),
-    ("sources", "passages", "workspace", "expected_files", "tools", "actions", "seat_tools"),
+    ("task", "date", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts", "critiques"),
+    ("sources", "passages", "brief_passages", "workspace", "expected_files", "tools", "actions", "seat_tools"),
     ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
     ("disputes",),
 )

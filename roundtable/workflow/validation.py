@@ -29,6 +29,8 @@ class ValidationExecutor(Executor):
             result = await self._result_of_fields()
         else:
             citations = await self._citations()
+            if not citations and self._should_cite():
+                state.warn("The answer quotes none of the sources, so nothing in it was checked against them.")
             result = conclude(state, self.adapter, data)
             result.citations = citations
         result.artifacts = await self.adapter.artifacts()
@@ -51,6 +53,11 @@ class ValidationExecutor(Executor):
         outcome = await field_outcome(state, self.adapter, history)
         outcome["citations"] = distinct([*outcome["citations"], *await self.adapter.citations(state.answer_key)])
         return result_with(state, self.adapter, **outcome)
+
+    def _should_cite(self) -> bool:
+        """Whether seats had sources to quote. A table at a seat leaves the warning to the run's own."""
+        state = self.state
+        return state.workflow_version >= 2 and bool(state.drafts) and not state.key_prefix and self.adapter.has_sources
 
     async def _citations(self) -> list[Citation]:
         """The answer's own, or if it has none, those of the drafts that it rests on."""

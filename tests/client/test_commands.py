@@ -14,7 +14,7 @@ from tests.support.server_thread import server_in_thread
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    model = Panel(manager=lambda request: DISPATCH if "2031" in prompt(request) else ASK, dan=using(call("note")))
+    model = Panel(manager=lambda request: DISPATCH if "said: 2031" in prompt(request) else ASK, dan=using(call("note")))
     tables = [table(name="panel"), SOLO, equipped("note", seats=["dan"], name="gated")]
     note = tool(risk="high", name="note")(lambda: "Noted.")
     with server_in_thread(tmp_path_factory.mktemp("server") / "runs.db", model, *tables, tools=[note]) as found:

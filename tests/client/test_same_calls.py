@@ -89,7 +89,7 @@ async def test_a_question_takes_one_answer(either):
     with refused("pause_not_open"):
         await rt.answer(pause.id, "2031")
     assert (await rt.wait(run.id)).status == "succeeded"
-    assert "2031" in prompt(model.of("ann")[0])
+    assert "said: 2031" in prompt(model.of("ann")[0])
     assert (await rt.pauses(), [p.answer for p in await rt.pauses(status=None, run_id=run.id)]) == ([], ["2031"])
 
     fork = await rt.wait((await rt.fork(run.id, pause_id=pause.id, answer="1999", request_id="再")).id)

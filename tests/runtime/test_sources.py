@@ -80,7 +80,7 @@ async def test_an_unreadable_file_is_a_warning_and_a_missing_one_an_error(open_r
     with refused("invalid_input", "nowhere"):
         await rt.run(table(), "Go", sources=[folder, folder / "nowhere"])
     assert await rt.runs() == []
-    (warning,) = (await rt.run(table(), "Go", sources=[folder])).result.warnings
+    warning, _ = (await rt.run(table(), "Go", sources=[folder])).result.warnings
     assert "broken.pdf" in warning
 
 
@@ -140,3 +140,22 @@ async def test_a_new_run_reads_a_file_anew_and_an_earlier_one_keeps_its_text(ope
     ]
     assert (await rt.run(table(), "What was first read?", sources=[file], request_id="once")).id == before.id
     assert [document["text"] for document in (await rt.export_run(before.id))["documents"]] == ["as first read"]
+
+
+async def test_an_answer_that_quotes_none_of_its_sources_is_a_warning(run_with, folder):
+    (warning,) = (await run_with(Panel(), table(), sources=[folder])).result.warnings
+    assert "quotes none of the sources" in warning
+    assert (await run_with(Panel(ann=says(1, TRUE)), table(), sources=[folder])).result.warnings == []
+
+
+async def test_a_seat_gets_passages_for_its_brief_after_those_that_all_share(open_rt, folder):
+    filler = "The matter was discussed at length. " * 8
+    (folder / "minutes.txt").write_text("".join(f"Revenue did change in week {n}. {filler}\n\n" for n in range(99)))
+    (folder / "court.txt").write_text("A lawsuit is pending.")
+    seats = [{"id": "ann", "brief": "Look for a lawsuit."}, {"id": "bob"}]
+    rt = await open_rt(panel := Panel(manager=DISPATCH | {"seats": seats}))
+    run = await rt.run(table(), "Did revenue change?", sources=[folder])
+    ann, bob = (prompt(panel.of(seat)[0]).partition("</task>") for seat in ("ann", "bob"))
+    assert ann[0] == bob[0]
+    assert ["A lawsuit is pending." in text for text in (ann[0], ann[2], bob[2])] == [False, True, False]
+    assert (await rt.replay(run.id)).matches

@@ -64,7 +64,7 @@ async def test_a_longer_sheet_under_the_same_name_pays_only_for_its_new_rows(ser
 
 async def test_a_row_that_is_answered_in_the_inbox_reaches_the_results(serve):
     def asks_about_one(request):
-        return ASK if "One?" in prompt(request) and "2026" not in prompt(request) else DISPATCH
+        return ASK if "One?" in prompt(request) and "said: 2026" not in prompt(request) else DISPATCH
 
     ada = await (await serve(Panel(manager=asks_about_one), voting(routing=True))).caller()
     batch = await reaches(ada, ok(await send(ada), 202), "waiting")

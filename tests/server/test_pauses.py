@@ -54,7 +54,7 @@ async def test_one_answer_sent_three_times_goes_on_once(asked):
     (second,) = (await ada.settled(run))["pauses"]
     assert refusal(await answer(ada, pause, text="Paris")) == (409, "pause_not_open")
     assert (await ada.read(f"pauses/{second['id']}"))["status"] == "open"
-    assert "2026" in prompt(panel.requests[-1])
+    assert "said: 2026" in prompt(panel.requests[-1])
 
 
 async def test_a_refused_answer_leaves_the_question_open(asked):

@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from roundtable.testing import Reply
-from tests.support.panel import DISPATCH, FINISH, Panel, events_of, prompt, says, table
+from tests.support.panel import DISPATCH, FINISH, Panel, equipped, events_of, prompt, says, table
 
 EVERYONE = {"manager": 1, "ann": 1, "bob": 1, "cy": 1, "chair": 1}
 DIRECT = '{"decision": "direct", "reason": "Plain.", "answer": "Paris."}'

@@ -42,6 +42,7 @@ class ToolUser(NamedTuple):
     web: WebConfig
     max_chars: int
     seconds: float
+    numbers_lines: bool = False
 
 
 class JournalledToolCall:
@@ -64,6 +65,7 @@ class JournalledToolCall:
             max_chars=user.max_chars,
             seconds=user.seconds,
             off_limits=context.services.own_files,
+            numbers_lines=user.numbers_lines,
         )
 
     @property

@@ -44,7 +44,14 @@ class TableContext:
         self.recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
         self._citations: dict[str, list[Citation]] = {}
         self.messages = MessageBuilder(
-            snapshot.prompts, history, state, self.closed, self.recorded, self._position, self._citations
+            snapshot.prompts,
+            history,
+            state,
+            self.closed,
+            self.recorded,
+            self._position,
+            self._citations,
+            run.options.date,
         )
 
     @property

@@ -158,7 +158,11 @@ class ModelTurn:
 
     def _last_entry(self, call: CompletedCall) -> Entry:
         reply = call.reply
-        about = {"warnings": self._warnings, "tools": self._tool_names, "seat_tools": self._turn.facts.get("seat_tools")}
+        about = {
+            "warnings": self._warnings,
+            "tools": self._tool_names,
+            "seat_tools": self._turn.facts.get("seat_tools"),
+        }
         # A short reply may be nothing but closing lines.
         has_text = read_prose(reply.text).text if len(reply.text) < 500 else reply.text.strip()
         if has_text or self._turn.schema is not None:

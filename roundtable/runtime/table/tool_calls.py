@@ -49,7 +49,14 @@ class ToolCalls:
         seconds = seconds or table.tool_timeout_seconds
         self._run = context.run
         self._place = place_of(turn.key)
-        self._user = ToolUser(turn.agent_id, context.resolved.scope, table.web, table.max_tool_result_chars, seconds)
+        self._user = ToolUser(
+            turn.agent_id,
+            context.resolved.scope,
+            table.web,
+            table.max_tool_result_chars,
+            seconds,
+            numbers_lines="write_file" not in tools,
+        )
         self._tools = tools
         self._policy = policy or context.resolved.policy
         self._questions_left = context.state.max_clarifications - len(context.state.clarification_keys)

@@ -16,14 +16,16 @@ from roundtable.runtime.table.live_text import LiveText
 from roundtable.runtime.table.model_turn import ModelTurn
 from roundtable.runtime.table.nested import table_turn
 from roundtable.telemetry.tracing import NO_SPAN
+from roundtable.tools.line_numbers import with_code_numbered
 from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import position_of_turn
-from roundtable.workflow.state import CODE_TASK, POSITION, SEAT_ROUND, place_of
+from roundtable.workflow.state import CODE_TASK, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS, place_of
 from roundtable.workflow.turns import RecordedTurn, Turn
 from roundtable_store.errors import LeaseLostError
 from roundtable_store.journal import Entry
 
 _SOURCES_LISTED = 50
+_PASSAGES_FOR_BRIEF = 3
 
 
 class JournalledAdapter(TableContext):
@@ -67,11 +69,15 @@ class JournalledAdapter(TableContext):
         run = self.run
         for key in filter(None, [turn.own_draft, *(draft.key for draft in turn.drafts)]):
             await self.citations(key)
+        if self._reviews_task(turn):
+            turn = replace(turn, task=with_code_numbered(turn.task))
         if not (run.options.sources or run.options.workspace):
             return turn
+        passages = await self._passages(turn)
         facts = {
             "sources": list(run.given_sources.documents)[:_SOURCES_LISTED],
-            "passages": await self._passages(turn),
+            "passages": passages,
+            "brief_passages": await self._brief_passages(turn, passages),
             "workspace": bool(run.workspace),
             "expected_files": run.options.expected_files,
         }
@@ -83,6 +89,19 @@ class JournalledAdapter(TableContext):
         if self.state.vote and self.state.workflow_version >= 2:
             return await self.vote_passages.find(*turn.queries)
         return await self.run.passages()
+
+    async def _brief_passages(self, turn: Turn, shared: list[Passage]) -> list[Passage]:
+        """The best passages for a seat's brief, besides those that all seats get."""
+        if not (brief := turn.facts.get("brief")) or self.state.workflow_version < 2:
+            return []
+        found = await self.run.launch_sources().search(brief, 2 * _PASSAGES_FOR_BRIEF)
+        new = [one for one in found if not any(one.source == had.source and one.text in had.text for had in shared)]
+        return new[:_PASSAGES_FOR_BRIEF]
+
+    def _reviews_task(self, turn: Turn) -> bool:
+        """Whether the turn is a council's, which judges work. A table at a seat decides that for itself."""
+        is_council = self.state.mode == "council" and self.state.workflow_version >= 2
+        return is_council and turn.stage in (SEAT_ROUND, PEER_RANKING, SYNTHESIS) and self.has_model(turn.agent_id)
 
     def _ended(self, turn: Turn, text: LiveText, outcome: Entry) -> NewEvent:
         if outcome.kind == entries.REPLY and self.run.events.is_watched:

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from cachetools import LRUCache
 
 from roundtable.domain.runs import Citation
+from roundtable.tools.line_numbers import is_code, without_numbers
 from roundtable.tools.sources.documents import Document, SourceStore
 from roundtable.tools.sources.index import Index, search
 from roundtable.tools.sources.matching import QuoteMatcher
@@ -161,7 +162,8 @@ class RunSources:
             matcher = await self._indexes.matcher(document)
             if span := await in_thread(partial(matcher.span, quote)):
                 return document, *span
-        return None
+        bare = without_numbers(quote) if is_code(source) else quote
+        return None if bare == quote else await self.locate(source, bare)
 
     async def _check(self, source: str, quote: str) -> Citation:
         if found := await self.locate(source, quote):

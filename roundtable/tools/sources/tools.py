@@ -4,6 +4,7 @@ from difflib import get_close_matches
 
 from roundtable.domain.text import excerpt
 from roundtable.tools.function import tool
+from roundtable.tools.line_numbers import fitting_chars, is_code, numbered_if_code
 from roundtable.tools.protocol import Invocation, Tool, ToolError
 from roundtable.tools.sources.names import SourceNames
 from roundtable.tools.sources.passages import last_break
@@ -30,7 +31,8 @@ async def search_sources(query: str, limit: int = 5, *, call: Invocation) -> str
     shown: list[str] = []
     room = call.max_chars
     for passage in passages:
-        block = f"Source: {passage.source} ({passage.locator}; start={passage.start})\n{passage.text}"
+        text = numbered_if_code(passage.source, passage.locator, passage.text)
+        block = f"Source: {passage.source} ({passage.locator}; start={passage.start})\n{text}"
         if shown and len(block) > room:
             break
         shown.append(block)
@@ -53,14 +55,18 @@ async def read_source(source: str, start: int = 0, *, call: Invocation) -> str:
     if not 0 <= start < len(text):
         raise ToolError(f"start must be from 0 to {len(text) - 1} for this source.")
     room = max(call.max_chars - len(source_id) - _FRAME_CHARS, call.max_chars // 4, 1)
+    if is_code(source_id):
+        room = fitting_chars(text[start : start + room], room)
     end = len(text)
     ending = "(End of the source.)"
     if end - start > room:
-        end = last_break(text, start + room * 3 // 4, start + room, by_line=document.unit == "row")
+        end = last_break(
+            text, start + room * 3 // 4, start + room, by_line=document.unit == "row" or is_code(source_id)
+        )
         ending = f"({len(text) - end} more characters. To go on, call read_source with start={end}.)"
     part = text[start:end].rstrip()
     place = " to ".join(dict.fromkeys(map(document.locator, (start, start + max(len(part) - 1, 0)))))
-    return f"Source: {source_id} ({place})\n{part}\n\n{ending}"
+    return f"Source: {source_id} ({place})\n{numbered_if_code(source_id, document.locator(start), part)}\n\n{ending}"
 
 
 SOURCE_TOOLS: list[Tool] = [search_sources, read_source]

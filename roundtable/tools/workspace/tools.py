@@ -4,12 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 from pydantic import Field
 
 from roundtable.domain.text import clean_text
 from roundtable.tools.function import tool
+from roundtable.tools.line_numbers import fitting_chars, is_code, numbered
 from roundtable.tools.protocol import Invocation, Tool, ToolError
 from roundtable.tools.threads import in_thread
 from roundtable.tools.workspace import writing
@@ -21,6 +22,7 @@ from roundtable.tools.workspace.scan import walk
 # What a result keeps free for the line that a tool adds to it.
 _NOTE_CHARS = 100
 _SNIFFED_BYTES = 8192
+_COUNTED_BYTES = 2**20
 
 
 @tool(risk="read")
@@ -63,16 +65,26 @@ def read_file(path: str, offset: Annotated[int, Field(ge=0)] = 0, *, call: Invoc
         if offset and offset >= size:
             raise ToolError(f"The offset is past the end of {quoted(path)}, which has {size} bytes.")
         start = stream.read(_SNIFFED_BYTES)
+        first_line = _line_at(stream, offset) if call.numbers_lines and is_code(path) else None
         stream.seek(offset)
         data = stream.read(4 * _room(call))  # A character takes up to four bytes.
     if b"\0" in start or b"\0" in data:
         raise ToolError(f"{quoted(path)} is a binary file of {size} bytes. Only text can be read.")
-    page = data.decode(errors="surrogateescape")[: _room(call)].encode(errors="surrogateescape")
-    if offset + len(page) >= size:
-        return page.decode(errors="replace") or "[The file is empty.]"
-    page = page[: page.rfind(b"\n") + 1] or page
-    end = offset + len(page)
-    return f"{page.decode(errors='replace')}\n[The file has {size} bytes. For more, read with offset={end}.]"
+    text = data.decode(errors="surrogateescape")
+    chars = fitting_chars(text, _room(call)) if first_line else _room(call)
+    page = text[:chars].encode(errors="surrogateescape")
+    note = ""
+    if offset + len(page) < size:
+        page = page[: page.rfind(b"\n") + 1] or page
+        note = f"\n[The file has {size} bytes. For more, read with offset={offset + len(page)}.]"
+    text = page.decode(errors="replace")
+    return (numbered(text, first_line) if first_line else text) + note or "[The file is empty.]"
+
+
+def _line_at(stream: IO[bytes], offset: int) -> int:
+    stream.seek(0)
+    blocks = (stream.read(min(_COUNTED_BYTES, offset - at)) for at in range(0, offset, _COUNTED_BYTES))
+    return 1 + sum(block.count(b"\n") for block in blocks)
 
 
 @tool(risk="write")
