@@ -21,14 +21,14 @@ _FLAT = r"""(?:"(?:[^"\\\n]|\\.)*+"|[^{}"'])"""
 _SKETCH = re.compile(rf"\{{(?={_FLAT}{{0,300}}?(?:\.\.\.|[…<|])){_FLAT}{{0,300}}+\}}")
 
 
-def json_values(text: str, *, cut_off: bool = False, may_elide: bool = False) -> list[Any]:
+def json_values(text: str, *, cut_off: bool = False, lenient: bool = False) -> list[Any]:
     """The JSON values in the text, the last first, since models put their examples before their decision.
 
-    Broken syntax is mended, but no value is guessed. With `may_elide`, a list may end in "...".
+    Broken syntax is mended, but no value is guessed. If `lenient`, a list may end in "...", and NaN is null.
     """
     with suppress(ValueError, RecursionError):
         _DECODER.decode(text)
-        return [_decoded(with_backslashes_kept(text))]
+        return [_decoded(with_backslashes_kept(text), lenient)]
     if cut_off:
         return []  # Repair would complete it silently, and a whole inner object would pass for the reply.
     values = []
@@ -37,7 +37,7 @@ def json_values(text: str, *, cut_off: bool = False, may_elide: bool = False) ->
         if not (start := _START.search(text, position)):
             break
         try:
-            value, position = _value_at(text, start.start(), may_elide)
+            value, position = _value_at(text, start.start(), lenient)
             values.append(value)
         except (ValueError, RecursionError):
             if sketch := _SKETCH.match(text, start.start()):
@@ -59,22 +59,23 @@ def json_block(text: str) -> str:
     return fences[0] if len(fences) == 1 else ""
 
 
-def _value_at(text: str, start: int, may_elide: bool) -> tuple[Any, int]:
+def _value_at(text: str, start: int, lenient: bool) -> tuple[Any, int]:
     """The value that begins here, and where it ends."""
     try:
         _, end = _DECODER.raw_decode(text, start)
     except ValueError:
         if len(text) - start > _MAX_REPAIRED_CHARS:
             raise
-        strict, length = repaired(text[start:], may_elide=may_elide)
-        return _decoded(strict), start + length
-    return _decoded(with_backslashes_kept(text[start:end])), end
+        strict, length = repaired(text[start:], may_elide=lenient)
+        return _decoded(strict, lenient), start + length
+    return _decoded(with_backslashes_kept(text[start:end]), lenient), end
 
 
-def _decoded(text: str) -> Any:
+def _decoded(text: str, lenient: bool) -> Any:
     """Refuses what Python's decoder would settle in silence: a key with two values, and NaN or infinity."""
+    number = float if lenient else _finite
     return clean_json(
-        json.loads(text, strict=False, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+        json.loads(text, strict=False, object_pairs_hook=_object, parse_float=number, parse_constant=number)
     )
 
 

@@ -49,7 +49,7 @@ def decision_schema(kinds: Sequence[str], seat_ids: Sequence[str]) -> dict[str, 
 
 
 def read_decision(text: str, *, cut_off: bool = False) -> Decision | None:
-    for value in json_values(text, cut_off=cut_off, may_elide=True):
+    for value in json_values(text, cut_off=cut_off, lenient=True):
         reply = value[0] if isinstance(value, list) and len(value) == 1 else value
         if isinstance(reply, dict):
             reply = {key.strip().lower(): item for key, item in reply.items()}
