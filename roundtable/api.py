@@ -11,7 +11,7 @@ from roundtable.batch.request import BatchRequest, Rows
 from roundtable.batch.runner import run_batch
 from roundtable.domain import inputs
 from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
-from roundtable.domain.batches import Batch, BatchSummary
+from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.frames import RowFormat
@@ -19,7 +19,7 @@ from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
-from roundtable.domain.runs import Pause, Pruned, Receipt, Replay, Run
+from roundtable.domain.runs import Pause, Pruned, Receipt, Replay, ReviewOrder, Run
 from roundtable.models.protocol import Model
 from roundtable.models.registry import ModelRegistry
 from roundtable.report.batches import batch_report
@@ -28,6 +28,7 @@ from roundtable.runtime import batches, keys, retries
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
+from roundtable.runtime.reviews import ReviewRequest
 from roundtable.runtime.workers import pool
 from roundtable.tools.registry import GivenTools, ToolRegistry
 
@@ -173,6 +174,28 @@ class Roundtable:
         """Give the manager a note. It, and every agent after it, reads that from the run's next step on."""
         return await self._engine.interject(run_id, text)
 
+    async def review(
+        self, run_id: str, *, verdict: str | float | None = None, data: Any = None, note: str | None = None
+    ) -> Run:
+        """Confirm a result, or correct its `verdict` or some fields of its `data`. `result` stays the panel's."""
+        return await self._engine.review(run_id, verdict=verdict, data=data, note=note)
+
+    async def undo_review(self, run_id: str) -> Run:
+        return await self._engine.undo_review(run_id)
+
+    async def to_review(
+        self,
+        batch: str | PathLike[str],
+        *,
+        order: ReviewOrder = "random",
+        limit: int = 10,
+        reviewer: str | None = None,
+        skip: Sequence[str] = (),
+    ) -> ReviewQueue:
+        """The batch's next rows to review. No other `reviewer` gets them, until this one asks again."""
+        name = await report_rows.name_of(self._engine, inputs.target("batch", batch))
+        return await self._engine.to_review(name, ReviewRequest(order, limit, reviewer, skip))
+
     async def fork(
         self,
         run_id: str,
@@ -202,9 +225,9 @@ class Roundtable:
         """Store an exported run. Its table can name programs and addresses, so go on only with runs that you trust."""
         return await self._engine.import_run(document)
 
-    async def prune(self, older_than_days: float = 30, *, dry_run: bool = False) -> Pruned:
-        """Remove the sessions whose runs all ended that long ago."""
-        return await self._engine.prune(older_than_days, dry_run=dry_run)
+    async def prune(self, older_than_days: float = 30, *, dry_run: bool = False, reviewed: bool = False) -> Pruned:
+        """Remove the sessions whose runs all ended that long ago. Those with a review go only with `reviewed`."""
+        return await self._engine.prune(older_than_days, dry_run=dry_run, reviewed=reviewed)
 
     async def batch(
         self,

@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-REVISION = "0003"
+REVISION = "0004"
 ACTIVE = ("queued", "running", "waiting_input")
 
 # Only INTEGER makes a primary key SQLite's row id, and there it has 64 bits.
@@ -182,6 +182,18 @@ batch_inputs = _table(
     Column("batch", Text, primary_key=True),
     _required("saved_at", Double),
     _required("content", LargeBinary),
+)
+
+# A `subject` is a row of a batch or else a run's id. It has a review, or has only been offered to a reviewer.
+reviews = _table(
+    "rt_reviews",
+    Column("subject", Text, primary_key=True),
+    Column("batch", Text),
+    Column("review", Json),
+    Column("offered_to", Text),
+    Column("offered_as", Text),
+    Column("offered_until", Double),
+    Index("ix_rt_reviews_batch", "batch"),
 )
 
 

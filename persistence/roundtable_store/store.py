@@ -13,6 +13,7 @@ from roundtable_store.participants import Participants
 from roundtable_store.pauses import Pauses
 from roundtable_store.queue import Queue
 from roundtable_store.repository import Reader
+from roundtable_store.reviews import Reviews
 from roundtable_store.runs import Runs
 from roundtable_store.sessions import Sessions
 from roundtable_store.sheets import Sheets
@@ -34,6 +35,7 @@ class Store:
         self.snapshots = Snapshots(self.reader, self.writer)
         self.documents = Documents(self.reader, self.writer)
         self.batches = Batches(self.reader, self.writer)
+        self.reviews = Reviews(self.reader, self.writer)
         self.archive = Archive(self.reader, self.writer)
         self.runs = Runs(self.reader, self.writer)
         self.queue = Queue(self.reader, self.writer)

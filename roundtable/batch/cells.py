@@ -17,7 +17,7 @@ COLUMNS = (
     *("rt_assumptions", "rt_warnings", "rt_question", "rt_reply", "rt_cost_usd", "rt_error", "rt_run_id"),
 )
 # These follow the data, so that every column of an earlier release keeps its place.
-LAST_COLUMNS = ("rt_votes",)
+LAST_COLUMNS = ("rt_votes", "rt_review", "rt_correction")
 # Typed into rt_reply, it goes on with the assumption.
 ASSUME = "assume"
 # Put before a reply whose question has closed.

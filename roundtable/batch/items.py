@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, shown_pause, tints_of
+from roundtable.batch.corrections import Correction, reviewed_cells
 from roundtable.batch.sheets.sheet import Row, Tint
-from roundtable.domain.runs import Pause, Run, RunError, Usage
+from roundtable.domain.runs import Pause, Review, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.files.cells import Cell
+from roundtable.runtime.labels import Label
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.sources import SourceList
 
@@ -26,12 +28,23 @@ class RunSummary:
     cells: dict[str, Cell]
     tints: dict[str, Tint]
     is_short: bool
+    data: Mapping[str, DataColumn]
+    # The panel's verdict and data, if it has a result.
+    label: Label | None
+    review: Review | None
 
     @classmethod
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
         is_short = bool(run.result and run.result.absent)
         cells = cells_of(run, data)
-        return cls(run.id, mark, run.status, run.error, run.usage, run.pauses, cells, tints_of(run, data), is_short)
+        tints = tints_of(run, data)
+        label = Label.of(run.result) if run.result else None
+        return cls(
+            run.id, mark, run.status, run.error, run.usage, run.pauses, cells, tints, is_short, data, label, run.review
+        )
+
+    def reviewed_cells(self) -> dict[str, Cell]:
+        return reviewed_cells(self.review, self.label or Label(None, None), self.data) if self.review else {}
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +68,7 @@ class BatchItem:
     added: dict[str, Cell] = field(default_factory=dict)
     reply: str = ""
     replied_to: str = ""
+    correction: Correction | None = None
 
     @property
     def task_hash(self) -> str:
@@ -92,14 +106,21 @@ class BatchItem:
         return bool(self.reply) and not self.has_reply and not self.reply.startswith(UNUSED)
 
     def cells(self, rules: str) -> dict[str, Cell]:
+        reviewed = self.run.reviewed_cells() if self.run else {}
+        corrected = reviewed.pop("rt_warnings", None)
         ours: dict[str, Cell] = {
             **(self.run.cells if self.run else {}),
+            **reviewed,
             "rt_status": self.status,
             "rt_reply": f"{UNUSED} {self.reply}" if self.has_stray_reply else self.reply,
         }
         if self.error:
             ours["rt_error"] = f"{self.error.code}: {self.error.message}"
+        if self.correction:
+            ours["rt_correction"] = self.correction.text
         caveats = [
+            self.correction and self.correction.problem and f"The correction was not used. {self.correction.problem}",
+            corrected,
             self.run and self.run.mark.rules != rules and "Made with an earlier table, model or shared sources.",
             self.source_error and f"Made with sources that cannot be read now. {self.source_error.message}",
         ]

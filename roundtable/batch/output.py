@@ -8,10 +8,11 @@ from itertools import count
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, cells_of, column_named, our_columns
+from roundtable.batch.corrections import correction_in
 from roundtable.batch.items import BatchItem
 from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.rows import RowReader
-from roundtable.batch.sheets.excel import unguard
+from roundtable.batch.sheets.excel import text_in, unguard
 from roundtable.batch.sheets.reading import read_sheet
 from roundtable.batch.sheets.replacing import SheetLockedError, is_open
 from roundtable.batch.sheets.sheet import Row, Sheet
@@ -42,14 +43,12 @@ def read_output(path: Path) -> Sheet | None:
     return sheet
 
 
-def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
-    column = sheet.column(name) or ""
-    return lambda row: unguard(text_of(row.cells.get(column))).strip()
-
-
 def results_sheet(source: Sheet, columns: Sequence[str], items: Sequence[BatchItem], rules: str) -> Sheet:
     """The input with more columns, as its rows stand now."""
-    rows = [Row(item.row.number, item.cells(rules), item.run.tints if item.run else {}) for item in items]
+    rows = [
+        Row(item.row.number, item.cells(rules), item.run.tints if item.run and not item.run.review else {})
+        for item in items
+    ]
     return replace(source, columns=[*source.columns, *columns], rows=rows)
 
 
@@ -95,17 +94,20 @@ class OutputFile:
         if before_work:
             follow_moves([run_id(row) for row in earlier.rows], matched, items)
         is_edited = self._edit_finder(earlier)
+        saved_at = self._seen[0] / 1e9 if self._seen else 0
         losses = 0
         for row, item in zip(earlier.rows, matched, strict=True):
             added = {column: row.cells[column] for column in self.added if not is_blank(row.cells.get(column))}
+            correction = correction_in(earlier, row, saved_at)
             if item:
                 is_its_run = item.run is not None and item.run.id == run_id(row)
                 item.added = added
                 item.reply = reply(row)
+                item.correction = correction
                 item.replied_to = question(row) if is_its_run else ""
                 losses += is_edited(row, item)
             else:
-                losses += bool(added or reply(row) or is_edited(row, None))
+                losses += bool(added or reply(row) or correction or is_edited(row, None))
         lost = [f"what was typed in {counted(losses, 'row')}" if losses else None, would_lose(self.path)]
         self._would_lose = " and ".join(filter(None, lost)) or None
 
@@ -160,6 +162,8 @@ class OutputFile:
         shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
         run_id = text_in(earlier, "rt_run_id")
         status = text_in(earlier, "rt_status")
+        review = text_in(earlier, "rt_review")
+        correction = text_in(earlier, "rt_correction")
         answers = {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
         columns = (column for column in self._data if column in earlier.columns and column not in self._source.columns)
         data = {column: text_in(earlier, column) for column in columns}
@@ -168,14 +172,17 @@ class OutputFile:
             blank = [then for then, now in shared if item and is_blank(item.row.cells.get(now))]
             if any(not is_blank(row.cells.get(column)) for column in blank):
                 return True
-            if status(row) != "succeeded" and any(read(row) for read in data.values()):
+            reviewed = item.run.reviewed_cells() if item and item.run and review(row) == "corrected" else {}
+            if review(row) == "corrected" and correction(row) != reviewed.get("rt_correction"):
+                return False  # It holds a person's values, which have been changed since.
+            if status(row) != "succeeded" and not reviewed and any(read(row) for read in data.values()):
                 return True
             if (cells := self._written.get(run_id(row))) is None:
                 return False
             found = {name: read(row) for name, read in answers.items() if read(row)}
             # To empty a cell of the data is to correct it.
             found |= {name: read(row) for name, read in data.items() if status(row) == "succeeded"}
-            return any(_differs(text, cells.get(name)) for name, text in found.items())
+            return any(_differs(text, reviewed.get(name, cells.get(name))) for name, text in found.items())
 
         return is_edited
 

@@ -3,16 +3,17 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
-from roundtable.batch.output import OutputFile, text_in
+from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
-from roundtable.batch.rows import RowReader, make_items
+from roundtable.batch.rows import make_items
 from roundtable.batch.rules import rules_of
+from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.sheet import Row, Sheet
-from roundtable.batch.sheets.tasks import task_maker
 from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
@@ -97,15 +98,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     warnings: list[str] = []
     if request.in_path or isinstance(request.file, UploadedSheet):
         sheet, warnings = without_totals(sheet)
-
-    def reader_for(of: Sheet) -> RowReader:
-        # The output has more columns than the input, so "the only column" must be named.
-        only = sheet.columns[0] if len(sheet.columns) == 1 and request.task_template is None else None
-        task = task_maker(of, column=request.task_column or only, template=request.task_template)
-        sources = request.source_column and of.require(request.source_column, "The source column option")
-        text = request.text_column and of.require(request.text_column, "The text column option")
-        return RowReader(task, sources, text, request.in_path.parent if request.in_path else Path())
-
+    reader_for = partial(request.reading.reader, source=sheet)
     reader = reader_for(sheet)
     data = data_columns(table, sheet.columns)
     prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.

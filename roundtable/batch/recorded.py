@@ -11,7 +11,6 @@ from roundtable.batch.output import results_sheet
 from roundtable.batch.plan import Plan
 from roundtable.batch.sheets.packing import pack, unpack
 from roundtable.batch.sheets.sheet import Row, Sheet
-from roundtable.domain.errors import NotFoundError, nearest
 from roundtable.domain.runs import Run, RunError
 from roundtable.runtime import batches
 from roundtable.runtime.requests import RowMark
@@ -46,9 +45,7 @@ async def record(services: Services, plan: Plan) -> None:
 
 async def load(services: Services, name: str) -> RecordedBatch:
     store = services.store
-    if await store.batches.get(name) is None:
-        known = [batch.name for batch in await store.batches.newest()]
-        raise NotFoundError(f"There is no batch '{name}' in this database. {nearest(name, known) if known else ''}")
+    await batches.require_batch(store, name)
     current = await batches.current_runs(store, name)
     if content := await store.batches.input(name):
         batch = await asyncio.to_thread(_unpacked, name, content)

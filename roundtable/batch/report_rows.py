@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.batch import recorded
-from roundtable.batch.output import read_output, text_in
+from roundtable.batch.output import read_output
+from roundtable.batch.reviewing import take_corrections
+from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.batch.sheets.typed import as_rows
@@ -25,27 +27,23 @@ async def rows_as(engine: Engine, target: str, format: frames.RowFormat) -> Any:
     """The input's rows with the results beside them, as a list of dicts or a data frame."""
     frames.check_format(format)
     async with engine.open():
-        batch = await recorded.load(engine.services, await name_of(engine.services, target))
+        name, _ = await _find(engine, target) or (target, None)
+        batch = await recorded.load(engine.services, name)
     return await asyncio.to_thread(lambda: as_rows(batch.results(), batch.ours, format))
 
 
-async def name_of(services: Services, target: str) -> str:
+async def name_of(engine: Engine, target: str) -> str:
     """The name of the batch that wrote this file. Any other target is a name already."""
-    if await services.store.batches.get(target) or not (output := await _output_at(target)):
-        return target
-    return await _batch_in(services, output, target)
+    async with engine.open() as store:
+        found = None if await store.batches.get(target) else await _find(engine, target)
+        return found[0] if found else target
 
 
 async def of_stored_batch(engine: Engine, target: str, expected_column: str | None) -> BatchRows | None:
     """The rows of the batch that has this name, or that wrote this file."""
-    async with engine.open() as store:
-        account = await batches.account_of(store, target)
-        # The user may have added or mended expected values there.
-        output = await _output_at(account.settings["out"] if account else target)
-        if not (account or output):
-            return None
-        name = target if account else await _batch_in(engine.services, output, target)
-        return await rows_of(engine.services, name, output, expected_column)
+    async with engine.open():
+        found = await _find(engine, target)
+        return found and await rows_of(engine.services, *found, expected_column)
 
 
 async def rows_of(services: Services, name: str, output: Sheet | None, expected_column: str | None) -> BatchRows:
@@ -70,9 +68,18 @@ async def rows_of(services: Services, name: str, output: Sheet | None, expected_
     return BatchRows(name, rows, table.vote if table else None, spending)
 
 
-async def _output_at(path: str) -> Sheet | None:
-    is_file = bool(Path(path).suffix) and await asyncio.to_thread(os.path.isfile, path)
-    return await asyncio.to_thread(read_output, Path(path)) if is_file else None
+async def _find(engine: Engine, target: str) -> tuple[str, Sheet | None] | None:
+    """The batch's name, and its output if that is there. Corrections that were typed into it are stored."""
+    account = await batches.account_of(engine.services.store, target)
+    path = Path(account.settings["out"] if account else target)
+    if not (bool(path.suffix) and await asyncio.to_thread(os.path.isfile, path)):
+        return (target, None) if account else None
+    saved_at = await asyncio.to_thread(os.path.getmtime, path)
+    output = await asyncio.to_thread(read_output, path)
+    name = target if account else await _batch_in(engine.services, output, target)
+    if output:
+        await take_corrections(engine, output, saved_at)
+    return name, output
 
 
 async def _batch_in(services: Services, output: Sheet | None, path: str) -> str:

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from roundtable.batch.rows import ReadingOptions
 from roundtable.batch.sheets.reading import parse_sheet, read_sheet, sheet_of
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import template_columns
@@ -104,6 +105,11 @@ class BatchRequest:
     @property
     def in_path(self) -> Path | None:
         return Path(self.file).absolute() if isinstance(self.file, str | PathLike) else None
+
+    @property
+    def reading(self) -> ReadingOptions:
+        folder = str(self.in_path.parent if self.in_path else Path())
+        return ReadingOptions(self.task_column, self.task_template, self.source_column, self.text_column, folder)
 
     def read(self) -> Sheet:
         named = filter(None, [self.task_column, self.source_column, self.text_column])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roundtable.batch.items import BatchItem
 from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.tasks import task_maker
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, SetupError
 from roundtable.domain.runs import RunError
@@ -46,6 +47,26 @@ class RowReader:
 
     def task_hash(self, row: Row) -> str:
         return fingerprint([self.task(row), self.names(row), *self.texts(row).values()])[:24]
+
+
+@dataclass(frozen=True, slots=True)
+class ReadingOptions:
+    """Which columns of a batch's input give a row's task and its sources."""
+
+    task_column: str | None
+    task_template: str | None
+    source_column: str | None
+    text_column: str | None
+    folder: str
+
+    def reader(self, sheet: Sheet, *, source: Sheet) -> RowReader:
+        """A reader for the input, which is `source`, or for an output made from it."""
+        # The output has more columns than the input, so "the only column" must be named.
+        only = source.columns[0] if len(source.columns) == 1 and self.task_template is None else None
+        task = task_maker(sheet, column=self.task_column or only, template=self.task_template)
+        sources = self.source_column and sheet.require(self.source_column, "The source column option")
+        text = self.text_column and sheet.require(self.text_column, "The text column option")
+        return RowReader(task, sources, text, Path(self.folder))
 
 
 async def make_items(sheet: Sheet, reader: RowReader, stored: StoredSources, web: WebConfig) -> list[BatchItem]:

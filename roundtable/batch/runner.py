@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import anyio
 
@@ -16,6 +16,7 @@ from roundtable.batch.output import OutputFile
 from roundtable.batch.pacing import Pacer
 from roundtable.batch.plan import Plan, make_plan
 from roundtable.batch.request import BatchRequest
+from roundtable.batch.reviewing import unused_corrections, write_reviewed
 from roundtable.batch.summary import closing_warnings, preview, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
@@ -45,6 +46,7 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "counts_scans": plan.counts_scans,
             "task_column": request.task_column,
             "task_template": request.task_template,
+            "reading": asdict(request.reading),
             "patience_seconds": request.patience_seconds,
         }
         await batches.count_lost_calls(engine.services, plan.name)
@@ -102,7 +104,7 @@ class _Runner:
         await self._look()
         await self._report()
         summary = self._summary()
-        summary.warnings += closing_warnings(self._plan)
+        summary.warnings += [*closing_warnings(self._plan), *unused_corrections(self._plan.items)]
         return summary
 
     def _unrecorded(self) -> list[object]:
@@ -147,7 +149,7 @@ class _Runner:
     async def _write(self) -> None:
         async def write(output: OutputFile) -> None:
             async with self._writing:
-                await asyncio.to_thread(output.write, self._plan.items, self._plan.rules)
+                await write_reviewed(self._engine, self._plan.name, output, self._plan.items, self._plan.rules)
 
         if self._plan.output:
             # A thread cannot be cancelled, so the next write must wait for this one.

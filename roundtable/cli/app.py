@@ -13,7 +13,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import archive, batches, questions, reports, runs, server, show, tables, workers
+from roundtable.cli.commands import archive, batches, questions, reports, reviews, runs, server, show, tables, workers
 from roundtable.cli.logs import showing_warnings
 from roundtable.cli.output import Output
 from roundtable.cli.spans import exporting
@@ -37,6 +37,7 @@ COMMANDS: list[Callable[..., Any]] = [
     show.runs,
     batches.batches,
     show.events,
+    reviews.review,
     reports.report,
     server.serve,
     workers.worker,

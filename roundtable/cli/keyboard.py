@@ -4,6 +4,8 @@ import asyncio
 import codecs
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from typing import cast
 
@@ -43,23 +45,48 @@ def forget_typing() -> None:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
+@contextmanager
+def single_keys() -> Iterator[None]:
+    """Let `read_key` see each key as it is pressed. Earlier ones are dropped: they were not meant for this row."""
+    import termios
+    import tty
+
+    before = termios.tcgetattr(sys.stdin)
+    tty.setcbreak(sys.stdin, termios.TCSAFLUSH)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # The terminal may have gone.
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+
+
+async def read_key() -> str:
+    """What one key sent, which for an arrow is several characters. Raises EOFError at the end of input."""
+    if (typed := await _read()) in (b"", b"\x04"):
+        raise EOFError
+    return typed.decode(sys.stdin.encoding, "replace")
+
+
 async def read_line() -> str | None:
     """A line from the terminal, or None at the end of input."""
+    line = b""
+    while not line.endswith(b"\n"):
+        if not (typed := await _read()):
+            return None
+        line += typed
+    return line.decode(sys.stdin.encoding, "replace").strip()
+
+
+async def _read() -> bytes:
+    """Wait for what the terminal sends next. That is nothing at the end of input, or if the terminal has gone."""
     loop = asyncio.get_running_loop()
     ready = asyncio.Event()
     terminal = sys.stdin.fileno()
-    line = b""
     loop.add_reader(terminal, ready.set)
     try:
-        while not line.endswith(b"\n"):
-            await ready.wait()
-            if not (typed := os.read(terminal, 65_536)):
-                return None
-            line += typed
-            await asyncio.sleep(0)  # The loop may already have queued one more call for what was just read.
-            ready.clear()
-    except OSError:  # The terminal has gone.
-        return None
+        await ready.wait()
+        return os.read(terminal, 65_536)
+    except OSError:
+        return b""
     finally:
         loop.remove_reader(terminal)
-    return line.decode(sys.stdin.encoding, "replace").strip()

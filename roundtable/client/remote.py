@@ -20,7 +20,7 @@ from roundtable.client.problems import M, not_remote, parsed
 from roundtable.client.subscription import Subscription
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Grant, Key, NewKey, Role
-from roundtable.domain.batches import Batch, BatchSummary
+from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.frames import Frame, RowFormat
@@ -28,7 +28,7 @@ from roundtable.domain.inbox import PauseGroup
 from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions, known
 from roundtable.domain.offers import McpPrompt, TableInfo
 from roundtable.domain.queue import QueueStatus
-from roundtable.domain.runs import Pause, PauseStatus, Receipt, Replay, Run
+from roundtable.domain.runs import Pause, PauseStatus, Receipt, Replay, ReviewOrder, Run
 from roundtable.domain.sessions import Session
 
 
@@ -159,6 +159,27 @@ class RemoteRoundtable:
 
     async def interject(self, run_id: str, text: str) -> Run:
         return await self._api.post(Run, path_of(run_id, "interject"), {"text": text})
+
+    async def review(
+        self, run_id: str, *, verdict: str | float | None = None, data: Any = None, note: str | None = None
+    ) -> Run:
+        return await self._api.post(Run, path_of(run_id, "review"), {"verdict": verdict, "data": data, "note": note})
+
+    async def undo_review(self, run_id: str) -> Run:
+        return parsed(Run, (await self._api.send("DELETE", path_of(run_id, "review"))).content)
+
+    async def to_review(
+        self,
+        batch: str | PathLike[str],
+        *,
+        order: ReviewOrder = "random",
+        limit: int = 10,
+        reviewer: str | None = None,
+        skip: Sequence[str] = (),
+    ) -> ReviewQueue:
+        path = batches.path_of(await batches.require(self._api, inputs.target("batch", batch)), "to-review")
+        wanted = {"order": order, "limit": limit, "reviewer": reviewer, "skip": inputs.one_or_many("skip", skip)}
+        return await self._api.post(ReviewQueue, path, wanted)
 
     async def fork(
         self,

@@ -114,3 +114,13 @@ class ServedBatch(BaseModel):
     max_cost_usd: float | None
     max_total_tokens: int | None
     created_at: datetime
+
+
+class ReviewQueue(BaseModel):
+    """The next rows for one reviewer. The counts are of all the batch's rows that have a result."""
+
+    runs: list[Run]
+    # The verdicts that the table allows, if it lists them.
+    choices: list[str]
+    reviewed: int
+    left: int

@@ -14,6 +14,7 @@ RunStatus = Literal["queued", "running", "waiting_input", "succeeded", "failed",
 PauseStatus = Literal["open", "answered", "expired", "cancelled"]
 PauseKind = Literal["clarification", "approval", "elicitation", "unknown_outcome", "budget"]
 StopReason = Literal["direct", "unanimous", "finished", "stalled", "max_rounds", "budget"]
+ReviewOrder = Literal["random", "least_sure"]
 
 WORKING = ("queued", "running")
 ENDED = ("succeeded", "failed", "cancelled")
@@ -172,6 +173,30 @@ class Result(BaseModel):
             raise InvalidInputError(f"The data does not fit {error.title}. {' '.join(problems)}") from error
 
 
+class Review(BaseModel):
+    """What a person holds to be right. `verdict` and `data` are whole, also where they equal the panel's."""
+
+    status: Literal["confirmed", "corrected"]
+    verdict: str | None
+    data: Any
+    corrected_fields: list[str] = []
+    note: str | None
+    # The run that the person saw. A row of a batch keeps its review when it is run again.
+    run_id: str
+    reviewed_by: str
+    # The service that sent the review for that user, if one did.
+    reviewed_via: str | None
+    reviewed_at: datetime
+    # How the row came up. None if the person chose it. Only a random sample stands for the other rows.
+    picked: ReviewOrder | None
+
+    def onto(self, result: Result) -> Result:
+        """The result with the person's values in the place of the panel's."""
+        has_fields = isinstance(self.data, dict) and isinstance(result.data, dict)
+        data = result.data | self.data if has_fields else result.data if self.data is None else self.data
+        return result.model_copy(update={"verdict": self.verdict or result.verdict, "data": data})
+
+
 class RunError(BaseModel):
     code: str
     message: str
@@ -257,6 +282,7 @@ class Run(BaseModel):
     # The caps that its launch gave.
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
+    review: Review | None = None
 
 
 class Receipt(BaseModel):

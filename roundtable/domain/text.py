@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from roundtable.domain import limits
@@ -38,6 +39,14 @@ def clean_json(value: Any, depth: int = 0) -> Any:
         case Mapping():
             return {clean_text(str(key)): clean_json(item, depth + 1) for key, item in value.items()}
     raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def typed_value(text: str) -> Any:
+    """A field's value as a person types it: text, or JSON for a list or an object."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), list | dict):
+            return value
+    return text
 
 
 def excerpt(text: str, limit: int) -> str:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from roundtable.domain.batches import BatchRow, BatchRows
-from roundtable.domain.runs import Result, Usage
+from roundtable.domain.runs import Result, Review, Usage
 from roundtable.domain.table import Vote
 from roundtable.report.findings import findings_of
 from roundtable.report.rendering import Format, render
 from roundtable.report.scoring import Agreement, compare, expected_position, matches
-from roundtable.report.wording import STATES, spent_in_all
+from roundtable.report.wording import STATES, reviewed_value, spent_in_all
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,27 @@ class Line:
     result: Result | None
     agreement: Agreement | None
     is_right: bool | None
+
+    @property
+    def review(self) -> Review | None:
+        return self.row.run.review if self.row.run else None
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.review is not None and self.review.status == "corrected"
+
+    @property
+    def outcome(self) -> str:
+        """The row's value: a person's, or else the panel's."""
+        if self.review and self.is_corrected:
+            return reviewed_value(self.review)
+        return self.result.verdict or self.result.answer if self.result else ""
+
+    @property
+    def mark(self) -> str:
+        """How the panel did against what was expected. Beside a person's value it must say that it means the panel."""
+        whose = "panel " if self.is_corrected else ""
+        return f"✓ {whose}right" if self.is_right else f"✗ {whose}wrong"
 
     @property
     def unverified(self) -> int:

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from roundtable.domain.batches import Spending
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Citation, Result, Run, Tally, Usage
+from roundtable.domain.runs import Citation, Result, Review, Run, Tally, Usage
 from roundtable.domain.text import counted
 from roundtable.workflow.fields.values import in_words
 from roundtable.workflow.vote import NO_DISSENT_LINE, votes_in
@@ -184,6 +184,22 @@ def qualifications(result: Result) -> Iterator[Fact]:
     yield from (Fact("Absent", absence.reason, absence.seat) for absence in result.absent)
     yield from (Fact("Assumed", assumption) for assumption in result.assumptions)
     yield from (Fact("Warning", warning) for warning in result.warnings)
+
+
+def review_outcome(review: Review) -> str:
+    return "Confirmed" if review.status == "confirmed" else f"Corrected to {reviewed_value(review)}"
+
+
+def reviewed_value(review: Review) -> str:
+    """The person's verdict, and the fields that they corrected."""
+    fields = (f"{name} = {in_words(review.data[name])}" for name in review.corrected_fields)
+    return "; ".join(filter(None, [review.verdict, *fields])) or in_words(review.data)
+
+
+def review_of(review: Review) -> str:
+    """What a person said, who, and when."""
+    note = f" Note: {review.note}" if review.note else ""
+    return f"{review_outcome(review)} by {review.reviewed_by}, {moment(review.reviewed_at)}.{note}"
 
 
 def quote_source(citation: Citation) -> Fact:

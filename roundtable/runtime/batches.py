@@ -2,22 +2,24 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from roundtable.domain.batches import Batch
+from roundtable.domain.errors import NotFoundError, nearest
 from roundtable.domain.runs import Run, Usage
 from roundtable.domain.table import Table
 from roundtable.runtime import entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.queries import find_run, views
+from roundtable.runtime.queries import ALL, find_run, views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import local_date, moment
 from roundtable.workflow.state import POSITION, SEAT_ROUND
 from roundtable_store import Store
+from roundtable_store.reviews import subject_of
 from roundtable_store.runs import RunFilter
 from roundtable_store.transaction import BatchRow, RunHead, Transaction
 
@@ -56,6 +58,13 @@ class Account:
 async def account_of(store: Store, name: str) -> Account | None:
     row = await store.batches.get(name)
     return await _with_replaced(store, row) if row else None
+
+
+async def require_batch(store: Store, name: str) -> Account:
+    if account := await account_of(store, name):
+        return account
+    known = [batch.name for batch in await store.batches.newest()]
+    raise NotFoundError(f"There is no batch '{name}' in this database. {nearest(name, known)}".strip())
 
 
 async def save_account(
@@ -118,24 +127,30 @@ async def list_batches(services: Services) -> list[Batch]:
     ]
 
 
-async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
+async def runs_of(store: Store, name: str, among: RunFilter = ALL) -> AsyncIterator[tuple[RowMark, Run]]:
     """The batch's runs, newest first, without their drafts."""
     before = None
     await expire_overdue(store)
-    while rows := await store.runs.newest(RunFilter(batch=name), before_pk=before, limit=_RUNS_PER_READ):
+    while rows := await store.runs.newest(replace(among, batch=name), before_pk=before, limit=_RUNS_PER_READ):
         for row, run in zip(rows, await views(store, rows, texts=False), strict=True):
             yield RowMark(**row.launch.options["row"]), run
         before = rows[-1].head.pk
 
 
-async def current_runs(store: Store, name: str) -> dict[str, tuple[RowMark, Run]]:
+async def current_runs(store: Store, name: str, among: RunFilter = ALL) -> dict[str, tuple[RowMark, Run]]:
     """The run that each row has now, by the row's identity, newest first."""
     replaced = await store.batches.replaced_ids(name)
     current: dict[str, tuple[RowMark, Run]] = {}
-    async for mark, run in runs_of(store, name):
+    async for mark, run in runs_of(store, name, among):
         if run.id not in replaced:
             current.setdefault(mark.identity, (mark, run))
     return current
+
+
+async def reviews_by_row(store: Store, name: str) -> Callable[[RowMark], Mapping[str, Any] | None]:
+    """A function that gives the stored review of any of the batch's rows."""
+    stored = await store.reviews.of_batch(name)
+    return lambda mark: stored.get(subject_of("", name, mark.model_dump())) if stored else None
 
 
 async def table_of_run(services: Services, run_id: str) -> Table:

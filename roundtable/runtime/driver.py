@@ -57,12 +57,13 @@ class Driver:
 
     async def wait(self, row: RunRow, *, drive: bool) -> Run:
         """The run, once it waits for a person or ends. With `drive`, it is driven here if nobody else does."""
+        was_working = row.head.status in WORKING
         while True:
             if self._is_closed:
                 raise RoundtableError("Roundtable was closed. The run is kept, and can be resumed.", code="closed")
             if row.head.status in WORKING:
                 row = await self._next(row, drive=drive)
-            elif (run := await view(self.services.store, row)).status in WORKING:
+            elif (run := await view(self.services.store, row, has_just_run=was_working)).status in WORKING:
                 row = await self.services.store.runs.get(row.head.pk)
             else:
                 return run

@@ -16,6 +16,7 @@ import anyio
 
 from roundtable.domain import inputs
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Principal
+from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.events import Event
 from roundtable.domain.inbox import PauseGroup, grouped
@@ -24,7 +25,7 @@ from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table
 from roundtable.models.registry import ModelRegistry
-from roundtable.runtime import access, answers, control, mcp_prompts, queries
+from roundtable.runtime import access, answers, control, mcp_prompts, queries, reviews
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.archive import forks, pruning, replay, transfer
 from roundtable.runtime.driver import Driver, check_drivable
@@ -187,6 +188,26 @@ class Engine:
             await control.interject(store, row.head.pk, text, key)
             return await queries.current(store, row)
 
+    # Reviewing
+
+    async def review(
+        self, run_id: str, who: Who = None, *, verdict: object = None, data: object = None, note: object = None
+    ) -> Run:
+        async with self.open() as store:
+            row = await access.visible_run(store, who, run_id)
+            await reviews.review(self.services, row, who, verdict, data, note)
+            return await queries.view(store, row)
+
+    async def undo_review(self, run_id: str, who: Who = None) -> Run:
+        async with self.open() as store:
+            row = await access.visible_run(store, who, run_id)
+            await reviews.undo(store, row)
+            return await queries.view(store, row)
+
+    async def to_review(self, batch: str, request: reviews.ReviewRequest, who: Who = None) -> ReviewQueue:
+        async with self.open():
+            return await reviews.offer(self.services, batch, who, request)
+
     # Reading
 
     async def get(self, run_id: str, who: Who = None) -> Run:
@@ -267,9 +288,9 @@ class Engine:
         async with self.open() as store:
             return await queries.view(store, await transfer.import_run(self.services, document))
 
-    async def prune(self, older_than_days: float, *, dry_run: bool) -> Pruned:
+    async def prune(self, older_than_days: float, *, dry_run: bool, reviewed: bool) -> Pruned:
         async with self.open() as store:
-            return await pruning.prune(store, older_than_days, dry_run=dry_run)
+            return await pruning.prune(store, older_than_days, dry_run=dry_run, reviewed=reviewed)
 
     # Workers
 

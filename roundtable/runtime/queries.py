@@ -7,13 +7,15 @@ from typing import Any, TypeVar, get_args
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, NotFoundError, TooLargeError
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Pause, PauseStatus, Run, RunStatus
+from roundtable.domain.runs import ENDED, Pause, PauseStatus, Run, RunStatus
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.runtime.labels import Label, review_of
 from roundtable.runtime.pauses import expire_overdue, is_overdue
 from roundtable.runtime.results import completed
 from roundtable.runtime.views import event_view, pause_view, run_view
 from roundtable_store import SessionRow, Store
 from roundtable_store.pauses import PauseRow
+from roundtable_store.reviews import subject_of
 from roundtable_store.runs import RunFilter, RunRow
 
 T = TypeVar("T")
@@ -53,8 +55,11 @@ async def only(kind: str, prefix: str, search: Callable[[str], Awaitable[Sequenc
     return rows[0]
 
 
-async def view(store: Store, row: RunRow) -> Run:
-    """The run with its open pauses. It is read again if they closed in the meantime, or are overdue."""
+async def view(store: Store, row: RunRow, *, has_just_run: bool = False) -> Run:
+    """The run with its open pauses. It is read again if they closed in the meantime, or are overdue.
+
+    Nobody can have reviewed a run that `has_just_run`, which spares every run a query.
+    """
     while row.head.status == "waiting_input":
         pauses = _open(await store.pauses.of_runs([row.head.pk]))
         if any(is_overdue(pause, store.clock.now()) for pause in pauses):
@@ -66,7 +71,7 @@ async def view(store: Store, row: RunRow) -> Run:
         if row.head.version == seen and not pauses:
             break
     (row,) = await completed(store, [row])
-    return run_view(row)
+    return run_view(row) if has_just_run else (await _with_reviews(store, [row], [run_view(row)]))[0]
 
 
 async def run_filter(
@@ -118,9 +123,21 @@ async def views(store: Store, rows: Sequence[RunRow], *, texts: bool = True) -> 
         pauses[pause.run_pk].append(pause)
     # A waiting run with no open pause has moved on since its row was read.
     moved = {pk for pk, found in pauses.items() if not found}
-    return [
+    runs = [
         await view(store, row) if row.head.pk in moved else run_view(row, pauses.get(row.head.pk, ())) for row in rows
     ]
+    return await _with_reviews(store, rows, runs)
+
+
+def subject_of_run(row: RunRow) -> str:
+    return subject_of(row.head.id, row.launch.batch, row.launch.options.get("row"))
+
+
+async def _with_reviews(store: Store, rows: Sequence[RunRow], runs: list[Run]) -> list[Run]:
+    stored = await store.reviews.of_subjects({subject_of_run(row) for row in rows if row.head.status in ENDED})
+    for row, run in zip(rows, runs, strict=True):
+        run.review = review_of(stored.get(subject_of_run(row)), run.id, Label.of(run.result) if run.result else None)
+    return runs
 
 
 async def list_pauses(

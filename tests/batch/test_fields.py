@@ -27,7 +27,7 @@ async def test_a_cell_is_the_source_and_each_field_has_three_columns(open_rt, tm
     for _ in range(2):
         summary = await rt.batch(ROWS, voting(), out=tmp_path / "out.csv", **{option: "abstract"})
     (row,) = read(tmp_path / "out.csv")
-    assert list(row.items())[-7:] == [
+    assert list(row.items())[16:23] == [
         ("patients", "120"),
         ("patients.votes", "3 of 3"),
         ("patients.quote", "We enrolled 120 adults"),

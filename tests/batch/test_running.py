@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from roundtable.batch import runner
-from roundtable.batch.cells import COLUMNS
+from roundtable.batch.cells import COLUMNS, LAST_COLUMNS
 from roundtable.models import ModelError
 from tests.batch.conftest import clerk, solo, task_of
 from tests.support.panel import Gate, prompt, refused, says, table, until
@@ -22,7 +22,7 @@ async def test_the_output_is_the_input_with_our_columns(rt, desk):
     desk.fill(["007", "=1+1"], ["", ""], ["008", "two\nlines"], ["009", " "], header=["id", " Question"])
     summary = await desk.run(rt)
     first, second, blank = desk.rows()
-    assert list(first) == ["id", " Question", *COLUMNS, "rt_votes"]
+    assert list(first) == ["id", " Question", *COLUMNS, *LAST_COLUMNS]
     assert (first["id"], first[" Question"], first["rt_answer"], first["rt_verdict"]) == ("007", "=1+1", "'=1+1", "4")
     assert (second["rt_status"], second["rt_answer"], second["rt_cost_usd"]) == ("succeeded", "two\nlines", "0.2")
     assert (blank["rt_status"], blank["rt_error"]) == ("failed", "invalid_input: The task is empty.")

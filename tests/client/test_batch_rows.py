@@ -10,3 +10,14 @@ async def test_a_frame_goes_to_the_server_and_comes_back_with_its_types(connect)
     frame = await rt.rows("typed", format="pandas")
     pd.testing.assert_frame_equal(frame[given.columns], given)
     assert [(row["gold"], row["rt_verdict"]) for row in await rt.rows("typed")] == [(1, "1"), (None, "2")]
+
+
+async def test_a_servers_batch_is_reviewed_from_afar(connect):
+    rt = await connect(clerk(), solo(name="solo"))
+    await rt.batch(["a"], "solo", name="pilot")
+    (run,) = (await rt.to_review("pilot", order="least_sure", reviewer="tab 1")).runs
+    assert (await rt.to_review("pilot", reviewer="tab 2")).runs == []
+    review = (await rt.review(run.id, verdict=5, note="Hm.")).review
+    assert (review.verdict, review.note, review.picked) == ("5", "Hm.", "least_sure")
+    assert [(row["rt_verdict"], row["rt_review"]) for row in await rt.rows("pilot")] == [("5", "corrected")]
+    assert (await rt.undo_review(run.id)).review is None

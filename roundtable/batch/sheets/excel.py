@@ -4,12 +4,14 @@ import html
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from roundtable.batch.sheets.sheet import Tint, listed
+from roundtable.batch.sheets.sheet import Row, Sheet, Tint, listed
 from roundtable.domain.errors import missing_extra
 from roundtable.files.archive import checked_parts
+from roundtable.files.cells import text_of
 from roundtable.files.errors import UnreadableError
 from roundtable.files.workbook import FORMULA
 
@@ -38,6 +40,12 @@ _SIGNS = [
 def require_extra(needed_for: str) -> None:
     if find_spec("openpyxl") is None:
         raise missing_extra("documents", needed_for)
+
+
+def text_in(sheet: Sheet, name: str) -> Callable[[Row], str]:
+    """A function that gives a row's text in that column of an output, as it was before it was guarded."""
+    column = sheet.column(name) or ""
+    return lambda row: unguard(text_of(row.cells.get(column))).strip()
 
 
 def guard(text: str) -> str:

@@ -68,6 +68,7 @@ async def prune(
     *,
     older_than: Annotated[str, Parameter(metavar="DAYS", show_default=True)] = "30",
     dry_run: bool = False,
+    reviewed: bool = False,
     options: Options = DEFAULTS,
     out: Out,
 ) -> None:
@@ -76,10 +77,11 @@ async def prune(
     Args:
         older_than: How long ago, such as 30 or 30d.
         dry_run: Count them, and remove nothing.
+        reviewed: Also remove those with a person's review, which are otherwise kept.
     """
     age = days("--older-than", older_than)
     async with opened_here(options) as rt:
-        pruned = await rt.prune(age, dry_run=dry_run)
+        pruned = await rt.prune(age, dry_run=dry_run, reviewed=reviewed)
     what = f"{counted(pruned.sessions, 'session')} with {counted(pruned.runs, 'run')}"
     out.result(pruned, styled(f"{'Would remove' if dry_run else 'Removed'} {what}."))
 

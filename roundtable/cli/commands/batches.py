@@ -264,4 +264,5 @@ def _next_steps(
     if summary.short:
         yield again("To ask the absent seats (rt_warnings has the causes)", retry_absent=True)
     if summary.succeeded and flags.expected_column is None:
+        yield hints.to("To confirm or correct a sample", "review", _target(summary))
         yield hints.to("For a report", "report", _target(summary))

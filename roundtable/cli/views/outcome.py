@@ -49,8 +49,8 @@ def tell_detached(run: Run, out: Output, hints: Hints) -> None:
 
 def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.result:
-        evidence = [*_fields(run.result), *map(_quote, _other_citations(run.result))]
-        block: list[RenderableType] = [Facts(evidence), ""] if evidence else []
+        quoted = evidence(run.result)
+        block: list[RenderableType] = [Facts(quoted), ""] if quoted else []
         answer = prose(run.result.answer, rendered=rendered)
         return [answer, "", *block, Facts(list(_facts(run, run.result)))]
     if run.pauses:
@@ -66,6 +66,11 @@ def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
     if run.status == "cancelled":
         return [styled(f"Run {run.id} {_STANDINGS[run.status]}. Its finished turns are kept.")]
     return [hints.to("To go on with it, or to watch it", "resume", run.id)]
+
+
+def evidence(result: Result) -> list[tuple[str, str]]:
+    """The fields with their votes, and the quotes."""
+    return [*_fields(result), *map(_quote, _other_citations(result))]
 
 
 def heading(run: Run, *, task: str) -> Facts:
@@ -125,6 +130,7 @@ def _quote(citation: Citation) -> tuple[str, str]:
 
 
 def _facts(run: Run, result: Result) -> Iterator[tuple[str, str | None]]:
+    yield "Review", wording.review_of(run.review) if run.review else None
     yield from ((fact.label, str(fact)) for fact in [*wording.figures(result), *wording.qualifications(result)])
     yield "Data", None if result.data is None else wording.as_json(result.data, indent=None)
     yield from (("File", f"{file.path} ({wording.file_size(file.size)})") for file in result.artifacts)

@@ -8,12 +8,14 @@ from roundtable_store import Store
 from roundtable_store.transaction import Transaction
 
 
-async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Pruned:
+async def prune(store: Store, older_than_days: float, *, dry_run: bool, reviewed: bool) -> Pruned:
     if not isinstance(older_than_days, int | float) or not older_than_days >= 0:
         raise InvalidInputError("older_than_days must be a number of days, 0 or more.")
 
     async def change(tx: Transaction) -> Pruned:
         old = await store.archive.idle_sessions(tx, since := tx.now - older_than_days * 86_400)
+        kept = set() if reviewed else await store.reviews.reviewed_sessions(tx)
+        old = {session_pk: runs for session_pk, runs in old.items() if session_pk not in kept}
         if not dry_run:
             # By difference, so that the sources of a launch under way, which no run names yet, are left alone.
             snapshots, documents = await _texts_in_use(store, tx)
@@ -21,6 +23,7 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool) -> Prune
             await store.uploads.remove_older(tx, since)
             await store.sheets.remove_idle(tx, since)
             await store.batches.remove_idle_inputs(tx, since)
+            await store.reviews.remove_orphans(tx)
             await store.outbox.remove_old(tx)
             unused = await _unused(store, tx, snapshots, documents)
             if any(unused) and tx.dialect != "sqlite":

@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
+from roundtable.domain.runs import Review
 from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.launch import add_session
 from roundtable.runtime.programs import program_of
+from roundtable.runtime.queries import subject_of_run
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import build_snapshot
 from roundtable.runtime.sources import SourceList, protect_from_prune
@@ -24,6 +26,7 @@ from roundtable_store.archive import check_columns
 from roundtable_store.ids import new_pk
 from roundtable_store.journal import Entry
 from roundtable_store.pauses import PauseRow
+from roundtable_store.reviews import ReviewRow
 from roundtable_store.runs import Launch, RunRow
 from roundtable_store.transaction import RunHead, Transaction
 
@@ -54,6 +57,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         "version": VERSION,
         "launch": launch._asdict(),
         **parts,
+        "review": (await store.reviews.of_subjects([subject := subject_of_run(row)])).get(subject),
         "participants": await store.participants.list_participants(launch.session_id),
         "snapshot": json.loads(await store.snapshots.get(launch.snapshot)),
         "sources": asdict(sources) if listed else None,
@@ -95,6 +99,7 @@ class _CheckedExport:
         # What it spent was spent in the other database's batch.
         self.launch = TypeAdapter(Launch).validate_python(clean_json(document["launch"]) | {"batch": None})
         self._checkpoint: str | None = clean_json(document["checkpoint"])
+        self._review = Review.model_validate(clean_json(document["review"])) if document.get("review") else None
         content = clean_json(document["snapshot"])
         snapshot = build_snapshot(fingerprint(content), json.dumps(content, ensure_ascii=False))
         self.sources = TypeAdapter(SourceList).validate_python(document["sources"]) if document["sources"] else None
@@ -154,6 +159,8 @@ class _CheckedExport:
         store.participants.add(tx, run.session_pk, parts["participants"])
         store.runs.add(tx, run, launch)
         store.archive.add_rows(tx, rows)
+        if self._review:
+            store.reviews.put(tx, ReviewRow(run.id, None, self._review.model_dump(mode="json")))
         if self._checkpoint is not None:
             tx.save_checkpoint(run, self._checkpoint)
         return run.pk

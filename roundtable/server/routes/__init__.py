@@ -1,6 +1,18 @@
 """The routes. Each parses a request, calls an operation, and returns what it says."""
 
-from roundtable.server.routes import ag_ui, batches, files, keys, operating, pauses, runs, sessions, showing, tables
+from roundtable.server.routes import (
+    ag_ui,
+    batches,
+    files,
+    keys,
+    operating,
+    pauses,
+    reviews,
+    runs,
+    sessions,
+    showing,
+    tables,
+)
 
-_MODULES = (runs, pauses, sessions, tables, files, batches, showing, ag_ui, keys, operating)
+_MODULES = (runs, pauses, sessions, tables, files, batches, reviews, showing, ag_ui, keys, operating)
 ROUTERS = [*(module.router for module in _MODULES), operating.keyless, keys.keyless]
