@@ -34,7 +34,7 @@ async def test_runs_at_work_together_each_name_themselves_and_no_content(open_rt
     rt = await open_rt(Panel(ann=ModelError("It choked on the secret.", code="busy", retryable=True)))
     runs = await asyncio.gather(*(rt.run(ALONE, "A secret task") for _ in range(3)))
     for run in runs:
-        retries = [f"Run {run.id}: Retrying main for ann (busy)."] * 3
+        retries = [f"Run {run.id}: Retrying main for ann (busy)."] * 8
         assert story(log(run)) == ["started (attempt 1).", *retries, f"failed ({run.error.code})"]
     assert "secret" not in caplog.text
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from roundtable import Table
+from roundtable.batch.rules import rules_of
 from roundtable.runtime import snapshots
 from roundtable.workflow import state
 from roundtable.workflow.prompts import prompt_texts
@@ -256,3 +257,8 @@ async def test_the_released_prompts_render_as_they_did(open_rt, sql, folder, exp
     rt = await open_rt(Panel(chair={"legs": 2}))
     assert (await rt.run(table(["ann"], output_schema=SCHEMA, **shared), "Legs?")).status == "succeeded"
     assert hashlib.sha256(repr(request_hashes(sql)).encode()).hexdigest()[:32] == expected
+
+
+def test_unedited_copies_of_the_releases_prompts_make_no_row_stale():
+    plain, copied, edited = (rules_of(table(prompts_dir=folder), "main", {}) for folder in (None, "long", "own"))
+    assert plain == copied != edited
