@@ -16,6 +16,18 @@ def last_failures(state: RoundtableState, journal: Journal) -> list[Entry]:
     return failures
 
 
+def first_missed_round(state: RoundtableState, journal: Journal) -> int:
+    """The earliest round since which one of the absent seats has not answered."""
+    missed = [state.round]
+    for seat in state.absent:
+        for number in range(state.round, 0, -1):
+            if turn := journal.get(state.key(seat, round=number)):
+                if turn.kind != entries.FAILURE:
+                    break
+                missed.append(number)
+    return min(missed)
+
+
 def outdated_turns(state: RoundtableState, journal: Journal) -> set[str]:
     """The places of the turns to make again, for a state at the start of a round in which seats were absent."""
     seats = state.selected_seat_agent_ids

@@ -13,7 +13,7 @@ from roundtable.runtime.execution.program import Finished, Waiting
 from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
-from roundtable.runtime.table.absent_seats import last_failures, outdated_turns
+from roundtable.runtime.table.absent_seats import first_missed_round, last_failures, outdated_turns
 from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.history import History, load_history
 from roundtable.runtime.table.resolve import resolve
@@ -121,9 +121,8 @@ class TableProgram:
     async def _back_to_missed_round(
         self, context: RunContext, history: History, last: RoundtableState
     ) -> RoundtableState:
-        """The state at the start of the last round that the absent seats missed, with new keys for what is redone."""
-        rounds = [failure.data["round"] for failure in last_failures(last, context.journal)]
-        missed = min(rounds, default=last.round)
+        """The state at the start of the first round that the absent seats missed, with new keys for what is redone."""
+        missed = first_missed_round(last, context.journal)
         # Only the last checkpoint is kept, so the steps up to there are taken again, from the journal and in silence.
         state = self._first_state(context, history, last.attempts)
         state.capability_snapshot = last.capability_snapshot
