@@ -15,7 +15,7 @@ from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.frames import RowFormat
-from roundtable.domain.inbox import PauseGroup
+from roundtable.domain.inbox import PauseGroup, reference_to
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
 from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
@@ -27,6 +27,7 @@ from roundtable.report.runs import run_report
 from roundtable.runtime import batches, keys, retries
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.engine import Engine
+from roundtable.runtime.group_answers import GroupAnswer
 from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
 from roundtable.runtime.reviews import ReviewRequest
 from roundtable.runtime.workers import pool
@@ -148,6 +149,24 @@ class Roundtable:
         """Store the answer and queue the run; `wait` drives it on. Declining goes on with the assumption."""
         reply = Reply(text, action, data)
         return await self._engine.answer(pause_id, reply, key=idempotency_key, expected_version=expected_version)
+
+    async def answer_all(
+        self,
+        question: str | Pause | PauseGroup,
+        text: str | None = None,
+        *,
+        batch: str | None = None,
+        standing: bool = False,
+        action: Literal["accept", "decline"] = "accept",
+        data: Any = None,
+    ) -> list[Receipt]:
+        """Answer all equal open questions at once. `question` is their text, their group, or one of their pauses.
+
+        If `standing`, the `batch` gets the same answer whenever it asks that later.
+        """
+        return await self._engine.answer_all(
+            GroupAnswer(reference_to(question), Reply(text, action, data), batch, standing)
+        )
 
     async def decide(
         self,

@@ -60,6 +60,7 @@ class SyncRoundtable:
     runs = _blocking(Roundtable.runs)
     pauses = _blocking(Roundtable.pauses)
     answer = _blocking(Roundtable.answer)
+    answer_all = _blocking(Roundtable.answer_all)
     decide = _blocking(Roundtable.decide)
     cancel = _blocking(Roundtable.cancel)
     resume = _blocking(Roundtable.resume)

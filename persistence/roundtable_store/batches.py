@@ -1,6 +1,6 @@
 """Batches: a name under which runs are launched, with its caps and all that it has ever spent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import func, select
 
@@ -49,6 +49,11 @@ class Batches(Repository):
         for name, status, count in await self._read(query.group_by(runs.c.batch, runs.c.status)):
             counts.setdefault(name, {})[status] = count
         return counts
+
+    async def setups(self, name: str) -> Sequence[tuple[str, str, str, str | None]]:
+        """Each run's id, with its snapshot, its default model and its list of sources."""
+        query = select(runs.c.id, runs.c.snapshot, runs.c.model, runs.c.options["sources"].as_string())
+        return await self._read(query.where(runs.c.batch == name))
 
     async def replaced_ids(self, name: str) -> set[str]:
         return {row.id for row in await self._read(select(runs.c.id).where(runs.c.batch == name, runs.c.is_replaced))}

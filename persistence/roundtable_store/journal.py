@@ -60,8 +60,8 @@ class Journal(Repository):
         query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run_pk, journal.c.kind == kind)
         return [Entry(*row) for row in await self._read(query.order_by(journal.c.key))]
 
-    async def without_text(self, batch: str, key_prefix: str) -> list[tuple[str, Entry]]:
-        """Some entries of each run in a batch, without their text, each with its run's id."""
+    async def without_text(self, batch: str) -> list[tuple[str, Entry]]:
+        """The entries of each run in a batch, without their text, each with its run's id."""
         query = select(runs.c.id, journal.c.key, journal.c.kind, journal.c.data).join(runs)
-        rows = await self._read(query.where(runs.c.batch == batch, journal.c.key.startswith(key_prefix)))
+        rows = await self._read(query.where(runs.c.batch == batch))
         return [(row.id, Entry(row.key, row.kind, "", row.data)) for row in rows]

@@ -69,6 +69,15 @@ class Pauses(Repository):
         query = select(*_COLUMNS).join(runs).where(starts_with(pauses.c.id, prefix), *where.conditions())
         return [PauseRow(*row) for row in await self._read(query.order_by(pauses.c.id).limit(2))]
 
+    async def by_ids(self, ids: Collection[str]) -> list[PauseRow]:
+        return [
+            PauseRow(*row) for row in await self._read_in(select(*_COLUMNS).order_by(pauses.c.pk), pauses.c.id, ids)
+        ]
+
+    async def answered_with(self, key: str, where: RunFilter) -> list[tuple[PauseRow, AskingRun]]:
+        query = _WITH_RUN.where(pauses.c.idempotency_key == key, *where.conditions())
+        return [_with_run(row) for row in await self._read(query)]
+
     async def changed_since(self, since: float) -> set[tuple[int, str]]:
         """The `pk` and status of each pause that has opened or closed since then."""
         query = select(pauses.c.pk, pauses.c.status).where(pauses.c.changed_at >= since)

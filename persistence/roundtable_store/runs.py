@@ -135,6 +135,10 @@ class Runs(Repository):
         """The batch of each of these runs that exists."""
         return dict(await self._read_in(select(runs.c.id, runs.c.batch), runs.c.id, ids))
 
+    async def launches(self, pks: Collection[int]) -> dict[int, Launch]:
+        query = select(runs.c.pk, *runs.c[Launch._fields])
+        return {pk: Launch(*launch) for pk, *launch in await self._read_in(query, runs.c.pk, pks)}
+
     async def lease_states(self, pks: Collection[int]) -> list[LeaseState]:
         return [LeaseState(*row) for row in await self._read(_LEASE_STATES, {"pks": list(pks)})]
 

@@ -43,6 +43,11 @@ class RunSummary:
             run.id, mark, run.status, run.error, run.usage, run.pauses, cells, tints, is_short, data, label, run.review
         )
 
+    @property
+    def has_work(self) -> bool:
+        """Whether anything would be lost with it. A rerun may have reused every one of its calls."""
+        return bool(self.usage.model_calls) or self.status == "succeeded"
+
     def reviewed_cells(self) -> dict[str, Cell]:
         return reviewed_cells(self.review, self.label or Label(None, None), self.data) if self.review else {}
 

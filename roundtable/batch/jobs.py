@@ -1,18 +1,21 @@
 """What a row needs, and doing it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
 
 from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.plan import Plan
-from roundtable.batch.rows import merged
 from roundtable.domain.errors import SETUP_FAULTS, ConflictError, InvalidInputError
 from roundtable.domain.limits import NO_CAP
 from roundtable.domain.runs import WORKING, Pause
 from roundtable.domain.text import fingerprint
+from roundtable.runtime import batches
 from roundtable.runtime.answer_forms import Reply
+from roundtable.runtime.batches import Account
 from roundtable.runtime.engine import Engine
+from roundtable.runtime.group_answers import standing_reply
 from roundtable.runtime.requests import LaunchRequest, RowMark
 
 # Faults of the set-up, not of a row. The first kind is certain, and the second shows by repeating.
@@ -42,14 +45,14 @@ def _job_for(plan: Plan, item: BatchItem) -> Job | None:
     if run.status == "cancelled":
         wanted = request.retry_failed or (plan.is_stale(item) and request.on_change == "rerun")
         return Job.LAUNCH if wanted else None
-    if plan.is_stale(item) and (request.on_change == "rerun" or not_its_fault or not run.usage.model_calls):
+    if plan.is_stale(item) and (request.on_change == "rerun" or not_its_fault or not run.has_work):
         return Job.LAUNCH
     if run.status == "failed":
         lacks_seats = request.retry_absent and run.error is not None and run.error.code == "no_quorum"
         return Job.GO_ON if request.retry_failed or not_its_fault or lacks_seats else None
     if run.is_short and request.retry_absent:
         return Job.GO_ON
-    has_answer = item.has_reply or any(_higher_cap(plan, pause) for pause in run.pauses)
+    has_answer = item.has_reply or any(_ready_reply(plan, plan.account, pause) for pause in run.pauses)
     return Job.GO_ON if run.status in WORKING or has_answer else None
 
 
@@ -74,10 +77,11 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
             await engine.ask_absent_seats(item.run.id, will_drive=plan.drives)
         run = await engine.wait(item.run.id, drive=plan.drives)
     item.run = RunSummary.of(run, mark, plan.data)
+    if await _give_ready_replies(engine, plan, run.pauses):
+        await do_job(engine, plan, item, Job.GO_ON)
 
 
 def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest:
-    sources = merged(item.sources, plan.shared) if item.sources else plan.shared
     own = set(item.sources.documents.values() if item.sources and plan.shared.documents else ())
     owner = plan.request.owner
     return LaunchRequest(
@@ -91,22 +95,44 @@ def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest
         batch=plan.name,
         row=mark,
         date=plan.account.settings.get("date"),
-        source_list=sources if sources.documents or sources.warnings else None,
+        source_list=plan.sources_of(item),
+        rerun=plan.reruns.by_run.get(item.run.id) if item.run and not plan.request.fresh else None,
+        never_asks=plan.request.assume,
         own_documents=sorted(own.difference(plan.shared.documents.values())),
     )
 
 
 async def _answer_pauses(engine: Engine, plan: Plan, item: BatchItem, run: RunSummary) -> None:
-    """Pass on a cap that was raised and a reply from the sheet. A pause may have closed in the meantime."""
-    for pause in run.pauses:
-        if caps := _higher_cap(plan, pause):
-            with suppress(ConflictError):
-                await engine.answer(pause.id, Reply(data=caps))
+    """Pass on a reply from the sheet, and then those that the batch has ready. A pause may have closed meanwhile."""
     if item.has_reply:
         reply = Reply(action="decline") if item.reply.casefold() == ASSUME else Reply(item.reply)
         with suppress(ConflictError):
             await engine.answer(shown_pause(run.pauses).id, reply)
             item.reply = ""
+    for pause in run.pauses:
+        if ready := _ready_reply(plan, plan.account, pause):
+            with suppress(ConflictError):
+                await engine.answer(pause.id, ready)
+
+
+async def _give_ready_replies(engine: Engine, plan: Plan, pauses: Sequence[Pause]) -> bool:
+    """Answer the questions that a row has just asked, if the batch can. True if it could answer any."""
+    asked = [pause for pause in pauses if pause.kind == "clarification"]
+    # Read anew, since a standing answer may be given while the batch runs.
+    account = await batches.account_of(engine.services.store, plan.name) if asked else None
+    replies = {pause.id: reply for pause in asked if (reply := _ready_reply(plan, account or plan.account, pause))}
+    for pause_id, reply in replies.items():
+        with suppress(ConflictError):
+            await engine.answer(pause_id, reply)
+    return bool(replies)
+
+
+def _ready_reply(plan: Plan, account: Account, pause: Pause) -> Reply | None:
+    """A raised cap, a standing answer, or under `assume` the assumption."""
+    if caps := _higher_cap(plan, pause):
+        return Reply(data=caps)
+    assumed = Reply(action="decline") if plan.request.assume and pause.kind == "clarification" else None
+    return standing_reply(account.settings, pause) or assumed
 
 
 def _higher_cap(plan: Plan, pause: Pause) -> dict[str, float] | None:

@@ -10,7 +10,8 @@ from roundtable.batch.cells import DataColumn, data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
-from roundtable.batch.rows import make_items
+from roundtable.batch.reruns import Reruns, plan_reruns
+from roundtable.batch.rows import make_items, merged
 from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.sheet import Row, Sheet
@@ -18,7 +19,7 @@ from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
-from roundtable.domain.runs import ENDED, Usage
+from roundtable.domain.runs import ENDED
 from roundtable.domain.table import Table
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
@@ -51,6 +52,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     # Every run of the batch, also those that no row has now.
     run_ids: set[str] = field(default_factory=set)
+    reruns: Reruns = field(default_factory=Reruns)
 
     @property
     def counts_scans(self) -> bool:
@@ -63,26 +65,32 @@ class Plan:
     def is_stale(self, item: BatchItem) -> bool:
         return item.run is not None and item.run.mark.rules != self.rules
 
-    def undecided_change(self) -> str | None:
-        """What to tell the user, if rows were paid for under other rules and they have not said what to do."""
-        if self.request.on_change or self.account.settings.get("kept_under") == self.rules:
+    @property
+    def outdated(self) -> dict[str, BatchItem]:
+        """The rows with work under other rules that is not known to be kept, by their runs' ids."""
+        on_change = self.request.on_change
+        if on_change == "keep" or (on_change is None and self.account.settings.get("kept_under") == self.rules):
+            return {}
+        return {item.run.id: item for item in self.selected if item.run and self.is_stale(item) and item.run.has_work}
+
+    def sources_of(self, item: BatchItem) -> SourceList | None:
+        sources = merged(item.sources, self.shared) if item.sources else self.shared
+        return sources if sources.documents or sources.warnings else None
+
+    def change_of_rules(self) -> str | None:
+        """What to tell the user beforehand, if rows were paid for under other rules."""
+        if not (rows := len(self.outdated)):
             return None
-        paid = [
-            item.run.usage for item in self.selected if item.run and self.is_stale(item) and item.run.usage.model_calls
-        ]
-        if not paid:
-            return None
-        usage = sum(paid, Usage())
-        tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
-        cost = tokens if usage.cost_usd is None else f"${usage.cost_usd:,.4f} ({tokens})"
+        choose = (
+            "" if self.request.on_change else " Choose --on-change keep or --on-change rerun (in Python, on_change)."
+        )
         return (
-            f"The table, the model or the shared sources have changed since the work on {counted(len(paid), 'row')}. "
-            f"Redoing it would cost about what it did: {cost}. "
-            "Choose --on-change keep or --on-change rerun (in Python, on_change)."
+            f"The table, the model or the shared sources have changed since the work on {counted(rows, 'row')}. "
+            f"{self.reruns.forecast(fresh=self.request.fresh)}{choose}"
         )
 
     def require_decision(self) -> None:
-        if change := self.undecided_change():
+        if self.request.on_change is None and (change := self.change_of_rules()):
             raise ConflictError(change, code="table_changed")
 
 
@@ -122,7 +130,15 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         shared.require_readable()
     if output and earlier:
         await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
-    return plan
+    return await _with_reruns(services, plan)
+
+
+async def _with_reruns(services: Services, plan: Plan) -> Plan:
+    lists = {run_id: plan.sources_of(item) for run_id, item in plan.outdated.items()}
+    if not lists:
+        return plan
+    digests = {run_id: sources.digest if sources else None for run_id, sources in lists.items()}
+    return replace(plan, reruns=await plan_reruns(services, plan.name, resolve(plan.table, plan.model), digests))
 
 
 def _counts_scans(account: Account) -> bool:

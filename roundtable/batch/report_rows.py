@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from roundtable.batch.sheets.typed import as_rows
 from roundtable.domain import frames
 from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
-from roundtable.domain.runs import Run
+from roundtable.domain.runs import Run, Usage
 from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
@@ -60,12 +61,16 @@ async def rows_of(services: Services, name: str, output: Sheet | None, expected_
     rows = _from_sheet(output, runs, expected_column, account.settings if account else {})
     ids = [row.run.id for row in rows if row.run]
     if expected_column:
-        opening = await batches.opening_usage(store, name, ids)
-        for row in rows:
-            row.opening.update(opening[row.run.id] if row.run else {})
+        calls = await batches.recorded_calls(store, name)
+        rows = [_with_usage(row, calls[row.run.id]) if row.run else row for row in rows]
     table = await batches.table_of_run(services, ids[-1]) if ids else None
     spending = Spending(**account.spending) if account else Spending()
     return BatchRows(name, rows, table.vote if table else None, spending)
+
+
+def _with_usage(row: BatchRow, calls: list[batches.RecordedCall]) -> BatchRow:
+    opening = batches.first_round_usage(calls)
+    return replace(row, opening=opening, reused=sum((call.usage for call in calls if call.is_reused), Usage()))
 
 
 async def _find(engine: Engine, target: str) -> tuple[str, Sheet | None] | None:

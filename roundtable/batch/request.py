@@ -50,6 +50,8 @@ class BatchRequest:
     max_total_tokens: float | None = None
     concurrency: int = 8
     on_change: Literal["keep", "rerun"] | None = None
+    fresh: bool = False
+    assume: bool = False
     retry_failed: bool = False
     retry_absent: bool = False
     patience_seconds: float = limits.PATIENCE_SECONDS

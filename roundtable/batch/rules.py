@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from roundtable.domain.table import Table
+from roundtable.domain.table import ModelConfig, Table
 from roundtable.domain.text import fingerprint
 from roundtable.workflow.prompts import prompt_texts
 
@@ -20,19 +20,26 @@ _HARMLESS: Any = {
     "seats": {"__all__": {"table"}},
 }
 # Hashes of the templates that releases had. An unedited copy of one is not the user's own either.
-_RELEASED_PROMPTS = """0a201aa48c 0c999b3447 6caf959eed 6e3a44b775 7b51140f5b 88bce27080 a14200ec41 a55eb7f51d a94c72f2a5
-    b0316e9b6c b57fd6ffb1 c829a272b7 d24447e477 f5639a1b75"""
+_RELEASED_PROMPTS = """0a201aa48c 0c999b3447 6caf959eed 6e3a44b775 7b51140f5b 88bce27080 a14200ec41 a55eb7f51d
+    a94c72f2a5 b0316e9b6c b57fd6ffb1 c829a272b7 d24447e477 f5639a1b75"""
 
 
 def rules_of(table: Table, model: str, shared_files: dict[str, str]) -> str:
-    return fingerprint([_essence(table), model, shared_files])[:16]
+    return fingerprint([essence_of(table), model, shared_files])[:16]
 
 
-def _essence(table: Table) -> list[Any]:
+def essence_of(table: Table) -> list[Any]:
     fields = table.model_dump(mode="json", exclude_defaults=True, exclude=_HARMLESS)
     fields["models"] = {name: config for name, config in fields.get("models", {}).items() if config}
     # Only the user's own prompts count, so that an upgrade does not make every row stale.
     built_in = prompt_texts(short=False, overrides=None)
     copies = prompt_texts(short=False, overrides=table.prompts_dir).items() - built_in.items()
     own = [copy for copy in copies if fingerprint(list(copy))[:10] not in _RELEASED_PROMPTS]
-    return [fields, sorted(own), [_essence(seat.table) for seat in table.seats if seat.table]]
+    return [fields, sorted(own), [essence_of(seat.table) for seat in table.seats if seat.table]]
+
+
+def model_essence(config: ModelConfig | None) -> dict[str, Any]:
+    """What of an entry of `[models]` can change a reply."""
+    return (
+        config.model_dump(mode="json", exclude_defaults=True, exclude=_HARMLESS["models"]["__all__"]) if config else {}
+    )

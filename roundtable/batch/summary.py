@@ -41,7 +41,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
 def preview(plan: Plan) -> BatchSummary:
     """The summary before any work, as a dry run gives it."""
     summary = summarise(plan, to_do=len(jobs_of(plan)))
-    summary.warnings += filter(None, [plan.undecided_change()])
+    summary.warnings += filter(None, [plan.change_of_rules()])
     return summary
 
 

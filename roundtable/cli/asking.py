@@ -83,6 +83,14 @@ class Answers:
                 self._runs[pause.id] = receipt.run
                 self._raised_cap |= pause.cap == "batch" and reply.get("action") != "decline"
 
+    async def give_all(self, group: PauseGroup, reply: Reply, batch: str | None) -> None:
+        """Answer the whole group in one commit."""
+        receipts = await self._rt.answer_all(group, batch=batch, **reply)
+        runs = {receipt.run.id: receipt.run for receipt in receipts}
+        self._runs |= {pause.id: runs[pause.run_id] for pause in group.pauses if pause.run_id in runs}
+        self._closed += [pause.id for pause in group.pauses if pause.run_id not in runs]
+        self._raised_cap |= group.pauses[0].cap == "batch" and reply.get("action") != "decline"
+
     async def ask_for(self, groups: Sequence[PauseGroup]) -> None:
         advise(self._out, "Ctrl-D skips a question. Ctrl-C stops, and keeps the answers so far.")
         for number, group in enumerate(groups, start=1):

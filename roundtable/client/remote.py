@@ -24,12 +24,16 @@ from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.frames import Frame, RowFormat
-from roundtable.domain.inbox import PauseGroup
+from roundtable.domain.inbox import PauseGroup, reference_to
 from roundtable.domain.keywords import BatchOptions, Filters, RemoteLaunchOptions, known
 from roundtable.domain.offers import McpPrompt, TableInfo
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Pause, PauseStatus, Receipt, Replay, ReviewOrder, Run
 from roundtable.domain.sessions import Session
+
+
+class _Receipts(BaseModel):
+    items: list[Receipt]
 
 
 class _Prompt(BaseModel):
@@ -136,6 +140,21 @@ class RemoteRoundtable:
         expected_version: int | None = None,
     ) -> Receipt:
         return await self._reply(pause_id, idempotency_key, expected_version, text=text, action=action or "", data=data)
+
+    async def answer_all(
+        self,
+        question: str | Pause | PauseGroup,
+        text: str | None = None,
+        *,
+        batch: str | None = None,
+        standing: bool = False,
+        action: Literal["accept", "decline"] = "accept",
+        data: Any = None,
+    ) -> list[Receipt]:
+        served = None if batch is None else (await batches.require(self._api, inputs.text("batch", batch))).id
+        which = {"question": reference_to(question), "batch": served, "standing": standing}
+        reply = {"text": text, "action": action or "", "data": data}
+        return (await self._api.post(_Receipts, "pauses/answer", which | reply)).items
 
     async def decide(
         self,

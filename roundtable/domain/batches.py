@@ -87,6 +87,13 @@ class BatchRow:
     expected: str | None = None
     # What each seat's turn in the first round used.
     opening: dict[str, Usage] = field(default_factory=dict)
+    # What the calls that it took from an earlier run had used there.
+    reused: Usage = field(default_factory=Usage)
+
+    @property
+    def full_usage(self) -> Usage:
+        """What the row would have used with nothing to reuse, which is the figure to compare tables by."""
+        return (self.run.usage if self.run else Usage()) + self.reused
 
 
 class BatchRows(NamedTuple):

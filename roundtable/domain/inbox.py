@@ -42,10 +42,30 @@ def groups_after(groups: Sequence[PauseGroup], cursor: str) -> Sequence[PauseGro
     return [group for group in groups if (-len(group.pauses), group.pauses[0].created_at.timestamp()) >= place]
 
 
-def _sameness(pause: Pause) -> str:
+def wording_of(text: str) -> str:
+    """A question or an option, without its case, its spacing and its last mark."""
+    return re.sub(r"[\s?？.!。]+\Z", "", " ".join(text.casefold().split()))
+
+
+def form_of(pause: Pause) -> str:
+    """All but the words that two pauses must share for one answer to serve both."""
     # Each tool call is decided on its own, since its arguments are what a person approves.
     if pause.calls:
         return pause.id
-    wording = re.sub(r"[\s?？.!。]+\Z", "", " ".join(pause.question.casefold().split()))
-    form = None if pause.kind == "clarification" else pause.answer_schema
-    return json.dumps([pause.user_id, pause.kind, wording, pause.url, form])
+    options = sorted(map(wording_of, pause.options))
+    fields = sorted(pause.missing_fields) if pause.kind == "clarification" else pause.answer_schema
+    return json.dumps([pause.kind, options, fields, pause.url])
+
+
+def offers(pause: Pause, answer: object) -> bool:
+    return isinstance(answer, str) and wording_of(answer) in map(wording_of, pause.options)
+
+
+def reference_to(question: str | Pause | PauseGroup) -> str:
+    """A question as the text or the pause's id that names it."""
+    first = question.pauses[0] if isinstance(question, PauseGroup) else question
+    return first.id if isinstance(first, Pause) else first
+
+
+def _sameness(pause: Pause) -> str:
+    return json.dumps([pause.user_id, wording_of(pause.question), form_of(pause)])

@@ -60,6 +60,8 @@ class BatchOptions(TypedDict, total=False):
     max_total_tokens: float | None
     concurrency: int
     on_change: Literal["keep", "rerun"] | None
+    fresh: bool
+    assume: bool
     retry_failed: bool
     retry_absent: bool
     patience_seconds: float

@@ -132,7 +132,7 @@ def _score_row(comparison: Comparison, row: BatchRow) -> None:
     elif (expected := expected_position(row, comparison.vote)) is None:
         comparison.unreadable.append(row)
     elif run and run.result:
-        _score_answer(comparison, run.result, run.usage, row.opening, expected)
+        _score_answer(comparison, run.result, row.full_usage, row.opening, expected)
     elif run.status == "failed" if run else row.error:
         comparison.failed += 1
     else:

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from roundtable.domain.batches import Batch
 from roundtable.domain.errors import NotFoundError, nearest
@@ -17,7 +18,7 @@ from roundtable.runtime.queries import ALL, find_run, views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import local_date, moment
-from roundtable.workflow.state import POSITION, SEAT_ROUND
+from roundtable.workflow.state import MANAGER_DISPATCH, POSITION, SEAT_ROUND
 from roundtable_store import Store
 from roundtable_store.reviews import subject_of
 from roundtable_store.runs import RunFilter
@@ -53,6 +54,18 @@ class Account:
         usd = _changed(self.max_cost_usd, max_cost_usd)
         tokens = _changed(self.max_total_tokens, max_total_tokens)
         return replace(self, max_cost_usd=usd, max_total_tokens=None if tokens is None else int(tokens))
+
+
+class RecordedCall(NamedTuple):
+    """A model call of a batch's run. One that `is_reused` cost this run nothing, and has the usage that it once had."""
+
+    agent_id: str
+    usage: Usage
+    is_first_round: bool
+    # In the first round, or the manager's before it.
+    is_opening: bool
+    is_reused: bool
+    has_failed: bool
 
 
 async def account_of(store: Store, name: str) -> Account | None:
@@ -158,13 +171,38 @@ async def table_of_run(services: Services, run_id: str) -> Table:
     return (await services.snapshots.load(row.launch.snapshot)).table
 
 
+async def recorded_calls(store: Store, name: str) -> dict[str, list[RecordedCall]]:
+    """The model calls of each of the batch's runs, by the run's id."""
+    calls = defaultdict[str, list[RecordedCall]](list)
+    for run_id, entry in await store.journal.without_text(name):
+        if not (usage := entries.first_usage_of(entry)).model_calls:
+            continue
+        stage = entry.data["stage"]
+        is_blind = entry.key.startswith("r1/") and (stage in (SEAT_ROUND, POSITION) or "/table/" in entry.key)
+        calls[run_id].append(
+            RecordedCall(
+                agent_id=entries.agent_of(entry.key),
+                usage=usage,
+                is_first_round=is_blind,
+                is_opening=is_blind or (entry.key.startswith("r0/") and stage == MANAGER_DISPATCH),
+                is_reused=entries.is_reused(entry),
+                has_failed=entry.kind == entries.FAILURE,
+            )
+        )
+    return calls
+
+
 async def opening_usage(store: Store, name: str, run_ids: Collection[str]) -> dict[str, dict[str, Usage]]:
     """For each of these runs, what each seat's first round used, its tool calls included."""
-    usage: dict[str, dict[str, Usage]] = {run_id: {} for run_id in run_ids}
-    for run_id, entry in await store.journal.without_text(name, "r1/"):
-        seat = entry.key.split("/")[1].partition("#")[0]
-        if run_id in usage and (entry.data.get("stage") in (SEAT_ROUND, POSITION) or "/table/" in entry.key):
-            usage[run_id][seat] = usage[run_id].get(seat, Usage()) + entries.usage_of(entry)
+    calls = await recorded_calls(store, name)
+    return {run_id: first_round_usage(calls.get(run_id, ())) for run_id in run_ids}
+
+
+def first_round_usage(calls: Iterable[RecordedCall]) -> dict[str, Usage]:
+    usage: dict[str, Usage] = {}
+    for call in calls:
+        if call.is_first_round:
+            usage[call.agent_id] = usage.get(call.agent_id, Usage()) + call.usage
     return usage
 
 

@@ -25,7 +25,7 @@ from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import ModelCheck, Pause, Pruned, Receipt, Replay, Run
 from roundtable.domain.table import Table
 from roundtable.models.registry import ModelRegistry
-from roundtable.runtime import access, answers, control, mcp_prompts, queries, reviews
+from roundtable.runtime import access, answers, control, group_answers, mcp_prompts, queries, reviews
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.archive import forks, pruning, replay, transfer
 from roundtable.runtime.driver import Driver, check_drivable
@@ -149,6 +149,12 @@ class Engine:
         async with self.open() as store:
             pause = await access.own_pause(store, who, pause_id)
             return await answers.answer(self.services, pause, given, key, expected_version, who.via if who else None)
+
+    async def answer_all(
+        self, given: group_answers.GroupAnswer, who: Who = None, *, key: str | None = None
+    ) -> list[Receipt]:
+        async with self.open():
+            return await group_answers.answer_all(self.services, given, who, key)
 
     async def wake(self, run_id: str, input_id: str, who: Principal) -> Run:
         """Call the workers to a run whose answer has this receipt."""

@@ -5,7 +5,7 @@ A turn's outcome is under the turn's own key, such as `r1/ann`. What led to it i
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from roundtable.models.calling import CompletedCall
 from roundtable.models.prose import Prose
 from roundtable.models.protocol import ModelRequest, ToolCall
 from roundtable.workflow.result import prose_of
-from roundtable.workflow.state import SYNTHESIS
+from roundtable.workflow.state import SYNTHESIS, place_of
 from roundtable.workflow.turns import FIELDS, RecordedTurn, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
@@ -36,6 +36,7 @@ CUT = "cut"  # What a turn had written when its run was cancelled.
 _NESTING = 8
 # An entry's usage is a list of these. The last two are left out while they are 0.
 _USAGE = ("input_tokens", "output_tokens", "cost_usd", "cached_tokens", "reasoning_tokens")
+_REUSED = "reused"
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +126,33 @@ def usage_of(entry: Entry) -> Usage:
         return Usage()
     used = dict(zip(_USAGE, entry.data["usage"], strict=False))
     return Usage(model_calls=1, estimated=entry.data.get("estimated", False), **used)
+
+
+def free_of_charge(entry: Entry) -> Entry:
+    """The entry for a run that reuses it. What it once used is kept apart, for comparing costs."""
+    return entry._replace(data={_REUSED if name == "usage" else name: value for name, value in entry.data.items()})
+
+
+def is_reused(entry: Entry) -> bool:
+    return _REUSED in entry.data
+
+
+def first_usage_of(entry: Entry) -> Usage:
+    """What the call used when it was made, in this run or in the one that it was taken from."""
+    return usage_of(entry._replace(data=entry.data | {"usage": entry.data[_REUSED]}) if is_reused(entry) else entry)
+
+
+def agent_of(key: str) -> str:
+    """The agent of the run's own table whose turn has this key, or has it below its own."""
+    return key.partition("/")[2].partition("/")[0].partition("#")[0]
+
+
+def reusable(recorded: Mapping[str, Entry], agent_ids: Collection[str]) -> dict[str, Entry]:
+    """These agents' replies and tool results, each under the key of a first attempt. Failures are tried again."""
+    theirs = [entry for entry in recorded.values() if agent_of(entry.key) in agent_ids and entry.kind != FAILURE]
+    theirs.sort(key=lambda entry: (len(entry.key), entry.key))  # So the last attempt stands.
+    calls = (entry for entry in theirs if "request" in entry.data or reply_key_above(entry))
+    return {place_of(entry.key): entry._replace(key=place_of(entry.key)) for entry in calls}
 
 
 def _about(turn: Turn, call: CompletedCall | None, more: dict[str, Any]) -> dict[str, Any]:

@@ -39,6 +39,13 @@ class Fork(BaseModel):
     attempts: dict[str, int]
 
 
+class Rerun(BaseModel):
+    """The run that a row had before. These agents' calls are taken from it wherever their requests are the same."""
+
+    run: str
+    agents: list[str]
+
+
 @dataclass(frozen=True, slots=True)
 class LaunchRequest:
     """A launch as the caller gave it."""
@@ -67,6 +74,8 @@ class LaunchRequest:
     # The batch runner's. It, and a server, have read the sources already.
     batch: str | None = None
     row: RowMark | None = None
+    rerun: Rerun | None = None
+    never_asks: bool = False
     date: str | None = None
     source_list: SourceList | None = None
     # What a server's sources count as, for the request id.
@@ -105,6 +114,8 @@ class RunOptions(BaseModel):
     row: RowMark | None = None
     # The day that prompts give. It is stored, so that a later resume, fork or replay asks the same.
     date: str | None = None
+    rerun: Rerun | None = None
+    never_asks: bool = False
     fork: Fork | None = None
     history_of: str | None = None
     history: Any = None
@@ -150,6 +161,8 @@ def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions
         if request.max_total_tokens is None
         else inputs.whole_number("max_total_tokens", request.max_total_tokens, 1, limits.NO_CAP),
         row=request.row,
+        rerun=request.rerun,
+        never_asks=request.never_asks,
     )
     if not options.workspace and (options.expected_files or options.kind == "code"):
         raise InvalidInputError("A code task, or one with expected files, needs a workspace.")

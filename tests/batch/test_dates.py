@@ -46,6 +46,6 @@ async def test_a_batch_asks_the_same_on_a_later_day(open_rt, desk, set_day):
     first = prompt(panel.of("ann")[0])
     set_day(18)
     desk.fill("a", "b")
-    await desk.run(rt, solo(max_rounds=5), on_change="rerun")
+    await desk.run(rt, solo(max_rounds=5), on_change="rerun", fresh=True)
     assert dates(panel.requests) == {"2031-05-17"}
     assert [prompt(request) for request in panel.of("ann")].count(first) == 2

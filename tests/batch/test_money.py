@@ -84,7 +84,7 @@ async def test_every_view_counts_the_same_rows_and_says_what_the_replaced_ones_c
     await desk.run(rt)
     desk.fill("a", "b", "edited")
     await desk.run(rt)
-    summary = await desk.run(rt, solo(max_rounds=2), on_change="rerun", limit=1)
+    summary = await desk.run(rt, solo(max_rounds=2), on_change="rerun", fresh=True, limit=1)
     (batch,) = await rt.batches()
     assert (summary.succeeded, batch.runs, summary.usage.cost_usd) == (3, {"succeeded": 3}, 0.6)
     assert (summary.spent_usd, summary.replaced_cost_usd) == (batch.spent_usd, batch.replaced_cost_usd) == (1, 0.4)

@@ -117,7 +117,7 @@ async def test_a_changed_table_asks_before_paying_again(rt, desk, model, choice,
         await desk.run(rt, solo(max_rounds=5))
     assert "2 rows" in (await desk.run(rt, solo(max_rounds=5), dry_run=True)).warnings[0]
     assert model.requests == []
-    await desk.run(rt, solo(max_rounds=5), on_change=choice)
+    await desk.run(rt, solo(max_rounds=5), on_change=choice, fresh=True)
     await desk.run(rt, solo(max_rounds=5))
     assert asked(model) == redone
 

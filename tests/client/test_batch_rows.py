@@ -21,3 +21,16 @@ async def test_a_servers_batch_is_reviewed_from_afar(connect):
     assert (review.verdict, review.note, review.picked) == ("5", "Hm.", "least_sure")
     assert [(row["rt_verdict"], row["rt_review"]) for row in await rt.rows("pilot")] == [("5", "corrected")]
     assert (await rt.undo_review(run.id)).review is None
+
+
+async def test_one_request_answers_all_and_a_repeat_gets_the_same_receipts(connect):
+    rt = await connect(clerk(), solo(name="solo"))
+    await rt.batch(["vague 1", "vague 2"], "solo", name="pilot")
+    (group,) = await rt.inbox()
+    ada = await rt.server.caller("local")
+    body = {"question": group.question, "text": "2031"}
+    first, second = [await ada.post("/v1/pauses/answer", json=body, headers={"Idempotency-Key": "k"}) for _ in "12"]
+    assert (first.status_code, len(first.json()["items"]), second.json()) == (202, 2, first.json())
+    await rt.batch(["vague 3"], "solo", name="pilot")
+    assert len(await rt.answer_all(group.question, "2032", batch="pilot", standing=True)) == 1
+    assert (await rt.batch(["vague 4"], "solo", name="pilot")).succeeded == 1

@@ -88,6 +88,12 @@ class BatchService:
     async def get(self, who: Principal, batch_id: str) -> ServedBatch:
         return await self._shown(await sheets.visible_sheet(self._store, who, batch_id))
 
+    async def own_id(self, who: Principal, batch_id: str) -> str:
+        """The whole id of a batch that is the caller's own."""
+        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        access.require_owner(who, sheet.user_id)
+        return sheet.id
+
     async def newest(self, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:
         return [await self._shown(sheet) for sheet in await sheets.visible_sheets(self._store, who, after, limit)]
 

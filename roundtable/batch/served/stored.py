@@ -29,6 +29,8 @@ class StoredBatch(BaseModel):
     concurrency: int
     limit: int | None
     on_change: Literal["keep", "rerun"] | None
+    fresh: bool = False
+    assume: bool = False
     retry_failed: bool
     retry_absent: bool = False
     patience_seconds: float = PATIENCE_SECONDS

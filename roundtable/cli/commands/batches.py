@@ -62,6 +62,9 @@ class BatchFlags:
     expected_column: Annotated[str | None, _COLUMN] = None
     """The column with the right answers. A report that scores the panel is written beside the output."""
 
+    assume: bool = False
+    """Never ask a question. Each row goes on with an assumption, which rt_assumptions states."""
+
     workers: bool = False
     """Leave the rows to workers. This command queues them, waits, and writes the output."""
 
@@ -94,6 +97,9 @@ class BatchFlags:
 
     on_change: Annotated[Literal["keep", "rerun"] | None, Parameter(metavar="CHOICE"), _SPENDING] = None
     """What to do with finished rows if the table, the model or the shared sources have changed."""
+
+    fresh: Annotated[bool, _SPENDING] = False
+    """With --on-change rerun, pay again even for the calls that are unchanged."""
 
     retry_failed: Annotated[bool, _SPENDING] = False
     """Resume the rows that failed."""

@@ -131,6 +131,7 @@ async def answer(
     decline: bool = False,
     whole_group: Annotated[bool, Parameter(name="--all")] = False,
     batch: BatchName = None,
+    standing: bool = False,
     detach: Detach = False,
     options: Options = DEFAULTS,
     out: Out,
@@ -144,14 +145,17 @@ async def answer(
         decline: Give no answer, and go on with the assumption, or without.
         whole_group: Answer every open question that asks the same. The answers are only stored.
         batch: With --all, only those of this batch.
+        standing: With --all and --batch, also give this answer whenever the batch asks the same later.
     """
     if decline and (text is not None or data is not None):
         raise InvalidInputError("Give either your answer, or --decline to go on without one.")
     if batch is not None and not whole_group:
         raise InvalidInputError("--batch limits --all. Give both, or neither.")
+    if standing and batch is None:
+        raise InvalidInputError("--standing goes with --all and --batch.")
     reply: Reply = {"text": text, "action": "decline" if decline else "accept", "data": json_value("--data", data)}
     if whole_group:
-        return await _answer_group(pause, reply, batch, options, out)
+        return await _answer_group(pause, reply | {"standing": standing}, batch, options, out)
     return await _go_on(pause, reply, options, out, detach=detach)
 
 
@@ -190,11 +194,8 @@ async def reject(
 async def _answer_group(pause_id: str, reply: Reply, batch: str | None, options: Options, out: Output) -> int:
     async with opened(options, out) as rt:
         out.next_step = options.hints.to(_OPEN_QUESTIONS, "inbox")
-        group = await group_of(rt, pause_id, batch)
-        if group.pauses[0].calls:
-            raise InvalidInputError("Tool calls are decided one question at a time. Use approve or reject.")
         answers = Answers(rt, out)
-        await answers.give(group.pauses, reply)
+        await answers.give_all(await group_of(rt, pause_id, batch), reply, batch)
     answers.tell(options.hints)
     return status.DONE
 

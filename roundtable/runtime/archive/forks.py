@@ -39,7 +39,7 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
         run=parent.head.id, before=before, attempts=restore(parent, checkpoint).attempts if checkpoint else {}
     )
     options.joins_session = False
-    options.row = None
+    options.row = options.rerun = None
     table = None if request.table is None else table_of(request.table)
     model = chosen_model or (table and table.model) or parent.launch.model
     if table:

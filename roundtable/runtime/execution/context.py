@@ -66,7 +66,7 @@ class RunContext:
         store = services.store
         run, launch, _ = claim.row
         sources = await services.sources.load_list(launch.options.get("sources"))
-        if claim.lease.token == 1 and not run.notes and "fork" not in launch.options:
+        if claim.lease.token == 1 and not run.notes and not launch.options.keys() & {"fork", "rerun"}:
             return cls(services, claim, limits, sources, ClosedPauses())
         context = cls(services, claim, limits, sources, ClosedPauses.of(await store.pauses.of_runs([run.pk])))
         context.checkpoint = await store.runs.checkpoint(run.pk)
@@ -78,6 +78,10 @@ class RunContext:
             recorded = {key: entry for key, entry in recorded.items() if entry.kind == entries.INTERJECTION}
         elif (fork := context.options.fork) and (parent := await store.runs.by_id(fork.run)):
             context.journal.parent = ParentJournal(await store.journal.load(parent.head.pk, before_seq=fork.before))
+        elif (rerun := context.options.rerun) and (earlier := await store.runs.by_id(rerun.run)):
+            context.journal.parent = ParentJournal(
+                entries.reusable(await store.journal.load(earlier.head.pk), rerun.agents)
+            )
         context.journal.load(recorded.values())
         return context
 

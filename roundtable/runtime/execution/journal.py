@@ -22,7 +22,7 @@ class Start(NamedTuple):
 
 
 class Reuse(NamedTuple):
-    """How a fork or a replay may take a call from its parent's journal: only if it answered the same request."""
+    """How a fork, a rerun or a replay may take a call from its parent's journal: only for the same request."""
 
     # Where the call is recorded if it ended its step.
     outcome_key: str
@@ -47,7 +47,7 @@ class DivergedError(Exception):
 
 
 class ParentJournal:
-    """The journal that a fork or a replay draws on."""
+    """The journal that a fork, a rerun or a replay draws on."""
 
     def __init__(self, recorded: Mapping[str, Entry]) -> None:
         self.recorded = recorded
@@ -154,7 +154,7 @@ class Journal:
                 reuse.on_mismatch()
                 return None
             parent.calls_reused += 1
-        entry = entry._replace(data={name: value for name, value in entry.data.items() if name != "usage"})
+        entry = entries.free_of_charge(entry)
         below = parent.below[entry.key]
         # A tool call with no result is where an unfinished run stands.
         if is_replay and sum(other.kind == entries.RESULT for other in below) < len(entry.data.get("calls", ())):

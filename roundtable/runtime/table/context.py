@@ -132,7 +132,9 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
         model_name=resolved.model,
         reasoning_effort=table.reasoning_effort,
         max_rounds=table.max_rounds,
-        max_clarifications=table.max_clarifications if table.clarify else 0,
+        max_clarifications=table.max_clarifications
+        if table.clarify and not row.launch.options.get("never_asks")
+        else 0,
         vote=table.vote,
         quorum=table.quorum,
         write_policy=resolved.policy,

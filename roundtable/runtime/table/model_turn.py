@@ -136,7 +136,9 @@ class ModelTurn:
         return map(entries.request_hash, self._requests(()))
 
     def _warn_of_change(self) -> None:
-        self._warnings.append(f"The fork changed an earlier prompt of {self._turn.agent_id}, so it was paid for anew.")
+        if self._context.run.options.fork:
+            agent_id = self._turn.agent_id
+            self._warnings.append(f"The fork changed an earlier prompt of {agent_id}, so it was paid for anew.")
 
     def _add_tool_use(self, reply: Entry, results: Sequence[Entry], *, is_last: bool) -> None:
         # The provider's id goes back to it, unless that would make two calls look alike.

@@ -36,6 +36,8 @@ class SheetForm(BaseModel, extra="forbid"):
     concurrency: int = Field(8, ge=1, le=256)
     limit: int | None = Field(None, description="Only so many rows from the top.")
     on_change: Literal["keep", "rerun"] | None = None
+    fresh: bool = Field(False, description="In a rerun, pay again even for the calls that are unchanged.")
+    assume: bool = Field(False, description="Never ask a question, and go on with an assumption.")
     retry_failed: bool = False
     retry_absent: bool = False
     patience_seconds: float = Field(PATIENCE_SECONDS, description="How long to wait for a model that is down.")

@@ -3,13 +3,14 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Response
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.inbox import PauseGroup, cursor_of, groups_after
 from roundtable.domain.limits import HTTP_PAGE
 from roundtable.domain.runs import Pause, PauseStatus, Receipt
 from roundtable.runtime.answer_forms import Decisions, Reply
+from roundtable.runtime.group_answers import GroupAnswer
 from roundtable.server import sse
 from roundtable.server.routing import (
     CallerDep,
@@ -34,6 +35,15 @@ class Answer(BaseModel, extra="forbid"):
         None, description='For each call: {"call_id", "decision": "approve" or "reject", "reason"}.'
     )
     expected_version: StrictInt | None = Field(None, description="Refuse if the run's `version` is another.")
+
+
+class AnswerForAll(BaseModel, extra="forbid"):
+    question: str = Field(description="Its text, or the id of one pause that asks it.")
+    text: str | None = None
+    action: Literal["accept", "decline"] = "accept"
+    data: Any = None
+    batch: str | None = Field(None, description="Only the questions of the batch with this id.")
+    standing: StrictBool = Field(False, description="Also answer that batch whenever it asks this later.")
 
 
 class PauseQuery(Paged):
@@ -72,6 +82,14 @@ async def stream_pauses(caller: CallerDep, service: ServiceDep) -> Response:
 @router.get("/pauses/{pause_id}")
 async def get_pause(pause_id: str, who: Who, service: ServiceDep) -> Pause:
     return await service.engine.pause(pause_id, who)
+
+
+@router.post("/pauses/answer", status_code=202)
+async def answer_all_pauses(body: AnswerForAll, who: Who, key: IdempotencyKey, service: ServiceDep) -> Page[Receipt]:
+    """Store one answer for all the caller's equal open questions, in one commit."""
+    batch = None if body.batch is None else await service.batches.own_id(who, body.batch)
+    given = GroupAnswer(body.question, Reply(body.text, body.action, body.data), batch, body.standing)
+    return Page(items=await service.engine.answer_all(given, who, key=key))
 
 
 @router.post("/pauses/{pause_id}/answer", status_code=202)
