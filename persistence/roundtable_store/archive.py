@@ -73,7 +73,7 @@ class Archive(Repository):
             gone = select(runs.c.tenant_id, runs.c.status, literal(tx.shard), -func.count())
             gone = gone.where(runs.c.session_pk.in_(some)).group_by(runs.c.tenant_id, runs.c.status)
             await tx.execute(add_to_ended_counts(tx.dialect, gone))
-            for table in (journal, schema.pauses, schema.run_tags):
+            for table in (journal, schema.pauses, schema.run_tags, schema.deferred_calls):
                 await tx.execute(table.delete().where(table.c.run_pk.in_(their_runs)))
             for table in (schema.events, schema.participants, runs):
                 await tx.execute(table.delete().where(table.c.session_pk.in_(some)))

@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase
 
-REVISION = "0004"
+REVISION = "0005"
 ACTIVE = ("queued", "running", "waiting_input")
 
 # Only INTEGER makes a primary key SQLite's row id, and there it has 64 bits.
@@ -258,6 +258,7 @@ runs = _table(
     Column("calls_in_flight", Json),
     # Its row of the batch has another run now, or is no longer in the sheet.
     _required("is_replaced", Boolean, server_default=false()),
+    _required("awaited_calls", Integer, server_default="0"),
     # The request's id, the user and the tenant may not fit in one entry of a PostgreSQL index, so it has their hash.
     UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),
@@ -346,6 +347,57 @@ events = _table(
     _required("at", Double),
     Column("data", Json),
     sqlite_with_rowid=False,
+)
+
+# One for each model whose calls are deferred. The `id` is a hash of its address and of the variable with its key.
+collectors = _table(
+    "rt_collectors",
+    Column("id", Text, primary_key=True),
+    _required("model", Text),
+    _required("config", Json),
+    _required("has_answered", Boolean),
+    Column("owner", Text),
+    Column("heartbeat_at", Double),
+    Column("problem", Text),
+)
+
+# Calls that go to a provider together. `batch_id` is the provider's receipt.
+submissions = _table(
+    "rt_submissions",
+    Column("label", Text, primary_key=True),
+    _required("collector", Text),
+    _required("calls", Integer),
+    _required("tokens", BigInteger),
+    _required("created_at", Double),
+    Column("file_id", Text),
+    Column("batch_id", Text),
+    Column("leftovers", Json),
+)
+
+# A row lasts until its run's journal has the call.
+deferred_calls = _table(
+    "rt_deferred_calls",
+    Column("id", Text, primary_key=True),
+    _required("run_pk", Pk),
+    _required("key", Text),
+    Column("batch", Text),
+    _required("model", Text),
+    Column("collector", Text),
+    Column("submission", Text),
+    _required("due_at", Double),
+    _required("tokens", BigInteger),
+    _required("size", BigInteger),
+    _required("held_usd", Double),
+    _required("held_tokens", BigInteger),
+    _required("tries", Integer),
+    Column("failing_since", Double),
+    Column("error_code", Text),
+    _required("terms", Json),
+    Column("outcome", Text),
+    _required("body", Text),
+    Index("ix_rt_deferred_calls_run", "run_pk"),
+    Index("ix_rt_deferred_calls_due", "collector", "submission", "due_at", "batch"),
+    Index("ix_rt_deferred_calls_batch", "batch", "collector", "submission"),
 )
 
 # The `id` is a hash of the URL, which may hold a secret.

@@ -4,6 +4,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker
 
 from roundtable_store.archive import Archive
 from roundtable_store.batches import Batches
+from roundtable_store.deferred import Collectors, DeferredCalls
 from roundtable_store.errors import StoreError
 from roundtable_store.events import Events
 from roundtable_store.journal import Journal
@@ -45,6 +46,8 @@ class Store:
         self.journal = Journal(self.reader, self.writer)
         self.pauses = Pauses(self.reader, self.writer)
         self.events = Events(self.reader, self.writer)
+        self.deferred = DeferredCalls(self.reader, self.writer)
+        self.collectors = Collectors(self.reader, self.writer)
         self.outbox = Outbox(self.reader, self.writer)
 
 

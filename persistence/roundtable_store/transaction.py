@@ -59,6 +59,8 @@ class RunHead:
     waited_seconds: float = 0.0
     # A write replaces this list, and never changes it in place.
     calls_in_flight: list[list[Any]] | None = None
+    # Its deferred calls that have no result yet.
+    awaited_calls: int = 0
 
     def copy(self) -> "RunHead":
         """Copy the head as it is now. Later writes of the same commit go on changing the original."""
@@ -87,7 +89,7 @@ head_values = attrgetter(*HEAD)
 _PROGRESS = (
     *("stage", "round", "setbacks", "heartbeat_at", "worked_seconds", "last_seq", "updated_at"),
     *("model_calls", "input_tokens", "output_tokens", "cost_usd", "estimated", "held_usd", "held_tokens"),
-    *("cached_tokens", "reasoning_tokens", "waited_seconds", "calls_in_flight"),
+    *("cached_tokens", "reasoning_tokens", "waited_seconds", "calls_in_flight", "awaited_calls"),
 )
 _CONTROL = ("status", *(name for name in HEAD if name not in ("pk", "id", "session_pk", "status", *_PROGRESS)))
 _progress_of = attrgetter(*_PROGRESS)

@@ -14,6 +14,9 @@ from roundtable.runtime.labels import Label
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.sources import SourceList
 
+# Shared by all rows, since a set of its own would be half of what a `Usage` takes in memory.
+_USAGE_FIELDS = set(Usage.model_fields)
+
 
 @dataclass(slots=True)
 class RunSummary:
@@ -37,10 +40,11 @@ class RunSummary:
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
         is_short = bool(run.result and run.result.absent)
         cells = cells_of(run, data)
+        usage = Usage.model_construct(_USAGE_FIELDS, **vars(run.usage))
         tints = tints_of(run, data)
         label = Label.of(run.result) if run.result else None
         return cls(
-            run.id, mark, run.status, run.error, run.usage, run.pauses, cells, tints, is_short, data, label, run.review
+            run.id, mark, run.status, run.error, usage, run.pauses, cells, tints, is_short, data, label, run.review
         )
 
     @property

@@ -57,7 +57,8 @@ def _job_for(plan: Plan, item: BatchItem) -> Job | None:
 
 
 async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
-    """Work on the row until its run waits or ends."""
+    """Work on the row until its run waits or ends. In a deferred batch, waiting for a provider counts too."""
+    waiting = {"drive": plan.drives, "until_deferred": plan.defers}
     if job is Job.LAUNCH:
         if item.source_error:
             raise InvalidInputError(item.source_error.message, code=item.source_error.code)
@@ -65,7 +66,7 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
             await engine.cancel(superseded)
         await engine.services.store.batches.mark_replaced([item.run.id] if item.run else [], is_replaced=True)
         mark = RowMark(identity=item.identity, content=item.content(with_scans=plan.counts_scans), rules=plan.rules)
-        run = await engine.run(_launch_request(plan, item, mark), drive=plan.drives)
+        run = await engine.run(_launch_request(plan, item, mark), **waiting)
         item.run_ids.append(run.id)
     else:
         assert item.run
@@ -75,7 +76,7 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
             await engine.resume(item.run.id, will_drive=plan.drives)
         elif item.run.is_short:
             await engine.ask_absent_seats(item.run.id, will_drive=plan.drives)
-        run = await engine.wait(item.run.id, drive=plan.drives)
+        run = await engine.wait(item.run.id, None, **waiting)
     item.run = RunSummary.of(run, mark, plan.data)
     if await _give_ready_replies(engine, plan, run.pauses):
         await do_job(engine, plan, item, Job.GO_ON)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from roundtable.batch.cells import DataColumn, cells_of, column_named, our_columns
 from roundtable.batch.corrections import correction_in
@@ -45,11 +46,24 @@ def read_output(path: Path) -> Sheet | None:
 
 def results_sheet(source: Sheet, columns: Sequence[str], items: Sequence[BatchItem], rules: str) -> Sheet:
     """The input with more columns, as its rows stand now."""
-    rows = [
-        Row(item.row.number, item.cells(rules), item.run.tints if item.run and not item.run.review else {})
-        for item in items
-    ]
-    return replace(source, columns=[*source.columns, *columns], rows=rows)
+    return replace(source, columns=[*source.columns, *columns], rows=list(_ResultRows(items, rules)))
+
+
+class _ResultRows(Sequence[Row]):
+    """Rows that are made as they are read, so that writing a long sheet takes no copy of it."""
+
+    def __init__(self, items: Sequence[BatchItem], rules: str) -> None:
+        self._items = items
+        self._rules = rules
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return _ResultRows(self._items[at], self._rules)
+        item = self._items[at]
+        return Row(item.row.number, item.cells(self._rules), item.run.tints if item.run and not item.run.review else {})
 
 
 class OutputFile:
@@ -142,7 +156,11 @@ class OutputFile:
         return next(path for path in names if not path.exists())
 
     def _write(self, path: Path, items: Sequence[BatchItem], rules: str) -> None:
-        write_sheet(path, results_sheet(self._source, [*self._ours, *self.added], items, rules), ours=self._ours)
+        rows: Sequence[Row] = _ResultRows(items, rules)
+        if path.suffix.lower() == ".parquet":  # It is written column by column.
+            rows = list(rows)
+        sheet = replace(self._source, columns=[*self._source.columns, *self._ours, *self.added], rows=rows)
+        write_sheet(path, sheet, ours=self._ours)
 
     def _back_up(self) -> None:
         if self._would_lose:

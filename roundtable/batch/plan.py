@@ -49,6 +49,8 @@ class Plan:
     sheet: Sheet
     output: OutputFile | None
     drives: bool
+    # Whether any of its models goes through a batch API.
+    defers: bool
     warnings: list[str] = field(default_factory=list)
     # Every run of the batch, also those that no row has now.
     run_ids: set[str] = field(default_factory=set)
@@ -114,6 +116,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         await resolve(table, model).require_prices(services.models)
     if drives:  # Otherwise it is the workers that need the models.
         await resolve(table, model).connect(services, RunFeatures(), with_prices=False)
+    defers = await resolve(table, model).require_batch_apis(services.models, of_all=request.deferred)
     check_size(request.output_name, len(sheet.rows), len(sheet.columns) + len(our_columns(data)))
     output = earlier = None
     if request.out_path:
@@ -124,7 +127,9 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     shared = request.shared or await services.sources.read(sources_of(request.sources), table.web)
     items = await make_items(sheet, reader, services.sources, table.web)
     rules = rules_of(table, model, shared.files(with_scans=_counts_scans(account)))
-    plan = Plan(request, name, table, model, shared, rules, account, data, items, sheet, output, drives, warnings)
+    plan = Plan(
+        request, name, table, model, shared, rules, account, data, items, sheet, output, drives, defers, warnings
+    )
     await _find_runs(services, plan)
     if not any(item.sources or item.run_ids for item in items):
         shared.require_readable()

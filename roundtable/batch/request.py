@@ -55,6 +55,7 @@ class BatchRequest:
     retry_failed: bool = False
     retry_absent: bool = False
     patience_seconds: float = limits.PATIENCE_SECONDS
+    deferred: bool = False
     limit: int | None = None
     dry_run: bool = False
     on_progress: Callable[[BatchSummary], None] | None = None

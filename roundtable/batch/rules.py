@@ -14,7 +14,7 @@ _HARMLESS: Any = {
     "models": {
         "__all__": {
             *("base_url", "api_key_env", "price", "max_concurrency", "max_retries", "request_timeout_seconds"),
-            *("requests_per_minute", "tokens_per_minute"),
+            *("requests_per_minute", "tokens_per_minute", "deferred"),
         }
     },
     "seats": {"__all__": {"table"}},

@@ -1,6 +1,7 @@
 """Running a batch: as many rows at once as it may, with the output rewritten along the way."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -10,6 +11,7 @@ from dataclasses import asdict, replace
 import anyio
 
 from roundtable.batch import recorded
+from roundtable.batch.deferred import DeferredRows, calls_expected
 from roundtable.batch.items import BatchItem
 from roundtable.batch.jobs import Job, do_job, jobs_of
 from roundtable.batch.output import OutputFile
@@ -20,7 +22,7 @@ from roundtable.batch.reviewing import unused_corrections, write_reviewed
 from roundtable.batch.summary import closing_warnings, preview, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import RunError, Usage
+from roundtable.domain.runs import WORKING, RunError, Usage
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
 from roundtable.telemetry.logs import logger
@@ -30,6 +32,8 @@ LOOK_SECONDS = 1.0
 WRITE_SECONDS = 5.0
 # Reporting and writing each get at most this share of the time, however long the sheet is.
 _SHARE = 0.03
+# Deferred rows go on only after a look, so a slow one must not put off the next for long.
+_LONGEST_LOOK_SECONDS = 3.0
 
 
 async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
@@ -48,6 +52,8 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "task_template": request.task_template,
             "reading": asdict(request.reading),
             "patience_seconds": request.patience_seconds,
+            "deferred": bool(request.deferred),
+            "calls_expected": calls_expected(plan),
         }
         await batches.count_lost_calls(engine.services, plan.name)
         account = await batches.save_account(store, plan.name, settings, request.max_cost_usd, request.max_total_tokens)
@@ -73,6 +79,7 @@ class _Runner:
         self._pacer = Pacer(
             plan.account, reservations, plan.request.concurrency, plan.request.patience_seconds, drives=plan.drives
         )
+        self._deferred = DeferredRows(engine, plan, jobs) if plan.defers else None
         self._in_flight = 0
         self._blocked_reason: str | None = None
         self._one_ended = asyncio.Event()
@@ -88,10 +95,13 @@ class _Runner:
 
     async def run(self) -> BatchSummary:
         unrecorded_before = self._unrecorded()
+        if self._deferred:
+            await self._deferred.prepare()
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._repeat(PROGRESS_SECONDS, self._report))
-                group.create_task(self._repeat(LOOK_SECONDS, self._look))
+                look_seconds = PROGRESS_SECONDS if self._deferred else LOOK_SECONDS
+                group.create_task(self._repeat(look_seconds, self._look, _LONGEST_LOOK_SECONDS))
                 group.create_task(self._repeat(WRITE_SECONDS, self._write))
                 await self._start_rows(group)
                 self._all_ended.set()
@@ -101,6 +111,8 @@ class _Runner:
             await self._write()
         if self._unrecorded() != unrecorded_before:
             await recorded.record(self._engine.services, self._plan)
+        if self._deferred and self._plan.drives:
+            await self._engine.driver.collecting.tidy()
         await self._look()
         await self._report()
         summary = self._summary()
@@ -113,13 +125,23 @@ class _Runner:
 
     async def _start_rows(self, group: asyncio.TaskGroup) -> None:
         pacer = self._pacer
-        while (has_next := self._waiting and pacer.allows(self._waiting[0][1])) or self._in_flight:
-            if has_next and pacer.has_room(self._in_flight):
+        while (has_next := self._waiting and pacer.allows(self._waiting[0][1])) or self._has_rows_under_way():
+            if has_next and self._has_room(self._waiting[0][1]):
                 self._in_flight += 1
+                if self._deferred:
+                    self._deferred.began(self._waiting[0][0])
                 group.create_task(self._work(*self._waiting.popleft()))
             else:
                 self._one_ended.clear()
                 await self._one_ended.wait()
+
+    def _has_rows_under_way(self) -> bool:
+        return bool(self._in_flight or (self._deferred and self._deferred.waiting and self._pacer.allows(Job.GO_ON)))
+
+    def _has_room(self, job: Job) -> bool:
+        if self._deferred:
+            return self._deferred.has_room(job, self._in_flight)
+        return self._pacer.has_room(self._in_flight)
 
     async def _work(self, item: BatchItem, job: Job) -> None:
         before = item.run.usage if item.run and job is Job.GO_ON else Usage()
@@ -127,6 +149,11 @@ class _Runner:
         try:
             await do_job(self._engine, self._plan, item, job)
             assert item.run
+            if self._deferred and item.run.status in WORKING:
+                self._deferred.waiting[item.run.id] = item
+                if self._deferred.needs_first_look:
+                    await self._look()
+                return
             self._pacer.finished(item.run, before)
         except (InvalidInputError, ConflictError) as error:
             item.error = RunError(code=error.code, message=error.message)
@@ -135,12 +162,14 @@ class _Runner:
             self._in_flight -= 1
             self._one_ended.set()
         self._done += 1
+        if self._deferred:
+            self._deferred.ended(item)
 
-    async def _repeat(self, seconds: float, action: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, seconds: float, action: Callable[[], Awaitable[None]], longest: float = math.inf) -> None:
         took = 0.0
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_ended.wait(), max(seconds, took / _SHARE))
+                await asyncio.wait_for(self._all_ended.wait(), min(max(seconds, took / _SHARE), longest))
                 return
             began = time.monotonic()
             await action()
@@ -162,10 +191,20 @@ class _Runner:
         if account := await batches.account_of(store, self._plan.name):
             self._plan = replace(self._plan, account=account)
             self._pacer.lost = account.lost
-        reason = await store.batches.blocked_reason(self._plan.name) if self._in_flight else None
+        is_direct = self._in_flight and not self._deferred
+        reason = await store.batches.blocked_reason(self._plan.name) if is_direct else None
+        if self._deferred:
+            reason = await self._look_at_deferred(self._deferred)
         if reason and not self._blocked_reason and not self._plan.request.on_progress:
             logger.warning("The batch %s is held up. %s", self._plan.name, reason)
         self._blocked_reason = reason
+
+    async def _look_at_deferred(self, deferred: DeferredRows) -> str | None:
+        """Take up the rows whose results have come, before any new one. Returns what the others wait for."""
+        due = await deferred.look(self._plan.account)
+        self._waiting.extendleft((item, Job.GO_ON) for item in reversed(due))
+        self._one_ended.set()
+        return deferred.blocked_reason
 
     async def _report(self) -> None:
         if on_progress := self._plan.request.on_progress:

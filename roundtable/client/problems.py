@@ -12,7 +12,15 @@ from roundtable.domain.text import excerpt
 
 M = TypeVar("M", bound=BaseModel)
 
-_SETUP_CODES = ("missing_extra", "missing_key", "missing_workspace", "unknown_model", "unknown_price", "unknown_tool")
+_SETUP_CODES = (
+    "missing_extra",
+    "missing_key",
+    "missing_workspace",
+    "no_batch_api",
+    "unknown_model",
+    "unknown_price",
+    "unknown_tool",
+)
 _BY_CODE: dict[str, type[RoundtableError]] = {
     "invalid_table": errors.InvalidTableError,
     "closed": RoundtableError,

@@ -12,6 +12,8 @@ from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Run, RunError, Usage
 from roundtable.domain.table import Vote
 
+# How the `blocked_reason` of a run or a batch begins while its calls are deferred.
+WAITING_FOR_BATCH = "Waiting for the provider's batch"
 BAD_BATCH_INPUT = "The batch's input must be a file's path, a list of tasks or of dicts, or a data frame."
 
 

@@ -65,6 +65,7 @@ class BatchOptions(TypedDict, total=False):
     retry_failed: bool
     retry_absent: bool
     patience_seconds: float
+    deferred: bool
     limit: int | None
     dry_run: bool
     on_progress: Callable[[BatchSummary], None] | None

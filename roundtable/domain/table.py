@@ -44,6 +44,7 @@ class ModelConfig(Part):
     context_tokens: Count | None = None
     settings: Annotated[dict[str, Any], AfterValidator(clean_json)] = {}
     price: Price | None = None
+    deferred: bool = False
 
     @field_validator("fallback", mode="before")
     @classmethod

@@ -66,6 +66,23 @@ class Reservation(Protocol):
         """End it after a call that gave no reply to record. None stands for a cost that nobody knows."""
 
 
+class Deferral(Protocol):
+    """A call's way through a provider's batch API. `form` counts how often its request has been shortened."""
+
+    def applies_to(self, endpoint: Endpoint, form: int) -> bool: ...
+
+    async def reply(self, endpoint: Endpoint, request: ModelRequest, form: int) -> tuple[Reply, Usage]:
+        """The result, if it has come. A `ModelError` is final, since the call has had its retries."""
+        ...
+
+    def forget(self) -> None:
+        """Every model of the chain has failed."""
+
+
+class _DeferredError(ModelError):
+    """A deferred call failed for good, after all the waiting that it was worth."""
+
+
 class _SleptError(ModelError):
     """A call ran out of time while the whole process stood still."""
 
@@ -95,12 +112,12 @@ class ModelCaller:
     _seconds_used: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _has_slept: bool = False
 
-    async def call(self, requests: Requests) -> CompletedCall:
+    async def call(self, requests: Requests, deferral: Deferral | None = None) -> CompletedCall:
         """The first reply that a model of the chain gives. Raises `ModelError` once they have all failed."""
         failures: list[ModelError] = []
         for endpoint in self.chain:
             try:
-                call = await self._fitting(endpoint, requests())
+                call = await self._fitting(endpoint, requests(), deferral)
             except ModelError as error:
                 failures.append(self._final(endpoint, error))
                 continue
@@ -108,6 +125,8 @@ class ModelCaller:
                 fell_back = f"{call.request.agent_id} fell back to {endpoint.name}. {failures[0].message}"
                 return call._replace(warnings=(*call.warnings, fell_back))
             return call
+        if deferral:
+            deferral.forget()
         raise ModelError(
             " Then ".join(error.message for error in failures),
             code=failures[0].code,
@@ -124,19 +143,26 @@ class ModelCaller:
         return ModelError(f"{endpoint.name}: {error.message}", code=error.code, retryable=passing, retry_after=wait)
 
     def _is_worth_waiting_for(self, endpoint: Endpoint, error: ModelError) -> bool:
+        if isinstance(error, _DeferredError):
+            return False
         if isinstance(error, ConnectError):  # An address that has never answered is more likely mistyped than down.
             return endpoint.limiter.has_answered or endpoint.name in self.known_to_work
         return error.retryable or error.code == "timeout"
 
-    async def _fitting(self, endpoint: Endpoint, requests: Iterator[ModelRequest]) -> CompletedCall:
+    async def _fitting(
+        self, endpoint: Endpoint, requests: Iterator[ModelRequest], deferral: Deferral | None
+    ) -> CompletedCall:
         config = endpoint.config
         warnings = tuple[str, ...]()
         room = config.context_tokens and config.context_tokens - config.settings.get("max_tokens", 0)
         cause = f"context_tokens is {config.context_tokens}."
-        for request in requests:
+        for form, request in enumerate(requests):
             if room is None or estimate_prompt(request) <= room:
                 try:
-                    reply, usage = await self._retrying(endpoint, request)
+                    if deferral and deferral.applies_to(endpoint, form):
+                        reply, usage = await _deferred(deferral, endpoint, request, form)
+                    else:
+                        reply, usage = await self._retrying(endpoint, request)
                     return CompletedCall(request, reply, endpoint.name, usage, warnings + warnings_of(reply))
                 except ModelError as error:
                     if error.code != "context_overflow":
@@ -242,7 +268,7 @@ class ModelCaller:
             async with timer:
                 if deadline <= began:
                     await asyncio.sleep(1)  # Lets the timer fire before a request goes out.
-                return _cleaned(await endpoint.model.complete(request))
+                return cleaned(await endpoint.model.complete(request))
         except Exception as error:
             if not (isinstance(error, TimeoutError) and timer.expired()):
                 raise _as_model_error(endpoint, error) from error
@@ -259,6 +285,13 @@ class ModelCaller:
                 self._has_slept = True
             else:
                 self._seconds_used[endpoint.name] += clock() - began
+
+
+async def _deferred(deferral: Deferral, endpoint: Endpoint, request: ModelRequest, form: int) -> tuple[Reply, Usage]:
+    try:
+        return await deferral.reply(endpoint, request, form)
+    except ModelError as error:
+        raise _DeferredError(_storable(error.message), code=error.code, retryable=error.retryable) from None
 
 
 def _timed_out(turn_seconds: float, silence: float | None) -> ModelError:
@@ -288,7 +321,7 @@ def _billed(endpoint: Endpoint, request: ModelRequest, error: ModelError) -> Usa
     return None if error.code == "timeout" else Usage()
 
 
-def _cleaned(reply: Reply) -> Reply:
+def cleaned(reply: Reply) -> Reply:
     text = without_reasoning(clean_text(reply.text), cut_off=reply.cut_off)
     return reply if text is reply.text else replace(reply, text=text)
 

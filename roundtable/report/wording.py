@@ -72,6 +72,7 @@ _EVENTS: dict[str, tuple[Tone, str, str]] = {
     "run.resumed retry": ("event", "The run is resumed.", ""),
     "run.interjected": ("person", "A note for the manager", "{text}"),
     "pause.closed": ("event", "The question closed unanswered ({status}).", ""),
+    "run.deferred": ("event", "{message} That may take a day. You may leave, and resume the run later.", ""),
     "run.retrying": ("trouble", "Attempt {attempt} follows in {delay_seconds}s, after {code}", "{message}"),
     "validation.failed": ("trouble", "The result failed its checks", "{reason}"),
     "run.failed": ("trouble", "The run failed ({code})", "{message}"),

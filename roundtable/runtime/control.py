@@ -6,7 +6,7 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.errors import ConflictError, TooLargeError
 from roundtable.domain.runs import ENDED
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import entries
+from roundtable.runtime import deferred_calls, entries
 from roundtable.runtime.spending import lose_calls_in_flight
 from roundtable.runtime.transitions import close_pause, enter_session, move, requeue
 from roundtable_store import Store
@@ -22,6 +22,8 @@ async def cancel(store: Store, tx: Transaction, run: RunHead, **data: str) -> No
         if pause.status == "open":
             close_pause(store, tx, run, pause, "cancelled")
     await lose_calls_in_flight(tx, run)
+    if run.token:
+        await deferred_calls.withdraw(store, tx, run)
     move(tx, run, "cancelled")
     run.token += 1
     run.blocked_reason = None

@@ -14,10 +14,11 @@ from roundtable.domain.events import Event
 from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import clean_text
-from roundtable.runtime import leases, results
+from roundtable.runtime import deferred_calls, leases, results
+from roundtable.runtime.collecting.service import Collecting
 from roundtable.runtime.execution import working_time
 from roundtable.runtime.execution.context import RunContext, RunLimits
-from roundtable.runtime.execution.program import Failed, Finished, Outcome, Postponed, Program, Waiting
+from roundtable.runtime.execution.program import Deferred, Failed, Finished, Outcome, Postponed, Program, Waiting
 from roundtable.runtime.execution.tracing import log_fields, traced
 from roundtable.runtime.leases import Claim, LeaseKeeper
 from roundtable.runtime.live.reader import EventReader
@@ -49,18 +50,24 @@ class Driver:
     def __init__(self, services: Services, max_concurrent_runs: int) -> None:
         self.services = services
         self.loop = asyncio.get_running_loop()
+        self.collecting = Collecting(services)
         self._slots = asyncio.Semaphore(max_concurrent_runs)
         self._tasks: dict[int, asyncio.Task[RunRow | None]] = {}
         self._keeper = LeaseKeeper(services.store)
         self._is_closed = False
         services.store.writer.listeners.append(self._stop_if_cancelled)
 
-    async def wait(self, row: RunRow, *, drive: bool) -> Run:
-        """The run, once it waits for a person or ends. With `drive`, it is driven here if nobody else does."""
+    async def wait(self, row: RunRow, *, drive: bool, until_deferred: bool = False) -> Run:
+        """The run, once it waits for a person or ends. With `drive`, it is driven here if nobody else does.
+
+        With `until_deferred` it also returns once it waits for a provider's batch, or at once if workers drive it.
+        """
         was_working = row.head.status in WORKING
         while True:
             if self._is_closed:
                 raise RoundtableError("Roundtable was closed. The run is kept, and can be resumed.", code="closed")
+            if until_deferred and (deferred_calls.is_waiting(row.head) or not drive):
+                return await view(self.services.store, row)
             if row.head.status in WORKING:
                 row = await self._next(row, drive=drive)
             elif (run := await view(self.services.store, row, has_just_run=was_working)).status in WORKING:
@@ -95,6 +102,7 @@ class Driver:
         self._is_closed = True
         await self._stop_all()
         await self._keeper.close()
+        await self.collecting.close()
 
     async def finish_calls(self) -> None:
         """Start no more calls, wait for those in flight, and hand the runs back."""
@@ -125,6 +133,9 @@ class Driver:
                 return stopped
         else:
             due_in = run.retry_at - services.store.clock.now() if run.retry_at else POLL_SECONDS
+            if drive and deferred_calls.is_waiting(run):
+                self.collecting.start()
+                due_in = POLL_SECONDS + (services.store.clock.now() - run.updated_at) / 10
             seconds = due_in if drive else _WATCH_SECONDS
             with services.hub.watch(run.session_pk, run.last_seq, live=False) as watch, suppress(TimeoutError):
                 await asyncio.wait_for(watch.changed.wait(), min(seconds, _WATCH_SECONDS))
@@ -193,6 +204,9 @@ async def _outcome(context: RunContext, program: Program) -> Outcome:
         raise
     except PostponedError as error:
         failure = error.failure
+        error.__traceback__ = None  # Its frames refer to it, and would keep the whole claim for the cycle collector.
+        if failure.code in (deferred_calls.FOR_RESULT, deferred_calls.FOR_ROOM):
+            return Deferred(await program.checkpoint_after(context, failure), failure)
         if error.retry_after is not None:
             return Postponed(await program.checkpoint_after(context, failure), failure, error.retry_after)
     except StepFailedError as error:
@@ -207,7 +221,9 @@ async def _outcome(context: RunContext, program: Program) -> Outcome:
     return Failed(await program.checkpoint_after(context, failure), failure)
 
 
-def _stop(services: Services, claim: Claim, limits: RunLimits, outcome: Outcome, tx: Transaction, run: RunHead) -> None:
+async def _stop(
+    services: Services, claim: Claim, limits: RunLimits, outcome: Outcome, tx: Transaction, run: RunHead
+) -> None:
     """Change the run's status, in the transaction that stores its last checkpoint."""
     store = services.store
     match outcome:
@@ -222,6 +238,8 @@ def _stop(services: Services, claim: Claim, limits: RunLimits, outcome: Outcome,
             # Time spent on a try that hung counts as waiting too.
             run.waited_seconds += time.monotonic() - claim.began if run.waited_seconds else 0
             wait_for_model(store, tx, run, error.code, error.message, retry_after, patience)
+        case Deferred(_, why):
+            await deferred_calls.queue_until_ready(store, tx, run, claim.row.launch.batch, why)
         case Finished(_, result, answer_key, interjections_seen, pointers):
             move(tx, run, "succeeded")
             late = ["A note came too late for the panel to see it."] if run.notes > interjections_seen else []

@@ -115,16 +115,18 @@ class Engine:
             row = await launch_run(self.services, request, check_setup=will_drive and self.drives)
             return await queries.view(store, row)
 
-    async def run(self, request: LaunchRequest, *, drive: bool = True) -> Run:
+    async def run(self, request: LaunchRequest, *, drive: bool = True, until_deferred: bool = False) -> Run:
         """`start`, then `wait`."""
         drive = drive and self.drives
         async with self.open():
             driver = self.driver
             # A batch has checked the set-up once for all its rows.
             row = await launch_run(driver.services, request, check_setup=drive and not request.batch)
-            return await driver.wait(row, drive=drive)
+            return await driver.wait(row, drive=drive, until_deferred=until_deferred)
 
-    async def wait(self, run_id: str, timeout: float | None = None, *, drive: bool = True) -> Run:
+    async def wait(
+        self, run_id: str, timeout: float | None = None, *, drive: bool = True, until_deferred: bool = False
+    ) -> Run:
         """The run, once it waits for a person or ends, or as it stands when the time is up."""
         async with self.open() as store:
             row = await queries.find_run(store, run_id)
@@ -132,7 +134,7 @@ class Engine:
                 raise InvalidInputError("timeout must be a number of seconds, or None.")
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    return await self.driver.wait(row, drive=drive and self.drives)
+                    return await self.driver.wait(row, drive=drive and self.drives, until_deferred=until_deferred)
             return await queries.current(store, row)
 
     # Answering and steering
@@ -167,6 +169,8 @@ class Engine:
         async with self.open() as store:
             row = await access.visible_run(store, who, run_id)
             await store.writer.write_run(row.head.pk, partial(control.cancel, store))
+            if row.head.awaited_calls and self.drives:
+                self.driver.collecting.start()  # To cancel the provider's batch, if no other run has calls in it.
             return await queries.current(store, row)
 
     async def resume(self, run_id: str, who: Who = None, *, key: str | None = None, will_drive: bool = False) -> Run:
@@ -305,7 +309,7 @@ class Engine:
         async with self.open():
             if not self.drives:
                 raise InvalidInputError("A Roundtable with drive=False cannot be a worker.")
-            pool = RunPool(self.services, options)
+            pool = RunPool(self.services, options, self.driver.collecting)
             self._pools.add(pool)
             try:
                 await pool.serve(temporal.serve(temporal_address, pool) if temporal_address else Worker(pool).serve())

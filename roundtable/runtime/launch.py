@@ -55,7 +55,7 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
     if check_setup:
         await program.prepare()
     elif not request.batch:
-        await program.require_prices()
+        await program.refuse_if_hopeless()
     given = request.source_list
     if sources or (given and not given.documents):
         # A repeated request must not need its files again.

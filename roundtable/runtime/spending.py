@@ -18,6 +18,8 @@ class OpenCall(NamedTuple):
     model: str
     usd: float
     tokens: int
+    # It is about to be stored for a provider's batch, so a crash loses nothing.
+    is_unsent: bool = False
 
     @property
     def amount(self) -> Amount:
@@ -33,6 +35,8 @@ class _ModelCosts(NamedTuple):
     # What had been set aside for the lost calls.
     reserved_usd: float = 0
     reserved_tokens: int = 0
+    # The most output tokens of its deferred calls, by stage.
+    longest_replies: dict[str, int] | None = None
 
     @property
     def lost(self) -> Amount:
@@ -55,9 +59,18 @@ def models_that_answered(batch: BatchRow) -> list[str]:
     return [model for model, values in (batch.model_costs or {}).items() if _ModelCosts(*values).highest_tokens]
 
 
+def dearest_calls(batch: BatchRow) -> dict[str, Amount]:
+    costs = {model: _costs(batch, model) for model in models_that_answered(batch)}
+    return {model: Amount(one.highest_usd, one.highest_tokens) for model, one in costs.items()}
+
+
+def longest_reply(batch: BatchRow, model: str, stage: str) -> int | None:
+    return (_costs(batch, model).longest_replies or {}).get(stage)
+
+
 async def open_call(tx: Transaction, run: RunHead, call: OpenCall) -> None:
     run.calls_in_flight = [*(run.calls_in_flight or ()), list(call)]
-    await _hold(tx, run, call.batch, call.amount)
+    await hold(tx, run, call.batch, call.amount)
 
 
 async def close_call(tx: Transaction, run: RunHead, call: OpenCall) -> bool:
@@ -67,7 +80,7 @@ async def close_call(tx: Transaction, run: RunHead, call: OpenCall) -> bool:
         return False
     calls.remove(list(call))
     run.calls_in_flight = calls or None
-    await _hold(tx, run, call.batch, call.amount * -1)
+    await hold(tx, run, call.batch, call.amount * -1)
     return True
 
 
@@ -83,17 +96,24 @@ async def charge(tx: Transaction, run: RunHead, call: OpenCall | None, usage: Us
     if call is None:
         return
     await close_call(tx, run, call)
+    await charge_batch(tx, call, usage)
+
+
+async def charge_batch(tx: Transaction, call: OpenCall, usage: Usage, *, stage: str | None = None) -> None:
+    """With a `stage`, the length of the reply is noted too."""
     if call.batch:
         batch = await tx.batch(call.batch)
         used = Amount.of(usage)
         costs = _costs(batch, call.model)
+        if stage and usage.output_tokens > (longest := costs.longest_replies or {}).get(stage, -1):
+            costs = costs._replace(longest_replies={**longest, stage: usage.output_tokens})
         highest = used.at_least(Amount(costs.highest_usd, costs.highest_tokens))
         _add(batch, used)
         _update(batch, call.model, costs._replace(highest_usd=highest.usd, highest_tokens=highest.tokens))
 
 
 async def lose(tx: Transaction, run: RunHead, call: OpenCall) -> None:
-    if not await close_call(tx, run, call):
+    if not await close_call(tx, run, call) or call.is_unsent:
         return
     counted = call.amount
     if call.batch:
@@ -106,7 +126,7 @@ async def lose(tx: Transaction, run: RunHead, call: OpenCall) -> None:
         )
         counted = more.lost - costs.lost
         _update(batch, call.model, more)
-    await _hold(tx, run, None, counted)
+    await hold(tx, run, None, counted)
 
 
 async def lose_calls_in_flight(tx: Transaction, run: RunHead) -> None:
@@ -115,7 +135,7 @@ async def lose_calls_in_flight(tx: Transaction, run: RunHead) -> None:
         await lose(tx, run, OpenCall(*values))
 
 
-async def _hold(tx: Transaction, run: RunHead, batch: str | None, amount: Amount) -> None:
+async def hold(tx: Transaction, run: RunHead, batch: str | None, amount: Amount) -> None:
     run.held_usd = round(run.held_usd + amount.usd, 12)
     run.held_tokens += amount.tokens
     if batch and amount.tokens:

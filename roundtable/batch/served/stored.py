@@ -34,6 +34,7 @@ class StoredBatch(BaseModel):
     retry_failed: bool
     retry_absent: bool = False
     patience_seconds: float = PATIENCE_SECONDS
+    deferred: bool = False
 
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
         asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}

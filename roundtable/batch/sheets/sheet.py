@@ -1,6 +1,6 @@
 """A sheet in memory, whichever format it came from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,7 +41,7 @@ class Row:
 @dataclass(slots=True)
 class Sheet:
     columns: list[str]
-    rows: list[Row]
+    rows: Sequence[Row]
     style: Style = Style()
     origin: str = "the sheet"  # What messages call it.
     # The input's columns with their types, if they came with any.

@@ -92,6 +92,9 @@ class BatchFlags:
     max_tokens: Annotated[float | None, Parameter(metavar="N"), _SPENDING] = None
     """The same in tokens, for models with no known price."""
 
+    deferred: Annotated[bool, _SPENDING] = False
+    """Send the calls through the providers' batch APIs: half the price, and up to a day for each step."""
+
     concurrency: Annotated[int | None, Parameter(metavar="N"), _SPENDING] = None
     """How many rows to work on at once, by default 8."""
 

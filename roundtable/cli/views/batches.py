@@ -9,7 +9,7 @@ from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.layout import Facts, cost, duration, full_usage, listing, local_time
-from roundtable.domain.batches import Batch, BatchSummary
+from roundtable.domain.batches import WAITING_FOR_BATCH, Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
 from roundtable.report.wording import dollars, spent_in_all
 
@@ -32,14 +32,21 @@ def progress_bar(summary: BatchSummary, width: int) -> RenderableType:
     )
     parts = [_counts(summary, zeros=True), _outlook(summary)]
     together = _DOT.join(parts)
-    held_up = [one_line(summary.blocked_reason, "yellow")] if summary.blocked_reason else []
+    held_up = [one_line(line, "yellow") for line in _held_up(summary)]
     return Group(bar, *([together] if together.cell_len <= width else parts), *held_up)
 
 
 def progress_line(summary: BatchSummary) -> Text:
     through = styled(f"{summary.done_now:,}/{summary.to_do:,} rows")
-    held_up = [styled(summary.blocked_reason)] if summary.blocked_reason else []
+    held_up = [styled(line) for line in _held_up(summary)]
     return _DOT.join([through, _counts(summary, zeros=True), _outlook(summary), *held_up])
+
+
+def _held_up(summary: BatchSummary) -> list[str]:
+    if not (reason := summary.blocked_reason):
+        return []
+    may_leave = "You may close this, and run the same command later."
+    return [reason, may_leave] if reason.startswith(WAITING_FOR_BATCH) else [reason]
 
 
 def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: str | None) -> RenderableType:

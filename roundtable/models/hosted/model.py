@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -16,6 +17,7 @@ from pydantic_ai.usage import RequestUsage
 
 from roundtable.domain.text import fingerprint
 from roundtable.models.hosted import failures
+from roundtable.models.hosted.batches import HttpBatches, batch_api_for
 from roundtable.models.hosted.caching import SharedStarts, ToolLoops, takes_marks
 from roundtable.models.hosted.costs import dearest_list_price, list_price, longest_reply
 from roundtable.models.hosted.endpoints import Endpoint
@@ -73,7 +75,13 @@ class HostedModel:
     def dearest_price_of(self, read: int, written: int, settings: Mapping[str, Any]) -> float | None:
         return dearest_list_price(self._endpoint, read, written, settings)
 
+    @cached_property
+    def batch_api(self) -> HttpBatches | None:
+        return batch_api_for(self._endpoint)
+
     async def aclose(self) -> None:
+        if batch_api := vars(self).get("batch_api"):
+            await batch_api.aclose()
         await self._endpoint.aclose()
 
     async def _respond(self, request: ModelRequest, received: _Received) -> ai.ModelResponse:

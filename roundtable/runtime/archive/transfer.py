@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError
 from roundtable.domain.runs import Review
 from roundtable.domain.text import clean_json, excerpt, fingerprint
-from roundtable.runtime import entries
+from roundtable.runtime import deferred_calls, entries
 from roundtable.runtime.launch import add_session
 from roundtable.runtime.programs import program_of
 from roundtable.runtime.queries import subject_of_run
@@ -142,6 +142,10 @@ class _CheckedExport:
         run = replace(self.head, pk=new_pk(tx.now), session_pk=session["pk"], last_seq=renumbered(self.head.last_seq))
         # What it had set aside stays counted, but not for a batch of this database.
         run.signal_at = run.calls_in_flight = None
+        # Its deferred calls stay behind, and are made anew.
+        run.awaited_calls = 0
+        if deferred_calls.is_waiting(run):
+            run.retry_at = run.blocked_reason = None
         if run.status == "running":
             run.status = "queued"
             run.heartbeat_at = None

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from roundtable.domain.runs import Usage
 from roundtable.models import pricing
+from roundtable.models.batch_api import PRICE_SHARE
 from roundtable.models.protocol import BilledError, ModelError, ModelRequest, Reply
 from roundtable.models.registry import Endpoint
-from roundtable.runtime import questions, spending
+from roundtable.runtime import deferred_calls, questions, spending
 from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.execution.closed_pauses import ClosedPauses
 from roundtable.runtime.leases import Claim
@@ -28,6 +29,9 @@ _REPLY_LIMITS = (65_536, 32_768, 16_384, 8_192, 4_096)
 _AMPLE_REPLY_TOKENS = _REPLY_LIMITS[2]
 # A call takes more than that only if the cap has room for this many like it, so that it does not crowd others out.
 _ROOM_FOR_CALLS = 8
+# Thousands of deferred calls hold their share at once, so theirs follow from the longest reply on record.
+_DEFERRED_REPLY_LIMITS = (*_REPLY_LIMITS, 2_048, 1_024, 512, 256)
+_TIMES_THE_LONGEST = 4
 
 
 class Bid(NamedTuple):
@@ -44,6 +48,8 @@ class _Shortfall(NamedTuple):
     account: str
     cap: str
     limit: float
+    # Whether deferred calls hold some of it, which their results will give back.
+    is_held: bool = False
 
 
 class Budget:
@@ -57,6 +63,7 @@ class Budget:
         max_cost_usd: float | None,
         max_total_tokens: int | None,
     ) -> None:
+        self._store = services.store
         self._writer = services.store.writer
         self._claim = claim
         self._closed = closed
@@ -68,6 +75,17 @@ class Budget:
             self._open["batch"] = services.batches[self.batch].reservations
         batch_caps = (claim.batch.max_cost_usd, claim.batch.max_total_tokens) if claim.batch else ()
         self.is_capped = any(cap is not None for cap in (*self._caps, *batch_caps))
+        self._batch_has_cap = any(cap is not None for cap in batch_caps)
+
+    @property
+    def deferred_calls_expected(self) -> int:
+        """Among how many deferred calls the room under the cap is to be shared."""
+        batch = self._claim.batch
+        expected = batch.settings.get("calls_expected", 0) if batch and self._batch_has_cap else 0
+        return max(_ROOM_FOR_CALLS, 2 * expected)
+
+    def longest_reply(self, model: str, stage: str) -> int | None:
+        return spending.longest_reply(self._claim.batch, model, stage) if self._claim.batch else None
 
     async def reserve(self, bids: Sequence[Bid], agent_id: str) -> Bid:
         """Set the first bid aside that fits. Raises `PausedError` at a cap, or `StepFailedError` if that stays."""
@@ -83,11 +101,13 @@ class Budget:
             # Calls in flight nearly always cost less than they reserved, so see how they end before parking.
             if settlements[found.account].is_set() or self._open[found.account].count:
                 await settlements[found.account].wait()
+            elif found.is_held:
+                raise deferred_calls.wait_for_room()
             elif len(tried) < len(bids):
                 tried = list(bids)
             else:
                 key = f"budget/{found.account}/{found.cap}/{self._closed.budget_pauses + 1}"
-                raise PausedError([questions.budget(key, agent_id, attempt, *found)])
+                raise PausedError([questions.budget(key, agent_id, attempt, found.account, found.cap, found.limit)])
         for reservations in self._open.values():
             reservations.add(bids[-1].needs)
         return found
@@ -117,7 +137,10 @@ class Budget:
             if not shortfalls:
                 await spending.open_call(tx, run, bid.call)
                 return bid
-        return shortfalls[0]
+        shortfall = shortfalls[0]
+        batch_name = self.batch if shortfall.account == "batch" else None
+        is_held = run.awaited_calls > 0 or await deferred_calls.others_are_awaited(self._store, tx, batch_name)
+        return shortfall._replace(is_held=is_held)
 
 
 class Reservation:
@@ -132,6 +155,18 @@ class Reservation:
         # A limit that has cut a reply short, and whether the server has refused a large one.
         self._too_low = 0
         self._must_be_small = False
+        # The stored calls that led to the reply, and whether their collector has charged it.
+        self.deferred_ids: list[str] = []
+        self.is_paid = False
+
+    @property
+    def bound(self) -> tuple[int | None, int, bool]:
+        """What it knows of the limit on replies. A deferred call keeps this for the run's next claim."""
+        return self._limit, self._too_low, self._must_be_small
+
+    @bound.setter
+    def bound(self, bound: tuple[int | None, int, bool]) -> None:
+        self._limit, self._too_low, self._must_be_small = bound
 
     async def reserve(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
         budget = self._budget
@@ -140,11 +175,14 @@ class Reservation:
                 self.call = OpenCall(budget.batch, endpoint.name, 0, 0)
                 budget.post(spending.open_call, call=self.call)
             return request
-        longest = pricing.reply_limit(endpoint, request)
-        bid = await budget.reserve(self._bids(endpoint, request, longest), self._agent_id)
-        self.call = bid.call
-        self._limit = bid.reply_tokens if bid.reply_tokens < longest else None
-        return replace(request, settings={**request.settings, "max_tokens": self._limit}) if self._limit else request
+        return await self._reserve(self._bids, endpoint, request)
+
+    async def reserve_deferred(self, endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
+        """Like `reserve`, at half the price. The caller passes what is set aside on to the stored call."""
+        if self._budget.is_capped:
+            return await self._reserve(self._deferred_bids, endpoint, request)
+        self._limit = None
+        return request
 
     def should_repeat(self, outcome: Reply | ModelError) -> bool:
         if self._limit is None:
@@ -171,6 +209,38 @@ class Reservation:
         if self.call and self._budget.is_capped:
             self._budget.end_reservation()
         self.call = None
+        self.is_paid = False
+
+    async def _reserve(
+        self, bids: Callable[[Endpoint, ModelRequest, int], list[Bid]], endpoint: Endpoint, request: ModelRequest
+    ) -> ModelRequest:
+        longest = pricing.reply_limit(endpoint, request)
+        bid = await self._budget.reserve(bids(endpoint, request, longest), self._agent_id)
+        self.call = bid.call
+        self._limit = bid.reply_tokens if bid.reply_tokens < longest else None
+        return replace(request, settings={**request.settings, "max_tokens": self._limit}) if self._limit else request
+
+    def _deferred_bids(self, endpoint: Endpoint, request: ModelRequest, longest: int) -> list[Bid]:
+        """The same for a deferred call. It takes more than is ample only if the cap has that for all the others too."""
+        budget = self._budget
+        read = pricing.prompt_limit(request)
+        on_record = budget.longest_reply(endpoint.name, request.stage)
+        wanted = _AMPLE_REPLY_TOKENS if on_record is None else on_record * _TIMES_THE_LONGEST
+        wanted = max(wanted, self._too_low * _TIMES_THE_LONGEST)
+        limits = [longest]
+        if "max_tokens" not in request.settings:
+            least = min(wanted, _REPLY_LIMITS[-1])
+            limits += [limit for limit in _DEFERRED_REPLY_LIMITS if self._too_low < limit < longest and limit >= least]
+        if self._must_be_small:
+            limits = [_REPLY_LIMITS[-1]]
+        ample = min((limit for limit in limits if limit >= wanted), default=limits[0])
+        bids = []
+        for limit in limits:
+            usd = round((pricing.greatest_cost(endpoint, read, limit) or 0) * PRICE_SHARE, 12)
+            call = OpenCall(budget.batch, endpoint.name, usd, read + limit, is_unsent=True)
+            needs = call.amount * (budget.deferred_calls_expected if limit > ample else 1)
+            bids.append(Bid(limit, call, needs, limit < ample))
+        return bids
 
     def _bids(self, endpoint: Endpoint, request: ModelRequest, longest: int) -> list[Bid]:
         """The ways to make the call, best first. A `max_tokens` that the table sets is never lowered."""

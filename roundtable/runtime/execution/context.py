@@ -1,7 +1,7 @@
 """All that a program has of its claimed run. The record is read once at the claim, and for a new run not at all."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources.run_sources import Passage, RunSources
+from roundtable_store.deferred import CallRow
 from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
 from roundtable_store.writer import RunChange
@@ -58,6 +59,8 @@ class RunContext:
         self.journal = Journal(services.store, claim, self.events, partial(add_fetched_sources, self.sources))
         # The risks that tools had when the run began. Declaring less later does not loosen its gate.
         self.pinned_risks: Mapping[str, Risk] = {}
+        # Its deferred calls as they were at the claim, by key.
+        self.deferred: Mapping[str, CallRow] = {}
         self._passages: list[Passage] | None = None
         self._searching = asyncio.Lock()
 
@@ -71,6 +74,7 @@ class RunContext:
         context = cls(services, claim, limits, sources, ClosedPauses.of(await store.pauses.of_runs([run.pk])))
         context.checkpoint = await store.runs.checkpoint(run.pk)
         context.events.load(await store.events.with_keys(run))
+        context.deferred = {call.key: call for call in await store.deferred.of_run(run.pk)}
         recorded = await store.journal.load(run.pk)
         if claim.is_replay:
             # It begins with an empty journal, and takes each entry only if it asks for the same.
@@ -95,7 +99,7 @@ class RunContext:
         if not self.claim.is_replay:
             self.services.store.writer.post(self.claim.lease, self._saving(checkpoint, None))
 
-    async def save_last(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None]) -> RunHead:
+    async def save_last(self, checkpoint: Checkpoint, stop: RunChange[None]) -> RunHead:
         """Commit a checkpoint together with `stop`, which parks or ends the run. Returns the run as it then is."""
         head: RunHead = await self.services.store.writer.write_owned(self.claim.lease, self._saving(checkpoint, stop))
         return head
@@ -115,7 +119,7 @@ class RunContext:
     async def citations(self, text: str) -> list[Citation]:
         return await self.sources.citations(text) if any(bracket in text for bracket in "[［【(（") else []
 
-    def _saving(self, checkpoint: Checkpoint, stop: Callable[[Transaction, RunHead], None] | None) -> RunChange[Any]:
+    def _saving(self, checkpoint: Checkpoint, stop: RunChange[None] | None) -> RunChange[Any]:
         events = self.events.take_step_events()
 
         async def change(tx: Transaction, run: RunHead) -> RunHead | None:
@@ -129,7 +133,7 @@ class RunContext:
                 run.setbacks = 0
                 run.waited_seconds = 0.0
                 return None
-            stop(tx, run)
+            await stop(tx, run)
             return run.copy()
 
         return change

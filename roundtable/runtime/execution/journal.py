@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from roundtable.domain.runs import Usage
 from roundtable.runtime import entries, spending
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.events import EventWriter, NewEvent
@@ -169,13 +170,17 @@ class Journal:
         self, new: Sequence[Entry], event: NewEvent | None, reservation: Reservation | None = None
     ) -> None:
         call = reservation.call if reservation else None
+        deferred_ids = reservation.deferred_ids if reservation else ()
+        usage = Usage(model_calls=1) if reservation and reservation.is_paid else entries.usage_of(new[0])
 
         async def change(tx: Transaction, run: RunHead) -> int:
             if event:
                 self._events.add(tx, run, event)
             for entry in new:
                 self._store.journal.add(tx, run, entry)
-            await spending.charge(tx, run, call, entries.usage_of(new[0]))
+            for call_id in deferred_ids:
+                self._store.deferred.remove(tx, call_id)
+            await spending.charge(tx, run, call, usage)
             return run.notes
 
         if not self._claim.is_replay:
@@ -183,5 +188,6 @@ class Journal:
             self.interjections = max(self.interjections, interjections)
         if reservation:
             reservation.settled()
+            reservation.deferred_ids = []
         for entry in new:
             self._entries[entry.key] = entry

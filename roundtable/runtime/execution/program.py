@@ -45,7 +45,14 @@ class Postponed(NamedTuple):
     retry_after: float
 
 
-Outcome = Waiting | Finished | Failed | Postponed
+class Deferred(NamedTuple):
+    """The run waits in the queue for a provider's batch, until a collector wakes it."""
+
+    checkpoint: Checkpoint
+    why: StepFailedError
+
+
+Outcome = Waiting | Finished | Failed | Postponed | Deferred
 
 
 class Program(Protocol):
@@ -63,8 +70,8 @@ class Program(Protocol):
     async def prepare(self) -> None:
         """Find its models and tools in this process, or raise `SetupError`. A replay does without."""
 
-    async def require_prices(self) -> None:
-        """Raise `SetupError` if it has a cap in dollars that no worker could keep."""
+    async def refuse_if_hopeless(self) -> None:
+        """Raise `SetupError` if no worker could run it: a cap lacks a price, or a deferred model a batch API."""
 
     def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
         """Raise if it could not go on from this checkpoint, or if that names entries which `journal` lacks."""

@@ -10,6 +10,7 @@ from roundtable.models.prose import read_prose
 from roundtable.models.protocol import LastRequest, Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
+from roundtable.runtime.execution.deferring import DeferredCall
 from roundtable.runtime.execution.journal import Reuse
 from roundtable.runtime.spending import models_that_answered
 from roundtable.runtime.table.context import TableContext
@@ -111,7 +112,9 @@ class ModelTurn:
         """Call the model. Returns its tool calls under `key`, or else the turn's outcome."""
         offered = tools.offered if tools else ()
         is_last = tools is not None and not tools.calls_left
-        call = await self._caller.call(lambda: self._requests(offered, is_last=is_last))
+        run = self._context.run
+        deferral = DeferredCall(run.services.store, run.claim, run.deferred, key, self._reservation)
+        call = await self._caller.call(lambda: self._requests(offered, is_last=is_last), deferral)
         if not (tools and tools.calls_left and call.reply.tool_calls):
             return self._last_entry(call)
         self._text.withdraw()

@@ -89,9 +89,12 @@ class TableProgram:
         with_prices = self.limits.max_cost_usd is not None
         await self._resolved.connect(self._services, self._options.features, with_prices=with_prices)
 
-    async def require_prices(self) -> None:
-        if self.limits.max_cost_usd is not None and not (self._options.features.code and self.snapshot.table.code):
+    async def refuse_if_hopeless(self) -> None:
+        if self._options.features.code and self.snapshot.table.code:
+            return
+        if self.limits.max_cost_usd is not None:
             await self._resolved.require_prices(self._services.models)
+        await self._resolved.require_batch_apis(self._services.models)
 
     def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
         drafts = restore(row, checkpoint).drafts

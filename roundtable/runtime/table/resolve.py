@@ -8,6 +8,7 @@ from functools import cache
 from roundtable.domain.errors import SetupError
 from roundtable.domain.table import ModelConfig, Table
 from roundtable.domain.tooling import Risk, WritePolicy
+from roundtable.models.batch_api import require_batch_api
 from roundtable.models.pricing import require_price, unknown_price
 from roundtable.models.providers import DEFAULT_MODEL, is_small
 from roundtable.models.registry import Endpoint, ModelRegistry
@@ -42,6 +43,9 @@ class ResolvedTable:
     def model_names(self) -> list[str]:
         return list(dict.fromkeys(agent.model or self.model for agent in self.table.agents))
 
+    def names_with_fallbacks(self, models: ModelRegistry) -> list[str]:
+        return list(dict.fromkeys(name for first in self.model_names() for name in models.names(first, self.configs)))
+
     def is_small(self, models: ModelRegistry) -> bool:
         return all(is_small(models.address(name, at.configs) or "") for at in self.all() for name in at.model_names())
 
@@ -49,7 +53,7 @@ class ResolvedTable:
         return {name: tool.risk for at in self.all() for seat in at.tools.values() for name, tool in seat.tools.items()}
 
     async def connect(self, services: Services, features: RunFeatures, *, with_prices: bool) -> None:
-        """Raises `SetupError` if this process lacks a model, a tool, or a price that a cap needs."""
+        """Raises `SetupError` if this process lacks a model, a tool, a price that a cap needs, or a batch API."""
         if features.code and self.table.code:
             check_program(self.table.code)
             # No agent speaks, unless the chair must give the program's output its schema.
@@ -63,15 +67,17 @@ class ResolvedTable:
                 at.tools = {seat.id: services.tools.for_seat(at.table, seat, features) for seat in at.table.seats}
             if self.is_small(services.models):
                 _mention_small_model()
-        if with_prices:
-            for at in self.all():
-                for endpoint in {one.name: one for chain in at.models.values() for one in chain}.values():
+        for at in self.all():
+            for endpoint in {one.name: one for chain in at.models.values() for one in chain}.values():
+                if with_prices:
                     require_price(endpoint)
+                if endpoint.config.deferred:
+                    await require_batch_api(endpoint)
 
     async def require_prices(self, models: ModelRegistry) -> None:
         """Raises `SetupError` if a model has no price, as far as a process that may lack the model can tell."""
         for at in self.all():
-            for name in dict.fromkeys(name for first in at.model_names() for name in models.names(first, at.configs)):
+            for name in at.names_with_fallbacks(models):
                 try:
                     endpoint = await models.endpoint(name, at.configs)
                 except SetupError:
@@ -79,6 +85,20 @@ class ResolvedTable:
                         raise unknown_price(name) from None
                 else:
                     require_price(endpoint)
+
+    async def require_batch_apis(self, models: ModelRegistry, *, of_all: bool = False) -> bool:
+        """The same for the batch API of each model that is deferred. Returns whether there is such a model."""
+        defers = False
+        for at in self.all():
+            for name in at.names_with_fallbacks(models):
+                if of_all or (name in at.configs and at.configs[name].deferred):
+                    defers = True
+                    try:
+                        endpoint = await models.endpoint(name, at.configs)
+                    except SetupError:
+                        continue
+                    await require_batch_api(endpoint)
+        return defers
 
 
 def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | None = None) -> ResolvedTable:

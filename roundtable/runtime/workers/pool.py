@@ -12,6 +12,7 @@ from roundtable.domain.errors import RoundtableError, SetupError
 from roundtable.domain.text import clean_text, counted
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.runtime import leases
+from roundtable.runtime.collecting.service import Collecting
 from roundtable.runtime.driver import execute
 from roundtable.runtime.execution.tracing import log_fields
 from roundtable.runtime.leases import Claim, LeaseKeeper
@@ -41,10 +42,11 @@ class WorkerOptions:
 class RunPool:
     """A worker's runs. It is an owner of its own, so that callers in the same process see it as any other worker."""
 
-    def __init__(self, services: Services, options: WorkerOptions) -> None:
+    def __init__(self, services: Services, options: WorkerOptions, collecting: Collecting) -> None:
         owner = services.owner.another()
         owner.acquire()
         self.options = options
+        self.collecting = collecting
         self.services = replace(services, owner=owner, in_flight=CallsInFlight(), retries=options.retries)
         self.tasks: set[asyncio.Task[None]] = set()
         self._keeper = LeaseKeeper(services.store)

@@ -35,6 +35,7 @@ async def worker_loop(
                 setups.forget_old_failures()
                 await expire_overdue(pool.services.store)
                 await recovery.look()
+                await pool.collecting.start_if_needed()
                 sweep_at = time.monotonic() + SWEEP_SECONDS
             if await find_work():
                 continue

@@ -43,7 +43,7 @@ class Translation:
             yield from self._end(item)
         elif item.type.startswith("turn."):
             yield from self._of_turn(item)
-        elif item.type in ("run.recovered", "run.retrying", "run.failed"):
+        elif item.type in ("run.recovered", "run.retrying", "run.deferred", "run.failed"):
             yield from self._transcript.take_back_unfinished()
             yield from self._finish_steps(*self._steps)
         elif item.type in ("approval.required", "tool.started"):

@@ -41,6 +41,7 @@ class SheetForm(BaseModel, extra="forbid"):
     retry_failed: bool = False
     retry_absent: bool = False
     patience_seconds: float = Field(PATIENCE_SECONDS, description="How long to wait for a model that is down.")
+    deferred: bool = Field(False, description="Send the calls through the providers' batch APIs, at half the price.")
     dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
 
 

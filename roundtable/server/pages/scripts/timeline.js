@@ -12,6 +12,7 @@ const HOLDS = {
   "run.cancelled": "Stopped",
   "run.failed": "Stopped",
   "run.retrying": "Paused",
+  "run.deferred": "Paused",
 };
 
 export class Timeline {

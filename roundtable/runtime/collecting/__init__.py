@@ -1,0 +1,1 @@
+"""Sending deferred calls to their providers in batches, and collecting the results."""

@@ -1,0 +1,55 @@
+"""What the store knows of a batch's deferred calls."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from roundtable.domain.batches import WAITING_FOR_BATCH
+from roundtable.runtime import spending
+from roundtable.runtime.amounts import Amount
+from roundtable.runtime.deferred_calls import wake_those_without_room
+from roundtable_store import Store
+from roundtable_store.deferred import Awaited
+
+__all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "runs_held_up", "start_afresh"]
+
+
+class Costs(NamedTuple):
+    # What all awaited calls hold, and what one of them holds for the dearest model.
+    held: Amount
+    usual_hold: Amount
+    # The same among the models that have no call on record yet.
+    hold_without_record: Amount
+    dearest_recorded: Amount
+
+
+async def start_afresh(store: Store, name: str, faults: Collection[str]) -> None:
+    """Drop the failures with these codes that no run has taken yet, and let the runs without room look again."""
+    await store.writer.write(lambda tx: store.deferred.forget_failures(tx, name, faults))
+    await wake_those_without_room(store, [name])
+
+
+async def awaited_by(store: Store, name: str, *, wake_others: bool) -> list[Awaited]:
+    """With `wake_others`, runs stop waiting for room if no call holds any, as after a cancel."""
+    awaited = await store.deferred.awaited_by(name)
+    if wake_others and not awaited:
+        await wake_those_without_room(store, [name])
+    return awaited
+
+
+async def runs_held_up(store: Store, name: str, *, drives: bool) -> set[str]:
+    """The ids of the runs for which the caller can do nothing now. If workers drive them, that is all under way."""
+    return await store.deferred.runs_held_up(name, WAITING_FOR_BATCH if drives else None)
+
+
+async def costs_of(store: Store, name: str) -> Costs:
+    batch = await store.batches.get(name)
+    recorded = spending.dearest_calls(batch) if batch else {}
+    held = usual = without_record = dearest = Amount()
+    for model, calls, usd, tokens in await store.deferred.held_by(name):
+        held += (all_of_them := Amount(usd, int(tokens)))
+        usual = usual.at_least(one := all_of_them * (1 / calls))
+        if model not in recorded:
+            without_record = without_record.at_least(one)
+    for amount in recorded.values():
+        dearest = dearest.at_least(amount)
+    return Costs(held, usual, without_record, dearest)
