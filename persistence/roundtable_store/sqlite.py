@@ -36,6 +36,8 @@ def engine(url: URL, *, create: bool) -> AsyncEngine:
         cursor = connection.cursor()
         cursor.execute("PRAGMA synchronous=FULL")
         cursor.execute("PRAGMA foreign_keys=ON")
+        # Every commit empties the readers' caches, so large ones would only take memory. The writer raises its own.
+        cursor.execute("PRAGMA cache_size=-256")
         cursor.close()
 
     return made

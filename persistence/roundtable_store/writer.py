@@ -194,9 +194,12 @@ class Writer:
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
         """Borrow the connection. After an error it goes back to the pool, which rolls it back."""
+        is_new = self._kept is None
         db = self._kept or await self._engine.connect()
         self._kept = None
         try:
+            if is_new and db.dialect.name == "sqlite" and self.keeps_connection:
+                await db.exec_driver_sql("PRAGMA cache_size=-2000")
             yield db
             self._kept = db if self.keeps_connection else None
         finally:

@@ -89,7 +89,7 @@ class DeferredRows:
             return
         needed = account.spent - costs.held + self._largest_hold
         for item in self._begun:
-            used = Amount.of(item.run.usage) if item.run else Amount()
+            used = item.run.usage.amount if item.run else Amount()
             needed += (row - used).at_least(row * (1 - 1 / _MARGIN))
         caps = ((account.max_cost_usd, needed.usd, row.usd), (account.max_total_tokens, needed.tokens, row.tokens))
         fits = [(cap - taken) / each for cap, taken, each in caps if cap is not None and each]
@@ -99,7 +99,7 @@ class DeferredRows:
         """What a row is taken to cost: by the finished ones, else by the calls on record or set aside."""
         runs = [item.run for item in self._plan.items if item.run and item.run.status == "succeeded"]
         if runs:
-            return sum((Amount.of(run.usage) for run in runs), Amount()) * (_MARGIN / len(runs))
+            return sum((run.usage.amount for run in runs), Amount()) * (_MARGIN / len(runs))
         call = (costs.dearest_recorded * _MARGIN_BEFORE_A_ROW).at_least(costs.hold_without_record)
         return call * _calls_of_a_row(self._plan) if call.tokens else None
 

@@ -1,21 +1,50 @@
 """A row of the sheet, with what identifies it and the run that it has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, shown_pause, tints_of
 from roundtable.batch.corrections import Correction, reviewed_cells
-from roundtable.batch.sheets.sheet import Row, Tint
+from roundtable.batch.sheets.sheet import NO_TINTS, Row, Tint
 from roundtable.domain.runs import Pause, Review, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.files.cells import Cell
+from roundtable.runtime.amounts import Amount
 from roundtable.runtime.labels import Label
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.sources import SourceList
 
-# Shared by all rows, since a set of its own would be half of what a `Usage` takes in memory.
-_USAGE_FIELDS = set(Usage.model_fields)
+
+class RowUsage(NamedTuple):
+    """A `Usage` in a tenth of the memory."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    estimated: bool = False
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(self.cost_usd or 0, self.input_tokens + self.output_tokens)
+
+
+def total_of(usages: Sequence[RowUsage]) -> Usage:
+    # Adding ten thousand models one by one is too slow for a progress bar.
+    costs = [usage.cost_usd for usage in usages]
+    return Usage(
+        model_calls=sum(usage.model_calls for usage in usages),
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cached_tokens=sum(usage.cached_tokens for usage in usages),
+        reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
+        cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
+        estimated=any(usage.estimated for usage in usages),
+    )
 
 
 @dataclass(slots=True)
@@ -26,10 +55,10 @@ class RunSummary:
     mark: RowMark
     status: str
     error: RunError | None
-    usage: Usage
-    pauses: list[Pause]
+    usage: RowUsage
+    pauses: Sequence[Pause]
     cells: dict[str, Cell]
-    tints: dict[str, Tint]
+    tints: Mapping[str, Tint]
     is_short: bool
     data: Mapping[str, DataColumn]
     # The panel's verdict and data, if it has a result.
@@ -40,12 +69,11 @@ class RunSummary:
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
         is_short = bool(run.result and run.result.absent)
         cells = cells_of(run, data)
-        usage = Usage.model_construct(_USAGE_FIELDS, **vars(run.usage))
-        tints = tints_of(run, data)
+        usage = RowUsage(*(getattr(run.usage, name) for name in RowUsage._fields))
+        tints = tints_of(run, data) or NO_TINTS
+        pauses = tuple(run.pauses)
         label = Label.of(run.result) if run.result else None
-        return cls(
-            run.id, mark, run.status, run.error, usage, run.pauses, cells, tints, is_short, data, label, run.review
-        )
+        return cls(run.id, mark, run.status, run.error, usage, pauses, cells, tints, is_short, data, label, run.review)
 
     @property
     def has_work(self) -> bool:
@@ -71,7 +99,7 @@ class BatchItem:
     # Every run that it has had, those under other rules too.
     run_ids: list[str] = field(default_factory=list)
     # Those of them that have not ended.
-    open_run_ids: list[str] = field(default_factory=list)
+    open_run_ids: tuple[str, ...] = ()
     is_running: bool = False
     # What the user typed into the output: their own columns, and a reply with the question that it is for.
     added: dict[str, Cell] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from enum import Enum, auto
 
 from roundtable.batch.cells import ASSUME, shown_pause
@@ -89,7 +90,7 @@ def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest
         plan.table,
         item.task,
         # Two invocations at once make the same id, and so share the run.
-        request_id=f"batch:{fingerprint([plan.name, mark.model_dump(), len(item.run_ids)])}",
+        request_id=f"batch:{fingerprint([plan.name, asdict(mark), len(item.run_ids)])}",
         user_id=owner.user_id if owner else None,
         tenant_id=owner.tenant_id if owner else None,
         model=plan.model,

@@ -3,9 +3,9 @@
 import math
 import time
 
-from roundtable.batch.items import RunSummary
+from roundtable.batch.items import RowUsage, RunSummary
 from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, OUT_OF_PATIENCE, Job
-from roundtable.domain.runs import RunError, Usage
+from roundtable.domain.runs import RunError
 from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.batches import Account
 from roundtable.workflow.state import BUDGET
@@ -51,7 +51,7 @@ class Pacer:
 
     def learn(self, run: RunSummary) -> None:
         if run.status == "succeeded":
-            self._highest_cost = Amount.of(run.usage).at_least(self._highest_cost or Amount())
+            self._highest_cost = run.usage.amount.at_least(self._highest_cost or Amount())
 
     def stop_at_cap(self, run: RunSummary) -> None:
         if any(pause.cap == "batch" for pause in run.pauses):
@@ -63,9 +63,9 @@ class Pacer:
         """At the cap, rows that have begun may still spend what is left."""
         return not self.stopped or (self.stopped.code == BUDGET and job is Job.GO_ON)
 
-    def finished(self, run: RunSummary, before: Usage) -> None:
+    def finished(self, run: RunSummary, before: RowUsage) -> None:
         """Take in a row that waits or has ended."""
-        self._spent += Amount.of(run.usage) - Amount.of(before)
+        self._spent += run.usage.amount - before.amount
         self._finished += 1
         if run.status == "succeeded":
             self._succeeded_at = time.monotonic()

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
-from roundtable.batch.items import BatchItem, RunSummary
+from roundtable.batch.items import BatchItem, RunSummary, total_of
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.reruns import Reruns, plan_reruns
@@ -194,7 +194,7 @@ async def _find_runs(services: Services, plan: Plan) -> None:
             continue
         item.run_ids.append(run.id)
         if run.status not in ENDED:
-            item.open_run_ids.append(run.id)
+            item.open_run_ids += (run.id,)
         # A row whose file has gone keeps its run, which has the text.
         fits = item.error is not None or mark.content == item.content(with_scans=plan.counts_scans)
         if fits and (item.run is None or (plan.is_stale(item) and mark.rules == plan.rules)):

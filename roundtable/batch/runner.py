@@ -12,7 +12,7 @@ import anyio
 
 from roundtable.batch import recorded
 from roundtable.batch.deferred import DeferredRows, calls_expected
-from roundtable.batch.items import BatchItem
+from roundtable.batch.items import BatchItem, RowUsage
 from roundtable.batch.jobs import Job, do_job, jobs_of
 from roundtable.batch.output import OutputFile
 from roundtable.batch.pacing import Pacer
@@ -22,7 +22,7 @@ from roundtable.batch.reviewing import unused_corrections, write_reviewed
 from roundtable.batch.summary import closing_warnings, preview, summarise
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import WORKING, RunError, Usage
+from roundtable.domain.runs import WORKING, RunError
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
 from roundtable.telemetry.logs import logger
@@ -144,7 +144,7 @@ class _Runner:
         return self._pacer.has_room(self._in_flight)
 
     async def _work(self, item: BatchItem, job: Job) -> None:
-        before = item.run.usage if item.run and job is Job.GO_ON else Usage()
+        before = item.run.usage if item.run and job is Job.GO_ON else RowUsage()
         item.is_running = True
         try:
             await do_job(self._engine, self._plan, item, job)

@@ -1,12 +1,11 @@
 """Where a batch stands."""
 
 from collections import Counter
-from collections.abc import Sequence
 
+from roundtable.batch.items import total_of
 from roundtable.batch.jobs import jobs_of
 from roundtable.batch.plan import Plan
 from roundtable.domain.batches import BatchSummary
-from roundtable.domain.runs import Usage
 from roundtable.domain.text import counted
 
 _ROWS_NAMED = 10
@@ -15,7 +14,7 @@ _ROWS_NAMED = 10
 def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float = 0) -> BatchSummary:
     counts = Counter(item.status for item in plan.items)
     runs = [item.run for item in plan.items if item.run]
-    sample = _total([run.usage for run in runs if run.status == "succeeded"])
+    sample = total_of([run.usage for run in runs if run.status == "succeeded"])
     scale = counts["succeeded"] and sum(not item.error for item in plan.items) / counts["succeeded"]
     return BatchSummary(
         name=plan.name,
@@ -29,7 +28,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         short=sum(item.run.is_short for item in plan.items if item.run and item.status == "succeeded"),
         to_do=to_do,
         done_now=done_now,
-        usage=_total([run.usage for run in runs]),
+        usage=total_of([run.usage for run in runs]),
         projected_cost_usd=sample.cost_usd * scale if scale and sample.cost_usd is not None else None,
         projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
@@ -55,17 +54,3 @@ def closing_warnings(plan: Plan) -> list[str]:
             f"An earlier table, model or shared sources made {counted(stale, 'row')}; rt_warnings says which."
         )
     return warnings
-
-
-def _total(usages: Sequence[Usage]) -> Usage:
-    # Adding ten thousand models one by one is too slow for a progress bar.
-    costs = [usage.cost_usd for usage in usages]
-    return Usage(
-        model_calls=sum(usage.model_calls for usage in usages),
-        input_tokens=sum(usage.input_tokens for usage in usages),
-        output_tokens=sum(usage.output_tokens for usage in usages),
-        cached_tokens=sum(usage.cached_tokens for usage in usages),
-        reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
-        cost_usd=None if None in costs else round(sum(filter(None, costs)), 12),
-        estimated=any(usage.estimated for usage in usages),
-    )

@@ -81,7 +81,6 @@ class BatchApi(Protocol):
     """One model's batch API. Nothing is retried here, and whatever uses the network raises `RequestFailedError`."""
 
     identity: Sequence[Any]
-    most_calls: int
     most_bytes: int
     uploads_files: bool
     has_answered: bool

@@ -23,7 +23,8 @@ from roundtable.tools.workspace.outputs import check_expected_path
 TableSource = Table | str | PathLike[str] | None
 
 
-class RowMark(BaseModel):
+@dataclass(frozen=True, slots=True)
+class RowMark:
     """Which row of its batch a run is for: hashes of the row's task, of its own sources, and of the rules."""
 
     identity: str

@@ -86,7 +86,6 @@ async def test_all_rows_move_together_at_half_the_price(open_rt, desk, provider,
     assert {paid.deferred for paid in provider.paid} == {True}
 
 
-@pytest.mark.databases
 async def test_seats_mix_deferred_and_direct_models_and_use_tools(open_rt, desk, provider):
     looked_up = []
 
@@ -242,7 +241,7 @@ async def test_a_roomy_cap_splits_no_batch(open_rt, desk, provider):
     assert (await rt.batches())[0].spent_usd == pytest.approx(provider.bill)
 
 
-@pytest.mark.databases
+@pytest.mark.databases("sqlite", "postgres")
 async def test_a_cap_holds_leaves_finished_rows_and_can_be_raised(open_rt, desk, provider):
     provider.script = lambda call: Text(echo(call), usage=(100, 80))
     fill(desk, 24)
@@ -283,7 +282,7 @@ async def test_a_single_run_says_what_it_waits_for(open_rt, provider):
     assert [event.data["calls"] for event in await events_of(rt, run.id, "run.deferred")] == [2, 1]
 
 
-@pytest.mark.databases
+@pytest.mark.databases("sqlite", "postgres")
 async def test_several_workers_share_one_collector(open_rt, desk, provider):
     fill(desk, 6)
     caller = await open_rt(drive=False)

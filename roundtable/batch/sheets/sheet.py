@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal
 
 from roundtable.domain.errors import InvalidInputError, closest
@@ -14,6 +15,7 @@ TASK_COLUMNS = ("task", "question", "prompt")
 
 # Why a cell stands out, in a format that has colours.
 Tint = Literal["disputed", "unsupported"]
+NO_TINTS: Mapping[str, Tint] = MappingProxyType({})
 
 
 class RenamedColumn(str):
@@ -35,7 +37,7 @@ class Style:
 class Row:
     number: int
     cells: dict[str, Cell]
-    tints: Mapping[str, Tint] = field(default_factory=dict)
+    tints: Mapping[str, Tint] = field(default_factory=lambda: NO_TINTS)
 
 
 @dataclass(slots=True)

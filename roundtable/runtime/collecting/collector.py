@@ -32,7 +32,7 @@ from roundtable.models.protocol import ConnectError, ModelError
 from roundtable.models.registry import Endpoint
 from roundtable.runtime import deferred_calls
 from roundtable.runtime.collecting.lease import CollectorLease
-from roundtable.runtime.collecting.packing import QueueLimit, is_gathered
+from roundtable.runtime.collecting.packing import MOST_CALLS, QueueLimit, is_gathered
 from roundtable.runtime.collecting.results import LostResultsError, take_results
 from roundtable.telemetry.logs import logger
 from roundtable_store import Store
@@ -124,7 +124,7 @@ class Collector:
         store = self._store
         api = self._api
         now = store.clock.now()
-        call_ids, tokens = self._limit.pack(api, await store.deferred.oldest_unsent(self._id, now, api.most_calls))
+        call_ids, tokens = self._limit.pack(api, await store.deferred.oldest_unsent(self._id, now, MOST_CALLS))
         submission = SubmissionRow(new_id(), self._id, len(call_ids), tokens, now)
         await self._lease.write(lambda tx: store.collectors.add_submission(tx, submission, call_ids))
         with TemporaryFile() as lines:

@@ -11,6 +11,8 @@ from roundtable_store.deferred import Unsent
 QUIET_SECONDS = 0.5
 _BUSY_QUIET_SECONDS = 10.0
 _LONGEST_GATHERING_SECONDS = 600.0
+# Every provider allows more in a batch, but their ids are in memory while it is sent.
+MOST_CALLS = 20_000
 # Gemini allows 100 jobs at once, for all models together.
 _MOST_OPEN = 30
 # What a provider's format puts around each request.

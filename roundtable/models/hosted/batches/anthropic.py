@@ -19,7 +19,6 @@ _CLOCK_SECONDS = 86_400
 
 class AnthropicBatches(HttpBatches):
     listing = _BATCHES
-    most_calls = 100_000
     most_bytes = 240_000_000
     uploads_files = False
 

@@ -20,7 +20,6 @@ _RESOURCE_EXHAUSTED = 8
 class GeminiBatches(HttpBatches):
     listing = "/v1beta/batches"
     id_field = "key"
-    most_calls = 200_000
     most_bytes = 1_000_000_000
     uploads_files = True
 

@@ -26,7 +26,6 @@ _LABEL = "roundtable"
 
 class OpenAIBatches(HttpBatches):
     listing = "/batches"
-    most_calls = 50_000
     most_bytes = 190_000_000
     uploads_files = True
 
