@@ -169,10 +169,10 @@ class DeferredCalls(Repository):
         query = query.join(found, found.c.collector == collectors.c.id).order_by(collectors.c.model)
         return [Awaited(*row) for row in await self._read(query)]
 
-    async def held_by(self, batch: str) -> Sequence[tuple[str, int, float, int]]:
+    async def held_by(self, tx: Transaction, batch: str) -> Sequence[tuple[str, int, float, int]]:
         """For each model, how many of the batch's calls are awaited, and the dollars and tokens that they hold."""
         query = select(calls.c.model, func.count(), func.sum(calls.c.held_usd), func.sum(calls.c.held_tokens))
-        return await self._read(query.where(calls.c.batch == batch, _IS_AWAITED).group_by(calls.c.model))
+        return await tx.fetch(query.where(calls.c.batch == batch, _IS_AWAITED).group_by(calls.c.model))
 
     async def forget_failures(self, tx: Transaction, batch: str, codes: Collection[str]) -> None:
         await tx.execute(calls.delete().where(calls.c.batch == batch, calls.c.error_code.in_(codes)))

@@ -87,7 +87,7 @@ class DeferredRows:
         self._row_cost = row = self._expected_cost(costs) or self._row_cost
         if row is None:
             return
-        needed = account.spent - costs.held + self._largest_hold
+        needed = costs.settled + self._largest_hold
         for item in self._begun:
             used = item.run.usage.amount if item.run else Amount()
             needed += (row - used).at_least(row * (1 - 1 / _MARGIN))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
-from roundtable.batch.items import BatchItem, RunSummary, total_of
+from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.reruns import Reruns, plan_reruns

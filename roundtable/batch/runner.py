@@ -214,4 +214,6 @@ class _Runner:
         summary = summarise(self._plan, to_do=self._to_do, done_now=self._done, seconds=time.monotonic() - self._began)
         summary.stopped = self._pacer.stopped
         summary.blocked_reason = self._blocked_reason
+        if self._deferred:
+            summary.seconds_left = None  # Its rows end together, so the first say nothing about the last.
         return summary

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 from roundtable.domain.batches import Batch
@@ -163,7 +163,7 @@ async def current_runs(store: Store, name: str, among: RunFilter = ALL) -> dict[
 async def reviews_by_row(store: Store, name: str) -> Callable[[RowMark], Mapping[str, Any] | None]:
     """A function that gives the stored review of any of the batch's rows."""
     stored = await store.reviews.of_batch(name)
-    return lambda mark: stored.get(subject_of("", name, mark.model_dump())) if stored else None
+    return lambda mark: stored.get(subject_of("", name, asdict(mark))) if stored else None
 
 
 async def table_of_run(services: Services, run_id: str) -> Table:

@@ -1,6 +1,7 @@
 """What the store knows of a batch's deferred calls."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from roundtable.domain.batches import WAITING_FOR_BATCH
@@ -9,13 +10,15 @@ from roundtable.runtime.amounts import Amount
 from roundtable.runtime.deferred_calls import wake_those_without_room
 from roundtable_store import Store
 from roundtable_store.deferred import Awaited
+from roundtable_store.transaction import BatchRow, Transaction
 
 __all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "runs_held_up", "start_afresh"]
 
 
 class Costs(NamedTuple):
-    # What all awaited calls hold, and what one of them holds for the dearest model.
-    held: Amount
+    # What is spent, without what awaited calls hold.
+    settled: Amount
+    # What one of them holds, for the dearest model.
     usual_hold: Amount
     # The same among the models that have no call on record yet.
     hold_without_record: Amount
@@ -42,14 +45,18 @@ async def runs_held_up(store: Store, name: str, *, drives: bool) -> set[str]:
 
 
 async def costs_of(store: Store, name: str) -> Costs:
-    batch = await store.batches.get(name)
-    recorded = spending.dearest_calls(batch) if batch else {}
+    async def read(tx: Transaction) -> tuple[BatchRow, Sequence[tuple[str, int, float, int]]]:
+        # Under the batch's lock, or a result that came between the two would be missed.
+        return replace(await tx.batch(name)), await store.deferred.held_by(tx, name)
+
+    batch, holds = await store.writer.write(read)
+    recorded = spending.dearest_calls(batch)
     held = usual = without_record = dearest = Amount()
-    for model, calls, usd, tokens in await store.deferred.held_by(name):
+    for model, calls, usd, tokens in holds:
         held += (all_of_them := Amount(usd, int(tokens)))
         usual = usual.at_least(one := all_of_them * (1 / calls))
         if model not in recorded:
             without_record = without_record.at_least(one)
     for amount in recorded.values():
         dearest = dearest.at_least(amount)
-    return Costs(held, usual, without_record, dearest)
+    return Costs(Amount(batch.spent_usd, batch.spent_tokens) - held, usual, without_record, dearest)

@@ -1,7 +1,7 @@
 """Reviewing results: storing what a person says, and choosing which rows of a batch each reviewer sees next."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import Any, get_args
 
@@ -93,7 +93,7 @@ async def offer(services: Services, batch: str, who: Principal | None, request: 
     store = services.store
     await batches.require_batch(store, batch)
     current = await batches.current_runs(store, batch, access.visible_to(who))
-    runs = {subject_of(run.id, batch, mark.model_dump()): run for mark, run in current.values() if run.result}
+    runs = {subject_of(run.id, batch, asdict(mark)): run for mark, run in current.values() if run.result}
     subjects = _in_order(runs, request.order)
     holder = fingerprint([who and who.user_id, request.reviewer])
     skipped = set(inputs.one_or_many("skip", request.skip))

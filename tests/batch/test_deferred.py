@@ -248,7 +248,9 @@ async def test_a_cap_holds_leaves_finished_rows_and_can_be_raised(open_rt, desk,
     rt = await open_rt()
     table = panel(provider, model={"settings": {"max_tokens": 100}})
     summary = await desk.run(rt, table, deferred=True, max_cost_usd=0.02)
-    assert (summary.stopped.code, summary.succeeded >= 11, provider.bill <= 0.02) == ("budget", True, True)
+    assert summary.stopped.code == "budget"
+    assert summary.succeeded >= 11  # The cap would pay for 13.
+    assert provider.bill <= 0.02
     assert_all_done_once(desk, provider, await desk.run(rt, table, deferred=True, max_cost_usd=1))
 
 

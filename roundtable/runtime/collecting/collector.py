@@ -92,8 +92,8 @@ class Collector:
             if polling.due_at <= time.monotonic():
                 await self._advance(submission, polling)
             open_submissions += submission.leftovers is None
-        if self._limit.allows_another(open_submissions) and await self._is_time_to_send():
-            await self._send()
+        while self._limit.allows_another(open_submissions) and await self._is_time_to_send() and await self._send():
+            open_submissions += 1
 
     async def _advance(self, submission: SubmissionRow, polling: _Polling) -> None:
         try:
@@ -120,7 +120,8 @@ class Collector:
             return False
         return is_gathered(unsent, now, more_may_come=await deferred.more_may_come(self._id, now))
 
-    async def _send(self) -> None:
+    async def _send(self) -> bool:
+        """Submit as many calls as fit. Returns whether the provider has confirmed it."""
         store = self._store
         api = self._api
         now = store.clock.now()
@@ -136,8 +137,9 @@ class Collector:
                 self._polling[submission.label] = _Polling(error=error.cause)
                 if error.is_refusal or not self._may_exist(submission):
                     await self._give_back(submission, error.cause)
-                    return
+                    return False
         self._polling[submission.label].later()
+        return submission.batch_id is not None
 
     async def _write_lines(self, submission: SubmissionRow, into: IO[bytes]) -> tuple[int, set[str]]:
         """Returns how many calls it wrote, which a cancel may have made fewer, and the beta features they need."""
