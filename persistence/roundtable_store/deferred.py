@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, bindparam, func, or_, select
 
 from roundtable_store.dialects import insert_if_new, locking
 from roundtable_store.repository import Repository, in_parts
@@ -181,12 +181,12 @@ class DeferredCalls(Repository):
         query = select(runs.c.pk).where(runs.c.status == "queued", runs.c.batch == batch)
         return [pk for (pk,) in await self._read(query.where(runs.c.blocked_reason == reason))]
 
-    async def runs_held_up(self, batch: str, reason_start: str | None) -> set[str]:
-        """The ids of the batch's runs that are queued for such a reason, or with None of all that are under way."""
-        query: Select[Any] = select(runs.c.id).where(runs.c.batch == batch, runs.c.status.in_(("queued", "running")))
+    async def runs_not_held_up(self, run_ids: Collection[str], reason_start: str | None) -> set[str]:
+        """Those of the runs that are not queued for such a reason, or with None those that are not under way."""
+        is_free: ColumnElement[bool] = runs.c.status.not_in(("queued", "running"))
         if reason_start:
-            query = query.where(runs.c.blocked_reason.startswith(reason_start))
-        return {run_id for (run_id,) in await self._read(query)}
+            is_free |= ~func.coalesce(runs.c.blocked_reason, "").startswith(reason_start)
+        return {run_id for (run_id,) in await self._read_in(select(runs.c.id).where(is_free), runs.c.id, run_ids)}
 
 
 class Collectors(Repository):

@@ -71,11 +71,11 @@ class DeferredRows:
         awaited = await deferred_batches.awaited_by(self._store, plan.name, wake_others=bool(run_ids))
         if awaited and plan.drives:
             self._engine.driver.collecting.start()
-        held_up = await deferred_batches.runs_held_up(self._store, plan.name, drives=plan.drives) if run_ids else ()
+        due = await deferred_batches.runs_to_take_up(self._store, run_ids, drives=plan.drives)
         self.blocked_reason = _reason(awaited) or await self._other_reason()
         if _has_cap(account):
             self._count_launches(account, await deferred_batches.costs_of(self._store, plan.name))
-        return [item for one in run_ids if one not in held_up and (item := self.waiting.pop(one, None))]
+        return [item for one in run_ids if one in due and (item := self.waiting.pop(one, None))]
 
     async def _other_reason(self) -> str | None:
         """Why rows are held up that wait for no batch, such as by the outage of a direct model."""

@@ -62,7 +62,7 @@ async def load(services: Services, name: str) -> RecordedBatch:
 
 def _packed(plan: Plan) -> bytes:
     added = plan.output.added if plan.output else []
-    rows = [Row(item.row.number, item.row.cells | item.added) for item in plan.items]
+    rows = [Row(item.row.number, item.row.cells | item.added) if item.added else item.row for item in plan.items]
     notes = {
         "added": len(added),
         "data": plan.data,

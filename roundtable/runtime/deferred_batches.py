@@ -12,7 +12,7 @@ from roundtable_store import Store
 from roundtable_store.deferred import Awaited
 from roundtable_store.transaction import BatchRow, Transaction
 
-__all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "runs_held_up", "start_afresh"]
+__all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "runs_to_take_up", "start_afresh"]
 
 
 class Costs(NamedTuple):
@@ -39,9 +39,9 @@ async def awaited_by(store: Store, name: str, *, wake_others: bool) -> list[Awai
     return awaited
 
 
-async def runs_held_up(store: Store, name: str, *, drives: bool) -> set[str]:
-    """The ids of the runs for which the caller can do nothing now. If workers drive them, that is all under way."""
-    return await store.deferred.runs_held_up(name, WAITING_FOR_BATCH if drives else None)
+async def runs_to_take_up(store: Store, run_ids: Collection[str], *, drives: bool) -> set[str]:
+    """Those of the runs that wait for a provider no longer. If workers drive them, only those that have stopped."""
+    return await store.deferred.runs_not_held_up(run_ids, WAITING_FOR_BATCH if drives else None)
 
 
 async def costs_of(store: Store, name: str) -> Costs:

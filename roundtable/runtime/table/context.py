@@ -1,7 +1,7 @@
 """One table within a claimed run: the run's own, or one that sits at it."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from roundtable.domain.runs import Artifact, Citation
@@ -41,7 +41,8 @@ class TableContext:
         self.vote_passages = VotePassages(run)
         # A reply is read many times, so it is parsed and checked once. Nothing here refers back to `self`, since a
         # cycle would keep each ended run in memory until the collector comes by.
-        self.recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
+        self.recorded = recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
+        recall = partial(_recall, run, recorded)
         self._citations: dict[str, list[Citation]] = {}
         self.messages = MessageBuilder(
             snapshot.prompts,
@@ -49,7 +50,7 @@ class TableContext:
             state,
             self.closed,
             self.recorded,
-            self._position,
+            lambda key: counted_position(state, recall, recorded(key)),
             self._citations,
             run.options.date,
         )
@@ -66,11 +67,7 @@ class TableContext:
         return self.snapshot.output_problems(data)
 
     def recall(self, key: str) -> RecordedTurn | None:
-        entry = self.run.journal.get(key)
-        return self.recorded(key) if entry and entry.kind == entries.REPLY else None
-
-    def _position(self, key: str) -> str | None:
-        return counted_position(self.state, self.recall, self.recorded(key))
+        return _recall(self.run, self.recorded, key)
 
     async def citations(self, key: str) -> list[Citation]:
         if key not in self._citations:
@@ -148,3 +145,8 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
         seed=fingerprint(row.launch.task)[:8],
         **more,
     )
+
+
+def _recall(run: RunContext, recorded: Callable[[str], RecordedTurn], key: str) -> RecordedTurn | None:
+    entry = run.journal.get(key)
+    return recorded(key) if entry and entry.kind == entries.REPLY else None
