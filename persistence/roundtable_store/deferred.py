@@ -3,14 +3,14 @@
 A call is awaited while it has a `collector`, and is unsent while it has no `submission` either.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, func, or_, select
 
 from roundtable_store.dialects import insert_if_new, locking
-from roundtable_store.repository import Repository, in_parts
+from roundtable_store.repository import Repository
 from roundtable_store.schema import collectors, runs, submissions
 from roundtable_store.schema import deferred_calls as calls
 from roundtable_store.transaction import Transaction
@@ -78,6 +78,7 @@ class Awaited(NamedTuple):
     problem: str | None
 
 
+_IDS_PER_STATEMENT = 500
 _FIELDS = tuple(field.name for field in fields(CallRow))
 _CALLS = select(*calls.c[_FIELDS])
 _OF_RUN = _CALLS.where(calls.c.run_pk == bindparam("run"))
@@ -181,12 +182,16 @@ class DeferredCalls(Repository):
         query = select(runs.c.pk).where(runs.c.status == "queued", runs.c.batch == batch)
         return [pk for (pk,) in await self._read(query.where(runs.c.blocked_reason == reason))]
 
-    async def runs_not_held_up(self, run_ids: Collection[str], reason_start: str | None) -> set[str]:
+    async def runs_not_held_up(self, run_ids: Sequence[str], reason_start: str | None) -> set[str]:
         """Those of the runs that are not queued for such a reason, or with None those that are not under way."""
         is_free: ColumnElement[bool] = runs.c.status.not_in(("queued", "running"))
         if reason_start:
             is_free |= ~func.coalesce(runs.c.blocked_reason, "").startswith(reason_start)
-        return {run_id for (run_id,) in await self._read_in(select(runs.c.id).where(is_free), runs.c.id, run_ids)}
+        found: set[str] = set()
+        for some in _in_equal_parts(run_ids):
+            rows = await self._read(select(runs.c.id, is_free).where(runs.c.id.in_(some)))
+            found.update(run_id for run_id, free in rows if free)
+        return found
 
 
 class Collectors(Repository):
@@ -216,9 +221,9 @@ class Collectors(Repository):
     async def with_unwanted_submissions(self) -> set[str]:
         return {collector for (collector,) in await self._read(select(submissions.c.collector).where(~_IS_WANTED))}
 
-    async def add_submission(self, tx: Transaction, submission: SubmissionRow, call_ids: Collection[str]) -> None:
+    async def add_submission(self, tx: Transaction, submission: SubmissionRow, call_ids: Sequence[str]) -> None:
         await tx.execute(submissions.insert().values(asdict(submission)))
-        for some in in_parts(call_ids):
+        for some in _in_equal_parts(call_ids):
             await tx.execute(calls.update().where(calls.c.id.in_(some)).values(submission=submission.label))
 
     async def save_submission(self, tx: Transaction, submission: SubmissionRow) -> None:
@@ -231,6 +236,13 @@ class Collectors(Repository):
 
     async def remove_submission(self, tx: Transaction, label: str) -> None:
         await tx.execute(submissions.delete().where(submissions.c.label == label))
+
+
+def _in_equal_parts(ids: Sequence[str]) -> Iterator[list[str]]:
+    """Pad the last part, since each length is another statement, and SQLite's driver keeps them all compiled."""
+    for start in range(0, len(ids), _IDS_PER_STATEMENT):
+        some = list(ids[start : start + _IDS_PER_STATEMENT])
+        yield some + some[:1] * (_IDS_PER_STATEMENT - len(some))
 
 
 def _due(collector: str, now: float) -> list[Any]:

@@ -39,7 +39,7 @@ async def awaited_by(store: Store, name: str, *, wake_others: bool) -> list[Awai
     return awaited
 
 
-async def runs_to_take_up(store: Store, run_ids: Collection[str], *, drives: bool) -> set[str]:
+async def runs_to_take_up(store: Store, run_ids: Sequence[str], *, drives: bool) -> set[str]:
     """Those of the runs that wait for a provider no longer. If workers drive them, only those that have stopped."""
     return await store.deferred.runs_not_held_up(run_ids, WAITING_FOR_BATCH if drives else None)
 
