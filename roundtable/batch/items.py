@@ -7,6 +7,7 @@ from typing import NamedTuple
 from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, shown_pause, tints_of
 from roundtable.batch.corrections import Correction, reviewed_cells
 from roundtable.batch.sheets.sheet import NO_TINTS, Row, Tint
+from roundtable.domain.batches import WAITING_FOR_BATCH
 from roundtable.domain.runs import Pause, Review, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
@@ -64,6 +65,8 @@ class RunSummary:
     # The panel's verdict and data, if it has a result.
     label: Label | None
     review: Review | None
+    # A provider may have its calls, and bill them.
+    is_deferred: bool
 
     @classmethod
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
@@ -73,12 +76,14 @@ class RunSummary:
         tints = tints_of(run, data) or NO_TINTS
         pauses = tuple(run.pauses)
         label = Label.of(run.result) if run.result else None
-        return cls(run.id, mark, run.status, run.error, usage, pauses, cells, tints, is_short, data, label, run.review)
+        is_deferred = (run.blocked_reason or "").startswith(WAITING_FOR_BATCH)
+        outcome = (run.status, run.error, usage, pauses, cells, tints, is_short)
+        return cls(run.id, mark, *outcome, data, label, run.review, is_deferred)
 
     @property
     def has_work(self) -> bool:
         """Whether anything would be lost with it. A rerun may have reused every one of its calls."""
-        return bool(self.usage.model_calls) or self.status == "succeeded"
+        return bool(self.usage.model_calls or self.usage.input_tokens) or self.is_deferred or self.status == "succeeded"
 
     def reviewed_cells(self) -> dict[str, Cell]:
         return reviewed_cells(self.review, self.label or Label(None, None), self.data) if self.review else {}

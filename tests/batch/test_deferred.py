@@ -130,6 +130,8 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
     assert not [task for task in asyncio.all_tasks() if task.get_name().startswith("roundtable-run-")]
     batch.cancel()
     await asyncio.wait([batch])
+    with refused("table_changed"):
+        await desk.run(rt, panel(provider, seats=["cy"]), deferred=True)
     await rt.close()
     provider.is_holding = False
     # Without the flag, what was sent is still collected, and only the chair is called directly.
