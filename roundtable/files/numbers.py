@@ -2,12 +2,28 @@
 
 import re
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
+from typing import NamedTuple
 
 DIGITS = 15  # Excel's precision, which also hides binary rounding.
 
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.DOTALL)
 _PLACES = ("0", "#", "?")
 _UNSUPPORTED = re.compile(r"general|e[-+]|[@/]|,(?![0#?])|\[[<>=]", re.IGNORECASE)
+_THOUSANDS = re.compile(r"(?<=\d)(?=(?:\d{3})+$)")
+
+
+class _Shape(NamedTuple):
+    """What a format does to a number of one sign. `mask` is for the whole part, and `scale` is a power of ten."""
+
+    sign: str
+    before: str
+    mask: list[str]
+    has_text_among_digits: bool
+    decimals: int
+    least_decimals: int
+    after: str
+    scale: int
 
 
 def plain(number: float) -> str:
@@ -19,36 +35,45 @@ def plain(number: float) -> str:
 
 def formatted(number: float, number_format: str) -> str:
     """The number with the format's zeros, decimals, thousands, percent signs and text. Other formats are ignored."""
+    if not (shape := _shape(number_format, is_negative=number < 0)):
+        return plain(number)
+    scaled = abs(Decimal(f"{number:.{DIGITS}g}" if isinstance(number, float) else number)).scaleb(shape.scale + shape.decimals)
+    digits = f"{scaled.to_integral_value(ROUND_HALF_UP):f}".lstrip("0").zfill(shape.decimals)
+    point = len(digits) - shape.decimals
+    whole = digits[:point].zfill(shape.mask.count("0"))
+    fraction = digits[point:].rstrip("0").ljust(shape.least_decimals, "0")
+    if "," in shape.mask:
+        whole = _THOUSANDS.sub(",", whole)
+    elif shape.has_text_among_digits:
+        whole = _masked(whole, shape.mask)
+    return shape.sign + f"{shape.before}{whole}{'.' if fraction else ''}{fraction}{shape.after}".strip()
+
+
+@lru_cache(1024)
+def _shape(number_format: str, *, is_negative: bool) -> _Shape | None:
     sections = number_format.split(";")
-    own_sign = number < 0 and len(sections) > 1
+    own_sign = is_negative and len(sections) > 1
     tokens = _TOKEN.findall(sections[own_sign])
     places = [index for index, token in enumerate(tokens) if token in _PLACES]
     codes = "".join(token for token in tokens if len(token) == 1 or token.startswith(("[<", "[>", "[=")))
     if not places or _UNSUPPORTED.search(codes) or codes.count(".") > 1:
-        return plain(number)
+        return None
 
     start = places[0] - (tokens[places[0] - 1 : places[0]] == ["."])
-    before = tokens[:start]
     body = tokens[start : places[-1] + 1]
-    after = tokens[places[-1] + 1 :]
-    digits = _digits(abs(Decimal(plain(number))) * 100 ** tokens.count("%"), body)
+    point = body.index(".") if "." in body else len(body)
     # A format may tell negative numbers by their colour alone, which text does not have.
     signed = own_sign and any(_literal(token) in ("-", "(") for token in tokens)
-    sign = "-" if number < 0 and not signed else ""
-    return sign + "".join([*map(_literal, before), digits, *map(_literal, after)]).strip()
-
-
-def _digits(number: Decimal, body: list[str]) -> str:
-    point = body.index(".") if "." in body else len(body)
-    left = body[:point]
-    right = body[point + 1 :]
-    decimals = sum(token in _PLACES for token in right)
-    rounded = number.scaleb(decimals).to_integral_value(ROUND_HALF_UP).scaleb(-decimals)
-    whole, _, fraction = f"{rounded:f}".partition(".")
-    whole = whole.lstrip("0").zfill(left.count("0"))
-    fraction = fraction.rstrip("0").ljust(right.count("0"), "0")
-    whole = re.sub(r"(?<=\d)(?=(?:\d{3})+$)", ",", whole) if "," in left else _masked(whole, left)
-    return f"{whole}.{fraction}" if fraction else whole
+    return _Shape(
+        sign="-" if is_negative and not signed else "",
+        before="".join(map(_literal, tokens[:start])),
+        mask=body[:point],
+        has_text_among_digits=any(token not in _PLACES for token in body[:point]),
+        decimals=sum(token in _PLACES for token in body[point + 1 :]),
+        least_decimals=body[point + 1 :].count("0"),
+        after="".join(map(_literal, tokens[places[-1] + 1 :])),
+        scale=2 * tokens.count("%"),
+    )
 
 
 def _masked(digits: str, mask: list[str]) -> str:

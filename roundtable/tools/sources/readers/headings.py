@@ -110,8 +110,8 @@ def _could_be_a_header(row: Row, others: Sequence[Row]) -> bool:
 def _changes_kind(above: Row, row: Row) -> bool:
     """Whether this row has a word below the last figure of the row above."""
     for was, now in zip(reversed(above.cells), reversed(row.cells), strict=False):
-        if was[-1:].isdigit() or was[:1].isdigit():
-            return not (now[-1:].isdigit() and now[:1].isdigit()) and _is_word(now)
+        if _NUMERIC.fullmatch(was):
+            return _is_word(now)
     return False
 
 

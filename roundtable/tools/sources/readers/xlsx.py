@@ -173,17 +173,16 @@ def _rows(sheet: CalamineSheet, xml: bytes, styles: dict[bytes, _Style]) -> Iter
 
 def _shown(cell: Any, style: _Style) -> str:
     """The cell's text on one line."""
-    if style is _PLAIN and type(cell) is float:
-        return f"{cell:.{numbers.DIGITS}g}"
     rest = ""
     if style.number_format == ";;;":  # The usual way to hide a value.
         return ""
     if isinstance(cell, str):
-        text, _, rest = cell[1:].partition(_FIRST_RUN_END) if cell.startswith(_OWN_FONTS) else (cell, "", "")
-    elif isinstance(cell, int | float) and not isinstance(cell, bool):
-        text = numbers.formatted(cell, style.number_format)
+        text, _, rest = cell[1:].partition(_FIRST_RUN_END) if cell[0] == _OWN_FONTS else (cell, "", "")
+    elif type(cell) in (int, float):
+        text = numbers.formatted(cell, style.number_format) if style.number_format else f"{cell:.15g}"
     else:
         text = text_of(cell)
-    if style is not _PLAIN:
-        text = joined([style.font.piece(text)])
+    font = style.font
+    if font.is_struck or font.name or font.level != "baseline":
+        text = joined([font.piece(text)])
     return " ".join((text + rest).split())
