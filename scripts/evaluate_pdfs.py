@@ -64,13 +64,14 @@ def measure(path: Path, *, show_misses: bool) -> Counter[str]:
     false = [quote for sentence in true for quote in changed(sentence, chance) if letters(quote) not in known]
 
     began = time.process_time()
-    text = read(content, None).text
+    extracted = read(content, None)
     between = time.process_time()
     pages = [page.extract_text() for page in PdfReader(io.BytesIO(content)).pages]
     ended = time.process_time()
 
     counts = Counter({"pages": len(pages), "true": len(true), "false": len(false)})
-    for reader, matcher in (("ours", QuoteMatcher(text)), ("pypdf", QuoteMatcher("\n\n".join(pages)))):
+    ours = QuoteMatcher(extracted.text, extracted.layout["margins"])
+    for reader, matcher in (("ours", ours), ("pypdf", QuoteMatcher("\n\n".join(pages)))):
         missed = [quote for quote in true if not matcher.span(quote)]
         passed = [quote for quote in false if matcher.span(quote)]
         counts.update({f"{reader} missed": len(missed), f"{reader} passed": len(passed)})

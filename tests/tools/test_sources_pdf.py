@@ -59,7 +59,7 @@ POWER = f"(holds 10) Tj {small('-4', 4)} ( tonnes) Tj"
         (line("(12) Tj 0 -11 Td /F 7 Tf (34) Tj"), "12\n34"),
         (line(r"(\002e o\001ce, 1\0032) Tj"), "The office, 1\ufffd2"),
         (line("(no) Tj 3 Tc (wh) Tj 0 Tc (ere) Tj"), "now h ere"),
-        (line("-6 Tw (no where) Tj"), "nowhere"),
+        (line("-6 Tw (no wh) Tj (ere) Tj"), "nowhere"),
         (line(r"[(caf\264) 600 (e)] TJ"), "café"),
         (line("(well-) Tj 0 -12 Td (known) Tj"), "well-\nknown"),
         (line("(is not due) Tj") + "118 703 m 136 703 l S", "is due"),
@@ -105,3 +105,11 @@ def test_a_stamp_hides_no_scan_and_a_logo_makes_none():
     assert [extracted.text[start:end] for start, end in extracted.layout["ocr"]] == [
         "What the scanner made of this page"
     ]
+
+
+def test_a_quote_may_pass_over_a_running_header_but_not_over_a_line_of_the_text():
+    bodies = [["One", "Two", "The rent is pay-"], ["able in May. It is", "not", "due, nor"], ["ever", "late", "End"]]
+    pages = [["Lease", *body, f"Page {number} of 3"] for number, body in enumerate(bodies, 1)]
+    drawings = ("".join(line(f"({text}) Tj", 700 - 20 * at) for at, text in enumerate(page)) for page in pages)
+    document = read(file(*drawings), None)
+    assert verdicts(document, "rent is payable in May", "Page 2 of 3", "It is due", "nor late") == [True, True, False, False]

@@ -52,7 +52,7 @@ def as_first_read(monkeypatch):
 
 def verdicts(document, *quotes):
     """Whether each quote verifies."""
-    matcher = QuoteMatcher(document.text)
+    matcher = QuoteMatcher(document.text, document.layout.get("margins", ()))
     return [bool(matcher.span(quote)) for quote in quotes]
 
 

@@ -62,6 +62,11 @@ class Document:
     def has_unread_scans(self) -> bool:
         return bool(self.layout.get("scans"))
 
+    @property
+    def margins(self) -> list[list[int]]:
+        """Where each running header or footer starts and ends."""
+        return list(self.layout.get("margins", ()))
+
     def is_from_ocr(self, start: int, end: int) -> bool:
         """Whether any of the text between two offsets was read from a picture."""
         return any(first < end and start < last for first, last in self.layout.get("ocr", ()))

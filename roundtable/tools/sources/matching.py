@@ -7,7 +7,7 @@ candidates. A candidate counts if its gaps mean what the quote's gaps do, and it
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -48,6 +48,7 @@ _PASSED_OVER = re.compile(
     r"|(?<=[a-z]{4})(?<!met(?:re|er))(?<!met(?:re|er)s)(?<!inch|feet|foot|mile|yard)(?<!(?:mile|yard)s)(?<!inches)[²³]"
     r"|(?<= \|)\|+"
 )
+_HAS_MARKS = re.compile(r"[⁰¹²³⁴-⁹]|\|\|")  # Far quicker to rule out.
 _TYPED_POWER = re.compile(r"\^(?:\{([^{}]+)\}|\(([^()]+)\)|([-−]?\d+|[a-z]\b))")
 _SPACE_MATTERS = re.compile(rf"{_WORD}\0{_WORD}|\d[.,]\0\d|\d\0[.,]\d")
 _BETWEEN_LETTERS = re.compile(rf"{_LETTER}\0{_LETTER}")
@@ -102,10 +103,11 @@ _FOLDS = _Folds()
 
 
 class QuoteMatcher:
-    """Finds any number of quotes in one text."""
+    """Finds any number of quotes in one text. A quote may pass over the `margins`, spans that interrupt the text."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, margins: Sequence[Sequence[int]] = ()) -> None:
         self.text = text
+        self._margins = margins
         blocks = [text[start : start + _BLOCK].translate(_FOLDS) for start in range(0, len(text), _BLOCK)]
         self._skeleton = "".join(blocks)
         self._block_starts = [0, *accumulate(map(len, blocks))]
@@ -121,8 +123,15 @@ class QuoteMatcher:
     @cached_property
     def _without_marks(self) -> "QuoteMatcher | None":
         """A matcher in which what a person reads past is invisible, and all else is at the same offset."""
-        text, count = _PASSED_OVER.subn(lambda mark: "\u2060" * len(mark[0]), self.text)
-        return QuoteMatcher(text) if count else None
+        pieces = []
+        position = 0
+        for start, end in self._margins:
+            pieces += [self.text[position:start], " " * (end - start)]
+            position = end
+        text = "".join([*pieces, self.text[position:]])
+        if _HAS_MARKS.search(text):
+            text = _PASSED_OVER.sub(lambda mark: "\u2060" * len(mark[0]), text)
+        return None if text == self.text else QuoteMatcher(text)
 
     def _span(self, quote: str) -> tuple[int, int] | None:
         skeleton = quote.translate(_FOLDS)

@@ -70,7 +70,8 @@ class SourceCache:
         return await self._documents.get(digest, lambda: store.get(digest))
 
     async def matcher(self, document: Document) -> QuoteMatcher:
-        return await self._matchers.get(document.digest, lambda: in_thread(lambda: QuoteMatcher(document.text)))
+        make = partial(QuoteMatcher, document.text, document.margins)
+        return await self._matchers.get(document.digest, lambda: in_thread(make))
 
     async def index(self, store: SourceStore, digests: Collection[str]) -> Index:
         async def build() -> Index:

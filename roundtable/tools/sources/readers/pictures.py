@@ -18,6 +18,7 @@ from roundtable.tools.sources.readers.symbols import UNKNOWN
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
 _LONGER_SIDE = 2_000  # Pixels, which for a sheet of A4 is 170 to the inch.
 _LEAST_CONFIDENCE = 0.7
+_UPRIGHT_CONFIDENCE = 0.9
 _COLUMN_WORDS = 4
 
 
@@ -27,6 +28,7 @@ class _Words(NamedTuple):
     right: float
     bottom: float
     text: str
+    confidence: float = 1
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
@@ -39,17 +41,29 @@ def read(content: bytes, charset: str | None) -> Extracted:
 def recognise(content: bytes, page: int, with_text: bool) -> Extracted:
     """The text in a page's picture. `with_text` says whether that includes a PDF's own text."""
     is_pdf = b"%PDF-" in content[:1024]
-    result = _engine()(_rendered(content, page, with_text) if is_pdf else _frame(content, page))
+    image = _rendered(content, page, with_text) if is_pdf else _frame(content, page)
+    found = _words_in(image)
+    if sum((it.bottom - it.top) - (it.right - it.left) for it in found) > 0:  # The lines run up or down.
+        image = image.transpose(Image.Transpose.ROTATE_90)
+        found = _words_in(image)
+    if sum(it.confidence for it in found) < _UPRIGHT_CONFIDENCE * len(found):
+        turned = _words_in(image.transpose(Image.Transpose.ROTATE_180))
+        found = max(found, turned, key=lambda reading: sum(it.confidence for it in reading))
+    text = "\n".join(_lines(found))
+    return Extracted(text if any(map(str.isalnum, text)) else "")
+
+
+def _words_in(image: Image.Image) -> list[_Words]:
+    result = _engine()(image)
     if not getattr(result, "txts", None):
-        return Extracted("")
+        return []
     found = []
-    for corners, words, score in zip(result.boxes, result.txts, result.scores, strict=True):
+    for corners, text, score in zip(result.boxes, result.txts, result.scores, strict=True):
         left, top = corners.min(axis=0)
         right, bottom = corners.max(axis=0)
         # Without a mark for what could not be read, the words on either side of it would meet.
-        found.append(_Words(left, top, right, bottom, words if score >= _LEAST_CONFIDENCE else UNKNOWN))
-    text = "\n".join(_lines(found))
-    return Extracted(text if any(map(str.isalnum, text)) else "")
+        found.append(_Words(left, top, right, bottom, text if score >= _LEAST_CONFIDENCE else UNKNOWN, score))
+    return found
 
 
 def _opened(content: bytes) -> Image.Image:
@@ -91,8 +105,13 @@ def _rendered(content: bytes, number: int, with_text: bool) -> Image.Image:
 def _engine() -> Any:
     from rapidocr import RapidOCR
 
-    # By default it enlarges a small picture until its shorter side has 736 pixels, which is slow for a strip of text.
-    return RapidOCR(params={"Global.log_level": "critical", "Global.text_score": 0, "Det.limit_side_len": 64})
+    settings = {
+        "Global.log_level": "critical",
+        "Global.text_score": 0,
+        "Global.use_cls": False,  # It turns single lines over, some wrongly, and leaves their order upside down.
+        "Det.limit_side_len": 64,  # Enlarging a strip of text to the usual 736 pixels is slow.
+    }
+    return RapidOCR(params=settings)
 
 
 def _lines(found: list[_Words]) -> Iterator[str]:
@@ -105,7 +124,7 @@ def _lines(found: list[_Words]) -> Iterator[str]:
             rows.append([words])
     while rows:
         count = 1
-        while count < len(rows) and _gutter([words for row in rows[: count + 1] for words in row]) < math.inf:
+        while count < len(rows) and _continues_columns(rows[:count], rows[count]):
             count += 1
         block = [words for row in rows[:count] for words in row]
         rows = rows[count:]
@@ -115,6 +134,14 @@ def _lines(found: list[_Words]) -> Iterator[str]:
             gutter = _gutter(block)
             yield from _lines([words for words in block if words.left < gutter])
             yield from _lines([words for words in block if words.left >= gutter])
+
+
+def _continues_columns(above: list[list[_Words]], row: list[_Words]) -> bool:
+    """Whether the row is part of the same columns of prose. Short cells after a gap begin a table."""
+    is_apart = row[0].top - max(words.bottom for words in above[-1]) > (row[0].bottom - row[0].top) / 2
+    if is_apart and not _is_prose(row):
+        return False
+    return _gutter([words for line in [*above, row] for words in line]) < math.inf
 
 
 def _gutter(block: list[_Words]) -> float:

@@ -1,5 +1,7 @@
 """A PDF's text by page, and which pages are scans."""
 
+from functools import partial
+
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
@@ -8,6 +10,7 @@ from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.pages import Page, paged
 from roundtable.tools.sources.readers.pdf.annotations import field_values, strike_marks
+from roundtable.tools.sources.readers.pdf.characters import Characters
 from roundtable.tools.sources.readers.pdf.drawing import Drawing
 from roundtable.tools.sources.readers.pdf.glyphs import GlyphNames
 from roundtable.tools.sources.readers.pdf.text import PageText
@@ -51,7 +54,7 @@ def _page(document: pdfium.PdfDocument, index: int, glyphs: GlyphNames) -> Page:
     except pdfium.PdfiumError:  # One bad page should not cost the rest.
         return Page(index + 1, "", is_damaged=True)
     drawing = Drawing(page)
-    text = PageText(characters, drawing.unseen, lambda font, code: glyphs.text(index, font, code))
+    text = PageText(Characters(characters, partial(glyphs.text, index)), drawing.unseen)
     text.drop_outside(page.get_bbox())
     text.drop_struck(drawing.rules, strike_marks(page))
     text.mark_scripts()

@@ -1,20 +1,16 @@
 """A page's characters with their places, from which its text is made."""
 
-import ctypes
 import math
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-import pypdfium2 as pdfium
-from pypdfium2 import raw
-
-from roundtable.tools.sources.readers.pdf.drawing import Box, address
+from roundtable.tools.sources.readers.pdf.characters import Characters
+from roundtable.tools.sources.readers.pdf.drawing import Box
 from roundtable.tools.sources.readers.scripts import Level, in_prose
-from roundtable.tools.sources.readers.symbols import UNKNOWN, as_drawn
 
 # Distances are in ems, of the text on the line.
 _SPACE = 0.15
@@ -39,39 +35,34 @@ class _Run:
 
     indexes: list[int]
     direction: tuple[float, float]
+    # How many text objects they come from. Within a single one, PDFium finds the spaces well.
+    strings: int = 1
 
 
 class PageText:
     """Each character of the page has a slot, whose text the methods change."""
 
-    def __init__(self, page: pdfium.PdfTextPage, unseen: set[int], glyph: Callable[[str, int], str]) -> None:
-        self._page = handle = page.raw
-        self._slots: list[str] = []
-        self._origins: dict[int, tuple[float, float]] = {}
+    def __init__(self, characters: Characters, unseen: set[int]) -> None:
+        self._characters = characters
+        self._origin = characters.origin
+        self._size = characters.size
+        self._slots = slots = ["\n" if stored == "\r" else stored for stored in characters.stored]
         self._runs: list[_Run] = []
-        x, y = ctypes.c_double(), ctypes.c_double()
-        last_x = last_y = math.inf
-        along_x, along_y = 1.0, 0.0
-        for index in range(page.count_chars()):
-            character = self._character(index, glyph)
-            if unseen and address(raw.FPDFText_GetTextObject(handle, index)) in unseen:
-                character = character if character.isspace() else ""
-            self._slots.append(character)
-            if not character.strip():
-                last_y = math.inf if character == "\n" else last_y
+        for owner, indexes in characters.strings():
+            for index, text in zip(indexes, characters.texts(indexes), strict=True):
+                slots[index] = "" if owner in unseen else text
+            if owner in unseen:
                 continue
-            raw.FPDFText_GetCharOrigin(handle, index, x, y)
-            if not abs((y.value - last_y) * along_x - (x.value - last_x) * along_y) < 0.2:
-                matrix = self._matrix(index)
-                length = math.hypot(matrix.a, matrix.b) or 1
-                along_x, along_y = matrix.a / length, matrix.b / length
-                self._runs.append(_Run([], (along_x, along_y)))
-            self._runs[-1].indexes.append(index)
-            self._origins[index] = last_x, last_y = x.value, y.value
-        self._place_accents()
+            if self._runs and self._continues(run := self._runs[-1], indexes[0]):
+                run.indexes += indexes
+                run.strings += 1
+            else:
+                self._runs.append(_Run(indexes, characters.direction(indexes[0])))
         for run in self._runs:
-            if run.direction[0] > 0.99:
+            if run.strings > 1 and run.direction[0] > 0.99:
                 self._mend_spaces(run)
+        if not _ACCENTS.keys().isdisjoint(slots):
+            self._place_accents()
 
     def __str__(self) -> str:
         text = "".join(self._slots).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -79,9 +70,15 @@ class PageText:
 
     def drop_outside(self, page: Sequence[float]) -> None:
         left, bottom, right, top = page
-        for index, (x, y) in self._origins.items():
-            if not (left - 5 <= x <= right and bottom - 5 <= y <= top):
-                self._slots[index] = ""
+
+        def is_outside(index: int) -> bool:
+            x, y = self._origin(index)
+            return not (left - 5 <= x <= right and bottom - 5 <= y <= top)
+
+        for run in self._runs:
+            if is_outside(run.indexes[0]) or is_outside(run.indexes[-1]):
+                for index in filter(is_outside, run.indexes):
+                    self._slots[index] = ""
 
     def drop_struck(self, rules: list[Box], marks: Iterable[Box]) -> None:
         """Drop the characters that a line goes through, and those in the marked areas."""
@@ -92,15 +89,15 @@ class PageText:
             if run.direction[0] < 0.99:
                 continue
             size = self._size(run.indexes[0])
-            start, y = self._origins[run.indexes[0]]
-            end = self._origins[run.indexes[-1]][0]
+            start, y = self._origin(run.indexes[0])
+            end = self._origin(run.indexes[-1])[0]
             low, high = (y + size * height for height in _STRIKE_HEIGHT)
             # A line that goes on beyond the text belongs to a table or a chart.
             crossing = rules[bisect_left(heights, low) : bisect_right(heights, high)]
             struck = [rule for rule in crossing if rule.left > start - size and rule.right < end + 2 * size]
             for box in struck + [mark for mark in marks if mark.bottom < low < mark.top]:
                 for index in run.indexes:
-                    if box.left < (self._origins[index][0] + self._loose_box(index).right) / 2 < box.right:
+                    if box.left < (self._origin(index)[0] + self._characters.box(index).right) / 2 < box.right:
                         self._slots[index] = ""
 
     def mark_scripts(self) -> None:
@@ -131,8 +128,9 @@ class PageText:
 
     def insert(self, box: Box, text: str) -> None:
         """Put a field's value where it is seen: among the words of its line, or else below the line above it."""
-        beside = [(x, index) for index, (x, y) in self._origins.items() if box.bottom - 3 <= y <= box.top]
-        above = [(y, -x, index) for index, (x, y) in self._origins.items() if y > box.top and x < box.right]
+        origins = {index: self._origin(index) for index in self._indexes}
+        beside = [(x, index) for index, (x, y) in origins.items() if box.bottom - 3 <= y <= box.top]
+        above = [(y, -x, index) for index, (x, y) in origins.items() if y > box.top and x < box.right]
         if left := [place for place in beside if place[0] < box.left]:
             self._slots[max(left)[1]] += f" {text} "
         elif beside:
@@ -144,29 +142,21 @@ class PageText:
         else:
             self._slots.append(f"\n{text}\n")
 
-    def _character(self, index: int, glyph: Callable[[str, int], str]) -> str:
-        code = raw.FPDFText_GetUnicode(self._page, index)
-        if code == 32:
-            return " "
-        if raw.FPDFText_HasUnicodeMapError(self._page, index) == 1:
-            return glyph(self._font(index), code)
-        if 32 < code < 0xE000 or 0xF8FF < code < 0xFFFE or 0xFFFF < code <= 0x10FFFF:
-            return chr(code)
-        if raw.FPDFText_IsHyphen(self._page, index) == 1:
-            return "-\n"  # PDFium has dropped the line break after it.
-        if 0xF000 <= code <= 0xF0FF:
-            return as_drawn(chr(code), self._font(index))
-        return {9: " ", 10: "\n", 13: "\n"}.get(code, UNKNOWN)
+    @property
+    def _indexes(self) -> list[int]:
+        return [index for run in self._runs for index in run.indexes]
+
+    def _continues(self, run: _Run, index: int) -> bool:
+        last = run.indexes[-1]
+        return "\n" not in self._slots[last + 1 : index] and abs(self._offset(last, index, run)[1]) < 0.2
 
     def _mend_spaces(self, run: _Run) -> None:
         """Put spaces where the gaps are. Some typesetters part words by letter spacing, and kern with spaces."""
-        box = raw.FS_RECTF()
         missing = []
         touching = 0
         for first, second in pairwise(run.indexes):
-            raw.FPDFText_GetLooseCharBox(self._page, first, box)
-            points = self._origins[second][0] - box.right
-            if _OTHER_SPACING.match(self._slots[first]):
+            points = self._characters.gap(first, second)
+            if not self._slots[first].isascii() and _OTHER_SPACING.match(self._slots[first]):
                 continue
             if second == first + 1:
                 if points < 0.5 or points < _SPACE * self._size(first):
@@ -180,15 +170,15 @@ class PageText:
             self._slots[index] += " "
 
     def _place_accents(self) -> None:
-        for first, second in pairwise(self._origins):
+        for first, second in pairwise(self._indexes):
             if self._slots[first] in _ACCENTS:
                 accent, letter = first, second
             elif self._slots[second] in _ACCENTS:
                 accent, letter = second, first
             else:
                 continue
-            box = self._loose_box(letter)
-            own = self._loose_box(accent)
+            box = self._characters.box(letter)
+            own = self._characters.box(accent)
             is_over = (
                 box.left < (own.left + own.right) / 2 < box.right and abs(own.top - box.top) < box.top - box.bottom
             )
@@ -221,34 +211,14 @@ class PageText:
             self._slots[first + 1 : second] = [space, *[""] * (second - first - 2)]
 
     def _gap(self, first: int, second: int, line: _Run) -> float:
-        box = self._loose_box(first)
+        box = self._characters.box(first)
         width = abs((box.right - box.left) * line.direction[0]) + abs((box.top - box.bottom) * line.direction[1])
         return (self._offset(first, second, line)[0] - width) / max(self._size(first), self._size(second))
 
     def _offset(self, first: int, second: int, line: _Run) -> tuple[float, float]:
         """How far the second character is along the line from the first, and how far above it."""
-        x = self._origins[second][0] - self._origins[first][0]
-        y = self._origins[second][1] - self._origins[first][1]
+        x = self._origin(second)[0] - self._origin(first)[0]
+        y = self._origin(second)[1] - self._origin(first)[1]
         along_x, along_y = line.direction
         return x * along_x + y * along_y, y * along_x - x * along_y
 
-    def _size(self, index: int) -> float:
-        matrix = self._matrix(index)
-        size = abs(float(raw.FPDFText_GetFontSize(self._page, index))) * math.hypot(matrix.c, matrix.d)
-        if size < 2:  # A bitmap font states no real size.
-            box = self._loose_box(index)
-            return max(box.top - box.bottom, 1)
-        return size
-
-    def _matrix(self, index: int) -> raw.FS_MATRIX:
-        raw.FPDFText_GetMatrix(self._page, index, matrix := raw.FS_MATRIX())
-        return matrix
-
-    def _loose_box(self, index: int) -> Box:
-        raw.FPDFText_GetLooseCharBox(self._page, index, box := raw.FS_RECTF())
-        return Box(box.left, box.bottom, box.right, box.top)
-
-    def _font(self, index: int) -> str:
-        name = ctypes.create_string_buffer(256)
-        raw.FPDFText_GetFontInfo(self._page, index, name, len(name), None)
-        return name.value.decode(errors="replace")
