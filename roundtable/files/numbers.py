@@ -37,7 +37,9 @@ def formatted(number: float, number_format: str) -> str:
     """The number with the format's zeros, decimals, thousands, percent signs and text. Other formats are ignored."""
     if not (shape := _shape(number_format, is_negative=number < 0)):
         return plain(number)
-    scaled = abs(Decimal(f"{number:.{DIGITS}g}" if isinstance(number, float) else number)).scaleb(shape.scale + shape.decimals)
+    scaled = abs(Decimal(f"{number:.{DIGITS}g}" if isinstance(number, float) else number)).scaleb(
+        shape.scale + shape.decimals
+    )
     digits = f"{scaled.to_integral_value(ROUND_HALF_UP):f}".lstrip("0").zfill(shape.decimals)
     point = len(digits) - shape.decimals
     whole = digits[:point].zfill(shape.mask.count("0"))

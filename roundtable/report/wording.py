@@ -205,9 +205,8 @@ def review_of(review: Review) -> str:
 
 def quote_source(citation: Citation) -> Fact:
     """Whether a quote was verified, and where it is said to be."""
-    place = ", ".join(filter(None, [citation.source, citation.locator]))
-    label = "Verified by OCR" if citation.ocr else "Verified"
-    return Fact(label, place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
+    place = ", ".join(filter(None, [citation.source, citation.locator, "by OCR" if citation.ocr else ""]))
+    return Fact("Verified", place) if citation.verified else Fact("UNVERIFIED", place, hint=NOT_FOUND)
 
 
 def unverified(result: Result) -> str:

@@ -21,7 +21,9 @@ TARGET = 1.3
 DISPATCH = '{"decision": "dispatch", "reason": "It takes thought."}'
 
 
-async def cpu_seconds(folder: Path, name: str, rows: list[dict[str, str]], source_column: str | None, shared: str | Path) -> float:
+async def cpu_seconds(
+    folder: Path, name: str, rows: list[dict[str, str]], source_column: str | None, shared: str | Path
+) -> float:
     table = Table(model="main", seats=[{"id": "ann"}])
     model = FunctionModel(lambda request: DISPATCH if request.agent_id == "manager" else "Yes.\nANSWER: yes")
     began = time.process_time()

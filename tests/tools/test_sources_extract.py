@@ -208,6 +208,7 @@ REFUSED = {
     "locked.pdf": (lambda: pdf("Words", password="secret"), "password"),
     "old.doc": (lambda: b"\xd0\xcf\x11\xe0 and so on", "old Office format"),
     "bomb.docx": (lambda: edited(word("x"), "word/document.xml", b">x<", b" " * 201_000_000), "unpacks to"),
+    "swelling.docx": (lambda: edited(word("x"), "word/document.xml", b">x<", b"<" * 10_000_001), "XML tags"),
     "laughs.docx": (
         lambda: edited(word("x"), "word/document.xml", b"?>", b'?><!DOCTYPE d [<!ENTITY a "ha">]>'),
         "XML entities",

@@ -49,7 +49,7 @@ async def test_a_stamped_scan_is_read_once_the_extra_is_there_and_its_quotes_are
     sources = RunSources(store, SourceCache(), {"a.pdf": digest})
     cited = await sources.citations('[a.pdf: "is 36 euros"] [a.pdf: "in March"] [a.pdf: "is 86 euros"]')
     assert [(it.verified, it.ocr) for it in cited] == [(True, True), (True, False), (False, False)]
-    assert quote_source(cited[0]).label == "Verified by OCR"
+    assert quote_source(cited[0]).text == "a.pdf, page 1, by OCR"
 
 
 def test_an_image_with_too_many_pixels_is_refused_before_it_is_decoded(monkeypatch):

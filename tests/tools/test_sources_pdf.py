@@ -112,4 +112,9 @@ def test_a_quote_may_pass_over_a_running_header_but_not_over_a_line_of_the_text(
     pages = [["Lease", *body, f"Page {number} of 3"] for number, body in enumerate(bodies, 1)]
     drawings = ("".join(line(f"({text}) Tj", 700 - 20 * at) for at, text in enumerate(page)) for page in pages)
     document = read(file(*drawings), None)
-    assert verdicts(document, "rent is payable in May", "Page 2 of 3", "It is due", "nor late") == [True, True, False, False]
+    assert verdicts(document, "rent is payable in May", "Page 2 of 3", "It is due", "nor late") == [
+        True,
+        True,
+        False,
+        False,
+    ]

@@ -8,6 +8,7 @@ FILE_BYTES = SOURCE_BYTES
 TEXT_CHARS = 10_000_000
 LINE_CHARS = 1_000_000
 PDF_PAGES = 10_000
+XML_TAGS = 10_000_000
 IMAGE_PIXELS = 100_000_000
 
 # For the process that parses one PDF, HTML, docx or xlsx file.

@@ -44,7 +44,13 @@ def paged(pages: Sequence[Page]) -> Extracted:
     if damaged:
         warnings.append(f"some pages are damaged or too complex, so their text is missing: {_listed(damaged)}")
     text = _BETWEEN_PAGES.join(page.text for page in pages if page.text)
-    return Extracted(text, "page", sections, warnings, {"ocr": ocr, "scans": scans, "damaged": damaged, "margins": _margins(text, sections)})
+    return Extracted(
+        text,
+        "page",
+        sections,
+        warnings,
+        {"ocr": ocr, "scans": scans, "damaged": damaged, "margins": _margins(text, sections)},
+    )
 
 
 def pages_of(text: str, layout: dict[str, Any]) -> Iterator[Page]:

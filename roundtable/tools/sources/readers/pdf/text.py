@@ -221,4 +221,3 @@ class PageText:
         y = self._origin(second)[1] - self._origin(first)[1]
         along_x, along_y = line.direction
         return x * along_x + y * along_y, y * along_x - x * along_y
-
