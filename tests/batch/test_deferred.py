@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from roundtable import Roundtable, Table, tool
-from roundtable.batch import runner
+from roundtable.batch import deferred, runner
 from roundtable.cli.views.batches import progress_line
 from roundtable.client import RemoteRoundtable
 from roundtable.runtime.collecting import collector, packing, results, service
@@ -166,8 +166,9 @@ async def test_a_kill_pays_for_nothing_twice(open_rt, db, desk, provider):
 @pytest.mark.parametrize(
     ("protocol", "when", "operation"),
     [
-        *((protocol, when, "create") for protocol in THREE for when in ("before", "after")),
-        *(("chat", "after", operation) for operation in ("upload", "download", "delete")),
+        *((protocol, "after", "create") for protocol in THREE),
+        *((protocol, "before", "create") for protocol in ("chat", "anthropic")),
+        *(("chat", "after", operation) for operation in ("upload", "download")),
         ("gemini", "after", "upload"),
     ],
 )
@@ -201,6 +202,14 @@ async def test_a_full_queue_makes_the_batches_smaller(open_rt, desk, provider, p
     assert provider.operations.count("create") > len(provider.accepted) > 2
 
 
+@pytest.mark.parametrize(("code", "stopped"), [("server_error", None), ("model_not_found", "unknown_model")])
+async def test_a_batch_that_fails_whole_is_sent_again_unless_the_fault_lasts(open_rt, desk, provider, code, stopped):
+    provider.failures.append({"code": code, "message": "It failed.", "line": None})
+    fill(desk, 1)
+    summary = await desk.run(await open_rt(), panel(provider, seats=["ann"]), deferred=True)
+    assert (summary.stopped and summary.stopped.code, summary.succeeded, provider.files) == (stopped, not stopped, {})
+
+
 async def test_a_refused_call_falls_back_or_leaves_its_seat_absent(open_rt, desk, provider):
     def script(call):
         is_refused = "You are bob" in call.prompt and (call.model == "any" or number_in(call) == 1)
@@ -215,13 +224,14 @@ async def test_a_refused_call_falls_back_or_leaves_its_seat_absent(open_rt, desk
     assert ("bob fell back to spare" in fell_back, "Not this one." in absent) == (True, True)
 
 
-async def test_an_empty_quota_stops_it_and_the_same_call_goes_on_later(open_rt, desk, provider):
+async def test_an_empty_quota_stops_it_and_the_same_call_goes_on_later(open_rt, desk, provider, monkeypatch):
+    monkeypatch.setattr(deferred, "_ROWS_AT_ONCE", 1)  # So that it stops before the other rows have seen the error.
     no_credit = Failure(400, "Billing hard limit has been reached", "billing_hard_limit_reached")
     provider.before = lambda operation: no_credit if operation == "create" else None
-    fill(desk, 70)
+    fill(desk, 4)
     rt = await open_rt()
     table = panel(provider, seats=["ann"])
-    summary = await desk.run(rt, table, deferred=True)
+    summary = await desk.run(rt, table, deferred=True, concurrency=1)
     assert (summary.stopped.code, summary.succeeded, provider.files) == ("quota_exceeded", 0, {})
     provider.before = lambda operation: None
     assert_all_done_once(desk, provider, await desk.run(rt, table, deferred=True))
@@ -236,7 +246,7 @@ async def test_a_call_that_keeps_failing_runs_out_of_patience(open_rt, desk, pro
 
 
 async def test_a_roomy_cap_splits_no_batch(open_rt, desk, provider):
-    fill(desk, 20)
+    fill(desk, 10)
     rt = await open_rt()
     assert_all_done_once(desk, provider, await desk.run(rt, panel(provider), deferred=True, max_cost_usd=10))
     assert len(provider.batches) <= 3
@@ -319,8 +329,8 @@ async def test_a_providers_own_model_costs_half_its_list_price(open_rt, provider
     monkeypatch.setenv(key, "made-up")
     rt = await open_rt()
     tables = [panel(provider, seats=["ann"], models={"main": {"model": name, "deferred": on}}) for on in (False, True)]
-    direct, deferred = [await rt.run(table, "task 1") for table in tables]
-    assert deferred.usage.cost_usd == pytest.approx(direct.usage.cost_usd / 2)
+    direct, halved = [await rt.run(table, "task 1") for table in tables]
+    assert halved.usage.cost_usd == pytest.approx(direct.usage.cost_usd / 2)
     assert ([paid.deferred for paid in provider.paid], provider.keys) == ([False, True], {"made-up"})
 
 

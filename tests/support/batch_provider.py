@@ -62,7 +62,7 @@ class BatchProvider(OpenAIServer):
     """Set these at any time.
 
     `is_holding`: no batch ends, unless it is cancelled. `seconds`: how long a batch takes.
-    `queue_tokens`: how many input tokens may be queued.
+    `queue_tokens`: how many input tokens may be queued. `failures`: errors with which OpenAI's next batches fail.
     `before` and `after`: called with an operation's name, such as "upload" or "create", before and after it takes
     effect. They may block, and may return a `Failure` or a `Hangup` to send instead.
     """
@@ -73,6 +73,7 @@ class BatchProvider(OpenAIServer):
         self.is_holding = False
         self.seconds = 0
         self.queue_tokens = None
+        self.failures = []
         self.before = self.after = lambda operation: None
         self.paid = []
         self.batches = {}
@@ -140,7 +141,10 @@ class BatchProvider(OpenAIServer):
         batch.tokens = sum(len(call.prompt) // 4 for _, call in calls)
         with self._lock:
             queued = sum(other.tokens for other in self.batches.values() if not self.has_ended(other))
-            if self.queue_tokens and queued + batch.tokens > self.queue_tokens:
+            if self.failures:
+                batch.end = "failed"
+                batch.error = self.failures.pop(0)
+            elif self.queue_tokens and queued + batch.tokens > self.queue_tokens:
                 batch.end = "failed"
                 batch.error = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached.", "line": None}
             else:

@@ -21,6 +21,7 @@ from roundtable.models.protocol import ModelError
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NOT_RUN = ("batch_expired", "batch_cancelled")
+_LASTING = ("invalid", "token_limit", "context_length", "content_")
 _LABEL = "roundtable"
 
 
@@ -77,8 +78,8 @@ class OpenAIBatches(HttpBatches):
         files = [batch[name] for name in ("output_file_id", "error_file_id") if batch.get(name)]
         error = None
         if batch["status"] == "failed":
-            errors = (batch.get("errors") or {}).get("data")
-            error = self._error(400, errors[0]) if errors else self._error(500, "the batch failed")
+            first, *_ = (batch.get("errors") or {}).get("data") or [{"message": "the batch failed"}]
+            error = self._error(_status_of(first), first)
         elif batch["status"] == "completed":
             error = ModelError("The provider's batch ended without a result for the call.", retryable=True)
         return BatchState(batch["status"] in _ENDED, files, files, error)
@@ -107,12 +108,20 @@ class OpenAIBatches(HttpBatches):
         error = line.get("error") or {}
         if error.get("code") in _NOT_RUN:
             return None
-        response = line.get("response") or {"status_code": 500, "body": {"error": error}}
+        response = line.get("response") or {"status_code": _status_of(error), "body": {"error": error}}
         if response["status_code"] != 200:  # Errors are the same in both protocols.
             return decoded(self._responses, response, has_succeeded=False)
         if self._chat:
             return self._chat.response_of(response["body"])
         return decoded(self._responses, response["body"], has_succeeded=True)
+
+
+def _status_of(error: Mapping[str, Any]) -> int:
+    """The HTTP status that suits an error which came without one. One that is not known to last is tried again."""
+    code = str(error.get("code"))
+    if code == "model_not_found":
+        return 404
+    return 400 if code.startswith(_LASTING) or error.get("line") else 500
 
 
 def _file_name(label: str) -> str:
