@@ -20,6 +20,7 @@ from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, kno
 from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
 from roundtable.domain.runs import Pause, Pruned, Receipt, Replay, ReviewOrder, Run
+from roundtable.models.agents import AgentFunction
 from roundtable.models.protocol import Model
 from roundtable.models.registry import ModelRegistry
 from roundtable.report.batches import batch_report
@@ -40,6 +41,7 @@ class Roundtable:
     """A database of runs, and the means to drive them. Use it with `async with`, or call `close`.
 
     `db` is a path or an SQLAlchemy URL. `models` and `tools` are found by name, before a table's own.
+    `agents` are functions from a prompt to text, which take the seats that name them.
     With `drive=False` it stores and reads, but never calls a model. With `approvals=False`, calls that need
     approval are refused. Any id may be cut to a unique prefix.
     """
@@ -54,10 +56,11 @@ class Roundtable:
         drive: bool = True,
         migrate: bool = True,
         approvals: bool = True,
+        agents: Mapping[str, AgentFunction] | None = None,
     ) -> None:
         self._engine = Engine(
             db=db,
-            models=ModelRegistry(models or {}),
+            models=ModelRegistry(models or {}, agents or {}),
             tools=ToolRegistry(tools or ()),
             max_concurrent_runs=inputs.whole_number("max_concurrent_runs", max_concurrent_runs, 1, 30_000),
             drives=drive,

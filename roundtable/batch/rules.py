@@ -17,7 +17,7 @@ _HARMLESS: Any = {
             *("requests_per_minute", "tokens_per_minute", "deferred"),
         }
     },
-    "seats": {"__all__": {"table"}},
+    "seats": {"__all__": {"table", "api_key_env"}},
 }
 # Hashes of the templates that releases had. An unedited copy of one is not the user's own either.
 _RELEASED_PROMPTS = """0a201aa48c 0c999b3447 6caf959eed 6e3a44b775 7b51140f5b 88bce27080 a14200ec41 a55eb7f51d

@@ -82,11 +82,29 @@ class Seat(Agent):
     tools: list[Name] = []
     # A whole table may take the seat.
     table: "Table | None" = None
+    # So may someone else's agent: a function given to `Roundtable`, or one at an A2A address.
+    agent: Name | None = None
+    a2a: Address | None = None
+    api_key_env: VariableName | None = None
+
+    @property
+    def outside_agent(self) -> str | None:
+        """The name or the address of the agent that takes the seat, if one does."""
+        return self.agent or self.a2a
 
     @field_validator("table", mode="before")
     @classmethod
     def _by_name(cls, value: Any) -> Any:
         return Table.load(value) if isinstance(value, str | PathLike) else value
+
+    @model_validator(mode="after")
+    def _one_speaker(self) -> Self:
+        given = [key for key in ("agent", "a2a", "model", "table", "tools") if getattr(self, key)]
+        if self.outside_agent and len(given) > 1:
+            raise ValueError(f"a seat with `{given[0]}` has no `{given[1]}`; the agent brings its own model and tools")
+        if self.api_key_env and not self.a2a:
+            raise ValueError("a seat's api_key_env goes with `a2a`; a model's belongs in its [models] entry")
+        return self
 
     @model_validator(mode="after")
     def _table_or_tools(self) -> Self:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from roundtable.domain.errors import InvalidInputError, InvalidTableError
-from roundtable.domain.table import ModelConfig
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, missing_extra, nearest
+from roundtable.domain.table import ModelConfig, Seat
+from roundtable.models.agents import AgentFunction, FunctionAgent
 from roundtable.models.limiter import Limiter
 from roundtable.models.protocol import Model
 from roundtable.models.providers import connect
@@ -27,7 +28,7 @@ class Endpoint:
 class ModelRegistry:
     """The models of one process. Each has one connection and one limiter, whatever names it goes by."""
 
-    def __init__(self, given: Mapping[str, Model]) -> None:
+    def __init__(self, given: Mapping[str, Model], agents: Mapping[str, AgentFunction] = {}) -> None:
         for name, model in given.items():
             if not callable(getattr(model, "complete", None)):
                 raise InvalidInputError(
@@ -35,6 +36,7 @@ class ModelRegistry:
                     "or name a provider's model in the table."
                 )
         self._given = dict(given)
+        self._agents = {name: FunctionAgent(name, function) for name, function in agents.items()}
         self._connected: dict[tuple[str | None, ...], Model] = {}
         self._limiters: dict[int, Limiter] = {}
         self._closing = AsyncExitStack()
@@ -67,6 +69,21 @@ class ModelRegistry:
             self._limiters[id(model)] = Limiter(states_limits=self._given_for(name, config) is None)
         return Endpoint(name, model, config, self._limiters[id(model)])
 
+    async def outside_agent(self, seat: Seat, configs: Mapping[str, ModelConfig]) -> Endpoint:
+        """The agent that takes the seat. A `[models]` entry of its name or address may give it limits and a price."""
+        name = seat.outside_agent or ""
+        agent: Model | None = (
+            self._connected.get(("a2a", name, seat.api_key_env)) if seat.a2a else self._agents.get(name)
+        )
+        if agent is None and seat.a2a:
+            async with self._importing:
+                agent = await asyncio.to_thread(self._connect_a2a, name, seat.api_key_env)
+        if agent is None:
+            advice = nearest(name, self._agents) or "Give it as Roundtable(agents={...}), and to a command with --app."
+            raise SetupError(f"The seat {seat.id} needs the agent '{name}'. {advice}", code="unknown_agent")
+        limiter = self._limiters.setdefault(id(agent), Limiter(states_limits=False))
+        return Endpoint(name, agent, _config(name, configs), limiter)
+
     def address(self, name: str, configs: Mapping[str, ModelConfig]) -> str | None:
         """The `provider:name` behind a name, or None if it is a given model or has a server of its own."""
         config = _config(name, configs)
@@ -81,6 +98,15 @@ class ModelRegistry:
 
     def _given_for(self, name: str, config: ModelConfig) -> Model | None:
         return self._given.get(name, self._given.get(config.model or name))
+
+    def _connect_a2a(self, address: str, key_variable: str | None) -> Model:
+        try:
+            from roundtable.models.a2a import A2aAgent
+        except ImportError:
+            raise missing_extra("a2a", f"The agent at {address}") from None
+        agent = A2aAgent(address, key_variable)
+        self._closing.push_async_callback(agent.aclose)
+        return self._connected.setdefault(("a2a", address, key_variable), agent)
 
     def _connect(self, name: str, config: ModelConfig) -> Model:
         if config.model is None and config.base_url:

@@ -95,7 +95,8 @@ def select_mcp_tools(server: str, served: Mapping[str, Tool], wanted: Sequence[s
 
 def tool_names(table: Table, seat: Seat, features: RunFeatures) -> list[str]:
     """The names of the seat's tools. With a workspace, file tools are added if the table gives none to any seat."""
-    if not features.workspace or seat.table or any(name in _WORKSPACE for s in table.seats for name in s.tools):
+    has_own_tools = seat.table or seat.outside_agent
+    if not features.workspace or has_own_tools or any(name in _WORKSPACE for s in table.seats for name in s.tools):
         return seat.tools
     added = ["list_files", "read_file"]
     if features.code or features.expects_files:

@@ -232,7 +232,8 @@ class MessageBuilder:
 
 def _twins(table: Table) -> dict[str, list[str]]:
     """For each seat, the others that have its model and its tools. Only they can share a cache."""
-    set_ups = {seat.id: (seat.model or table.model, seat.tools) for seat in table.seats if not seat.table}
+    seats = [seat for seat in table.seats if not (seat.table or seat.outside_agent)]
+    set_ups = {seat.id: (seat.model or table.model, seat.tools) for seat in seats}
     return {
         seat: [other for other in set_ups if other != seat and set_ups[other] == own] for seat, own in set_ups.items()
     }

@@ -1,8 +1,6 @@
 """Where a model's requests go, in which protocol, and with which key."""
 
 import inspect
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +13,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from roundtable.domain.errors import SetupError, missing_extra, nearest
 from roundtable.models.hosted.compatible import compatible_model
+from roundtable.models.hosted.keys import read_key
 from roundtable.models.hosted.transport import client_for, report_response
 
 # Any other word before a colon is part of the name, as in Ollama's "mistral:7b".
@@ -55,7 +54,7 @@ def find_endpoint(name: str, base_url: str | None, key_variable: str | None) -> 
     try:
         if base_url is None:
             return _provider_endpoint(name, key_variable)
-        key = _read_key(name, [key_variable])[1] if key_variable else None
+        key = read_key(name, [key_variable])[1] if key_variable else None
         return custom_endpoint(name, base_url, key, key_variable)
     except ImportError as error:
         extra = name.partition(":")[0].removeprefix("gateway/").partition("-")[0]
@@ -103,7 +102,7 @@ def _provider_endpoint(name: str, key_variable: str | None) -> Endpoint:
     takes_key = not through_gateway and "api_key" in inspect.signature(provider_class).parameters
     key: str | None
     if variables and takes_key:
-        key_variable, key = _read_key(name, variables)
+        key_variable, key = read_key(name, variables)
         provider = provider_class(api_key=key)
     elif key_variable:
         raise SetupError(f"'{prefix}' finds its own credentials. Remove api_key_env.", code="missing_key")
@@ -145,13 +144,3 @@ def _known_providers() -> set[str]:
     # pydantic-ai lists no models for the providers that serve other makers'.
     hosts = {"azure", "fireworks", "litellm", "local", "ollama", "openrouter", "together", "vllm"}
     return hosts | {name.partition(":")[0] for name in _known_models()}
-
-
-def _read_key(name: str, variables: Sequence[str]) -> tuple[str, str]:
-    """The first of the variables that is set, and its key."""
-    for variable in variables:
-        if key := os.environ.get(variable, "").strip():
-            if not (key.isascii() and key.isprintable()):
-                raise SetupError(f"{variable} holds a character that no key has. Set it again.", code="missing_key")
-            return variable, key
-    raise SetupError(f"The model '{name}' needs a key. Set {' or '.join(variables)}.", code="missing_key")

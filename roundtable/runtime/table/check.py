@@ -1,16 +1,17 @@
 """Trying a table's models with one tiny call each, and finding its tools, as `roundtable check` does."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import ModelCheck, RunError
 from roundtable.domain.table import Table
 from roundtable.models.calling import ModelCaller
 from roundtable.models.protocol import Message, ModelRequest
-from roundtable.models.registry import ModelRegistry
+from roundtable.models.registry import Endpoint, ModelRegistry
 from roundtable.runtime.mcp_prompts import server_errors
 from roundtable.runtime.table.resolve import ResolvedTable, default_model, resolve
 from roundtable.tools.protocol import InputNeededError
@@ -19,6 +20,7 @@ from roundtable.tools.workspace.program import check_program
 from roundtable.workflow.prompts import prompt_texts
 
 OnLoading = Callable[[str, str, int | None, int | None], None]
+_Connect = Callable[[], Awaitable[Endpoint]]
 
 
 class _LoadingObserver:
@@ -40,12 +42,15 @@ async def check_table(
     models: ModelRegistry, tools: ToolRegistry, table: Table, model: str | None, user: str, on_loading: OnLoading | None
 ) -> list[ModelCheck]:
     """Try every model that an agent uses, fallbacks too, each alone and without retries. Raises for a missing tool."""
-    used: dict[str, ResolvedTable] = {}
+    used: dict[str, tuple[ResolvedTable, _Connect]] = {}
     for at in resolve(table, default_model(table, model)).all():
         prompt_texts(short=False, overrides=at.table.prompts_dir)
         await _find_tools(tools, at.table, user)
-        used |= {name: at for first in at.model_names() for name in models.names(first, at.configs)}
-    return await asyncio.gather(*(_try(models, at, name, on_loading) for name, at in used.items()))
+        for name in (name for first in at.model_names() for name in models.names(first, at.configs)):
+            used[name] = at, partial(models.endpoint, name, at.configs)
+        for seat in at.outside_seats():
+            used[seat.outside_agent or ""] = at, partial(models.outside_agent, seat, at.configs)
+    return await asyncio.gather(*(_try(name, *found, on_loading) for name, found in used.items()))
 
 
 async def _find_tools(tools: ToolRegistry, table: Table, user: str) -> None:
@@ -58,10 +63,10 @@ async def _find_tools(tools: ToolRegistry, table: Table, user: str) -> None:
                 select_mcp_tools(server, await tools.servers.tools(server, table.mcp[server], user=user), wanted)
 
 
-async def _try(models: ModelRegistry, at: ResolvedTable, name: str, on_loading: OnLoading | None) -> ModelCheck:
+async def _try(name: str, at: ResolvedTable, connect: _Connect, on_loading: OnLoading | None) -> ModelCheck:
     request = ModelRequest(agent_id="check", stage="check", round=0, messages=[Message("user", "Say OK.")])
     try:
-        endpoint = await models.endpoint(name, at.configs)
+        endpoint = await connect()
         endpoint = replace(endpoint, config=endpoint.config.model_copy(update={"max_retries": 0}))
         caller = ModelCaller([endpoint], at.table.seat_timeout_seconds, _LoadingObserver(on_loading))
         call = await caller.call(lambda: iter([request]))

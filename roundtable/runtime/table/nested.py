@@ -4,12 +4,11 @@ It has no checkpoint. Its steps follow from the journal, so after a pause or a c
 from the first, at no cost, and its events are keyed so that none is stored twice.
 """
 
-import json
 from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from roundtable.domain.runs import Result
+from roundtable.domain.drafts import as_draft
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.execution.events import NewEvent
@@ -56,35 +55,6 @@ async def table_turn(outer: TableContext, turn: Turn, new_adapter: NewAdapter) -
         return entries.failure_entry(turn, error.code, error.message, causes=list(error.keys), passing=error.passing)
     if state.stage == WAITING_INPUT:
         raise PausedError([{"scope": resolved.scope} | asked for asked in output.message["questions"]])
-    return _as_draft(turn, output.message["result"])
-
-
-def _as_fields(result: Result) -> str:
-    """The inner table's vote on fields, as the reply of a seat that fills them in."""
-    fields = {
-        name: {"value": field.value, "quote": [citation.quote for citation in field.citations]}
-        for name, field in result.fields.items()
-        if field.tally.positions
-    }
-    return json.dumps({"notes": "", "fields": fields}, ensure_ascii=False)
-
-
-def _as_prose(result: Result) -> str:
-    # Quotes that only the inner seats gave go along, to be seen and checked at the outer table.
-    parts = [result.answer, *(f'[{c.source}: "{c.quote}"]' for c in result.citations if c.quote not in result.answer)]
-    if result.data is not None:
-        parts.append(f"```json\n{json.dumps(result.data, ensure_ascii=False)}\n```")
-    if result.verdict:
-        parts.append(f"ANSWER: {result.verdict}")
-    return "\n\n".join(parts)
-
-
-def _as_draft(turn: Turn, result: Result) -> Entry:
-    text = _as_fields(result) if turn.prompt == FIELDS and result.fields else _as_prose(result)
-    warnings = [
-        *result.warnings,
-        *(f"{absence.seat} was absent. {absence.reason}" for absence in result.absent),
-        *(f"{dissent.seat} dissented: {dissent.position}" for dissent in result.dissent),
-    ]
-    warnings = [f"At the table {turn.agent_id}: {warning}" for warning in warnings]
+    result = output.message["result"]
+    text, warnings = as_draft(result, turn.agent_id, as_fields=turn.prompt == FIELDS)
     return entries.reply_entry(turn, text, warnings=warnings, assumptions=result.assumptions)

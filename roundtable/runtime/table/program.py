@@ -110,12 +110,16 @@ class TableProgram:
         table = self.snapshot.table
         features = self._options.features
         tools = {seat.id: tool_names(table, seat, features) for seat in table.seats}
+        outside = {seat.id: seat.outside_agent for seat in table.seats}
         return [
             {
                 "agent_id": agent.id,
                 "role": type(agent).__name__.lower(),
                 "sort_order": place,
-                "capability_snapshot": {"model": agent.model or self._resolved.model, "tools": tools.get(agent.id, [])},
+                "capability_snapshot": {
+                    "model": outside.get(agent.id) or agent.model or self._resolved.model,
+                    "tools": tools.get(agent.id, []),
+                },
                 "thread_id": None,
             }
             for place, agent in enumerate(table.agents)

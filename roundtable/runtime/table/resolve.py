@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from roundtable.domain.errors import SetupError
-from roundtable.domain.table import ModelConfig, Table
+from roundtable.domain.table import Agent, ModelConfig, Seat, Table
 from roundtable.domain.tooling import Risk, WritePolicy
 from roundtable.models.batch_api import require_batch_api
 from roundtable.models.pricing import require_price, unknown_price
@@ -41,12 +41,21 @@ class ResolvedTable:
             yield from inner.all()
 
     def model_names(self) -> list[str]:
-        return list(dict.fromkeys(agent.model or self.model for agent in self.table.agents))
+        return list(dict.fromkeys(agent.model or self.model for agent in self._with_models()))
+
+    def outside_seats(self) -> list[Seat]:
+        """The seats that someone else's agent takes."""
+        return [seat for seat in self.table.seats if seat.outside_agent]
+
+    def _with_models(self) -> list[Agent]:
+        return [agent for agent in self.table.agents if not (isinstance(agent, Seat) and agent.outside_agent)]
 
     def names_with_fallbacks(self, models: ModelRegistry) -> list[str]:
         return list(dict.fromkeys(name for first in self.model_names() for name in models.names(first, self.configs)))
 
     def is_small(self, models: ModelRegistry) -> bool:
+        if any(at.outside_seats() for at in self.all()):
+            return False
         return all(is_small(models.address(name, at.configs) or "") for at in self.all() for name in at.model_names())
 
     def risks(self) -> dict[str, Risk]:
@@ -63,7 +72,9 @@ class ResolvedTable:
         else:
             for at in self.all():
                 chains = {name: await services.models.chain(name, at.configs) for name in at.model_names()}
-                at.models = {agent.id: chains[agent.model or at.model] for agent in at.table.agents}
+                at.models = {agent.id: chains[agent.model or at.model] for agent in at._with_models()}
+                for seat in at.outside_seats():
+                    at.models[seat.id] = [await services.models.outside_agent(seat, at.configs)]
                 at.tools = {seat.id: services.tools.for_seat(at.table, seat, features) for seat in at.table.seats}
             if self.is_small(services.models):
                 _mention_small_model()
@@ -77,6 +88,9 @@ class ResolvedTable:
     async def require_prices(self, models: ModelRegistry) -> None:
         """Raises `SetupError` if a model has no price, as far as a process that may lack the model can tell."""
         for at in self.all():
+            for agent in (seat.outside_agent or "" for seat in at.outside_seats()):
+                if not at.configs.get(agent, ModelConfig()).price:
+                    raise unknown_price(agent)
             for name in at.names_with_fallbacks(models):
                 try:
                     endpoint = await models.endpoint(name, at.configs)

@@ -1,4 +1,4 @@
-"""Making an agent's turn, once: by a model, by a table that takes the seat, or by an outside program."""
+"""Making an agent's turn, once: by a model or an outside agent, by a table that takes the seat, or by a program."""
 
 import asyncio
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from roundtable.domain.runs import Usage
+from roundtable.models.agents import turn_id
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.events import NewEvent
@@ -62,6 +63,7 @@ class JournalledAdapter(TableContext):
                 return report(await program_turn(self, turn))
             if turn.stage == SEAT_ROUND and turn.agent_id in self.resolved.inner:
                 return report(await table_turn(self, turn, JournalledAdapter))
+            turn_id.set(f"{self.state.run_id}/{turn.key}")
             return report(await ModelTurn(self, turn, text, reservation).outcome())
 
     async def _with_material(self, turn: Turn) -> Turn:
