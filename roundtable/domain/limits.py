@@ -22,4 +22,6 @@ NO_CAP = 10**15
 
 # What a server and its clients must agree on.
 HTTP_PAGE = 1_000
+WAIT_SECONDS = 3600
+SCHEMA_CHARS = 65_536
 HEARTBEAT_SECONDS = 10.0

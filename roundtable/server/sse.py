@@ -16,6 +16,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.limits import HEARTBEAT_SECONDS
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import Caller
+from roundtable.server.holding import until_gone
 from roundtable.server.service import Service
 
 _RECONNECT_MS = 1000
@@ -87,7 +88,7 @@ class EventStream(Response, Generic[T]):
             await write(format_sse_event(comment="open", id=cursor, retry=_RECONNECT_MS))
             with end:
                 async with anyio.create_task_group() as group:
-                    for work in (self._send_items(write), _send_heartbeats(write), _until_gone(receive)):
+                    for work in (self._send_items(write), _send_heartbeats(write), until_gone(receive)):
                         group.start_soon(_then_cancel, work, end)
         with suppress(OSError), anyio.move_on_after(_LAST_FRAME_SECONDS):  # The reader may have stopped reading.
             await send({"type": "http.response.body", "body": self._last_frame})
@@ -114,8 +115,3 @@ async def _send_heartbeats(write: Callable[[bytes], Any]) -> None:
     while True:
         await anyio.sleep(HEARTBEAT_SECONDS)
         await write(format_sse_event(comment="heartbeat"))
-
-
-async def _until_gone(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from roundtable.domain import inputs
+from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
@@ -71,6 +71,7 @@ class Catalog:
         name = fields.pop("table")
         upload_ids = fields.pop("sources")
         wants_workspace = fields.pop("workspace")
+        schema = inputs.json_data("output_schema", fields.pop("output_schema"), limits.SCHEMA_CHARS)
         last = None
         if fields["session_id"] is not None:
             session = await access.visible_session(services.store, who, fields["session_id"])
@@ -86,7 +87,9 @@ class Catalog:
         elif upload_ids is not None:
             fields["sources"] = []
         fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
-        return LaunchRequest(None if last else table, listed_commands_only=True, **fields)
+        if schema is not None:
+            table = with_keys(await self._table_as_given(last) if last else table, output_schema=schema)
+        return LaunchRequest(None if last and schema is None else table, listed_commands_only=True, **fields)
 
     async def fork_request(self, who: Principal, run_id: str, asked: Mapping[str, Any]) -> ForkRequest:
         """Check what a caller asks: the fields of the request, with a name for `table`."""
@@ -97,6 +100,9 @@ class Catalog:
 
     async def _pinned_table(self, row: RunRow) -> Table:
         return (await self._engine.services.snapshots.load(row.launch.snapshot)).table
+
+    async def _table_as_given(self, row: RunRow) -> Table:
+        return (await self._engine.services.snapshots.load(row.launch.snapshot)).table_as_given()
 
     def _models_of(self, table: Table) -> list[str]:
         return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
@@ -109,6 +115,11 @@ class Catalog:
         except OSError as error:
             raise StorageError(f"Cannot make {folder}: {error.strerror}.") from error
         return folder
+
+
+def with_keys(table: Table, **keys: Any) -> Table:
+    """The table with other values for some keys, checked anew. Keys that it leaves unset stay so."""
+    return Table(**{key: getattr(table, key) for key in table.model_fields_set} | keys)
 
 
 async def _followed_up(store: Store, session_pk: int, request_id: str | None) -> RunRow | None:

@@ -3,12 +3,14 @@
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import ExpectedFile, Replay, Run, RunStatus
+from roundtable.domain.limits import WAIT_SECONDS
+from roundtable.domain.runs import WORKING, ExpectedFile, Replay, Run, RunStatus
 from roundtable.server import sse
+from roundtable.server.holding import cut_off, held
 from roundtable.server.routing import (
     CallerDep,
     IdempotencyKey,
@@ -22,6 +24,10 @@ from roundtable.server.routing import (
 )
 
 router = api_router("runs")
+
+Wait = Annotated[
+    float, Query(ge=0, le=WAIT_SECONDS, description="Answer once the run waits or ends, or after this many seconds.")
+]
 
 
 class Launch(BaseModel, extra="forbid"):
@@ -42,6 +48,9 @@ class Launch(BaseModel, extra="forbid"):
     task_type: str | None = None
     max_cost_usd: StrictFloat | None = None
     max_total_tokens: StrictInt | None = None
+    output_schema: dict[str, Any] | None = Field(
+        None, description="A JSON Schema for `result.data`, in place of the table's."
+    )
 
 
 class Fork(BaseModel, extra="forbid"):
@@ -69,11 +78,35 @@ class RunQuery(Paged):
     status: list[RunStatus] = []
 
 
-@router.post("/runs", status_code=202)
-async def start_run(body: Launch, who: Who, key: IdempotencyKey, service: ServiceDep) -> Run:
+@router.post(
+    "/runs", status_code=202, responses={200: {"model": Run, "description": "With `wait`: it waits or has ended."}}
+)
+async def start_run(
+    body: Launch,
+    who: Who,
+    key: IdempotencyKey,
+    service: ServiceDep,
+    request: Request,
+    response: Response,
+    wait: Wait = 0,
+) -> Run:
     """Store a run, for a worker to take."""
     asked = body.model_dump() | {"request_id": key if body.request_id is None else body.request_id}
-    return await service.engine.start(await service.catalog.launch_request(who, asked))
+    launch = await service.catalog.launch_request(who, asked)
+    run: Run | None = None
+
+    async def start_and_wait() -> Run:
+        nonlocal run
+        run = await service.engine.start(launch)
+        return await service.engine.wait(run.id, wait, drive=False)
+
+    if not wait:
+        return await service.engine.start(launch)
+    # One that is refused for too many open streams must store nothing, so it is held from before its start.
+    if not (run := await held(request, start_and_wait) or run):
+        raise cut_off()
+    response.status_code = 202 if run.status in WORKING else 200
+    return run
 
 
 @router.get("/runs")
