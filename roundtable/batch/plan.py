@@ -23,6 +23,7 @@ from roundtable.domain.runs import ENDED
 from roundtable.domain.table import Table
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
+from roundtable.models.providers import DEFAULT_MODEL
 from roundtable.runtime import batches
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.batches import Account
@@ -30,7 +31,7 @@ from roundtable.runtime.engine import Engine
 from roundtable.runtime.requests import sources_of, table_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
-from roundtable.runtime.table.resolve import default_model, resolve
+from roundtable.runtime.table.resolve import default_model, named_model, resolve
 from roundtable.tools.registry import RunFeatures
 from roundtable.workflow.prompts import prompt_texts
 
@@ -126,7 +127,12 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
 
     shared = request.shared or await services.sources.read(sources_of(request.sources), table.web)
     items = await make_items(sheet, reader, services.sources, table.web)
-    rules = rules_of(table, model, shared.files(with_scans=_counts_scans(account)))
+    # A model that follows from the seats is in the table's hash already, and released batches were hashed without it.
+    rules = rules_of(
+        table,
+        named_model(table, request.model and model) or DEFAULT_MODEL,
+        shared.files(with_scans=_counts_scans(account)),
+    )
     plan = Plan(
         request, name, table, model, shared, rules, account, data, items, sheet, output, drives, defers, warnings
     )

@@ -13,7 +13,19 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from roundtable.cli import status
-from roundtable.cli.commands import archive, batches, questions, reports, reviews, runs, server, show, tables, workers
+from roundtable.cli.commands import (
+    archive,
+    ask,
+    batches,
+    questions,
+    reports,
+    reviews,
+    runs,
+    server,
+    show,
+    tables,
+    workers,
+)
 from roundtable.cli.logs import showing_warnings
 from roundtable.cli.output import Output
 from roundtable.cli.spans import exporting
@@ -26,6 +38,7 @@ _OPTION = re.compile(r"--?[a-zA-Z][\w-]*(=\S*)?")
 # Each returns its exit status, or nothing if it can only succeed or raise.
 COMMANDS: list[Callable[..., Any]] = [
     runs.run,
+    ask.ask,
     batches.batch,
     questions.inbox,
     questions.answer,

@@ -1,7 +1,7 @@
 """Driving a run until it ends or needs someone who is not here, and showing how it goes."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import cast
 
@@ -32,6 +32,7 @@ async def drive(
     kept: str,
     slow: bool = False,
     detach: bool = False,
+    tell: Callable[[Run, Output, Hints], None] = tell_outcome,
 ) -> int:
     """Store something, work on its run, print the outcome, and return the exit status.
 
@@ -58,7 +59,7 @@ async def drive(
         out.next_step = hints.to(advice + also, "resume", run.id)
         raise
     out.next_step = None
-    tell_outcome(run, out, hints)
+    tell(run, out, hints)
     return _EXIT.get(run.status, status.FAILED)
 
 

@@ -17,20 +17,33 @@ _MOST_BYTES = 4 * limits.TASK_CHARS + len(codecs.BOM_UTF8)
 
 
 def read_all() -> str:
-    if sys.stdin is None:
-        return ""
-    raw = bytearray()
-    stdin = cast(BufferedReader, sys.stdin.buffer)
-    with interruptible():
-        # In pieces, since Python attends to signals only between its own steps.
-        while len(raw) <= _MOST_BYTES and (piece := stdin.read1()):
-            raw += piece
+    raw = b"" if sys.stdin is None else _read_up_to(_MOST_BYTES)
     if len(raw) > _MOST_BYTES:
         raise TooLargeError(f"The task is longer than the limit of {limits.TASK_CHARS:,} characters.")
     try:
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         raise InvalidInputError("The task on stdin is not UTF-8 text. Convert it first.") from None
+
+
+def read_piped() -> bytes:
+    """What was piped or redirected to the command. At a terminal that is nothing."""
+    if sys.stdin is None or sys.stdin.isatty() or not sys.stdin.readable():
+        return b""
+    if len(raw := _read_up_to(limits.SOURCE_BYTES)) > limits.SOURCE_BYTES:
+        raise TooLargeError(f"The piped input is larger than a source's limit of {limits.SOURCE_BYTES:,} bytes.")
+    return raw
+
+
+def _read_up_to(most: int) -> bytes:
+    """All of stdin, or else a little more than `most` bytes."""
+    raw = bytearray()
+    stdin = cast(BufferedReader, sys.stdin.buffer)
+    with interruptible():
+        # In pieces, since Python attends to signals only between its own steps.
+        while len(raw) <= most and (piece := stdin.read1()):
+            raw += piece
+    return bytes(raw)
 
 
 def is_attended() -> bool:

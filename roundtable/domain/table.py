@@ -12,6 +12,7 @@ from roundtable.domain import limits
 from roundtable.domain.errors import InvalidTableError, nearest
 from roundtable.domain.fields import Address, AgentId, Count, Name, Part, Seconds, Text, VariableName
 from roundtable.domain.schemas import alternatives, check_schema
+from roundtable.domain.seat_names import seat_ids
 from roundtable.domain.text import clean_json, clean_text
 from roundtable.domain.tooling import CodeProgram, McpServer, ServerName, WebConfig, WritePolicy
 
@@ -169,6 +170,20 @@ class Table(Part):
         from roundtable.domain.table_file import load_table
 
         return load_table(source, changes=changes)
+
+    @classmethod
+    def of(cls, *models: str, chair: str | None = None, **keys: Any) -> "Table":
+        """A panel with a seat for each model, no manager, and the first model as its chair. Keywords are its keys."""
+        if not models or not all(isinstance(model, str) and model.strip() for model in models):
+            raise InvalidTableError(
+                'Give the name of each seat\'s model, as in Table.of("openai:gpt-6-luna", "local").'
+            )
+        chair = models[0] if chair is None else chair
+        fields: dict[str, Any] = {"name": "panel", "model": chair, "routing": False, "max_rounds": 1}
+        if keys.get("max_rounds", 1) != 1:
+            fields["mode"] = "debate"  # In a structured table, later rounds take a manager.
+        seats = [{"id": name, "model": model} for name, model in zip(seat_ids(models), models, strict=True)]
+        return cls(**fields | {"chair": {"model": chair}, "seats": seats} | keys)
 
     @property
     def agents(self) -> list[Agent]:

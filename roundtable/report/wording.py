@@ -144,6 +144,16 @@ def figures(result: Result) -> Iterator[Fact]:
         yield Fact("Votes", votes_in(tally), hint=f"seats asked{where}")
 
 
+def tally_lines(result: Result) -> Iterator[Fact]:
+    """Who voted for what. A vote on fields has a line for each field instead."""
+    if result.tally and not result.fields:
+        yield from (
+            Fact("Tally", f"{position}: {', '.join(seats)}") for position, seats in result.tally.positions.items()
+        )
+        if result.tally.abstained:
+            yield Fact("Abstained", ", ".join(result.tally.abstained))
+
+
 def field_lines(result: Result) -> Iterator[FieldLine]:
     """Each field that was voted on, with its votes and its best quote."""
     for name, field in result.fields.items():

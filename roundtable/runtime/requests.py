@@ -82,6 +82,8 @@ class LaunchRequest:
     # What a server's sources count as, for the request id.
     sources_key: str | None = None
     own_documents: Sequence[str] = ()
+    # The sources are what the task is about, as in "Review this", so no search by its words would find them.
+    whole_sources: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,7 @@ class RunOptions(BaseModel):
     sources: str | None = None
     # The digests that a batch's row does not share with the others. They get a search index of their own.
     own_documents: list[str] = []
+    whole_sources: bool = False
     workspace: str | None = None
     expected_files: list[ExpectedFile] = []
     context: Any = None
@@ -151,6 +154,7 @@ def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions
         model=inputs.name("model", request.model) or (earlier.model if earlier else None),
         sources=earlier.sources if earlier and request.sources is None else None,
         own_documents=list(request.own_documents),
+        whole_sources=request.whole_sources or bool(earlier and earlier.whole_sources),
         workspace=(earlier.workspace if earlier else None) if request.workspace is None else _folder(request.workspace),
         expected_files=[_expected_file(item) for item in inputs.one_or_many("expected_files", request.expected_files)],
         context=inputs.json_data("context", request.context, limits.METADATA_CHARS),

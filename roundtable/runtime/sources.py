@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import count
 from urllib.parse import urlsplit
 
 from roundtable.domain.errors import ConflictError, InvalidInputError
@@ -10,10 +11,11 @@ from roundtable.domain.keywords import Source
 from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, fingerprint
 from roundtable.domain.tooling import WebConfig
+from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.digests import WHOLLY_BY_OCR, file_digest
 from roundtable.tools.sources.documents import Document, Extracted
-from roundtable.tools.sources.gather import gather
+from roundtable.tools.sources.gather import gather, left_out, partly_read, store_source
 from roundtable.tools.web.download import download
 from roundtable_store import Store
 from roundtable_store.transaction import Transaction
@@ -39,6 +41,14 @@ class SourceList:
             for name, digest in self.documents.items()
             if with_scans or not digest.endswith(WHOLLY_BY_OCR)
         }
+
+    def with_more(self, more: "SourceList") -> "SourceList":
+        """Both lists as one. A name that is taken gets a number."""
+        documents = dict(self.documents)
+        for given, digest in more.documents.items():
+            names = (given if number == 1 else f"{given} ({number})" for number in count(1))
+            documents[next(name for name in names if name not in documents)] = digest
+        return SourceList(documents, [*self.warnings, *more.warnings])
 
     def require_readable(self) -> None:
         """Refuse if every source was left out, since the models would then answer from memory."""
@@ -79,6 +89,14 @@ class StoredSources:
         if not await self.has([digest]):
             await self.put(Document(digest, text, Extracted(text).layout))
         return SourceList({citable(name): digest})
+
+    async def keep_file(self, name: str, content: bytes) -> SourceList:
+        """Put the text of a file that is on no disk, such as piped input, in the store."""
+        try:
+            digest, faults = await store_source(self, content, name, None)
+        except UnreadableError as error:
+            return SourceList({}, [left_out(name, error)])
+        return SourceList({name: digest}, partly_read(name, faults))
 
     async def save_list(self, sources: SourceList) -> str:
         """Store a list, which many runs may share. Returns its hash."""

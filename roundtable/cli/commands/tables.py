@@ -28,7 +28,7 @@ async def init(file: str = "table.toml", /, *, options: BasicOptions = BASIC_DEF
     Args:
         file: Where to write it, by default table.toml. It must not exist yet.
     """
-    _write_starter(file)
+    _write_new(file, (PROMPTS / "starter.toml").read_bytes())
     out.result({"file": file}, styled(f"Wrote {file}."))
     out.suggest(
         Hints().to("Edit its seats and its model. To check it", "check", file),
@@ -91,9 +91,20 @@ async def prompts(
             out.result([], styled("The table has no MCP servers, so no prompts."))
 
 
-def _write_starter(file: str) -> None:
+def write_table(file: str, table: "roundtable.Table") -> None:
+    """Write the keys that the table sets. It takes its name from the file, and replaces no other table."""
+    import tomlkit  # Not needed for --help.
+
+    text = tomlkit.dumps(table.model_dump(mode="json", exclude_unset=True, exclude={"name"})).encode()
+    with suppress(OSError):
+        path = Path(os.path.expanduser(file))  # noqa: PTH111
+        if path.is_file() and path.read_bytes() == text:
+            return
+    _write_new(file, text)
+
+
+def _write_new(file: str, content: bytes) -> None:
     path = Path(os.path.expanduser(file))  # noqa: PTH111
-    starter = (PROMPTS / "starter.toml").read_bytes()
     try:
         new = path.open("xb")
     except FileExistsError:
@@ -102,7 +113,7 @@ def _write_starter(file: str) -> None:
         raise _unwritable(file, error) from None
     try:
         with new:
-            new.write(starter)
+            new.write(content)
     except OSError as error:
         with suppress(OSError):
             path.unlink()  # Half a file would block the next try.

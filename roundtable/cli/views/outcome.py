@@ -8,6 +8,7 @@ from rich.rule import Rule
 from roundtable.cli.hints import Hint, Hints
 from roundtable.cli.output import Output
 from roundtable.cli.text import styled
+from roundtable.cli.views.drafts import drafts_view
 from roundtable.cli.views.layout import Facts, deadline, full_usage, local_time, prose
 from roundtable.cli.views.pauses import open_question
 from roundtable.cli.views.queue import start_a_worker
@@ -26,11 +27,18 @@ _STANDINGS = {
 _OF_THE_TABLE = ("unknown_model", "model_unreachable", "context_overflow", "invalid_table")
 
 
-def tell_outcome(run: Run, out: Output, hints: Hints) -> None:
+def tell_outcome(run: Run, out: Output, hints: Hints, *, with_drafts: bool = False) -> None:
     """The end of a command that drove the run. An answer or a question is a result; a failure is not."""
-    blocks = outcome(run, hints, rendered=out.stdout.is_terminal)
+    blocks = outcome(run, hints, rendered=out.stdout.is_terminal, with_tally=with_drafts)
     if run.result and out.stdout.is_terminal:
         blocks = [Rule(style="dim"), *blocks]
+    if with_drafts and run.result and run.result.drafts:
+        heading = [] if out.stdout.is_terminal else [styled("── The answer ──")]
+        blocks = [
+            *drafts_view(run.result.drafts, out.stdout.width if out.stdout.is_terminal else None),
+            *heading,
+            *blocks,
+        ]
     if run.result or (run.pauses and not out.as_json):
         out.result(run, *blocks)
     else:
@@ -47,12 +55,13 @@ def tell_detached(run: Run, out: Output, hints: Hints) -> None:
     out.suggest(*([start_a_worker(hints)] if needs_one else []), hints.to("To see it", "show", run.id))
 
 
-def outcome(run: Run, hints: Hints, *, rendered: bool) -> list[RenderableType]:
+def outcome(run: Run, hints: Hints, *, rendered: bool, with_tally: bool = False) -> list[RenderableType]:
     if run.result:
         quoted = evidence(run.result)
         block: list[RenderableType] = [Facts(quoted), ""] if quoted else []
+        tally = [(fact.label, str(fact)) for fact in wording.tally_lines(run.result)] if with_tally else []
         answer = prose(run.result.answer, rendered=rendered)
-        return [answer, "", *block, Facts(list(_facts(run, run.result)))]
+        return [answer, "", *block, Facts([*tally, *_facts(run, run.result)])]
     if run.pauses:
         return [block for pause in run.pauses for block in ("", open_question(pause, hints))][1:]
     if run.error:

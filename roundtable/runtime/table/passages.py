@@ -17,7 +17,7 @@ _FOUND_CHARS = 60_000
 
 
 class VotePassages:
-    """The passages for a table that votes. The seats of a round share one search."""
+    """The passages for a table that votes, or whose sources are its subject. The seats of a round share one search."""
 
     def __init__(self, run: RunContext) -> None:
         self._run = run

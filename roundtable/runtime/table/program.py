@@ -157,6 +157,8 @@ class TableProgram:
         row = context.claim.row
         options = self._options
         warnings = [*context.given_sources.warnings, *history.warnings]
+        if self.snapshot.workflow_version >= 2 and not options.model and (borrowed := self._resolved.borrowed_model()):
+            warnings.append(borrowed)
         if options.fork and not context.journal.parent:
             warnings.append("The original run is gone, so this fork paid for everything.")
         return first_state(

@@ -43,6 +43,14 @@ class ResolvedTable:
     def model_names(self) -> list[str]:
         return list(dict.fromkeys(agent.model or self.model for agent in self._with_models()))
 
+    def borrowed_model(self) -> str | None:
+        """A sentence that says so, if the manager or the chair has no model but the first seat's."""
+        table = self.table
+        roles = [role for role, agent in (("manager", table.manager), ("chair", table.chair)) if not agent.model]
+        if not roles or table.model or self.model != first_seats_model(table):
+            return None
+        return f"The table names no model for the {' and the '.join(roles)}, so the first seat's is used: {self.model}."
+
     def outside_seats(self) -> list[Seat]:
         """The seats that someone else's agent takes."""
         return [seat for seat in self.table.seats if seat.outside_agent]
@@ -126,7 +134,22 @@ def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | N
 
 def default_model(table: Table, override: str | None, usual: str | None = None) -> str:
     """The model of agents that name none. Never a provider just because its key is at hand."""
-    return override or table.model or usual or os.environ.get("ROUNDTABLE_MODEL", "").strip() or DEFAULT_MODEL
+    return named_model(table, override, usual) or first_seats_model(table) or DEFAULT_MODEL
+
+
+def named_model(table: Table, override: str | None, usual: str | None = None) -> str | None:
+    """The default model that somebody has named, if anybody has."""
+    return override or table.model or usual or os.environ.get("ROUNDTABLE_MODEL", "").strip() or None
+
+
+def first_seats_model(table: Table) -> str | None:
+    """The first seat's model, if no seat needs a default one."""
+    models = [
+        seat.model or (seat.table.model or first_seats_model(seat.table) if seat.table else None)
+        for seat in table.seats
+        if not seat.outside_agent
+    ]
+    return models[0] if models and all(models) else None
 
 
 def _with_inner(outer: ResolvedTable) -> ResolvedTable:

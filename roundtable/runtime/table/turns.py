@@ -88,7 +88,7 @@ class JournalledAdapter(TableContext):
     async def _passages(self, turn: Turn) -> list[Passage]:
         if not self.run.given_sources.documents or not (turn.stage == SEAT_ROUND or turn.queries):
             return []
-        if self.state.vote and self.state.workflow_version >= 2:
+        if (self.state.vote or self.run.options.whole_sources) and self.state.workflow_version >= 2:
             return await self.vote_passages.find(*turn.queries)
         return await self.run.passages()
 
