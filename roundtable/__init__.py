@@ -7,14 +7,17 @@ if TYPE_CHECKING:
     from roundtable.api import Roundtable
     from roundtable.domain.errors import RoundtableError
     from roundtable.domain.events import Event
+    from roundtable.domain.flow import flow
     from roundtable.domain.runs import Pause, Receipt, Result, Run
     from roundtable.domain.table import Table
+    from roundtable.runtime.flow.context import FlowContext
     from roundtable.sync import SyncRoundtable
     from roundtable.tools.function import tool
     from roundtable.tools.protocol import ToolContext
 
 __all__ = [
     "Event",
+    "FlowContext",
     "Pause",
     "Receipt",
     "Result",
@@ -24,12 +27,14 @@ __all__ = [
     "SyncRoundtable",
     "Table",
     "ToolContext",
+    "flow",
     "tool",
 ]
 
 # Names load on first use, so that `roundtable --help` does not wait for SQLAlchemy.
 _HOMES = {
     "Event": "domain.events",
+    "FlowContext": "runtime.flow.context",
     "Pause": "domain.runs",
     "Receipt": "domain.runs",
     "Result": "domain.runs",
@@ -39,6 +44,7 @@ _HOMES = {
     "SyncRoundtable": "sync",
     "Table": "domain.table",
     "ToolContext": "tools.protocol",
+    "flow": "domain.flow",
     "tool": "tools.function",
 }
 

@@ -14,6 +14,7 @@ from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
+from roundtable.domain.flow import Flow
 from roundtable.domain.frames import RowFormat
 from roundtable.domain.inbox import PauseGroup, reference_to
 from roundtable.domain.keywords import BatchOptions, Filters, LaunchOptions, known
@@ -28,8 +29,9 @@ from roundtable.report.runs import run_report
 from roundtable.runtime import batches, keys, retries
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.engine import Engine
+from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.group_answers import GroupAnswer
-from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
+from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest, TableSource, table_of
 from roundtable.runtime.reviews import ReviewRequest
 from roundtable.runtime.workers import pool
 from roundtable.tools.registry import GivenTools, ToolRegistry
@@ -43,7 +45,8 @@ class Roundtable:
     `db` is a path or an SQLAlchemy URL. `models` and `tools` are found by name, before a table's own.
     `agents` are functions from a prompt to text, which take the seats that name them.
     With `drive=False` it stores and reads, but never calls a model. With `approvals=False`, calls that need
-    approval are refused. Any id may be cut to a unique prefix.
+    approval are refused. `flows` can be launched by name, and their runs resumed. `deps` is handed to tools and
+    flows, and is never stored. Any id may be cut to a unique prefix.
     """
 
     def __init__(
@@ -57,11 +60,15 @@ class Roundtable:
         migrate: bool = True,
         approvals: bool = True,
         agents: Mapping[str, AgentFunction] | None = None,
+        flows: Sequence[Flow] = (),
+        deps: Any = None,
     ) -> None:
         self._engine = Engine(
             db=db,
             models=ModelRegistry(models or {}, agents or {}),
             tools=ToolRegistry(tools or ()),
+            flows=FlowRegistry(flows or ()),
+            deps=deps,
             max_concurrent_runs=inputs.whole_number("max_concurrent_runs", max_concurrent_runs, 1, 30_000),
             drives=drive,
             migrate=migrate,
@@ -80,15 +87,15 @@ class Roundtable:
         """Hand unfinished runs back, to be resumed by any process, and close the database."""
         await self._engine.close()
 
-    async def start(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
+    async def start(self, table: Launchable, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """Store a run, and return it without working on it.
 
-        `table` is a Table, a file, a built-in name, or None for the session's last table or the default.
-        The same user and `request_id` always give the same run. `session_id` makes it a follow-up.
+        `table` is a Table, a file, a built-in name, a flow or its name, or None for the session's last table or the
+        default. The same user and `request_id` always give the same run. `session_id` makes it a follow-up.
         """
         return await self._engine.start(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
-    async def run(self, table: TableSource, task: str, **options: Unpack[LaunchOptions]) -> Run:
+    async def run(self, table: Launchable, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """`start`, then `wait`. A run that fails is returned, not raised."""
         return await self._engine.run(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
@@ -225,19 +232,20 @@ class Roundtable:
         round: int | None = None,  # noqa: A002
         pause_id: str | None = None,
         answer: str | None = None,
-        table: TableSource = None,
+        table: Launchable = None,
         model: str | None = None,
         request_id: str | None = None,
+        key: str | None = None,
     ) -> Run:
-        """Store a new run that starts from a round or a pause of this one, and pays only from there.
+        """Store a new run that starts from a round, a pause or a flow's key of this one, and pays only from there.
 
         Like `start`, it does not work on it: `wait` does. The same `request_id` gives the same fork.
         """
-        return await self._engine.fork(run_id, ForkRequest(round, pause_id, answer, table, model, request_id))
+        return await self._engine.fork(run_id, ForkRequest(round, pause_id, answer, table, model, request_id, key))
 
-    async def replay(self, run_id: str, *, table: TableSource = None) -> Replay:
+    async def replay(self, run_id: str, *, table: Launchable = None) -> Replay:
         """Derive the run again from its journal, offline, and name the first call that differs."""
-        return await self._engine.replay(run_id, None if table is None else table_of(table))
+        return await self._engine.replay(run_id, table)
 
     async def export_run(self, run_id: str) -> dict[str, Any]:
         """The whole run as versioned JSON, with the text of its sources."""
@@ -254,7 +262,7 @@ class Roundtable:
     async def batch(
         self,
         file: Rows,
-        table: TableSource = None,
+        table: Launchable = None,
         *,
         out: str | PathLike[str] | None = None,
         **options: Unpack[BatchOptions],

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Insert, Select, Table, case, func, literal, select
+from sqlalchemy import Column, Executable, Insert, Table, case, func, literal, select
 
 from roundtable_store import schema
 from roundtable_store.dialects import locking
@@ -82,8 +82,9 @@ class Archive(Repository):
     async def in_use(self, tx: Transaction) -> tuple[set[str], set[str], set[str]]:
         """The tables' snapshots and the source lists that runs name, and the documents that their tools saved."""
         saved = select(journal.c.data["sources"]).where(journal.c.kind == "result")
+        pinned = select(journal.c.data["snapshot"].as_string()).where(journal.c.kind == "pin")
         return (
-            await _values(tx, select(runs.c.snapshot).distinct()),
+            await _values(tx, select(runs.c.snapshot).union(pinned)),
             await _values(tx, select(runs.c.options["sources"].as_string()).distinct()),
             {digest for (sources,) in await tx.fetch(saved) for digest in (sources or {}).values()},
         )
@@ -110,5 +111,5 @@ class Archive(Repository):
             await tx.execute(documents.delete().where(documents.c.digest.in_(some)))
 
 
-async def _values(tx: Transaction, query: Select[Any]) -> set[str]:
+async def _values(tx: Transaction, query: Executable) -> set[str]:
     return {value for (value,) in await tx.fetch(query) if value}

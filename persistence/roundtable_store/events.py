@@ -79,3 +79,8 @@ class Events(Repository):
         """The type, key and data of each event that has a place in the run."""
         query = select(events.c.type, events.c.key, events.c.data).filter_by(session_pk=run.session_pk, run_pk=run.pk)
         return list(await self._read(query.where(events.c.key.is_not(None))))
+
+    async def places(self, run: RunHead) -> list[tuple[int, str, str]]:
+        """The number, type and key of the same events, in order."""
+        query = select(events.c.seq, events.c.type, events.c.key).filter_by(session_pk=run.session_pk, run_pk=run.pk)
+        return list(await self._read(query.where(events.c.key.is_not(None)).order_by(events.c.seq)))

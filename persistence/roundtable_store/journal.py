@@ -33,14 +33,22 @@ class Journal(Repository):
         tx.queue(_INSERT, {"run_pk": run.pk, "seq": run.last_seq, "key": key, "kind": kind, "text": text, "data": data})
 
     async def load(
-        self, run_pk: int, keys: Collection[str] | None = None, *, before_seq: int | None = None
+        self,
+        run_pk: int,
+        keys: Collection[str] | None = None,
+        *,
+        before_seq: int | None = None,
+        or_below: Collection[str] = (),
     ) -> dict[str, Entry]:
-        query = select(*ENTRY_COLUMNS).where(journal.c.run_pk == run_pk)
+        """`or_below` lets later entries pass `before_seq`: those under one of these keys, or below it."""
+        query = select(*ENTRY_COLUMNS, journal.c.seq).where(journal.c.run_pk == run_pk)
         if keys is not None:
             query = query.where(journal.c.key.in_(keys))
+        rows = await self._read(query)
         if before_seq is not None:
-            query = query.where(journal.c.seq < before_seq)
-        return {row.key: Entry(*row) for row in await self._read(query)}
+            kept = set(or_below)
+            rows = [row for row in rows if row.seq < before_seq or row.key.partition("/")[0] in kept]
+        return {row.key: Entry(*row[:-1]) for row in rows}
 
     async def load_many(self, run_pks: Collection[int], keys: Collection[str]) -> dict[int, dict[str, Entry]]:
         """For each of these runs, the entries that it has under any of the keys."""

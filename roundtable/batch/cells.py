@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
 from roundtable.batch.sheets.sheet import Tint
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Citation, Pause, Result, Run
-from roundtable.domain.table import Table
 from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
 from roundtable.workflow.fields.schema import fields_of
@@ -39,7 +39,7 @@ def our_columns(data: Iterable[str] = ()) -> list[str]:
     return [*COLUMNS, *data, *LAST_COLUMNS]
 
 
-def data_columns(table: Table, taken: Iterable[str]) -> dict[str, DataColumn]:
+def data_columns(table: Definition, taken: Iterable[str]) -> dict[str, DataColumn]:
     """The columns for the table's data, under names that neither the input nor our other columns have."""
     if table.output_schema is None:
         return {}

@@ -7,6 +7,7 @@ from roundtable.batch.items import BatchItem
 from roundtable.batch.jobs import CERTAIN_FAULTS, LIKELY_FAULTS, OUT_OF_PATIENCE, Job
 from roundtable.batch.plan import Plan
 from roundtable.domain.batches import WAITING_FOR_BATCH
+from roundtable.domain.flow import Flow
 from roundtable.domain.text import counted
 from roundtable.runtime import deferred_batches
 from roundtable.runtime.amounts import Amount
@@ -20,6 +21,9 @@ _ROWS_AT_ONCE = 64
 _MARGIN = 1.25
 # The first calls on record are a manager's, which are the cheapest.
 _MARGIN_BEFORE_A_ROW = 4
+
+# A guess, since a flow's calls show only as it runs: about those of one table.
+_CALLS_OF_A_FLOW = 8
 
 
 def calls_expected(plan: Plan) -> int:
@@ -106,6 +110,8 @@ class DeferredRows:
 
 def _calls_of_a_row(plan: Plan) -> int:
     """The manager, the chair and up to two rounds, at each table."""
+    if isinstance(plan.table, Flow):
+        return _CALLS_OF_A_FLOW
     return sum(len(at.table.seats) * min(at.table.max_rounds, 2) + 2 for at in resolve(plan.table, plan.model).all())
 
 

@@ -19,8 +19,8 @@ from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import ENDED
-from roundtable.domain.table import Table
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
 from roundtable.models.providers import DEFAULT_MODEL
@@ -28,19 +28,18 @@ from roundtable.runtime import batches
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.batches import Account
 from roundtable.runtime.engine import Engine
-from roundtable.runtime.requests import sources_of, table_of
+from roundtable.runtime.programs import definition_of, pin_program
+from roundtable.runtime.requests import RunOptions, sources_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
-from roundtable.runtime.table.resolve import default_model, named_model, resolve
-from roundtable.tools.registry import RunFeatures
-from roundtable.workflow.prompts import prompt_texts
+from roundtable.runtime.table.resolve import default_model, named_model
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     request: BatchRequest
     name: str
-    table: Table
+    table: Definition
     model: str
     shared: SourceList
     rules: str
@@ -101,8 +100,8 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     services = engine.services
     drives = request.drive and engine.drives
     name = request.batch_name
-    table = table_of(request.table)
-    model = default_model(table, inputs.name("model", request.model))
+    table = definition_of(services.flows, request.table)
+    model = default_model(table, inputs.name("model", request.model), request.usual_model)
     account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
     sheet = _without_our_columns(await asyncio.to_thread(request.read))
@@ -112,12 +111,10 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     reader_for = partial(request.reading.reader, source=sheet)
     reader = reader_for(sheet)
     data = data_columns(table, sheet.columns)
-    prompt_texts(short=False, overrides=table.prompts_dir)  # Bad prompts are refused before any source is read.
-    if account.max_cost_usd is not None or table.max_cost_usd is not None:
-        await resolve(table, model).require_prices(services.models)
-    if drives:  # Otherwise it is the workers that need the models.
-        await resolve(table, model).connect(services, RunFeatures(), with_prices=False)
-    defers = await resolve(table, model).require_batch_apis(services.models, of_all=request.deferred)
+    program = pin_program(services, table, model, RunOptions())  # Bad prompts are refused before any source is read.
+    defers = await program.prepare_batch(
+        drives=drives, has_cap=account.max_cost_usd is not None, defers=request.deferred
+    )
     check_size(request.output_name, len(sheet.rows), len(sheet.columns) + len(our_columns(data)))
     output = earlier = None
     if request.out_path:
@@ -149,7 +146,7 @@ async def _with_reruns(services: Services, plan: Plan) -> Plan:
     if not lists:
         return plan
     digests = {run_id: sources.digest if sources else None for run_id, sources in lists.items()}
-    return replace(plan, reruns=await plan_reruns(services, plan.name, resolve(plan.table, plan.model), digests))
+    return replace(plan, reruns=await plan_reruns(services, plan.name, plan.table, plan.model, digests))
 
 
 def _counts_scans(account: Account) -> bool:

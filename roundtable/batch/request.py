@@ -19,7 +19,7 @@ from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.frames import Frame, is_frame
 from roundtable.domain.keywords import Source
 from roundtable.domain.limits import NO_CAP
-from roundtable.runtime.requests import TableSource
+from roundtable.runtime.requests import Launchable
 from roundtable.runtime.sources import SourceList
 
 Rows = str | PathLike[str] | Iterable[str | Mapping[str, Any]] | Frame
@@ -36,7 +36,7 @@ class BatchRequest:
     """docs/batches.md says what each of these does."""
 
     file: Rows | UploadedSheet
-    table: TableSource
+    table: Launchable
     out: str | PathLike[str] | None
     name: str | None = None
     sheet: str | None = None
@@ -59,9 +59,10 @@ class BatchRequest:
     limit: int | None = None
     dry_run: bool = False
     on_progress: Callable[[BatchSummary], None] | None = None
-    # A server's: whose runs they are, and the sources that it has read already.
+    # A server's: whose runs they are, the sources that it has read already, and its model for tables that name none.
     owner: Principal | None = None
     shared: SourceList | None = None
+    usual_model: str | None = None
     # Whether to drive the rows' runs here, if this process drives any. A server leaves them to its workers.
     drive: bool = True
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roundtable.batch.rules import essence_of, model_essence
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Usage
 from roundtable.domain.table import Agent, Seat, Table
 from roundtable.domain.text import counted
@@ -56,18 +57,28 @@ class _Change:
     seats_added: int
 
 
-async def plan_reruns(services: Services, name: str, now: ResolvedTable, sources: Mapping[str, str | None]) -> Reruns:
+# Which models and tools a flow calls shows only as it runs, so none of its calls is known to be the same.
+_ALL_NEW = _Change(set(), set(), set(), set(), 0)
+
+
+async def plan_reruns(
+    services: Services, name: str, table: Definition, model: str, sources: Mapping[str, str | None]
+) -> Reruns:
     """`sources` has the stale runs' ids, each with the digest of the sources that its row has now."""
     reruns = Reruns()
     changes: dict[tuple[str, str], _Change] = {}
     calls = await batches.recorded_calls(services.store, name)
-    for run_id, snapshot, model, had_sources in await services.store.batches.setups(name):
+    for run_id, snapshot, had_model, had_sources in await services.store.batches.setups(name):
         if run_id not in sources:
             continue
-        if (snapshot, model) not in changes:
-            then = resolve((await services.snapshots.load(snapshot)).table_as_given(), model)
-            changes[snapshot, model] = _change(services, then, now)
-        change = changes[snapshot, model]
+        if (snapshot, had_model) not in changes:
+            then = (await services.snapshots.load(snapshot)).table_as_given()
+            changes[snapshot, had_model] = (
+                _change(services, resolve(then, had_model), resolve(table, model))
+                if isinstance(then, Table) and isinstance(table, Table)
+                else _ALL_NEW
+            )
+        change = changes[snapshot, had_model]
         # What a seat finds in the sources is in no prompt before it has searched them.
         alike = change.alike if had_sources == sources[run_id] else set()
         if alike:

@@ -24,6 +24,7 @@ _FRAME_SECONDS = 0.1
 _UNSAID = {
     *("run.queued", "run.started", "run.resumed", "run.waiting", "run.succeeded", "run.failed"),
     *("run.cancelled", "clarification.required", "approval.required", "pause.closed", "turn.started"),
+    "step.started",
 }
 # The live view draws these.
 _DRAWN = {"round.started", "turn.completed", "turn.failed", "tool.started", "tool.completed"}
@@ -139,7 +140,8 @@ class LiveWatcher(Watcher):
         self._say_once(loading.title)
 
     def _tells(self, event: Event) -> bool:
-        return super()._tells(event) and event.type not in _DRAWN and not event.scope
+        is_drawn = event.type in _DRAWN and event.data.get("stage") != "flow"
+        return super()._tells(event) and not is_drawn and not event.scope
 
 
 def _live(view: RenderableType, out: Output) -> Live:

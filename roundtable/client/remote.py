@@ -210,9 +210,12 @@ class RemoteRoundtable:
         table: str | None = None,
         model: str | None = None,
         request_id: str | None = None,
+        key: str | None = None,
     ) -> Run:
         fields = {"round": round, "pause_id": pause_id, "answer": answer, "model": model, "request_id": request_id}
-        return await self._api.post(Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table)})
+        return await self._api.post(
+            Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table), "key": key}
+        )
 
     async def replay(self, run_id: str, *, table: str | None = None) -> Replay:
         return await self._api.post(Replay, path_of(run_id, "replay"), {"table": wire.table_name(table)})

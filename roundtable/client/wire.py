@@ -9,6 +9,7 @@ from urllib.parse import quote
 from roundtable.client.problems import not_remote
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.flow import Flow
 from roundtable.domain.text import clean_json, clean_text, excerpt, fingerprint
 
 
@@ -33,6 +34,8 @@ def file_path(given: str) -> str:
 def table_name(table: object) -> str | None:
     if table is None or isinstance(table, str):
         return table
+    if isinstance(table, Flow):
+        return table.name
     raise not_remote("A Table or a table's file", "Give the name of a table that the server offers.")
 
 

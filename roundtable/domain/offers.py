@@ -26,6 +26,8 @@ class TableInfo(BaseModel):
     model: str
     models: list[str]
     vote_kind: str | None = None
+    # Set for a flow, which has no seats, and whose `mode` and `max_rounds` mean nothing.
+    flow_version: int | None = None
 
 
 class Upload(BaseModel):

@@ -247,6 +247,8 @@ class Pause(BaseModel):
     # The service that sent the answer for that user, if one did.
     answered_via: str | None = None
     created_at: datetime
+    # The key of the flow's call that asks. A table within a flow has its key in `scope`.
+    step: str | None = None
 
 
 class Run(BaseModel):
@@ -283,6 +285,8 @@ class Run(BaseModel):
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
     review: Review | None = None
+    # Set if the run is a flow's, whose name is then in `table`.
+    flow_version: int | None = None
 
 
 class Receipt(BaseModel):

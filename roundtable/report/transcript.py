@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roundtable.domain.events import Event
+from roundtable.domain.text import excerpt
 from roundtable.report.wording import ACTIONS, CUT_OFF, PAUSES, Description, Tone, choices, describe
 from roundtable.workflow.state import POSITION, SEAT_ROUND
 
 Data = dict[str, Any]
+
+_STEP_CHARS = 1_000
 
 
 @dataclass(slots=True)
@@ -67,6 +70,9 @@ class _TableTranscript:
             draft.detail = f"{draft.detail} It was then asked for its position.".lstrip()
         elif event.type == "turn.completed":
             self._end_turn(_turn(who, data))
+        elif event.type in ("step.completed", "step.failed") and (said := describe(event)):
+            self._end_table(data["step"])
+            self._entries.append(Entry(said.tone, "", said.headline, excerpt(said.detail, _STEP_CHARS)))
         elif event.type in ("clarification.required", "approval.required"):
             self._entries.append(_question(who, data))
         elif said := describe(event):
@@ -79,9 +85,12 @@ class _TableTranscript:
         # The manager's decisions and repairs of data are JSON, and show no text.
         return [one for one in self._entries if one.kind != "turn" or one.prose or one.calls or one.position]
 
+    def _end_table(self, name: str) -> None:
+        if table := self._tables.pop(name, None):
+            self._entries.append(Entry("table", name, inner=table.close()))
+
     def _end_turn(self, turn: Entry) -> None:
-        if table := self._tables.pop(turn.who, None):
-            self._entries.append(Entry("table", turn.who, inner=table.close()))
+        self._end_table(turn.who)
         turn.calls = list(self._calls.pop(turn.who, {}).values())
         self._entries.append(turn)
 

@@ -34,7 +34,12 @@ PAUSES = {
     "budget": "reached the spending cap",
 }
 # What an agent does in its turn. A seat in a round needs no such words.
-ACTIONS = {"peer_ranking": "ranks the drafts", "synthesis": "writes the answer", "code_task": "reports"}
+ACTIONS = {
+    "peer_ranking": "ranks the drafts",
+    "synthesis": "writes the answer",
+    "code_task": "reports",
+    "flow": "replies",
+}
 LOADING = {"download": "Downloading", "convert": "Converting", "load": "Loading"}
 AGREEMENT = "Agreement"
 JUDGED = "The chair judged which seats agree."
@@ -68,6 +73,8 @@ _EVENTS: dict[str, tuple[Tone, str, str]] = {
     ),
     "direct.skipped fields": ("event", "The fields need a vote, so every seat is asked.", ""),
     "session.escalated": ("event", "The last answer was the manager's alone. This one goes to the panel.", ""),
+    "step.completed": ("event", "Step {step}", "{result}"),
+    "step.failed": ("trouble", "Step {step} failed", "{message}"),
     "run.recovered": ("event", "Going on from where the run stopped.", ""),
     "run.resumed retry": ("event", "The run is resumed.", ""),
     "run.interjected": ("person", "A note for the manager", "{text}"),
@@ -233,9 +240,22 @@ def choices(options: Sequence[str], assumption: str | None) -> Iterator[Fact]:
         yield Fact("Without an answer", assumption)
 
 
+def what_ran(run: Run) -> str:
+    if run.flow_version is None:
+        return f"table {run.table} · {run.model}"
+    return f"flow {run.table} · version {run.flow_version}"
+
+
+def is_only_data(result: Result) -> bool:
+    """Whether the answer is just the data as JSON, as a flow's may be, so that one of the two is enough."""
+    return result.data is not None and result.answer == as_json(result.data, indent=None)
+
+
 def why_it_ended(run: Run) -> str:
     assert run.result
     result = run.result
+    if run.flow_version is not None and result.stop_reason == "finished":
+        return "the flow returned"
     if run.kind == "code" and not run.round:
         return "the code program finished"
     if result.stop_reason == "unanimous" and result.tally and (missing := without_a_vote(result.tally)):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from roundtable.domain.batches import Batch
 from roundtable.domain.errors import NotFoundError, nearest
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Run, Usage
-from roundtable.domain.table import Table
 from roundtable.runtime import entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
@@ -166,7 +166,7 @@ async def reviews_by_row(store: Store, name: str) -> Callable[[RowMark], Mapping
     return lambda mark: stored.get(subject_of("", name, asdict(mark))) if stored else None
 
 
-async def table_of_run(services: Services, run_id: str) -> Table:
+async def table_of_run(services: Services, run_id: str) -> Definition:
     row = await find_run(services.store, run_id)
     return (await services.snapshots.load(row.launch.snapshot)).table
 

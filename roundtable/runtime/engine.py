@@ -19,6 +19,7 @@ from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER, Principal
 from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.events import Event
+from roundtable.domain.flow import Definition
 from roundtable.domain.inbox import PauseGroup, grouped
 from roundtable.domain.offers import McpPrompt
 from roundtable.domain.queue import QueueStatus
@@ -29,10 +30,11 @@ from roundtable.runtime import access, answers, control, group_answers, mcp_prom
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.archive import forks, pruning, replay, transfer
 from roundtable.runtime.driver import Driver, check_drivable
+from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.launch import launch_run
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.programs import load_program, prepared_program
-from roundtable.runtime.requests import ForkRequest, LaunchRequest
+from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services, store_errors
 from roundtable.runtime.table.check import OnLoading, check_table
@@ -55,6 +57,8 @@ class Engine:
     db: str | PathLike[str]
     models: ModelRegistry
     tools: ToolRegistry
+    flows: FlowRegistry
+    deps: Any = field(repr=False)
     max_concurrent_runs: int
     # Whether a caller who waits for a run also drives it. If not, that is left to workers.
     drives: bool
@@ -284,7 +288,7 @@ class Engine:
             parent = await access.own_run(store, who, run_id)
             return await queries.view(store, await forks.fork(self.services, parent, request))
 
-    async def replay(self, run_id: str, table: Table | None, who: Who = None) -> Replay:
+    async def replay(self, run_id: str, table: Launchable, who: Who = None) -> Replay:
         async with self.open() as store:
             return await replay.replay(self.services, await access.visible_run(store, who, run_id), table)
 
@@ -329,10 +333,10 @@ class Engine:
     async def check(self, table: Table, model: str | None, on_loading: OnLoading | None) -> list[ModelCheck]:
         return await check_table(self.models, self.tools, table, model, _login_of(None), on_loading)
 
-    async def prompts(self, table: Table, who: Who = None) -> list[McpPrompt]:
+    async def prompts(self, table: Definition, who: Who = None) -> list[McpPrompt]:
         return await mcp_prompts.list_prompts(self.tools.servers, table, _login_of(who))
 
-    async def render_prompt(self, table: Table, name: str, arguments: Mapping[str, str], who: Who = None) -> str:
+    async def render_prompt(self, table: Definition, name: str, arguments: Mapping[str, str], who: Who = None) -> str:
         return await mcp_prompts.render_prompt(self.tools.servers, table, _login_of(who), name, arguments)
 
     async def _connect(self) -> None:
@@ -341,7 +345,13 @@ class Engine:
                 raise _closed()
             if self._driver is None:
                 services = await Services.open(
-                    self.db, self.models, self.tools, migrate=self.migrate, approvals=self.approvals
+                    self.db,
+                    self.models,
+                    self.tools,
+                    self.flows,
+                    deps=self.deps,
+                    migrate=self.migrate,
+                    approvals=self.approvals,
                 )
                 self._driver = Driver(services, self.max_concurrent_runs)
 

@@ -27,6 +27,10 @@ CALLS = "calls"  # A reply with tool calls.
 START = "start"  # A tool that changes something has begun.
 INPUT = "input"  # A tool needs something from a person.
 RESULT = "result"
+# A flow's function or table: its result as JSON, or its failure.
+STEP = "step"
+STEP_FAILURE = "step_failure"
+PIN = "pin"  # The snapshot that a flow's table began with.
 # From outside the run.
 INTERJECTION = "note"
 IDEMPOTENCY_KEY = "once"

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, closest, nearest
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Result, Review
 from roundtable.domain.schemas import violations
-from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt
 from roundtable.workflow.fields.schema import Field, fields_of
 from roundtable.workflow.fields.values import UnfitError, compared, shown, typed
@@ -25,7 +25,7 @@ class Label(NamedTuple):
         return cls(result.verdict, result.data)
 
 
-def corrected(table: Table, start: Label, verdict: object, data: object) -> Label:
+def corrected(table: Definition, start: Label, verdict: object, data: object) -> Label:
     """The label with this verdict and these fields in the place of its own. None changes nothing."""
     return Label(
         start.verdict if verdict is None else _verdict(table, start.verdict, verdict),
@@ -66,7 +66,7 @@ def read_field(field: Field, name: str, given: Any) -> Any:
         raise InvalidInputError(problem) from None
 
 
-def _verdict(table: Table, now: str | None, given: object) -> str:
+def _verdict(table: Definition, now: str | None, given: object) -> str:
     if table.vote == "fields":
         raise InvalidInputError("This table votes on fields, and has no verdict. Correct a field of its data.")
     is_number = isinstance(given, int | float) and not isinstance(given, bool)
@@ -79,7 +79,7 @@ def _verdict(table: Table, now: str | None, given: object) -> str:
     return now if now and same_verdict(verdict, now) else verdict
 
 
-def _data(table: Table, now: Any, given: Any) -> Any:
+def _data(table: Definition, now: Any, given: Any) -> Any:
     if table.output_schema is None:
         raise InvalidInputError("This table has no output_schema, and so no data. Correct its verdict.")
     given = inputs.json_data("data", given, limits.ANSWER_CHARS)

@@ -3,13 +3,13 @@
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
 from roundtable.domain.errors import ConflictError
-from roundtable.domain.table import Table
+from roundtable.domain.flow import Definition
 from roundtable.domain.text import excerpt
 from roundtable.runtime.execution.program import Program
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.programs import pin_program
+from roundtable.runtime.programs import definition_of, pin_program
 from roundtable.runtime.queries import find_session
-from roundtable.runtime.requests import LaunchRequest, RunOptions, content_hash, options_of, sources_of, table_of
+from roundtable.runtime.requests import LaunchRequest, RunOptions, content_hash, options_of, sources_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import protect_from_prune
 from roundtable.runtime.table.resolve import default_model
@@ -37,6 +37,7 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
     sources = sources_of(request.sources)
     table, model = await _table_and_model(services, request, options.model, last)
     program = pin_program(services, table, model, options)
+    options.flow_version = program.snapshot.flow_version
     launch = Launch(
         session_id="",
         user_id=session["user_id"] if session else user_id or LOCAL_USER,
@@ -120,8 +121,8 @@ async def _session(store: Store, session_id: str | None, owner: RunFilter) -> tu
 
 async def _table_and_model(
     services: Services, request: LaunchRequest, model: str | None, last: RunRow | None
-) -> tuple[Table, str]:
+) -> tuple[Definition, str]:
     if request.table is None and last:
         return (await services.snapshots.load(last.launch.snapshot)).table_as_given(), model or last.launch.model
-    table = table_of(request.table)
+    table = definition_of(services.flows, request.table)
     return table, default_model(table, model, request.usual_model)

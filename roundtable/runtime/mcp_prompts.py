@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from roundtable.domain.errors import NotFoundError, RoundtableError, nearest
+from roundtable.domain.flow import Definition
 from roundtable.domain.offers import McpPrompt
-from roundtable.domain.table import Table
 from roundtable.tools.mcp.servers import McpServers, check_server
 from roundtable.tools.protocol import InputNeededError, ToolError
 
@@ -16,7 +16,7 @@ def login_name(tenant_id: str, user_id: str) -> str:
     return json.dumps([tenant_id, user_id])
 
 
-async def list_prompts(servers: McpServers, table: Table, user: str) -> list[McpPrompt]:
+async def list_prompts(servers: McpServers, table: Definition, user: str) -> list[McpPrompt]:
     prompts = []
     for name, config in table.mcp.items():
         check_server(name, config)
@@ -25,7 +25,9 @@ async def list_prompts(servers: McpServers, table: Table, user: str) -> list[Mcp
     return prompts
 
 
-async def render_prompt(servers: McpServers, table: Table, user: str, name: str, arguments: Mapping[str, str]) -> str:
+async def render_prompt(
+    servers: McpServers, table: Definition, user: str, name: str, arguments: Mapping[str, str]
+) -> str:
     """A prompt's text. `name` is "server.prompt", or just the prompt's name if only one server has it."""
     known = {f"{prompt.server}.{prompt.name}": prompt for prompt in await list_prompts(servers, table, user)}
     matches = [known[name]] if name in known else [prompt for prompt in known.values() if prompt.name == name]

@@ -1,26 +1,55 @@
 """Which program a run executes. A new kind of program is chosen here, and nowhere else."""
 
 import os
+from pathlib import Path
 
-from roundtable.domain.errors import SetupError
-from roundtable.domain.table import Table
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, closest
+from roundtable.domain.flow import Definition, Flow
 from roundtable.runtime.execution.program import Program
-from roundtable.runtime.requests import RunOptions
+from roundtable.runtime.flow.program import FlowProgram
+from roundtable.runtime.flow_registry import FlowRegistry
+from roundtable.runtime.requests import Launchable, RunOptions, table_of
 from roundtable.runtime.services import Services
-from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.snapshots import AnySnapshot, FlowSnapshot
 from roundtable.runtime.table.program import TableProgram
 from roundtable.runtime.table.resolve import resolve
 from roundtable_store.runs import Launch
 
 
-def pin_program(services: Services, table: Table, model: str, options: RunOptions) -> Program:
-    """The program of a new run, with its table and prompts as they are now."""
+def definition_of(flows: FlowRegistry, source: Launchable) -> Definition:
+    """The table or the flow that a caller means. A flow's name comes before a file's, and gives its newest version."""
+    if isinstance(source, Flow):
+        flows.add(source)
+        return source
+    if callable(source):
+        raise InvalidInputError("To run a function, make it a flow with @roundtable.flow.")
+    if isinstance(source, str) and (flow := flows.newest(source)):
+        return flow
+    try:
+        return table_of(source)
+    except InvalidTableError as error:
+        if (
+            isinstance(source, str)
+            and not Path(source).suffix
+            and (close := closest(source, (flow.name for flow in flows.given)))
+        ):
+            raise InvalidTableError(f"{error.message} There is a flow '{close}'.") from None
+        raise
+
+
+def pin_program(services: Services, table: Definition, model: str, options: RunOptions) -> Program:
+    """The program of a new run, with its table and prompts, or its flow's rules, as they are now."""
+    if isinstance(table, Flow):
+        return FlowProgram(services, services.snapshots.take_flow(table), options)
     snapshot = services.snapshots.take(table, small_model=resolve(table, model).is_small(services.models))
     return TableProgram(services, snapshot, model, options)
 
 
-def program_of(services: Services, snapshot: Snapshot, launch: Launch) -> Program:
-    return TableProgram(services, snapshot, launch.model, RunOptions.model_validate(launch.options), launch.batch)
+def program_of(services: Services, snapshot: AnySnapshot, launch: Launch) -> Program:
+    options = RunOptions.model_validate(launch.options)
+    if isinstance(snapshot, FlowSnapshot):
+        return FlowProgram(services, snapshot, options)
+    return TableProgram(services, snapshot, launch.model, options, launch.batch)
 
 
 async def load_program(services: Services, launch: Launch) -> Program:

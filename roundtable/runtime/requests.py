@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from roundtable.domain import inputs, limits
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.keywords import Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
@@ -21,6 +22,8 @@ from roundtable.tools.registry import RunFeatures
 from roundtable.tools.workspace.outputs import check_expected_path
 
 TableSource = Table | str | PathLike[str] | None
+# A table as above, a flow, or a flow's name.
+Launchable = TableSource | Flow
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,8 @@ class Fork(BaseModel):
     run: str
     before: int
     attempts: dict[str, int]
+    # The places of a flow's calls that were at work then, and are kept too.
+    beside: list[str] = []
 
 
 class Rerun(BaseModel):
@@ -51,7 +56,7 @@ class Rerun(BaseModel):
 class LaunchRequest:
     """A launch as the caller gave it."""
 
-    table: TableSource
+    table: Launchable
     task: str
     request_id: str | None = None
     session_id: str | None = None
@@ -91,9 +96,10 @@ class ForkRequest:
     round_number: int | None = None
     pause_id: str | None = None
     answer: str | None = None
-    table: TableSource = None
+    table: Launchable = None
     model: str | None = None
     request_id: str | None = None
+    key: str | None = None
 
 
 class RunOptions(BaseModel):
@@ -123,6 +129,8 @@ class RunOptions(BaseModel):
     fork: Fork | None = None
     history_of: str | None = None
     history: Any = None
+    # As in the snapshot, for views, which load none.
+    flow_version: int | None = None
 
     @property
     def features(self) -> RunFeatures:
@@ -181,20 +189,18 @@ def sources_of(given: Source | Sequence[Source] | None) -> list[str]:
     return [fspath(source) for source in sources]
 
 
-def content_hash(request: LaunchRequest, table: Table, task: str, session_id: str | None, options: RunOptions) -> str:
+def content_hash(
+    request: LaunchRequest, table: Definition, task: str, session_id: str | None, options: RunOptions
+) -> str:
     """What a request id stands for. Addresses, metadata and context may differ between tries, so are left out."""
     if request.row:
         return request.row.rules
-    rules: Any = table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"})
-    # A built-in table may be reworded by a later release, and is still the table that was asked for.
-    if table.name in built_in_tables() and table == _built_in(table.name):
-        rules = table.name
     asked = options.model_dump(exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"})
     workspace = request.workspace and options.workspace
     return fingerprint(
         [
             task,
-            None if request.table is None and session_id else rules,
+            None if request.table is None and session_id else _identity(table),
             request.model,
             session_id,
             asked,
@@ -202,6 +208,16 @@ def content_hash(request: LaunchRequest, table: Table, task: str, session_id: st
             workspace,
         ]
     )
+
+
+def _identity(table: Definition) -> Any:
+    # A launch that is repeated after a new version was deployed is still the same launch.
+    if isinstance(table, Flow):
+        return {"flow": table.name}
+    # A built-in table may be reworded by a later release, and is still the table that was asked for.
+    if table.name in built_in_tables() and table == _built_in(table.name):
+        return table.name
+    return table.model_dump(mode="json", exclude_defaults=True, exclude={"models", "mcp", "web", "prompts_dir"})
 
 
 @cache

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from roundtable.domain.errors import (
     ConflictError,
@@ -19,6 +20,7 @@ from roundtable.domain.table import ModelConfig
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.registry import ModelRegistry
 from roundtable.runtime.amounts import OpenReservations
+from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.live.hub import Hub
 from roundtable.runtime.live.relay import Relay
 from roundtable.runtime.owner_lock import OwnerLock
@@ -53,6 +55,9 @@ class Services:
     store: Store
     models: ModelRegistry
     tools: ToolRegistry
+    flows: FlowRegistry
+    # The user's connections and secrets, for tools and flows.
+    deps: Any = field(repr=False)
     approvals: bool
     sources: StoredSources
     snapshots: Snapshots
@@ -72,7 +77,15 @@ class Services:
 
     @classmethod
     async def open(
-        cls, db: str | PathLike[str], models: ModelRegistry, tools: ToolRegistry, *, migrate: bool, approvals: bool
+        cls,
+        db: str | PathLike[str],
+        models: ModelRegistry,
+        tools: ToolRegistry,
+        flows: FlowRegistry,
+        *,
+        deps: Any,
+        migrate: bool,
+        approvals: bool,
     ) -> "Services":
         url = database_url(db)
         store = await open_store(url, migrate=migrate)
@@ -83,6 +96,8 @@ class Services:
             store=store,
             models=models,
             tools=tools,
+            flows=flows,
+            deps=deps,
             approvals=approvals,
             sources=StoredSources(store),
             snapshots=Snapshots(store),

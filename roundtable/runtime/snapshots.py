@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from cachetools import LRUCache
 from pydantic import BaseModel, ValidationError
 
 from roundtable.domain.errors import ConflictError
+from roundtable.domain.flow import Flow
 from roundtable.domain.schemas import violations
 from roundtable.domain.table import Table, TableFieldsError
 from roundtable.domain.table_format import stored_fields
@@ -35,6 +36,7 @@ class Snapshot:
     inner: dict[str, "Snapshot"]
     # A class cannot be stored. Its own validators apply only in a process that was given it.
     output_class: type[BaseModel] | None = None
+    flow_version: ClassVar[None] = None
 
     def table_as_given(self) -> Table:
         table = _table(json.loads(self.body), with_defaults=False)
@@ -53,13 +55,33 @@ class Snapshot:
         return []
 
 
+@dataclass(slots=True)
+class FlowSnapshot:
+    """What a flow's run pins: its name, version and rules. The tables that it calls are pinned as they begin."""
+
+    digest: str
+    body: str
+    # What stands in the place of a table, as in `Run.table`. It has no function.
+    table: Flow
+
+    @property
+    def flow_version(self) -> int:
+        return self.table.version
+
+    def table_as_given(self) -> Flow:
+        return self.table
+
+
+AnySnapshot = Snapshot | FlowSnapshot
+
+
 class Snapshots:
     """Takes and loads snapshots, and keeps recent ones with their templates compiled."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._by_table = LRUCache[object, Snapshot](_CACHED)
-        self._by_digest = LRUCache[str, Snapshot](_CACHED)
+        self._by_digest = LRUCache[str, AnySnapshot](_CACHED)
 
     def take(self, table: Table, *, small_model: bool) -> Snapshot:
         key = (table.model_dump_json(), small_model, table._output_class, *_beyond_its_fields(table, small_model))
@@ -68,13 +90,23 @@ class Snapshots:
             if table._output_class:
                 # Only to tell this snapshot from one with the bare schema. It is never imported.
                 content["output_class"] = table._output_class.__qualname__
-            snapshot = build_snapshot(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
+            snapshot = _table_snapshot(fingerprint(content), clean_text(json.dumps(content, ensure_ascii=False)))
             snapshot.output_class = table._output_class
             self._by_table[key] = snapshot
         self._by_digest[snapshot.digest] = snapshot
         return snapshot
 
-    async def load(self, digest: str) -> Snapshot:
+    def take_flow(self, flow: Flow) -> FlowSnapshot:
+        fields = flow.model_dump(mode="json", exclude_defaults=True)
+        content = {"workflow_version": state.WORKFLOW_VERSION, "flow": fields}
+        return FlowSnapshot(fingerprint(content), json.dumps(content, ensure_ascii=False), flow)
+
+    async def load_table(self, digest: str) -> Snapshot:
+        snapshot = await self.load(digest)
+        assert isinstance(snapshot, Snapshot)
+        return snapshot
+
+    async def load(self, digest: str) -> AnySnapshot:
         if digest not in self._by_digest:
             body = await self._store.snapshots.get(digest)
             if digest not in self._by_digest:
@@ -82,9 +114,20 @@ class Snapshots:
         return self._by_digest[digest]
 
 
-def build_snapshot(digest: str, body: str) -> Snapshot:
+def build_snapshot(digest: str, body: str) -> AnySnapshot:
     """Raises `unsupported_version` for one that only a newer release can run."""
+    content = json.loads(body)
+    if "flow" not in content:
+        return _table_snapshot(digest, body)
+    state.check_version(content.get("workflow_version"))
+    try:
+        return FlowSnapshot(digest, body, Flow(**content["flow"]))
+    except ValidationError:
+        message = "This run's flow needs a newer release. Upgrade Roundtable."
+        raise ConflictError(message, code="unsupported_version") from None
 
+
+def _table_snapshot(digest: str, body: str) -> Snapshot:
     def build(content: dict[str, Any]) -> Snapshot:
         table = _table(content, with_defaults=True)
         inner = {seat: build(part) for seat, part in content["inner"].items()}

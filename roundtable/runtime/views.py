@@ -1,20 +1,23 @@
 """From stored rows to what callers see."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Pause, Run, Usage
+from roundtable.domain.text import clip
 from roundtable.runtime import entries, results
 from roundtable_store.events import EventRow
 from roundtable_store.journal import Entry
 from roundtable_store.pauses import AskingRun, PauseRow
 from roundtable_store.runs import RunRow
 
-_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap")
+_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap", "step")
 _ANSWERED = ("action", "answer", "data", "decisions", "answered_by", "answered_via")
 _NO_RUN = AskingRun("", "", "", {}, "")
+_RESULT_CHARS = 20_000
 _USAGE = tuple(Usage.model_fields)
 
 
@@ -51,6 +54,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "updated_at": moment(head.updated_at),
             "max_cost_usd": launch.options.get("max_cost_usd"),
             "max_total_tokens": launch.options.get("max_total_tokens"),
+            "flow_version": launch.options.get("flow_version"),
         }
     )
 
@@ -100,6 +104,8 @@ def _pointed_at(event: EventRow, pauses: Mapping[str, PauseRow]) -> dict[str, An
     data = event.data or {}
     if event.type == "turn.started":
         return {"turn": event.key}
+    if event.type == "step.started":
+        return {}
     if event.entry:
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
@@ -118,6 +124,11 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
         return next(call.shown for call in entries.calls_of(entry) if call.id == call_id)
     if kind == "tool.completed":
         return {"call_id": data["call_id"], "tool": data["tool"], "status": data["status"], "result": entry.text}
+    if kind == "step.failed":
+        return {"code": data["code"], "message": entry.text}
+    if kind == "step.completed":
+        text = json.loads(entry.text)["answer"] if "table" in data else entry.text
+        return {"result": clip(text, _RESULT_CHARS)}
     turn = {"turn": entry.key, "stage": data["stage"], "round": data["round"]}
     turn["usage"] = entries.usage_of(entry).model_dump()
     if entry.kind == entries.FAILURE:

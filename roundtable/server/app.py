@@ -14,7 +14,7 @@ from roundtable.api import DEFAULT_DB, Roundtable, engine_of
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.urls import sqlite_file
-from roundtable.runtime.requests import TableSource
+from roundtable.runtime.requests import Launchable
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.workers import pool
 from roundtable.server.limits import Limits
@@ -31,7 +31,7 @@ _DESCRIPTION = "Launch runs, watch them, and answer their questions. Errors are 
 def create_app(
     rt: Roundtable,
     *,
-    tables: Iterable[TableSource] = (),
+    tables: Iterable[Launchable] = (),
     models: Sequence[str] = (),
     authenticate: Authenticate | None = None,
     worker: bool = True,

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -16,7 +17,7 @@ from roundtable.domain.text import excerpt
 from roundtable.domain.tooling import TOOL_NAME, Risk
 from roundtable.models.protocol import ToolSpec
 from roundtable.tools.protocol import BadArgumentsError, Invocation, ToolContext
-from roundtable.tools.threads import in_thread
+from roundtable.tools.threads import call_function
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -58,14 +59,7 @@ class FunctionTool(Generic[P, T]):
     async def run(self, arguments: Mapping[str, Any], call: Invocation) -> str:
         keywords = self._keywords(arguments)
         keywords |= {name: call if kind is Invocation else call.context for name, kind in self._hidden.items()}
-        fn: Callable[..., Any] = self.__wrapped__
-        result = fn(**keywords) if inspect.iscoroutinefunction(fn) else await in_thread(lambda: fn(**keywords))
-        if inspect.isawaitable(result):
-            try:
-                result = await result
-            except SystemExit as error:  # It would end the event loop, and every run on it.
-                raise RuntimeError(f"SystemExit: {error}") from error
-        return _as_text(result)
+        return _as_text(await call_function(partial(self.__wrapped__, **keywords)))
 
     def _fields(self, fn: Callable[..., Any]) -> dict[str, Any]:
         hints = get_type_hints(fn, include_extras=True)

@@ -17,12 +17,14 @@ class ToolContext:
     """Give a tool a parameter of this type to get it. The model neither sees it nor can set it.
 
     `call_id` is the same each time that this call is tried, so it can serve as an idempotency key.
+    `context` is the launch's, and is stored with the run. `deps` is this process's, and is never stored.
     """
 
     context: Any
     run_id: str
     user_id: str
     call_id: str
+    deps: Any = field(default=None, repr=False)
 
 
 class ToolError(Exception):

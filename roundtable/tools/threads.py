@@ -2,12 +2,22 @@
 
 import asyncio
 import contextvars
+import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+async def call_function(fn: Callable[[], Any]) -> Any:
+    """Call a user's function: here if it is async, and otherwise in a thread."""
+    result = fn() if inspect.iscoroutinefunction(fn) else await in_thread(fn)
+    try:
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:  # It would end the event loop, and every run on it.
+        raise RuntimeError(f"SystemExit: {error}") from error
 
 
 async def in_thread(work: Callable[[], T]) -> T:

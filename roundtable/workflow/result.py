@@ -10,7 +10,7 @@ from roundtable.workflow.decision import match_seat, read_decision
 from roundtable.workflow.positions import counted_position, line_as_written, normalised, position_in, position_of
 from roundtable.workflow.ranking import rankers, ranking_key
 from roundtable.workflow.reading.dissent import read_dissent
-from roundtable.workflow.state import MANAGER_DISPATCH, POSITION, VALIDATION, RoundtableState
+from roundtable.workflow.state import FLOW, MANAGER_DISPATCH, POSITION, VALIDATION, RoundtableState
 from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, RecordedTurn
 from roundtable.workflow.vote import NO_DISSENT_LINE, Count, current_count
@@ -23,6 +23,8 @@ Pointers = Mapping[str, Sequence[Mapping[str, Any]]]
 
 def prose_of(stage: str, recorded: RecordedTurn) -> Prose:
     """What a person should see of a turn. Of the turns that are meant for code, only a direct answer shows."""
+    if stage == FLOW:
+        return Prose(recorded.text)
     if stage == MANAGER_DISPATCH:
         decision = read_decision(recorded.text, cut_off=recorded.cut_off)
         return read_prose(decision.answer if decision and decision.kind == "direct" else "", asked=False)

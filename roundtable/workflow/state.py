@@ -21,6 +21,8 @@ VALIDATION = "validation"
 DONE = "done"
 # The stage of a turn within a seat round, which asks a seat for the position that its draft lacks.
 POSITION = "position"
+# The stage of a flow at work, and of a model that it calls.
+FLOW = "flow"
 
 # The code of a turn that was not made because a cap was not raised.
 BUDGET = "budget"

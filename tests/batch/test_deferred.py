@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from roundtable import Roundtable, Table, tool
+from roundtable import Roundtable, Table, flow, tool
 from roundtable.batch import deferred, runner
 from roundtable.cli.views.batches import progress_line
 from roundtable.client import RemoteRoundtable
@@ -346,3 +346,23 @@ async def test_a_model_with_no_batch_api_is_refused_before_anything_is_spent(ope
         with refused("no_batch_api"):
             await rt.run(table, "task 1")
     assert (await rt.runs(), provider.paid, given.requests, plain.requests) == ([], [], [], [])
+
+
+async def test_a_flows_calls_are_deferred_together_and_its_code_cannot_swallow_the_wait(open_rt, provider):
+    fetched = []
+
+    @flow(models={"main": provider.model("chat")})
+    async def job(ctx, task):
+        try:
+            calls = ctx.table("t", panel(provider), task), ctx.model("m", "main", task)
+            result, reply, _ = await ctx.gather(*calls, ctx.step("fetch", fetched.append, task))
+        except Exception:
+            return "swallowed"
+        return f"{result.verdict} {reply[-1]}"
+
+    rt = await open_rt()
+    summary = await rt.batch(["task 1", "task 2"], job, name="b", deferred=True)
+    assert [row["rt_answer"] for row in await rt.rows("b")] == ["1 1", "2 2"]
+    assert (sorted(fetched), summary.usage.model_calls) == (["task 1", "task 2"], 8)
+    # Once for the seats and the single call, and once for the chair.
+    assert len(await events_of(rt, (await rt.runs())[0].id, "run.deferred")) == 2

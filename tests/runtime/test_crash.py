@@ -112,7 +112,7 @@ async def user(db, log, name):
         return run, await events_of(rt, run.id)
 
 
-async def die_at_write(number, committed, db, log, name):
+async def die_at_write(number, committed, db, log, name, script=user):
     writer.MAX_SHARED_WRITES = 1
     commit, count = writer.Writer._commit, itertools.count(1)
 
@@ -124,7 +124,7 @@ async def die_at_write(number, committed, db, log, name):
             os._exit(KILLED)
 
     writer.Writer._commit = commit_or_die
-    await user(db, log, name)
+    await script(db, log, name)
 
 
 def story(events):

@@ -7,6 +7,7 @@ CONTEXT = multiprocessing.get_context("forkserver")
 _IMPORTS = [
     "tests.cli.processes",
     "tests.runtime.test_crash",  # It starts hundreds.
+    "tests.flows.test_crash",
     "roundtable.cli.app",
     "roundtable_store.postgres",
     "roundtable.runtime.workers.temporal.worker",

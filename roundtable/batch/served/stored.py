@@ -39,4 +39,7 @@ class StoredBatch(BaseModel):
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
         asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}
         sheet = UploadedSheet(f"sheet{self.suffix}", content)
-        return BatchRequest(sheet, catalog.table(self.table), None, self.batch_id, drive=False, **asked, **more)
+        table = catalog.table(self.table)
+        if self.model == catalog.model_for(table, None):  # Nobody chose it, so a flow's tables keep their own.
+            asked["usual_model"] = asked.pop("model")
+        return BatchRequest(sheet, table, None, self.batch_id, drive=False, **asked, **more)

@@ -28,6 +28,7 @@ from roundtable.cli.views.layout import SHORT_ID
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import counted, excerpt
+from roundtable.report.wording import what_ran
 
 _WORK = Parameter(group=Group("Sources and tools", sort_key=0))
 _RESUMABLE = {
@@ -100,7 +101,7 @@ async def run(
                 kind="code" if code else "general",
                 task_type=task_type,
             )
-        out.inform(one_line(f"Run {started.id} · table {started.table} · {started.model}", "dim"))
+        out.inform(one_line(f"Run {started.id} · {what_ran(started)}", "dim"))
         return started
 
     async with opened(options, out, create=session is None, detach=detach) as rt:
@@ -156,6 +157,7 @@ async def fork(
     *,
     round: Annotated[int | None, Parameter(metavar="N")] = None,  # noqa: A002
     pause: Id = None,
+    key: Annotated[str | None, Prose, Parameter(metavar="KEY")] = None,
     answer: Annotated[str | None, Prose, Parameter(metavar="TEXT")] = None,
     model: Model = None,
     table: TableName = None,
@@ -168,14 +170,15 @@ async def fork(
         run: The id of the run to start from. It is not changed.
         round: Start from this round, by default the first.
         pause: Start from this question.
+        key: Start from the call of a flow that has this key.
         answer: Another answer to that question. If the run asked only one, --pause is not needed.
         table: Go on with this table.
     """
 
     async def start() -> Run:
-        new = await rt.fork(run, round=round, pause_id=pause, answer=answer, table=table, model=model)
+        new = await rt.fork(run, round=round, pause_id=pause, answer=answer, table=table, model=model, key=key)
         parent = (new.forked_from or run)[:SHORT_ID]
-        out.inform(one_line(f"Run {new.id} · fork of {parent} · table {new.table} · {new.model}", "dim"))
+        out.inform(one_line(f"Run {new.id} · fork of {parent} · {what_ran(new)}", "dim"))
         return new
 
     async with opened(options, out) as rt:

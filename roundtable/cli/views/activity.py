@@ -17,6 +17,7 @@ _ENDS_A_STAGE = {
     *("intent.routed", "validation.passed", "validation.failed"),
     *("run.succeeded", "run.failed", "run.cancelled"),
 }
+_ENDS_A_CALL = {"step.completed", "step.failed", "turn.completed", "turn.failed"}
 
 
 @dataclass(slots=True)
@@ -153,7 +154,7 @@ class Activity:
             self.recorded += Usage(**event.data["usage"])
         if event.type.startswith("turn."):
             self.loading.clear()
-        if self.stage is None:
+        if self.stage is None or self._ends_call_of_flow(event):
             return finished
         if event.type == "run.resumed":
             for turn in self.stage.paused:
@@ -170,12 +171,22 @@ class Activity:
         self.stage = None
         return finished
 
+    def _ends_call_of_flow(self, event: Event) -> bool:
+        """Drop a flow's call once it has ended. It gets a line of its own, and a flow may make thousands."""
+        if not (self.stage and self.stage.name == "flow" and event.type in _ENDS_A_CALL and not event.scope):
+            return False
+        self.stage.turns.pop(event.data.get("step") or event.agent_id or "", None)
+        return True
+
     def _proceed(self, event: Event) -> Stage | None:
         data = event.data
         finished = None
         # A paused turn is not announced again, even after its question expired, so its stage must stay.
         if event.type in _ENDS_A_STAGE and not (self.stage and self.stage.paused):
             finished = self.end_stage()
+        elif event.type == "step.started":
+            self.stage = self.stage or Stage("flow", 0)
+            self.stage.turns[data["step"]] = Turn(data["step"], "working")
         elif event.type == "round.started":
             finished = self.end_stage()
             self.stage = Stage("seat_round", data["round"], {seat: Turn(seat) for seat in data["seats"]})

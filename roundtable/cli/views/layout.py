@@ -35,6 +35,7 @@ SHORT_ID = 8
 # The mark of an estimate, in a form that every terminal has.
 _ABOUT = "~"
 _STAGES = {
+    "flow": "Steps",
     "manager_dispatch": "Decision",
     "position": "Asked for its position",
     "peer_ranking": "Ranking",

@@ -14,7 +14,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.offers import McpPrompt
 from roundtable.domain.runs import Run
 from roundtable.domain.text import excerpt
-from roundtable.report.wording import speaker
+from roundtable.report.wording import describe, speaker
 
 _NARRATED = (
     *("intent.routed", "direct.skipped", "clarification.required", "approval.required", "pause.answered"),
@@ -49,6 +49,9 @@ def turns(events: Iterable[Event], *, rendered: bool) -> Iterator[RenderableType
             if data["position"]:
                 yield styled(("Position: ", "dim"), data["position"])
             yield ""
+        elif event.type in ("step.completed", "step.failed") and (said := describe(event)):
+            yield styled(said.headline, style="bold red" if said.tone == "trouble" else "bold cyan")
+            yield from (styled(said.detail), "")
         elif event.type == "tool.started":
             yield styled((who, "bold"), " calls ", (data["tool"], "cyan"), (f"  {data['call_id']}", "dim"))
             yield from (*arguments(data["arguments"]), "")

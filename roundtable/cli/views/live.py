@@ -54,7 +54,7 @@ class LiveView:
         room = options.size.height - len(bars) - 4
         yield from bars
         yield ""
-        if stage and stage.name not in _SILENT_STAGES and not bars and room > 0:
+        if stage and stage.turns and stage.name not in _SILENT_STAGES and not bars and room > 0:
             yield _side_by_side(list(stage.turns.values()), console, options.max_width, room)
         yield self._status(options)
 
@@ -77,6 +77,8 @@ class LiveView:
         stage = self._activity.stage
         if stage is None or any(loading.step != "load" for loading in self._activity.loading.values()):
             return "Getting the model" if self._activity.loading else self._activity.preparation or "Working"
+        if stage.name == "flow":
+            return f"Working on {', '.join(stage.turns)}" if stage.turns else "Working"
         if stage.name == "code_task":
             return "The code program is working"
         if stage.name in _SILENT_STAGES:
@@ -99,7 +101,7 @@ def _bar(loading: Loading) -> Table:
 
 def summary(stage: Stage) -> list[RenderableType]:
     """What stays in the scrollback. The manager's decision and the chair's answer are printed in full."""
-    if stage.name in _DOING:
+    if stage.name in _DOING or not stage.turns:
         return []
     rows = _rows()
     # A paused stage is summed up when it ends. Until then, only what led to its questions is of use.

@@ -14,8 +14,9 @@ _FINISHED = {
     "peer_ranking": "ranked the drafts",
     "synthesis": "wrote the answer",
     "code_task": "finished",
+    "flow": "replied",
 }
-_TROUBLE = {"run.retrying", "turn.failed", "turn.discarded", "validation.failed"}
+_TROUBLE = {"run.retrying", "step.failed", "turn.failed", "turn.discarded", "validation.failed"}
 
 
 def narrate(event: Event) -> Text | None:
@@ -48,6 +49,8 @@ def _progress(event: Event) -> str:
             return _FINISHED.get(stage, "")
         case "turn.discarded", {"reason": reason} if reason:  # Without one, the text only gave way to tool calls.
             return f"gave up an attempt: {reason}"
+        case "step.started", {"step": step}:
+            return f"Step {step} begins."
         case "tool.started", call:
             return f"calls {brief_call(call)}"
         case "tool.completed", call:

@@ -60,7 +60,7 @@ def outcome(run: Run, hints: Hints, *, rendered: bool, with_tally: bool = False)
         quoted = evidence(run.result)
         block: list[RenderableType] = [Facts(quoted), ""] if quoted else []
         tally = [(fact.label, str(fact)) for fact in wording.tally_lines(run.result)] if with_tally else []
-        answer = prose(run.result.answer, rendered=rendered)
+        answer = prose(run.result.answer, rendered=rendered and not wording.is_only_data(run.result))
         return [answer, "", *block, Facts([*tally, *_facts(run, run.result)])]
     if run.pauses:
         return [block for pause in run.pauses for block in ("", open_question(pause, hints))][1:]
@@ -90,8 +90,8 @@ def heading(run: Run, *, task: str) -> Facts:
             ("Blocked", run.blocked_reason),
             ("Retry at", deadline(run.retry_at) if run.retry_at else None),
             ("Attempts", str(run.attempts) if run.attempts > 1 else None),
-            ("Table", run.table),
-            ("Model", run.model),
+            ("Table", run.table) if run.flow_version is None else ("Flow", f"{run.table}, version {run.flow_version}"),
+            ("Model", run.model if run.flow_version is None else None),
             ("Started", local_time(run.created_at)),
             ("Session", run.session_id),
             ("Batch", run.batch),
@@ -107,7 +107,7 @@ def follow_up(run: Run, hints: Hints) -> Hint:
 
 
 def same_table(run: Run, code: str) -> str | None:
-    if code not in _OF_THE_TABLE:
+    if code not in _OF_THE_TABLE or run.flow_version is not None:
         return None
     request = ", with a new request id" if run.request_id else ""
     return f"Resuming uses the table that this run began with. If you edit the table, start a new run{request}."
@@ -141,7 +141,10 @@ def _quote(citation: Citation) -> tuple[str, str]:
 def _facts(run: Run, result: Result) -> Iterator[tuple[str, str | None]]:
     yield "Review", wording.review_of(run.review) if run.review else None
     yield from ((fact.label, str(fact)) for fact in [*wording.figures(result), *wording.qualifications(result)])
-    yield "Data", None if result.data is None else wording.as_json(result.data, indent=None)
+    yield (
+        "Data",
+        None if result.data is None or wording.is_only_data(result) else wording.as_json(result.data, indent=None),
+    )
     yield from (("File", f"{file.path} ({wording.file_size(file.size)})") for file in result.artifacts)
     yield "Ended", wording.why_it_ended(run)
     yield from _last_facts(run)

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError, NotFoundError
-from roundtable.domain.table import Table
+from roundtable.domain.flow import Definition
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.answer_forms import Reply, content_of
+from roundtable.runtime.execution.program import ForkPoint, Program
 from roundtable.runtime.launch import same_request, store_run
-from roundtable.runtime.programs import pin_program, program_of
-from roundtable.runtime.queries import find_pause, stored_events
-from roundtable.runtime.requests import Fork, ForkRequest, RunOptions, table_of
+from roundtable.runtime.programs import definition_of, load_program, pin_program, program_of
+from roundtable.runtime.queries import find_pause
+from roundtable.runtime.requests import Fork, ForkRequest, RunOptions
 from roundtable.runtime.services import Services
-from roundtable.runtime.snapshots import Snapshot
-from roundtable.runtime.table.program import restore
-from roundtable.workflow.state import SYNTHESIS, VALIDATION
+from roundtable.runtime.snapshots import AnySnapshot
 from roundtable_store import Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.pauses import PauseRow
@@ -27,7 +26,8 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
     store = services.store
     chosen_model = inputs.name("model", request.model)
     request_id = inputs.name("request_id", request.request_id)
-    before, pauses = await _starting_point(store, parent, request)
+    original = await load_program(services, parent.launch)
+    (before, beside), pauses = await _starting_point(store, original, parent, request)
     recorded = await store.journal.load(parent.head.pk, before_seq=before)
     interjections = [entry for entry in recorded.values() if entry.kind == entries.INTERJECTION]
     checkpoint = await store.runs.checkpoint(parent.head.pk)
@@ -35,12 +35,11 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
     options = RunOptions(**parent.launch.options)
     options.model = chosen_model or options.model
     options.history_of = options.history_of or (parent.head.id if options.joins_session else None)
-    options.fork = Fork(
-        run=parent.head.id, before=before, attempts=restore(parent, checkpoint).attempts if checkpoint else {}
-    )
+    attempts = original.attempts(parent, checkpoint) if checkpoint else {}
+    options.fork = Fork(run=parent.head.id, before=before, attempts=attempts, beside=list(beside))
     options.joins_session = False
     options.row = options.rerun = None
-    table = None if request.table is None else table_of(request.table)
+    table = None if request.table is None else definition_of(services.flows, request.table)
     model = chosen_model or (table and table.model) or parent.launch.model
     if table:
         snapshot = (
@@ -48,8 +47,9 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
             or pin_program(services, table, model, options).snapshot
         )
     else:
-        snapshot = await services.snapshots.load(parent.launch.snapshot)
-    point = request.pause_id or request.answer or request.round_number or 1
+        snapshot = original.snapshot
+    options.flow_version = snapshot.flow_version
+    point = request.key or request.pause_id or request.answer or request.round_number or 1
     launch = parent.launch._replace(
         request_id=request_id,
         request_hash=request_id and fingerprint([parent.head.id, point, request.answer, snapshot.digest, model]),
@@ -77,7 +77,9 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
     return await store.writer.write(change)
 
 
-async def _pinned_before(services: Services, parent: RunRow, request_id: str | None, table: Table) -> Snapshot | None:
+async def _pinned_before(
+    services: Services, parent: RunRow, request_id: str | None, table: Definition
+) -> AnySnapshot | None:
     """What an earlier try of this request pinned for the same table, perhaps with an earlier release's prompts."""
     where = RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id, request_id=request_id)
     for earlier in await services.store.runs.newest(where, limit=1) if request_id else ():
@@ -87,23 +89,19 @@ async def _pinned_before(services: Services, parent: RunRow, request_id: str | N
     return None
 
 
-async def _starting_point(store: Store, parent: RunRow, request: ForkRequest) -> tuple[int, list[PauseRow]]:
-    """The event number before which the parent's work is kept, and the answers that go with it.
+async def _starting_point(
+    store: Store, original: Program, parent: RunRow, request: ForkRequest
+) -> tuple[ForkPoint, list[PauseRow]]:
+    """The point up to which the parent's work is kept, and the answers that go with it.
 
     Approvals never do: a call that the fork makes again is a new call.
     """
     asked = [pause for pause in await store.pauses.of_runs([parent.head.pk]) if pause.kind == "clarification"]
-    pause_id = request.pause_id
-    if pause_id is None and request.answer is not None:
-        if len(asked) != 1:
-            raise InvalidInputError(f"The run asked {len(asked)} questions. Say which pause the answer is for.")
-        pause_id = asked[0].id
-    if pause_id is not None and request.round_number is not None:
-        raise InvalidInputError("Fork from a round or from a pause, not both.")
+    pause_id = _pause_meant(request, asked)
     kept = [pause for pause in asked if pause.status != "open"]
     if pause_id is None:
-        before = await _start_of_round(store, parent, 1 if request.round_number is None else request.round_number)
-        return before, [pause for pause in kept if pause.request["seq"] < before]
+        point = await original.fork_point(parent, request)
+        return point, [pause for pause in kept if pause.request["seq"] < point.before or point.keeps(pause.key)]
     owner = RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id)
     chosen = await find_pause(store, pause_id, owner)
     if chosen.run_pk != parent.head.pk:
@@ -114,15 +112,23 @@ async def _starting_point(store: Store, parent: RunRow, request: ForkRequest) ->
         if chosen.kind != "clarification":
             raise InvalidInputError("Only a clarification takes an answer here. Without one, the fork asks anew.")
         kept.append(replace(chosen, status="answered", answer=content_of(chosen, Reply(request.answer))))
-    return before, kept
+    return ForkPoint(before), kept
 
 
-async def _start_of_round(store: Store, parent: RunRow, number: int) -> int:
-    """The number of the round's first event. The round after the last one starts where the chair did."""
-    number = inputs.whole_number("The round", number, 1, parent.head.round + 1)
-    async for event in stored_events(store, parent, 0, parent.head.last_seq):
-        starts = event.type == "round.started" and event.data["round"] == number
-        concludes = event.type == "turn.started" and event.data["stage"] in (SYNTHESIS, VALIDATION)
-        if event.seq and not event.scope and (starts or concludes):
-            return event.seq
-    return parent.head.last_seq + 1
+def _pause_meant(request: ForkRequest, asked: list[PauseRow]) -> str | None:
+    """The id of the pause that the fork starts from, if it starts from one."""
+    if (key := inputs.name("key", request.key)) is not None:
+        if request.pause_id is not None or request.round_number is not None:
+            raise InvalidInputError("Fork from a key, a round or a pause, and from only one of them.")
+        pause_id = next((pause.id for pause in asked if pause.request.get("step") == key), None)
+        if pause_id is None and request.answer is not None:
+            raise InvalidInputError(f"The run has asked no question with the key '{key}', so it takes no answer.")
+        return pause_id
+    pause_id = request.pause_id
+    if pause_id is None and request.answer is not None:
+        if len(asked) != 1:
+            raise InvalidInputError(f"The run asked {len(asked)} questions. Say which pause the answer is for.")
+        pause_id = asked[0].id
+    if pause_id is not None and request.round_number is not None:
+        raise InvalidInputError("Fork from a round or from a pause, not both.")
+    return pause_id

@@ -1,14 +1,13 @@
 """Deriving a run again from its journal, with no model, no tool and no write."""
 
 from roundtable.domain.runs import Replay, Result
-from roundtable.domain.table import Table
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.execution.journal import DivergedError
 from roundtable.runtime.execution.program import Finished
 from roundtable.runtime.leases import Claim
-from roundtable.runtime.programs import load_program, pin_program
+from roundtable.runtime.programs import definition_of, load_program, pin_program
 from roundtable.runtime.queries import view
-from roundtable.runtime.requests import RunOptions
+from roundtable.runtime.requests import Launchable, RunOptions
 from roundtable.runtime.services import Services
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store.runs import RunRow
@@ -18,11 +17,12 @@ from roundtable_store.writer import Lease
 _NOT_DERIVED = {"artifacts", "warnings"}
 
 
-async def replay(services: Services, row: RunRow, table: Table | None) -> Replay:
+async def replay(services: Services, row: RunRow, table: Launchable) -> Replay:
     """Run the program against its own journal. With `table`, it shows where that would first ask something else."""
     program = await load_program(services, row.launch)
-    if table:
-        program = pin_program(services, table, row.launch.model, RunOptions(**row.launch.options))
+    if table is not None:
+        other = definition_of(services.flows, table)
+        program = pin_program(services, other, row.launch.model, RunOptions(**row.launch.options))
     context = await RunContext.load(services, Claim(row, Lease(row.head.pk, 0), is_replay=True), program.limits)
     stored = (await view(services.store, row)).result if row.head.result else None
     derived = key = reason = None

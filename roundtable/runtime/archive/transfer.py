@@ -15,7 +15,7 @@ from roundtable.runtime.launch import add_session
 from roundtable.runtime.programs import program_of
 from roundtable.runtime.queries import subject_of_run
 from roundtable.runtime.services import Services
-from roundtable.runtime.snapshots import build_snapshot
+from roundtable.runtime.snapshots import AnySnapshot, build_snapshot
 from roundtable.runtime.sources import SourceList, protect_from_prune
 from roundtable.runtime.table.history import History, load_history
 from roundtable.runtime.transitions import enter_session
@@ -52,6 +52,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         launch = launch._replace(options=launch.options | {"history": asdict(replace(history, threads={}))})
     listed = launch.options.get("sources")
     sources = await services.sources.load_list(listed)
+    tables = [json.loads(await store.snapshots.get(digest)) for digest in sorted(_pinned(parts["journal"]))]
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -60,6 +61,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         "review": (await store.reviews.of_subjects([subject := subject_of_run(row)])).get(subject),
         "participants": await store.participants.list_participants(launch.session_id),
         "snapshot": json.loads(await store.snapshots.get(launch.snapshot)),
+        **({"tables": tables} if tables else {}),
         "sources": asdict(sources) if listed else None,
         "documents": [asdict(await services.sources.get(d)) for d in sorted(_digests(sources, parts["journal"]))],
     }
@@ -100,8 +102,11 @@ class _CheckedExport:
         self.launch = TypeAdapter(Launch).validate_python(clean_json(document["launch"]) | {"batch": None})
         self._checkpoint: str | None = clean_json(document["checkpoint"])
         self._review = Review.model_validate(clean_json(document["review"])) if document.get("review") else None
-        content = clean_json(document["snapshot"])
-        snapshot = build_snapshot(fingerprint(content), json.dumps(content, ensure_ascii=False))
+        snapshot = _snapshot_of(document["snapshot"])
+        # Those that a flow has called.
+        self._tables = [_snapshot_of(content) for content in document.get("tables", ())]
+        if _pinned(parts["journal"]) != {table.digest for table in self._tables}:
+            raise ValueError("a table of its flow is missing, or does not match its hash")
         self.sources = TypeAdapter(SourceList).validate_python(document["sources"]) if document["sources"] else None
         self.documents = TypeAdapter(list[Document]).validate_python(clean_json(document["documents"]))
         self._program = program_of(services, snapshot, self.launch)
@@ -127,7 +132,6 @@ class _CheckedExport:
 
     async def store(self, store: Store, tx: Transaction, session: SessionRow | None) -> int:
         launch = self.launch
-        snapshot = self._program.snapshot
         if launch.request_id and await store.runs.by_request(tx, launch.request_id, launch.user_id, launch.tenant_id):
             message = f"Another run in this database has the request id '{launch.request_id}'."
             raise ConflictError(message, code="idempotency_conflict")
@@ -159,7 +163,8 @@ class _CheckedExport:
             row | here | {"pk": new_pk(tx.now), "request": row["request"] | {"seq": renumbered(row["request"]["seq"])}}
             for row in parts["pauses"]
         ]
-        store.snapshots.add(tx, snapshot.digest, snapshot.body)
+        for snapshot in (self._program.snapshot, *self._tables):
+            store.snapshots.add(tx, snapshot.digest, snapshot.body)
         store.participants.add(tx, run.session_pk, parts["participants"])
         store.runs.add(tx, run, launch)
         store.archive.add_rows(tx, rows)
@@ -172,6 +177,15 @@ class _CheckedExport:
 
 def _portable(row: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name not in _LOCAL}
+
+
+def _snapshot_of(exported: Any) -> AnySnapshot:
+    content = clean_json(exported)
+    return build_snapshot(fingerprint(content), json.dumps(content, ensure_ascii=False))
+
+
+def _pinned(journal: list[dict[str, Any]]) -> set[str]:
+    return {row["data"]["snapshot"] for row in journal if row["kind"] == entries.PIN}
 
 
 def _digests(sources: SourceList, journal: list[dict[str, Any]]) -> set[str]:

@@ -75,6 +75,7 @@ class Budget:
             self._open["batch"] = services.batches[self.batch].reservations
         batch_caps = (claim.batch.max_cost_usd, claim.batch.max_total_tokens) if claim.batch else ()
         self.is_capped = any(cap is not None for cap in (*self._caps, *batch_caps))
+        self.has_cap_in_dollars = any(cap is not None for cap in (self._caps[0], *batch_caps[:1]))
         self._batch_has_cap = any(cap is not None for cap in batch_caps)
 
     @property

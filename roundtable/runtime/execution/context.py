@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roundtable.domain.runs import Citation
+from roundtable.domain.text import clean_json
 from roundtable.domain.tooling import Risk
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Budget
@@ -17,6 +18,7 @@ from roundtable.runtime.leases import Claim
 from roundtable.runtime.requests import RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
+from roundtable.tools.protocol import ToolContext
 from roundtable.tools.sources.run_sources import Passage, RunSources
 from roundtable_store.deferred import CallRow
 from roundtable_store.journal import Entry
@@ -61,7 +63,7 @@ class RunContext:
         self.pinned_risks: Mapping[str, Risk] = {}
         # Its deferred calls as they were at the claim, by key.
         self.deferred: Mapping[str, CallRow] = {}
-        self._passages: list[Passage] | None = None
+        self._passages: dict[str, list[Passage]] = {}
         self._searching = asyncio.Lock()
 
     @classmethod
@@ -81,7 +83,9 @@ class RunContext:
             context.journal.parent = ParentJournal(recorded)
             recorded = {key: entry for key, entry in recorded.items() if entry.kind == entries.INTERJECTION}
         elif (fork := context.options.fork) and (parent := await store.runs.by_id(fork.run)):
-            context.journal.parent = ParentJournal(await store.journal.load(parent.head.pk, before_seq=fork.before))
+            context.journal.parent = ParentJournal(
+                await store.journal.load(parent.head.pk, before_seq=fork.before, or_below=fork.beside)
+            )
         elif (rerun := context.options.rerun) and (earlier := await store.runs.by_id(rerun.run)):
             context.journal.parent = ParentJournal(
                 entries.reusable(await store.journal.load(earlier.head.pk), rerun.agents)
@@ -92,6 +96,11 @@ class RunContext:
     @property
     def workspace(self) -> Path | None:
         return Path(self.options.workspace) if self.options.workspace else None
+
+    def tool_context(self, call_id: str) -> ToolContext:
+        run, launch, _ = self.claim.row
+        # A copy, so that a tool that edits it does not change what the next one gets.
+        return ToolContext(clean_json(self.options.context), run.id, launch.user_id, call_id, self.services.deps)
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Queue a checkpoint. If a crash loses it, the step runs again and finds its calls in the journal."""
@@ -104,12 +113,13 @@ class RunContext:
         head: RunHead = await self.services.store.writer.write_owned(self.claim.lease, self._saving(checkpoint, stop))
         return head
 
-    async def passages(self) -> list[Passage]:
-        """The best passages for the task, so that a model without tool calls can still cite."""
+    async def passages(self, subject: str | None) -> list[Passage]:
+        """The best passages for the subject, or the run's task, so that a model without tool calls can still cite."""
+        query = subject or self.claim.row.launch.task
         async with self._searching:
-            if self._passages is None:
-                self._passages = await self.launch_sources().search(self.claim.row.launch.task, PASSAGES_UP_FRONT)
-        return self._passages
+            if query not in self._passages:
+                self._passages[query] = await self.launch_sources().search(query, PASSAGES_UP_FRONT)
+        return self._passages[query]
 
     def launch_sources(self) -> RunSources:
         """The sources without those that tools have fetched, so that a prompt is the same after a resume."""

@@ -93,7 +93,7 @@ class Journal:
         """
         if entry := self._entries.get(key):
             return entry
-        if reuse and self.parent and (entry := await self._reuse(self.parent, key, reuse)):
+        if reuse and self.parent and (entry := await self._reuse(self.parent, key, reuse, event)):
             return entry
         if start and start.key in self._entries:
             raise InterruptedCallError
@@ -139,7 +139,9 @@ class Journal:
         # Nobody is left to tell if this fails.
         self._store.writer.write_run(lease.run_pk, change).add_done_callback(lambda write: write.exception())
 
-    async def _reuse(self, parent: ParentJournal, key: str, reuse: Reuse) -> Entry | None:
+    async def _reuse(
+        self, parent: ParentJournal, key: str, reuse: Reuse, event: Callable[[Entry], NewEvent] | None
+    ) -> Entry | None:
         """The parent's entry for this very request, free of charge. A replay has no other way to get one."""
         is_replay = self._claim.is_replay
         entry = parent.recorded.get(key) or parent.recorded.get(reuse.outcome_key)
@@ -162,7 +164,7 @@ class Journal:
             raise DivergedError(entry.key, missing=True)
         if entry.key == key:
             # Together, so that a crash cannot part a reply from its tools' results and run one of them again.
-            await self._commit([entry, *below], None)
+            await self._commit([entry, *below], event(entry) if event else None)
             self.load(below)
         return entry
 

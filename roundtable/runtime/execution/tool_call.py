@@ -22,7 +22,6 @@ from roundtable.tools.protocol import (
     Invocation,
     OutcomeUnknownError,
     Tool,
-    ToolContext,
     ToolError,
 )
 from roundtable.workflow.turns import PausedError
@@ -55,10 +54,8 @@ class JournalledToolCall:
         self._journal = context.journal
         self._user = user
         self._changes = False
-        run, launch, _ = context.claim.row
         self._invocation = Invocation(
-            # A copy, so that a tool that edits it does not change what the next one gets.
-            ToolContext(clean_json(context.options.context), run.id, launch.user_id, call.id),
+            context.tool_context(call.id),
             context.sources,
             user.web,
             context.workspace,

@@ -113,6 +113,17 @@ def turn_span(trace: "RunTrace", turn: Turn) -> Iterator[Callable[[Entry], Entry
 
 
 @if_traced
+def step_span(trace: "RunTrace", key: str, function: str) -> Iterator[Callable[[Entry], Entry]]:
+    def report(outcome: Entry) -> Entry:
+        if outcome.kind == entries.STEP_FAILURE:
+            span.fail(outcome.data["code"], outcome.text)
+        return outcome
+
+    with trace.span("execute_tool", function, {"gen_ai.tool.name": function, "roundtable.step": key}) as span:
+        yield report
+
+
+@if_traced
 def tool_span(trace: "RunTrace", call: entries.Call, agent_id: str) -> Iterator[Callable[[str], str]]:
     def report(result: str) -> str:
         span.reveal("gen_ai.tool.call.result", result)

@@ -9,12 +9,14 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
+from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.offers import SeatInfo, TableInfo
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access
 from roundtable.runtime.engine import Engine
-from roundtable.runtime.requests import ForkRequest, LaunchRequest, TableSource, table_of
+from roundtable.runtime.programs import definition_of
+from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest
 from roundtable.runtime.service import uploads
 from roundtable.runtime.table.resolve import default_model, resolve
 from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
@@ -23,35 +25,35 @@ from roundtable_store.runs import RunFilter, RunRow
 
 
 class Catalog:
-    """A server's tables and models. With no `tables` it has the built-in ones.
+    """A server's tables, flows and models. With no `tables` it has the built-in ones, and it always has the flows.
 
     The first of `models` serves the tables that name none.
     """
 
-    def __init__(self, engine: Engine, tables: Iterable[TableSource], models: Sequence[str], files: Path) -> None:
+    def __init__(self, engine: Engine, tables: Iterable[Launchable], models: Sequence[str], files: Path) -> None:
         self.files = files
         self._engine = engine
-        self._tables: dict[str, Table] = {}
+        self._tables: dict[str, Definition] = {}
         self._models = [*models, *engine.models.given]
         self._usual_model = next(iter(models), None)
-        for table in map(table_of, list(tables) or sorted(built_in_tables(), key=lambda name: name != "default")):
+        chosen = list(tables) or sorted(built_in_tables(), key=lambda name: name != "default")
+        for table in [*(definition_of(engine.flows, source) for source in chosen), *engine.flows.given]:
             if self._tables.setdefault(table.name, table) is not table:
-                raise InvalidTableError(f"Two tables have the name '{table.name}'. Give each its own `name`.")
+                raise InvalidTableError(f"Two tables or flows have the name '{table.name}'. Give each its own `name`.")
 
     def describe(self) -> list[TableInfo]:
         return [
             TableInfo(
-                **table.model_dump(include={"name", "description", "mode", "max_rounds"}),
-                vote=table.vote if table.vote == "number" or isinstance(table.vote, list) else None,
-                vote_kind="choices" if isinstance(table.vote, list) else table.vote,
-                seats=[SeatInfo(id=seat.id, description=seat.description, tools=seat.tools) for seat in table.seats],
+                name=table.name,
+                description=table.description,
                 model=self.model_for(table, None),
                 models=self._models_of(table),
+                **_particulars(table),
             )
             for table in self._tables.values()
         ]
 
-    def table(self, name: str | None) -> Table:
+    def table(self, name: str | None) -> Definition:
         """The table of this name, or by default the first."""
         if name is None:
             return next(iter(self._tables.values()))
@@ -59,7 +61,7 @@ class Catalog:
             raise InvalidTableError(f"This server has no table '{excerpt(name, 80)}'. {nearest(name, self._tables)}")
         return self._tables[name]
 
-    def model_for(self, table: Table, name: str | None) -> str:
+    def model_for(self, table: Definition, name: str | None) -> str:
         if name is not None and name not in (known := self._models_of(table)):
             raise InvalidInputError(f"This server has no model '{excerpt(name, 80)}'. {nearest(name, known)}")
         return default_model(table, name, self._usual_model)
@@ -98,13 +100,13 @@ class Catalog:
         self.model_for(table or await self._pinned_table(parent), asked["model"])
         return ForkRequest(**{**asked, "table": table})
 
-    async def _pinned_table(self, row: RunRow) -> Table:
+    async def _pinned_table(self, row: RunRow) -> Definition:
         return (await self._engine.services.snapshots.load(row.launch.snapshot)).table
 
-    async def _table_as_given(self, row: RunRow) -> Table:
+    async def _table_as_given(self, row: RunRow) -> Definition:
         return (await self._engine.services.snapshots.load(row.launch.snapshot)).table_as_given()
 
-    def _models_of(self, table: Table) -> list[str]:
+    def _models_of(self, table: Definition) -> list[str]:
         return list(dict.fromkeys([default_model(table, None, self._usual_model), *table.models, *self._models]))
 
     def _workspace_of(self, who: Principal) -> Path:
@@ -117,8 +119,10 @@ class Catalog:
         return folder
 
 
-def with_keys(table: Table, **keys: Any) -> Table:
+def with_keys(table: Definition, **keys: Any) -> Table:
     """The table with other values for some keys, checked anew. Keys that it leaves unset stay so."""
+    if isinstance(table, Flow):
+        raise InvalidInputError(f"'{table.name}' is a flow, which takes no {' or '.join(keys)}.")
     return Table(**{key: getattr(table, key) for key in table.model_fields_set} | keys)
 
 
@@ -133,6 +137,20 @@ async def _followed_up(store: Store, session_pk: int, request_id: str | None) ->
     return next(iter(last), None)
 
 
-def _uses_workspace(table: Table) -> bool:
+def _particulars(table: Definition) -> dict[str, Any]:
+    if isinstance(table, Flow):
+        return {"flow_version": table.version, "mode": "structured", "max_rounds": 1, "vote": None, "seats": []}
+    return {
+        "mode": table.mode,
+        "max_rounds": table.max_rounds,
+        "vote": table.vote if table.vote == "number" or isinstance(table.vote, list) else None,
+        "vote_kind": "choices" if isinstance(table.vote, list) else table.vote,
+        "seats": [SeatInfo(id=seat.id, description=seat.description, tools=seat.tools) for seat in table.seats],
+    }
+
+
+def _uses_workspace(table: Definition) -> bool:
+    if isinstance(table, Flow):  # Its tables are not known before it runs, so the caller must ask for one.
+        return False
     seats = (seat for at in resolve(table, "").all() for seat in at.table.seats)
     return any(tool.spec.name in seat.tools for seat in seats for tool in WORKSPACE_TOOLS)

@@ -38,7 +38,7 @@ class TableContext:
         self.snapshot = snapshot
         self.resolved = resolved
         self.state = state
-        self.vote_passages = VotePassages(run)
+        self.vote_passages = VotePassages(run, resolved.subject)
         # A reply is read many times, so it is parsed and checked once. Nothing here refers back to `self`, since a
         # cycle would keep each ended run in memory until the collector comes by.
         self.recorded = recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))

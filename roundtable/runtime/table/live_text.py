@@ -1,8 +1,8 @@
 """A turn's text, sent to its watchers as it is written. None of this is stored."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from roundtable.runtime.execution.context import RunContext
 from roundtable.telemetry.logs import logger
 from roundtable.workflow.state import POSITION
 from roundtable.workflow.turns import Turn
+from roundtable_store.errors import LeaseLostError
 from roundtable_store.ids import new_id
 from roundtable_store.journal import Entry
 
@@ -34,6 +35,17 @@ class LiveText:
     def streaming(self) -> AbstractContextManager[None]:
         """Within this, a watcher who comes late is sent the text so far."""
         return self._run.services.hub.streaming(self._run.claim.row.head.session_pk, self._repeat)
+
+    @contextmanager
+    def kept_if_cut_short(self) -> Iterator[None]:
+        """Enclose the turn. Nothing is sent after it, and a cancel keeps what it had written."""
+        try:
+            yield
+        except (asyncio.CancelledError, LeaseLostError):
+            self._cut_short()
+            raise
+        finally:
+            self.stop()
 
     def listen(self) -> Callable[[str], None] | None:
         is_prose = self._turn.schema is None and self._turn.stage != POSITION
@@ -68,7 +80,7 @@ class LiveText:
             self._publish("turn.delta", {"message_id": self.message_id, "offset": 0, "text": self._sent})
         self._receive("")
 
-    def cut_short(self) -> None:
+    def _cut_short(self) -> None:
         """Keep what a turn had written when it was stopped halfway, if that was a person's doing."""
         turn = self._turn
         # A finished reply is sent whole, so watchers may have seen more than had settled.

@@ -4,22 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from roundtable.domain.errors import SETUP_FAULTS
-from roundtable.models.calling import CompletedCall, ModelCaller
+from roundtable.models.calling import CompletedCall
 from roundtable.models.prose import read_prose
 from roundtable.models.protocol import LastRequest, Message, ModelError, ModelRequest, ToolCall, ToolSpec
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.deferring import DeferredCall
 from roundtable.runtime.execution.journal import Reuse
-from roundtable.runtime.spending import models_that_answered
+from roundtable.runtime.execution.model_calls import caller_for, failed_turn, postpone_in_batch
 from roundtable.runtime.table.context import TableContext
 from roundtable.runtime.table.live_text import LiveText
 from roundtable.runtime.table.seat_tools import seat_tools, tools_by_seat
 from roundtable.runtime.table.tool_calls import ToolCalls
 from roundtable.tools.protocol import ToolError
-from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, SEAT_ROUND, place_of
-from roundtable.workflow.turns import PausedError, PostponedError, StepFailedError, Turn
+from roundtable.workflow.state import MANAGER_DISPATCH, SEAT_ROUND, place_of
+from roundtable.workflow.turns import PausedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
 _NO_MORE_CALLS = "\n\n(That was the last tool call allowed. Answer now, with what you have.)"
@@ -37,16 +36,7 @@ class ModelTurn:
         self._reservation = reservation
         chain = context.resolved.models.get(turn.agent_id, ())
         seconds = context.snapshot.table.seat_timeout_seconds
-        batch = context.run.claim.batch
-        self._caller = ModelCaller(
-            chain,
-            seconds,
-            text,
-            reservation,
-            context.run.services.in_flight,
-            can_come_back=batch is not None,
-            known_to_work=models_that_answered(batch) if batch else (),
-        )
+        self._caller = caller_for(context.run, chain, seconds, text, reservation)
         self._tool_names: list[str] = []
         self._tool_use: list[Message] = []
         self._warnings: list[str] = []
@@ -57,28 +47,13 @@ class ModelTurn:
         turn = self._turn
         try:
             return await self._converse(await self._tools() if turn.stage == SEAT_ROUND else None)
-        except ModelError as error:
-            if error.retryable or error.code in (*SETUP_FAULTS, "model_unreachable", "rate_limited"):
-                self._postpone_in_batch(
-                    StepFailedError(error.code, error.message, passing=error.retryable), error.retry_after
-                )
-            return entries.failure_entry(
-                turn, error.code, error.message, warnings=self._warnings, passing=error.retryable
-            )
-        except StepFailedError as error:
-            if error.code != BUDGET:
-                raise
-            return entries.failure_entry(turn, BUDGET, error.message, warnings=self._warnings)
+        except (ModelError, StepFailedError) as error:
+            return failed_turn(self._context.run, turn, error, self._warnings)
         except ToolError as error:
             if doubts := ToolCalls(self._context, turn, {}).doubts():
                 raise PausedError(doubts) from None
-            self._postpone_in_batch(StepFailedError("tool_unavailable", str(error), passing=True), None)
+            postpone_in_batch(self._context.run, StepFailedError("tool_unavailable", str(error), passing=True), None)
             return entries.failure_entry(turn, "tool_unavailable", str(error), passing=True)
-
-    def _postpone_in_batch(self, failure: StepFailedError, retry_after: float | None) -> None:
-        """A fault that is not the row's own must not leave it with a short panel."""
-        if self._context.run.claim.batch:
-            raise PostponedError(failure, retry_after) from None
 
     async def _converse(self, tools: ToolCalls | None) -> Entry:
         journal = self._context.run.journal

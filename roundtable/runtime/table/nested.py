@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from roundtable.domain.drafts import as_draft
+from roundtable.domain.runs import Result
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.execution.events import NewEvent
@@ -40,21 +41,29 @@ async def table_turn(outer: TableContext, turn: Turn, new_adapter: NewAdapter) -
     # A run that may not ask, or may ask no more, binds the tables at it too.
     left = outer.state.max_clarifications - len(outer.state.clarification_keys)
     state.max_clarifications = max(0, min(state.max_clarifications, left))
+    try:
+        result = await result_of(outer.run, snapshot, resolved, state, new_adapter)
+    except StepFailedError as error:
+        return entries.failure_entry(turn, error.code, error.message, causes=list(error.keys), passing=error.passing)
+    text, warnings = as_draft(result, turn.agent_id, as_fields=turn.prompt == FIELDS)
+    return entries.reply_entry(turn, text, warnings=warnings, assumptions=result.assumptions)
+
+
+async def result_of(
+    run: RunContext, snapshot: Snapshot, resolved: ResolvedTable, state: RoundtableState, new_adapter: NewAdapter
+) -> Result:
+    """Take a table's steps from its first state to its result. Raises `StepFailedError` or `PausedError`."""
     numbers = count()
 
     def post(kind: str, agent_id: str | None, data: dict[str, Any]) -> None:
         key = f"{state.key_prefix}event/{next(numbers)}"
-        outer.run.events.post(NewEvent(kind, agent_id, key, data, resolved.scope))
+        run.events.post(NewEvent(kind, agent_id, key, data, resolved.scope))
 
-    adapter = new_adapter(outer.run, snapshot, resolved, state)
+    adapter = new_adapter(run, snapshot, resolved, state)
     output = StepOutput(post)
-    try:
-        while state.stage not in (WAITING_INPUT, DONE):
-            await take_step(adapter, state, output)
-    except StepFailedError as error:
-        return entries.failure_entry(turn, error.code, error.message, causes=list(error.keys), passing=error.passing)
+    while state.stage not in (WAITING_INPUT, DONE):
+        await take_step(adapter, state, output)
     if state.stage == WAITING_INPUT:
         raise PausedError([{"scope": resolved.scope} | asked for asked in output.message["questions"]])
-    result = output.message["result"]
-    text, warnings = as_draft(result, turn.agent_id, as_fields=turn.prompt == FIELDS)
-    return entries.reply_entry(turn, text, warnings=warnings, assumptions=result.assumptions)
+    result: Result = output.message["result"]
+    return result

@@ -19,19 +19,20 @@ _FOUND_CHARS = 60_000
 class VotePassages:
     """The passages for a table that votes, or whose sources are its subject. The seats of a round share one search."""
 
-    def __init__(self, run: RunContext) -> None:
+    def __init__(self, run: RunContext, subject: str | None) -> None:
         self._run = run
+        self._subject = subject
         self._found: dict[tuple[str, ...], list[Passage]] = {}
         self._searching = asyncio.Lock()
 
     async def find(self, *queries: str) -> list[Passage]:
         async with self._searching:
             if queries not in self._found:
-                self._found[queries] = await _search(self._run, queries)
+                self._found[queries] = await _search(self._run, self._subject, queries)
         return self._found[queries]
 
 
-async def _search(run: RunContext, queries: Sequence[str]) -> list[Passage]:
+async def _search(run: RunContext, subject: str | None, queries: Sequence[str]) -> list[Passage]:
     """The best passages for each query and for the task, and then the short sources whole.
 
     A prompt that is too long loses them from the end, so a source that does not fit leaves its best passages.
@@ -41,7 +42,7 @@ async def _search(run: RunContext, queries: Sequence[str]) -> list[Passage]:
     if len(whole) == len(given.ids) and _chars(whole) <= _TINY_CHARS:
         return whole
     found = [await given.search(query, _FOR_EACH_QUERY) for query in queries]
-    by_rank = list(dict.fromkeys(filter(None, chain(*zip_longest(*found, await run.passages())))))
+    by_rank = list(dict.fromkeys(filter(None, chain(*zip_longest(*found, await run.passages(subject))))))
     sizes = accumulate(len(passage.text) for passage in by_rank)
     best = [passage for passage, size in zip(by_rank, sizes, strict=True) if size <= _FOUND_CHARS]
     return [*best, *whole]

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from roundtable.domain import inputs
 from roundtable.domain.errors import SETUP_FAULTS, InvalidInputError, StorageError
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.execution.events import NewEvent
-from roundtable.runtime.execution.program import Finished, Waiting
-from roundtable.runtime.requests import RunOptions
+from roundtable.runtime.execution.program import Finished, ForkPoint, Waiting
+from roundtable.runtime.queries import stored_events
+from roundtable.runtime.requests import ForkRequest, RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.table.absent_seats import first_missed_round, last_failures, outdated_turns
@@ -21,7 +23,15 @@ from roundtable.runtime.table.turns import JournalledAdapter
 from roundtable.tools.registry import tool_names
 from roundtable.workflow.manager import is_undecided
 from roundtable.workflow.result import pointers_of
-from roundtable.workflow.state import DONE, MANAGER_DISPATCH, SEAT_ROUND, VALIDATION, WAITING_INPUT, RoundtableState
+from roundtable.workflow.state import (
+    DONE,
+    MANAGER_DISPATCH,
+    SEAT_ROUND,
+    SYNTHESIS,
+    VALIDATION,
+    WAITING_INPUT,
+    RoundtableState,
+)
 from roundtable.workflow.steps import StepOutput, take_interjection, take_step, wake
 from roundtable.workflow.turns import StepFailedError
 from roundtable_store import ParticipantRow
@@ -85,6 +95,22 @@ class TableProgram:
     def checkpoint_for_absent(self, row: RunRow, checkpoint: str) -> Checkpoint:
         return checkpoint_of(restore(row, checkpoint).model_copy(update={"asks_absent_seats": True}))
 
+    def attempts(self, row: RunRow, checkpoint: str) -> dict[str, int]:
+        return restore(row, checkpoint).attempts
+
+    async def fork_point(self, row: RunRow, request: ForkRequest) -> ForkPoint:
+        """The first event of the round. The round after the last one starts where the chair did."""
+        if request.key is not None:
+            raise InvalidInputError("Only a flow's calls have keys. Fork a table's run from a round or a pause.")
+        number = 1 if request.round_number is None else request.round_number
+        inputs.whole_number("The round", number, 1, row.head.round + 1)
+        async for event in stored_events(self._services.store, row, 0, row.head.last_seq):
+            starts = event.type == "round.started" and event.data["round"] == number
+            concludes = event.type == "turn.started" and event.data["stage"] in (SYNTHESIS, VALIDATION)
+            if event.seq and not event.scope and (starts or concludes):
+                return ForkPoint(event.seq)
+        return ForkPoint(row.head.last_seq + 1)
+
     async def prepare(self) -> None:
         with_prices = self.limits.max_cost_usd is not None
         await self._resolved.connect(self._services, self._options.features, with_prices=with_prices)
@@ -95,6 +121,13 @@ class TableProgram:
         if self.limits.max_cost_usd is not None:
             await self._resolved.require_prices(self._services.models)
         await self._resolved.require_batch_apis(self._services.models)
+
+    async def prepare_batch(self, *, drives: bool, has_cap: bool, defers: bool) -> bool:
+        if has_cap or self.limits.max_cost_usd is not None:
+            await self._resolved.require_prices(self._services.models)
+        if drives:
+            await self._resolved.connect(self._services, self._options.features, with_prices=False)
+        return await self._resolved.require_batch_apis(self._services.models, of_all=defers)
 
     def check(self, row: RunRow, checkpoint: str, journal: Mapping[str, Entry] | None = None) -> None:
         drafts = restore(row, checkpoint).drafts

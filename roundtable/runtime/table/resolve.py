@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from roundtable.domain.errors import SetupError
+from roundtable.domain.flow import Definition
 from roundtable.domain.table import Agent, ModelConfig, Seat, Table
 from roundtable.domain.tooling import Risk, WritePolicy
 from roundtable.models.batch_api import require_batch_api
@@ -29,6 +30,8 @@ class ResolvedTable:
     policy: WritePolicy
     # The seats that lead to it from the run's own table.
     scope: tuple[str, ...]
+    # What its passages are found by, if not the run's task.
+    subject: str | None = None
     # These are by agent id.
     inner: dict[str, "ResolvedTable"] = field(default_factory=dict)
     models: dict[str, list[Endpoint]] = field(default_factory=dict)
@@ -125,24 +128,28 @@ class ResolvedTable:
 
 def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | None = None) -> ResolvedTable:
     """`connections` replace the table's own `[models]` entries, where they name the same model."""
+    return with_inner(ResolvedTable(table, model, configs_of(table, connections or {}), table.write_policy, ()))
+
+
+def configs_of(table: Table, connections: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
     configs = dict(table.models)
-    for name, config in (connections or {}).items():
+    for name, config in connections.items():
         if name in configs and configs[name].model == config.model:
             configs[name] = config
-    return _with_inner(ResolvedTable(table, model, configs, table.write_policy, ()))
+    return configs
 
 
-def default_model(table: Table, override: str | None, usual: str | None = None) -> str:
+def default_model(table: Definition, override: str | None, usual: str | None = None) -> str:
     """The model of agents that name none. Never a provider just because its key is at hand."""
     return named_model(table, override, usual) or first_seats_model(table) or DEFAULT_MODEL
 
 
-def named_model(table: Table, override: str | None, usual: str | None = None) -> str | None:
+def named_model(table: Definition, override: str | None, usual: str | None = None) -> str | None:
     """The default model that somebody has named, if anybody has."""
     return override or table.model or usual or os.environ.get("ROUNDTABLE_MODEL", "").strip() or None
 
 
-def first_seats_model(table: Table) -> str | None:
+def first_seats_model(table: Definition) -> str | None:
     """The first seat's model, if no seat needs a default one."""
     models = [
         seat.model or (seat.table.model or first_seats_model(seat.table) if seat.table else None)
@@ -152,7 +159,8 @@ def first_seats_model(table: Table) -> str | None:
     return models[0] if models and all(models) else None
 
 
-def _with_inner(outer: ResolvedTable) -> ResolvedTable:
+def with_inner(outer: ResolvedTable) -> ResolvedTable:
+    """The table, with those that sit at it resolved too."""
     for seat in outer.table.seats:
         if table := seat.table:
             inner = ResolvedTable(
@@ -162,8 +170,9 @@ def _with_inner(outer: ResolvedTable) -> ResolvedTable:
                 # Seating a table must not be a way around the outer one's gate.
                 stricter(outer.policy, table.write_policy),
                 (*outer.scope, seat.id),
+                outer.subject,
             )
-            outer.inner[seat.id] = _with_inner(inner)
+            outer.inner[seat.id] = with_inner(inner)
     return outer
 
 

@@ -1,6 +1,5 @@
 """Making an agent's turn, once: by a model or an outside agent, by a table that takes the seat, or by a program."""
 
-import asyncio
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,7 +21,6 @@ from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import position_of_turn
 from roundtable.workflow.state import CODE_TASK, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS, place_of
 from roundtable.workflow.turns import RecordedTurn, Turn
-from roundtable_store.errors import LeaseLostError
 from roundtable_store.journal import Entry
 
 _SOURCES_LISTED = 50
@@ -36,17 +34,14 @@ class JournalledAdapter(TableContext):
         text = LiveText(self.run, turn, self.resolved.scope)
         reservation = Reservation(self.run.budget, turn.agent_id)
         try:
-            entry = await self.run.journal.once(
-                turn.key,
-                partial(self._make, turn, text, reservation),
-                event=partial(self._ended, turn, text),
-                reservation=reservation,
-            )
-        except (asyncio.CancelledError, LeaseLostError):
-            text.cut_short()
-            raise
+            with text.kept_if_cut_short():
+                entry = await self.run.journal.once(
+                    turn.key,
+                    partial(self._make, turn, text, reservation),
+                    event=partial(self._ended, turn, text),
+                    reservation=reservation,
+                )
         finally:
-            text.stop()
             reservation.release(None)
         if entry.kind == entries.FAILURE:
             raise entries.failure_of(entry)
@@ -90,7 +85,7 @@ class JournalledAdapter(TableContext):
             return []
         if (self.state.vote or self.run.options.whole_sources) and self.state.workflow_version >= 2:
             return await self.vote_passages.find(*turn.queries)
-        return await self.run.passages()
+        return await self.run.passages(self.resolved.subject)
 
     async def _brief_passages(self, turn: Turn, shared: list[Passage]) -> list[Passage]:
         """The best passages for a seat's brief, besides those that all seats get."""

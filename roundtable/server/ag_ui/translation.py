@@ -17,7 +17,7 @@ _DECISION = {
     "required": ["approved"],
     "additionalProperties": False,
 }
-_SHOWN = {"kind", "agent_id", "scope", "missing_fields", "options", "assumption", "url", "calls", "cap"}
+_SHOWN = {"kind", "agent_id", "scope", "missing_fields", "options", "assumption", "url", "calls", "cap", "step"}
 
 
 class Translation:
@@ -43,6 +43,8 @@ class Translation:
             yield from self._end(item)
         elif item.type.startswith("turn."):
             yield from self._of_turn(item)
+        elif item.type.startswith("step."):
+            yield from self._of_step(item)
         elif item.type in ("run.recovered", "run.retrying", "run.deferred", "run.failed"):
             yield from self._transcript.take_back_unfinished()
             yield from self._finish_steps(*self._steps)
@@ -70,6 +72,15 @@ class Translation:
             yield from transcript.take_back(turn)
         if event.type in ("turn.completed", "turn.failed"):
             yield from self._finish_steps(turn)
+
+    def _of_step(self, event: Event) -> Events:
+        name = event.data["step"]
+        step = f"{event.run_id} {name}"
+        if event.type != "step.started":
+            yield from self._finish_steps(step)
+        elif name not in self._steps.values():
+            self._steps[step] = name
+            yield ag.StepStartedEvent(step_name=name)
 
     def _finish_steps(self, *turns: str) -> Events:
         for turn in turns:

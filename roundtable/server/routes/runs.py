@@ -60,6 +60,7 @@ class Fork(BaseModel, extra="forbid"):
     table: str | None = None
     model: str | None = None
     request_id: str | None = Field(default=None, description="By default the Idempotency-Key.")
+    key: str | None = Field(default=None, description="The key of a flow's call.")
 
 
 class Note(BaseModel, extra="forbid"):
@@ -145,7 +146,7 @@ async def interject(run_id: str, body: Note, who: Who, key: IdempotencyKey, serv
 
 @router.post("/runs/{run_id}/fork", status_code=202)
 async def fork_run(run_id: str, who: Who, key: IdempotencyKey, service: ServiceDep, body: Fork | None = None) -> Run:
-    """Store a new run that starts from a round or a pause of this one."""
+    """Store a new run that starts from a round, a pause or a flow's key of this one."""
     asked = (body or Fork()).model_dump()
     asked["request_id"] = key if asked["request_id"] is None else asked["request_id"]
     return await service.engine.fork(run_id, await service.catalog.fork_request(who, run_id, asked), who)

@@ -90,6 +90,9 @@ function setUpFork(id, points) {
 function forkPoints(run, timeline) {
   const rounds = Array.from({ length: run.round }, (_, place) => [`Round ${place + 1}`, { round: place + 1 }]);
   const questions = timeline.clarifications.map(({ pause_id, question }) => [excerpt(question, 70), { pause_id }]);
+  if (run.flow_version !== null) {
+    return [["The beginning", {}], ...[...timeline.keys].map((key) => [excerpt(key, 70), { key }]), ...questions];
+  }
   const end = [run.round ? "The chair's answer" : "The manager's decision", { round: run.round + 1 }];
   return [...rounds, ...(hasEnded(run) || !run.round ? [end] : []), ...questions];
 }

@@ -1,9 +1,10 @@
-// The discussion at one table, built from its events. docs/events.md describes them.
+// The discussion at one table, or the steps of a flow, built from its events. docs/events.md describes them.
 
 import { h } from "./dom.js";
 import { speaker } from "./format.js";
 import { remark, remarkOn, replyTo } from "./remarks.js";
 import { words } from "./settings.js";
+import { Step } from "./step.js";
 import { Turn } from "./turn.js";
 
 // What an unfinished turn shows after each of these.
@@ -23,8 +24,11 @@ export class Timeline {
   #latest = new Map(); // Each agent's last turn.
   #seats = new Map(); // The turns of the last round, by seat.
   #tables = new Map(); // The timelines of tables that sit at a seat, by that seat's turn.
+  #steps = new Map(); // A flow's, by key.
   #asked = new Map();
   #rankings = null;
+  /** The keys of a flow's steps and model calls, in the order that they began. */
+  keys = new Set();
 
   constructor(depth = 0) {
     this.#depth = depth;
@@ -34,6 +38,7 @@ export class Timeline {
     const { type, data, scope } = event;
     if (data.pause_id) this.#takePause(event);
     else if (scope.length > this.#depth) this.#tableAt(scope[this.#depth]).take(event);
+    else if (type.startsWith("step.")) this.#takeStep(event);
     else if (type === "round.started") this.#startRound(data);
     else if (type.startsWith("tool.")) this.#turnOf(event.agent_id).take(event);
     else if (data.stage === "position") this.#turnOf(event.agent_id).showPosition(data.position);
@@ -42,6 +47,7 @@ export class Timeline {
 
     if (type in HOLDS) this.#setUnfinished("working", "held", HOLDS[type]);
     if (type === "run.started") this.#setUnfinished("held", "working", "Thinking");
+    if (type === "turn.started" && data.stage === "flow") this.keys.add(event.agent_id);
     if (type === "run.succeeded") this.#conclude(data.answer);
   }
 
@@ -73,6 +79,16 @@ export class Timeline {
     }
   }
 
+  #takeStep(event) {
+    const { step: key, kind } = event.data;
+    if (!this.#steps.has(key)) {
+      this.#steps.set(key, new Step(kind === "table" ? new Timeline(this.#depth + 1) : null));
+      this.#add(h("li", this.#steps.get(key).element));
+      this.keys.add(key);
+    }
+    this.#steps.get(key).take(event);
+  }
+
   #takeTurn(event) {
     const { turn: key, stage } = event.data;
     if (!this.#turns.has(key)) {
@@ -98,6 +114,7 @@ export class Timeline {
   }
 
   #tableAt(seat) {
+    if (this.#steps.has(seat)) return this.#steps.get(seat).inner;
     const turn = this.#turnOf(seat);
     if (!this.#tables.has(turn)) {
       const inner = new Timeline(this.#depth + 1);
@@ -127,6 +144,10 @@ export class Timeline {
   #setUnfinished(from, to, label) {
     for (const turn of this.#latest.values()) if (turn.state === from) turn.setState(to, label);
     for (const inner of this.#tables.values()) inner.#setUnfinished(from, to, label);
+    for (const step of this.#steps.values()) {
+      if (step.state === from) step.setState(to, label);
+      if (step.inner) step.inner.#setUnfinished(from, to, label);
+    }
   }
 
   // The answer now stands at the top of the page.

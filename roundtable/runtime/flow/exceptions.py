@@ -1,0 +1,89 @@
+"""A step's exception on record, so that a flow that caught it takes the same way when it runs again."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from roundtable.domain import inputs, limits
+from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.text import clean_text, clip
+
+_MESSAGE_CHARS = 4_000
+
+
+def message_of(error: BaseException) -> str:
+    """The exception as the last line of its traceback has it."""
+    return ": ".join(filter(None, [type(error).__name__, _text_of(error)]))
+
+
+def written(error: Exception) -> dict[str, Any]:
+    """The exception's classes and text, and those of its arguments and attributes that are JSON."""
+    state = vars(error)
+    if isinstance(error, ValidationError):
+        state = {"title": error.title, "errors": error.errors(include_input=False, include_context=False)}
+    return {
+        "classes": [_name_of(cls) for cls in type(error).__mro__ if issubclass(cls, Exception)],
+        "text": _text_of(error),
+        "args": list(_storable(dict(enumerate(error.args))).values()),
+        "attributes": _storable(state),
+    }
+
+
+def restored(record: Mapping[str, Any]) -> Exception:
+    """An exception of the recorded class, or of the nearest of its bases that can be made. Nothing is imported."""
+    classes = [cls for cls in _subclasses(Exception) if cls.__module__ != __name__]
+    exact = {_name_of(cls): cls for cls in classes}
+    # A script's classes are in `__main__` for one process, and in a module of its name for a worker.
+    in_any_module = {cls.__qualname__: cls for cls in classes}
+    for name in record["classes"]:
+        with suppress(Exception):
+            return _made(exact.get(name) or in_any_module[name.partition(":")[2]], record)
+    return Exception(record["text"])
+
+
+def _made(cls: type[Exception], record: Mapping[str, Any]) -> Exception:
+    attributes = record["attributes"]
+    if cls is ValidationError:
+        details = [
+            InitErrorDetails(type=PydanticCustomError(one["type"], one["msg"]), loc=tuple(one["loc"]), input=None)
+            for one in attributes["errors"]
+        ]
+        return ValidationError.from_exception_data(attributes["title"], details)
+    with suppress(Exception):
+        error = cls(*record["args"])
+        vars(error).update(attributes)
+        if str(error) == record["text"]:
+            return error
+    # Its constructor wants what was not kept, or builds another text from it.
+    alike = type(cls.__name__, (cls,), {"__str__": lambda _: record["text"], "__module__": __name__})
+    made: Exception = cls.__new__(alike)
+    made.args = tuple(record["args"])
+    vars(made).update(attributes)
+    return made
+
+
+def _storable(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    kept = {}
+    for name, value in values.items():
+        with suppress(InvalidInputError):
+            kept[name] = inputs.json_data("value", value, limits.METADATA_CHARS)
+    return kept
+
+
+def _text_of(error: BaseException) -> str:
+    with suppress(Exception):
+        return clean_text(clip(str(error), _MESSAGE_CHARS))
+    return ""
+
+
+def _name_of(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _subclasses(cls: type[Exception]) -> Iterator[type[Exception]]:
+    yield cls
+    for subclass in cls.__subclasses__():
+        yield from _subclasses(subclass)
