@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from roundtable.api import Roundtable
+    from roundtable.domain.calibration import Calibration
     from roundtable.domain.errors import RoundtableError
     from roundtable.domain.events import Event
     from roundtable.domain.flow import flow
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from roundtable.tools.protocol import ToolContext
 
 __all__ = [
+    "Calibration",
     "Event",
     "FlowContext",
     "Pause",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Names load on first use, so that `roundtable --help` does not wait for SQLAlchemy.
 _HOMES = {
+    "Calibration": "domain.calibration",
     "Event": "domain.events",
     "FlowContext": "runtime.flow.context",
     "Pause": "domain.runs",

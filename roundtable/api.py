@@ -7,11 +7,13 @@ from os import PathLike
 from typing import Any, Literal, Self, Unpack
 
 from roundtable.batch import report_rows
+from roundtable.batch.calibrating import CalibrationRequest, calibrate_stored
 from roundtable.batch.request import BatchRequest, Rows
 from roundtable.batch.runner import run_batch
 from roundtable.domain import inputs
 from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
+from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.flow import Flow
@@ -276,6 +278,22 @@ class Roundtable:
     async def rows(self, batch: str | PathLike[str], format: RowFormat = "dicts") -> Any:  # noqa: A002
         """A batch's input with the results beside it, as they stand now: a list of dicts, or a data frame."""
         return await report_rows.rows_as(self._engine, inputs.target("batch", batch), format)
+
+    async def calibrate(
+        self,
+        batch: str | PathLike[str],
+        *,
+        expected_column: str | None = None,
+        accuracy: float = ACCURACY,
+        risk: float = RISK,
+        recall: Mapping[str, float] | None = None,
+    ) -> Calibration:
+        """Learn from a column, or else from the batch's reviews, how to weigh the seats. No model is called.
+
+        With a chance of at least `1 - risk`, accepted rows are right at least `accuracy` of the time.
+        """
+        request = CalibrationRequest(expected_column, accuracy, risk, recall)
+        return await calibrate_stored(self._engine, inputs.target("batch", batch), request)
 
     async def batches(self) -> list[Batch]:
         async with self._engine.open():

@@ -77,6 +77,7 @@ class SyncRoundtable:
     prune = _blocking(Roundtable.prune)
     batch = _blocking(Roundtable.batch, finishes_calls=True)
     rows = _blocking(Roundtable.rows)
+    calibrate = _blocking(Roundtable.calibrate)
     batches = _blocking(Roundtable.batches)
     report = _blocking(Roundtable.report)
     work = _blocking(Roundtable.work)

@@ -1,7 +1,11 @@
-"""Compare a panel with its seats on GSM8K's recorded solutions (Cobbe et al., 2021; MIT).
+"""Play real models' recorded answers back through a panel, and score it.
 
+    python scripts/evaluate_panel.py --panels FOLDER
     python scripts/evaluate_panel.py --data PATH [--report FILE]
 
+The first measures what a calibration gains on the panels in FOLDER; recorded_panels.py says how.
+
+The second compares a panel with its seats on GSM8K's recorded solutions (Cobbe et al., 2021; MIT).
 PATH is a JSON Lines file in the form of example_model_solutions.jsonl in openai/grade-school-math, or a
 folder that holds one. Each of its four models takes a seat and plays back its solution, so no model is called.
 """
@@ -69,11 +73,26 @@ async def evaluate(problems: list[Problem], folder: Path) -> tuple[str, str]:
         return markdown, await rt.report("gsm8k", expected_column="expected")
 
 
+def evaluate_calibration(files: list[Path]) -> None:
+    import recorded_panels
+
+    with tempfile.TemporaryDirectory() as folder:
+        for table in recorded_panels.evaluate(files, Path(folder)):
+            print(table, flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True, metavar="PATH")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--panels", type=Path, metavar="FOLDER")
+    source.add_argument("--data", type=Path, metavar="PATH")
     parser.add_argument("--report", type=Path, metavar="FILE", help="the whole report: HTML, or Markdown for .md")
     options = parser.parse_args()
+    if options.panels:
+        if not (files := sorted(options.panels.glob("*.jsonl"))):
+            parser.error(f"there are no recorded panels in {options.panels}")
+        evaluate_calibration(files)
+        return
     if not options.data.exists() or not (problems := read_problems(options.data)):
         parser.error(f"there are no recorded solutions in {options.data}")
     with tempfile.TemporaryDirectory() as folder:

@@ -58,6 +58,11 @@ class Batches(Repository):
     async def replaced_ids(self, name: str) -> set[str]:
         return {row.id for row in await self._read(select(runs.c.id).where(runs.c.batch == name, runs.c.is_replaced))}
 
+    async def snapshots(self, name: str) -> dict[str, str]:
+        """The snapshot of each of the batch's runs, by the run's id."""
+        rows = await self._read(select(runs.c.id, runs.c.snapshot).where(runs.c.batch == name))
+        return {row.id: row.snapshot for row in rows}
+
     async def replaced_cost(self, name: str) -> float:
         ((usd,),) = await self._read(select(func.sum(runs.c.cost_usd)).where(runs.c.batch == name, runs.c.is_replaced))
         return round(usd or 0, 12)

@@ -18,9 +18,10 @@ from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
-from roundtable.domain.errors import ConflictError
+from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.flow import Definition
 from roundtable.domain.runs import ENDED
+from roundtable.domain.table import Table, with_keys
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
 from roundtable.models.providers import DEFAULT_MODEL
@@ -100,7 +101,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     services = engine.services
     drives = request.drive and engine.drives
     name = request.batch_name
-    table = definition_of(services.flows, request.table)
+    table = _calibrated(definition_of(services.flows, request.table), request)
     model = default_model(table, inputs.name("model", request.model), request.usual_model)
     account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
@@ -153,6 +154,14 @@ def _counts_scans(account: Account) -> bool:
     """Whether scans and pictures enter the batch's hashes. One that began before OCR could read them left them out."""
     has_begun = "task_column" in account.settings
     return bool(account.settings.get("counts_scans", not has_begun))
+
+
+def _calibrated(table: Definition, request: BatchRequest) -> Definition:
+    if isinstance(table, Table):
+        return with_keys(table, calibration=request.calibration, stop_when_sure=request.stop_when_sure)
+    if request.calibration or request.stop_when_sure:
+        raise InvalidInputError("A flow has no votes of its own. Set calibration and stop_when_sure in its tables.")
+    return table
 
 
 def _without_our_columns(sheet: Sheet) -> Sheet:

@@ -111,6 +111,7 @@ def _from_sheet(
             run,
             error=None if run else error(row) or None,
             expected=text_of(row.cells.get(expected)) if expected else None,
+            cells=row.cells,
         )
         for row in sheet.rows
     ]

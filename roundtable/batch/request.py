@@ -15,6 +15,7 @@ from roundtable.batch.sheets.writing import check_output
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BAD_BATCH_INPUT, BatchSummary, batch_name
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.frames import Frame, is_frame
 from roundtable.domain.keywords import Source
@@ -49,6 +50,8 @@ class BatchRequest:
     max_cost_usd: float | None = None
     max_total_tokens: float | None = None
     concurrency: int = 8
+    calibration: Calibration | Source | None = None
+    stop_when_sure: bool | None = None
     on_change: Literal["keep", "rerun"] | None = None
     fresh: bool = False
     assume: bool = False

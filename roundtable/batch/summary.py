@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from roundtable.batch.drift import drift_warning
 from roundtable.batch.items import total_of
 from roundtable.batch.jobs import jobs_of
 from roundtable.batch.plan import Plan
@@ -16,6 +17,10 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
     runs = [item.run for item in plan.items if item.run]
     sample = total_of([run.usage for run in runs if run.status == "succeeded"])
     scale = counts["succeeded"] and sum(not item.error for item in plan.items) / counts["succeeded"]
+    verdicts = Counter(run.cells.get("rt_review") for run in runs if not run.review)
+    agreements = (run.cells.get("rt_agreement") for run in runs if run.mark.rules == plan.rules)
+    drift = drift_warning(plan.table, [agreement == 1 for agreement in agreements if agreement is not None])
+    warnings = [*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())]
     return BatchSummary(
         name=plan.name,
         out=str(plan.request.out_path or ""),
@@ -26,13 +31,15 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         running=counts["running"],
         pending=counts["pending"] + counts["queued"],
         short=sum(item.run.is_short for item in plan.items if item.run and item.status == "succeeded"),
+        accepted=verdicts["accepted"],
+        to_review=verdicts["needed"],
         to_do=to_do,
         done_now=done_now,
         usage=total_of([run.usage for run in runs]),
         projected_cost_usd=sample.cost_usd * scale if scale and sample.cost_usd is not None else None,
         projected_tokens=round((sample.input_tokens + sample.output_tokens) * scale) if scale else None,
         seconds_left=seconds / done_now * (to_do - done_now) if done_now else None,
-        warnings=[*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())],
+        warnings=[*warnings, *filter(None, [drift])],
         **plan.account.spending,
     )
 

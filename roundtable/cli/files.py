@@ -43,6 +43,7 @@ class FileKind:
         return not head or bool(self.beginning.match(head.replace("\r\n", "\n")))
 
 
+CALIBRATION = FileKind("a calibration", re.compile(r'\s*\{\s*"format":\s*"roundtable\.calibration"'))
 EXPORT = FileKind("an exported run", re.compile(r'\s*\{\s*"format":\s*"roundtable\.run"'))
 REPORT = FileKind(
     "a Roundtable report",

@@ -18,6 +18,7 @@ from roundtable.client.problems import not_remote, parsed
 from roundtable.client.uploads import upload
 from roundtable.domain import frames
 from roundtable.domain.batches import BAD_BATCH_INPUT, Batch, BatchSummary, ServedBatch, batch_name
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
 from roundtable.domain.text import clean_text
@@ -88,6 +89,10 @@ async def _results(api: Api, batch: ServedBatch, format: str) -> bytes:  # noqa:
 async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
     if form.get("sources") is not None:
         form["sources"] = await upload(api, form["sources"])
+    if isinstance(form.get("calibration"), str | PathLike):
+        form["calibration"] = await asyncio.to_thread(Calibration.load, form["calibration"])
+    if isinstance(form.get("calibration"), Calibration):
+        form["calibration"] = form["calibration"].model_dump_json()
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
     headers = {"Idempotency-Key": wire.idempotency_key(None)}
     response = await api.send("POST", "batches", files={"file": sheet}, data=wire.body(form | lifted), headers=headers)

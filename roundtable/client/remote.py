@@ -21,6 +21,7 @@ from roundtable.client.subscription import Subscription
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Grant, Key, NewKey, Role
 from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
+from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
 from roundtable.domain.frames import Frame, RowFormat
@@ -240,6 +241,19 @@ class RemoteRoundtable:
 
     async def rows(self, batch: str | PathLike[str], format: RowFormat = "dicts") -> Any:  # noqa: A002
         return await batches.rows(self._api, inputs.target("batch", batch), format)
+
+    async def calibrate(
+        self,
+        batch: str | PathLike[str],
+        *,
+        expected_column: str | None = None,
+        accuracy: float = ACCURACY,
+        risk: float = RISK,
+        recall: Mapping[str, float] | None = None,
+    ) -> Calibration:
+        served = await batches.require(self._api, inputs.target("batch", batch))
+        wanted = {"expected_column": expected_column, "accuracy": accuracy, "risk": risk, "recall": recall}
+        return await self._api.post(Calibration, batches.path_of(served, "calibrate"), wanted)
 
     async def batches(self) -> list[Batch]:
         return await batches.list_batches(self._api)

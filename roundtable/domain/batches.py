@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -76,6 +76,9 @@ class BatchSummary(Spending):
     short: int = 0
     # What rows are waiting for just now, such as a model that is down.
     blocked_reason: str | None = None
+    # With a calibration: the rows that it accepted, and those that still need a review.
+    accepted: int = 0
+    to_review: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +92,8 @@ class BatchRow:
     expected: str | None = None
     # What each seat's turn in the first round used.
     opening: dict[str, Usage] = field(default_factory=dict)
+    # All that the row holds, by column.
+    cells: dict[str, Any] = field(default_factory=dict)
     # What the calls that it took from an earlier run had used there.
     reused: Usage = field(default_factory=Usage)
 

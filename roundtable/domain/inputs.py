@@ -68,6 +68,12 @@ def cap(field: str, value: object, highest: float) -> float | None:
     raise InvalidInputError(f"{field} must be a number above 0.")
 
 
+def chance(field: str, value: object) -> float:
+    if not isinstance(value, int | float) or not 0.0001 <= value <= 0.9999:
+        raise InvalidInputError(f"{field} must be a share from 0.0001 to 0.9999, such as 0.9 for 90%.")
+    return value
+
+
 def seconds(field: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e9:
         raise InvalidInputError(f"{field} must be a number of seconds, 0 or more.")

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from roundtable.domain.batches import BatchSummary
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError, nearest
 
 Source = str | PathLike[str]
@@ -59,6 +60,8 @@ class BatchOptions(TypedDict, total=False):
     max_cost_usd: float | None
     max_total_tokens: float | None
     concurrency: int
+    calibration: Calibration | Source | None
+    stop_when_sure: bool | None
     on_change: Literal["keep", "rerun"] | None
     fresh: bool
     assume: bool

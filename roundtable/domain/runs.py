@@ -112,6 +112,8 @@ class Tally(BaseModel):
     absent: list[str]
     tied: bool
     counted_by: Literal["code", "chair"]
+    # The seats that `stop_when_sure` had no need to ask.
+    spared: list[str] = []
 
 
 class FieldResult(BaseModel):
@@ -125,6 +127,10 @@ class FieldResult(BaseModel):
     tally: Tally
     citations: list[Citation]
     supported: bool | None
+    # The chance that the value is right, if the table's calibration had labels for this field.
+    confidence: float | None = None
+    # Each seat's value after each round, spelled as in a tally.
+    rounds: list[dict[str, str]] = []
 
 
 class Draft(BaseModel):
@@ -163,6 +169,9 @@ class Result(BaseModel):
     drafts: list[Draft] = []
     critiques: list[Critique] = []
     fields: dict[str, FieldResult] = {}
+    # With a calibration: the chance that the verdict, or all of the data, is right, and whether it needs no review.
+    confidence: float | None = None
+    accepted: bool | None = None
 
     def data_as(self, model: type[T]) -> T:
         """The data as an object of a pydantic class, a dataclass or any other type that pydantic can build."""

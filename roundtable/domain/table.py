@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from roundtable.domain import limits
-from roundtable.domain.errors import InvalidTableError, nearest
+from roundtable.domain.calibration import Calibration
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, nearest
 from roundtable.domain.fields import Address, AgentId, Count, Name, Part, Seconds, Text, VariableName
 from roundtable.domain.schemas import alternatives, check_schema
 from roundtable.domain.seat_names import seat_ids
@@ -126,6 +127,8 @@ class Table(Part):
     max_rounds: int = Field(default=3, ge=1, le=limits.ROUNDS, strict=True)
     vote: Vote = None
     quorum: Count = 1
+    calibration: Calibration | None = None
+    stop_when_sure: bool = False
     clarify: bool = True
     max_clarifications: int = Field(default=3, ge=0, le=limits.CLARIFICATIONS, strict=True)
     routing: bool = True
@@ -201,6 +204,14 @@ class Table(Part):
             raise ValueError("give two or more choices, all different and none blank")
         return choices
 
+    @field_validator("calibration", mode="before")
+    @classmethod
+    def _from_file(cls, value: Any) -> Any:
+        try:
+            return Calibration.load(value) if isinstance(value, str | PathLike) else value
+        except InvalidInputError as error:
+            raise ValueError(error.message.removesuffix(".")) from None
+
     @field_validator("output_schema")
     @classmethod
     def _usable_schema(cls, value: dict[str, Any] | None) -> Any:
@@ -213,6 +224,13 @@ class Table(Part):
     def _reachable_quorum(self) -> Self:
         if self.quorum > len(self.seats):
             raise ValueError(f"the quorum is {self.quorum}, which is more than the table has seats")
+        return self
+
+    @model_validator(mode="after")
+    def _votes_to_weigh(self) -> Self:
+        for key in ("calibration", "stop_when_sure"):
+            if getattr(self, key) and not self.vote:
+                raise ValueError(f"{key} needs a `vote`, since code cannot compare prose")
         return self
 
     @model_validator(mode="after")
@@ -239,6 +257,15 @@ class TableFieldsError(InvalidTableError):
     def __init__(self, problems: list[tuple[Location, str]]) -> None:
         super().__init__("\n".join(text for _, text in problems))
         self.problems = problems
+
+
+def with_keys(table: Table, **changes: Any) -> Table:
+    """A copy with other values for some keys, checked as a new table's are. None leaves a key as it is."""
+    if not (given := {key: value for key, value in changes.items() if value is not None}):
+        return table
+    changed = Table(**{key: getattr(table, key) for key in table.model_fields_set} | given)
+    changed._output_class = table._output_class
+    return changed
 
 
 def _depth(table: Table) -> int:

@@ -61,8 +61,9 @@ def read_config(path: Path) -> str:
 
 def _anchor(fields: dict[str, Any], folder: Path, seated_at: tuple[Path, ...]) -> None:
     """Make the file's paths start from its folder, wherever the run is launched or resumed."""
-    if isinstance(prompts := fields.get("prompts_dir"), str):
-        fields["prompts_dir"] = folder / _at_home(prompts)
+    for key in ("prompts_dir", "calibration"):
+        if isinstance(path := fields.get(key), str):
+            fields[key] = folder / _at_home(path)
     for seat in _sections(fields.get("seats")):
         if isinstance(name := seat.get("table"), str):
             beside = folder / _at_home(name)

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.table import Agent, ModelConfig, Price, Seat, Table
 from roundtable.domain.tooling import CodeProgram, McpServer, WebConfig
 
@@ -32,7 +33,8 @@ def stored_fields(table: Table) -> dict[str, Any]:
 
 
 def _drop_later_defaults(value: Any, dumped: Any) -> None:
-    if isinstance(value, BaseModel):
+    # A calibration has a format of its own, and is kept whole.
+    if isinstance(value, BaseModel) and not isinstance(value, Calibration):
         first = {key for kind, keys in _FIRST_KEYS.items() if isinstance(value, kind) for key in keys.split()}
         for key in list(dumped):
             default = type(value).model_fields[key].get_default(call_default_factory=True)

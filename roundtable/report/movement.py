@@ -84,6 +84,8 @@ def _from_events(events: Sequence[Event]) -> tuple[dict[_Place, str | None], dic
         data = event.data
         if event.type == "round.started":
             silences |= {(seat, data["round"]): "no reply" for seat in data["seats"]}
+        elif event.type == "seats.spared":
+            silences |= {(seat, data["round"]): "not asked" for seat in data["seats"]}
         elif event.agent_id and data.get("stage") in (SEAT_ROUND, POSITION):
             if event.type == "turn.completed":
                 held[event.agent_id, data["round"]] = data["position"]

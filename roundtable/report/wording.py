@@ -75,6 +75,7 @@ _EVENTS: dict[str, tuple[Tone, str, str]] = {
     "session.escalated": ("event", "The last answer was the manager's alone. This one goes to the panel.", ""),
     "step.completed": ("event", "Step {step}", "{result}"),
     "step.failed": ("trouble", "Step {step} failed", "{message}"),
+    "seats.spared": ("event", "The vote is sure enough, so the other seats are spared.", ""),
     "run.recovered": ("event", "Going on from where the run stopped.", ""),
     "run.resumed retry": ("event", "The run is resumed.", ""),
     "run.interjected": ("person", "A note for the manager", "{text}"),
@@ -142,6 +143,8 @@ def figures(result: Result) -> Iterator[Fact]:
     tally = result.tally
     if result.verdict:
         yield Fact("Verdict", result.verdict, hint="(tied)" if tally and tally.tied else "")
+    if result.confidence is not None:
+        yield Fact("Confidence", chance(result.confidence), hint="(accepted)" if result.accepted else "(needs review)")
     if result.agreement is not None:
         judged = ", as the chair judged" if is_judged(result) else ""
         missing = f" ({without_a_vote(tally)})" if tally and without_a_vote(tally) else ""
@@ -165,7 +168,8 @@ def field_lines(result: Result) -> Iterator[FieldLine]:
     """Each field that was voted on, with its votes and its best quote."""
     for name, field in result.fields.items():
         tally = field.tally
-        caveats = ", ".join(filter(None, ["tied" if tally.tied else "", without_a_vote(tally)]))
+        sure = "" if field.confidence is None else f"{chance(field.confidence)} sure"
+        caveats = ", ".join(filter(None, ["tied" if tally.tied else "", without_a_vote(tally), sure]))
         quote = next(iter(field.citations), None)
         yield FieldLine(
             name=name,
@@ -189,8 +193,8 @@ def is_judged(result: Result) -> bool:
 
 
 def without_a_vote(tally: Tally) -> str:
-    """How many seats abstained or were absent, as in "1 abstained, 2 absent". Empty if none."""
-    groups = {"abstained": tally.abstained, "absent": tally.absent}
+    """How many seats abstained, were absent or were spared, as in "1 abstained, 2 absent". Empty if none."""
+    groups = {"abstained": tally.abstained, "absent": tally.absent, "spared": tally.spared}
     return ", ".join(f"{len(seats)} {word}" for word, seats in groups.items() if seats)
 
 
@@ -366,6 +370,11 @@ def file_size(size: int) -> str:
 
 def percent(share: float, places: int = 0) -> str:
     return f"{share:.{places}%}"
+
+
+def chance(confidence: float) -> str:
+    """A confidence, never rounded up to certainty."""
+    return percent(min(confidence, 0.99))
 
 
 def p_value(p: float) -> str:

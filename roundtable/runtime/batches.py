@@ -171,6 +171,13 @@ async def table_of_run(services: Services, run_id: str) -> Definition:
     return (await services.snapshots.load(row.launch.snapshot)).table
 
 
+async def tables_of_runs(services: Services, name: str) -> dict[str, Definition]:
+    """The table of each of the batch's runs, by the run's id. Runs with one snapshot share the object."""
+    digests = await services.store.batches.snapshots(name)
+    tables = {digest: (await services.snapshots.load(digest)).table for digest in set(digests.values())}
+    return {run_id: tables[digest] for run_id, digest in digests.items()}
+
+
 async def recorded_calls(store: Store, name: str) -> dict[str, list[RecordedCall]]:
     """The model calls of each of the batch's runs, by the run's id."""
     calls = defaultdict[str, list[RecordedCall]](list)

@@ -245,5 +245,7 @@ async def _stop(
             late = ["A note came too late for the panel to see it."] if run.notes > interjections_seen else []
             run.result = results.stored_form(result, pointers) | {"warnings": [*result.warnings, *late]}
             run.answer_key = answer_key
-            summary = result.model_dump(include={"verdict", "agreement", "stop_reason", "tally"})
+            summary = result.model_dump(
+                include={"verdict", "agreement", "stop_reason", "tally", "confidence", "accepted"}
+            )
             store.events.add(tx, run, "run.succeeded", summary, key=answer_key)

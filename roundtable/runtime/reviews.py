@@ -130,7 +130,8 @@ def _sureness(result: Result | None) -> tuple[float, ...]:
         return ()
     doubts = sum(field.supported is False for field in result.fields.values())
     doubts += sum(not quote.verified for quote in result.citations)
-    return len(backers_in(result.tally)) / len(asked_in(result.tally)), not result.tally.tied, -doubts
+    votes = len(backers_in(result.tally)) / len(asked_in(result.tally))
+    return votes if result.confidence is None else result.confidence, not result.tally.tied, -doubts
 
 
 def _is_free(row: ReviewRow, holder: str, now: float) -> bool:

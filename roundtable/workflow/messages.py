@@ -38,7 +38,7 @@ _SHORTEST_DRAFT_CHARS = 250
 _LONG_INSTRUCTIONS_CHARS = 2000
 # What a template finds in the variables that its turn does not set.
 _UNSET: dict[str, Any] = {
-    **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "workspace")),
+    **dict.fromkeys(("brief", "verdict", "answer", "backers", "voters", "outweighs", "workspace")),
     **dict.fromkeys(("decisions", "absent", "ranking", "problems", "sources", "passages"), ()),
     **dict.fromkeys(("expected_files", "tools", "actions", "disputes"), ()),
     "seat_tools": {},

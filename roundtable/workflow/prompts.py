@@ -19,7 +19,7 @@ VARIABLES = SYSTEM_VARIABLES.union(
     ("task", "date", "clarifications", "assumptions", "notes", "history", "round", "own_draft", "drafts", "critiques"),
     ("sources", "passages", "brief_passages", "workspace", "expected_files", "tools", "actions", "seat_tools"),
     ("decisions", "absent", "brief", "verdict", "backers", "voters", "ranking", "answer", "problems"),
-    ("disputes",),
+    ("disputes", "outweighs"),
 )
 
 

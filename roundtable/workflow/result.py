@@ -14,6 +14,7 @@ from roundtable.workflow.state import FLOW, MANAGER_DISPATCH, POSITION, VALIDATI
 from roundtable.workflow.synthesis import chair_labels
 from roundtable.workflow.turns import Adapter, RecordedTurn
 from roundtable.workflow.vote import NO_DISSENT_LINE, Count, current_count
+from roundtable.workflow.weighing.verdict import deciding_count, judgement_of
 
 # The lists of a result whose texts are in the journal.
 TEXT_LISTS = ("drafts", "critiques")
@@ -41,11 +42,12 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
     if not state.drafts:
         counted = current_count(state, _verdict_in(state, prose))
     elif _code_decides(state):
-        counted = current_count(state)
+        counted = deciding_count(state, adapter)
         _warn_about_vote(state, counted, prose)
     else:
         counted = _chairs_count(state, prose)
     dissent = [Dissent(seat=seat, position=_stand(state, adapter, seat)) for seat in counted.dissenters]
+    judgement = judgement_of(state, adapter)
     return result_with(
         state,
         adapter,
@@ -55,6 +57,8 @@ def conclude(state: RoundtableState, adapter: Adapter, data: Any) -> Result:
         positions=_positions(state, adapter),
         dissent=dissent,
         tally=_tally(state, counted, dissent),
+        confidence=judgement and judgement.confidence,
+        accepted=adapter.calibration and judgement is not None and judgement.is_accepted,
     )
 
 
@@ -106,6 +110,7 @@ def _tally(state: RoundtableState, counted: Count, dissent: Sequence[Dissent]) -
         absent=list(state.absent),
         tied=by_code and len(counted.leaders) > 1,
         counted_by="code" if by_code else "chair",
+        spared=state.spared,
     )
 
 
@@ -138,6 +143,8 @@ def _warn_about_vote(state: RoundtableState, counted: Count, prose: Prose) -> No
     if len(counted.leaders) > 1:
         tied = " and ".join(counted.leaders)
         state.warn(f"The vote is tied between {tied}. The verdict is that of the seat listed first.")
+    if counted.outweighs:
+        state.warn(f"{counted.most_held[0]} has more votes, but the calibration's weights favour {counted.verdict}.")
     chairs = position_of(prose.answer, state.vote)
     if state.vote and counted.verdict and chairs and normalised(chairs) != normalised(counted.verdict):
         state.warn(f"The chair's text concludes {chairs}, but the vote's verdict is {counted.verdict}.")
@@ -163,7 +170,7 @@ def _positions(state: RoundtableState, adapter: Adapter) -> list[Position]:
     return [
         Position(seat=seat, round=number, position=counted_position(state, adapter.recall, recorded))
         for number in range(1, state.round + 1)
-        for seat in state.seat_agent_ids
+        for seat in state.seats_heard_in(number)
         if (recorded := adapter.recall(state.key(seat, round=number)))
     ]
 

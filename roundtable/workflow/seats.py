@@ -1,8 +1,9 @@
 """The seat round: the dispatched seats speak, together or in turn, and the stop rules say what follows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from roundtable.domain.calibration import VERDICT
 from roundtable.workflow.executor import Executor, Outcome, unless_paused
 from roundtable.workflow.labels import anonymise
 from roundtable.workflow.manager import take_answer
@@ -10,6 +11,9 @@ from roundtable.workflow.positions import counted_position, position_key, positi
 from roundtable.workflow.state import BUDGET, MANAGER_DISPATCH, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS, Draft
 from roundtable.workflow.turns import Context, LabelledDraft, PausedError, RecordedTurn, StepFailedError, Turn
 from roundtable.workflow.vote import stop_reason
+from roundtable.workflow.weighing.judging import asking_order, seats_wanted
+from roundtable.workflow.weighing.subjects import RunVotes, Votes
+from roundtable.workflow.weighing.verdict import opening_positions
 
 
 class SeatRoundExecutor(Executor):
@@ -24,10 +28,14 @@ class SeatRoundExecutor(Executor):
         keys = {seat: draft.key for seat, draft in before.items()}
         if plan["execution_mode"] == "sequential":
             outcomes = await self._in_turn(task, briefs, keys)
+        elif state.stop_when_sure and state.round == 1:
+            outcomes = await self._until_sure(task, briefs)
         else:
-            turns = [self._turn(task, seat, brief, keys) for seat, brief in briefs.items()]
-            outcomes = dict(zip(briefs, await self.attempt_together(turns), strict=True))
+            outcomes = await self._at_once(task, briefs, keys)
+        state.spared = [seat for seat in dict.fromkeys([*state.spared, *briefs]) if seat not in outcomes]
         self._take_in(outcomes)
+        if state.ends_early:
+            await ctx.yield_output({"type": "seats.spared", "data": {"round": state.round, "seats": state.spared}})
         for outcome in outcomes.values():
             if isinstance(outcome, StepFailedError) and outcome.code == BUDGET:
                 raise outcome
@@ -62,6 +70,26 @@ class SeatRoundExecutor(Executor):
         if not state.vote or state.workflow_version < 2:
             return False
         return position_of_turn(state, draft) is None and self.adapter.has_model(seat)
+
+    async def _at_once(self, task: str, briefs: Mapping[str, str], keys: Mapping[str, str]) -> dict[str, Outcome]:
+        turns = [self._turn(task, seat, brief, keys) for seat, brief in briefs.items()]
+        return dict(zip(briefs, await self.attempt_together(turns), strict=True))
+
+    async def _until_sure(self, task: str, briefs: Mapping[str, str]) -> dict[str, Outcome]:
+        """Ask a few seats at a time. Only the earlier replies decide who is next, so a repeated step asks the same."""
+        outcomes: dict[str, Outcome] = {}
+        order = asking_order(self.adapter, briefs)
+        while unasked := order[len(outcomes) :]:
+            heard = [seat for seat in self.state.seat_agent_ids if isinstance(outcomes.get(seat), RecordedTurn)]
+            wanted = seats_wanted(self.state, self.adapter, self._opening_votes(heard), unasked)
+            if not (next_seats := unasked[: max(wanted, self.state.quorum - len(heard))]):
+                break
+            outcomes |= await self._at_once(task, {seat: briefs[seat] for seat in next_seats}, {})
+        return {seat: outcomes[seat] for seat in briefs if seat in outcomes}
+
+    def _opening_votes(self, seats: Collection[str]) -> RunVotes:
+        positions = opening_positions(self.state, self.adapter, seats)
+        return {VERDICT: Votes(positions, positions)}
 
     async def _in_turn(self, task: str, briefs: Mapping[str, str], keys: dict[str, str]) -> dict[str, Outcome]:
         outcomes = {}

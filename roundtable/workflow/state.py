@@ -55,6 +55,7 @@ class RoundtableState(BaseModel):
     max_clarifications: int = 3
     vote: Vote = None
     quorum: int = 1
+    stop_when_sure: bool = False
     write_policy: str = "confirm_high_risk"
     manager_agent_id: str = "manager"
     chair_agent_id: str = "chair"
@@ -102,6 +103,7 @@ class RoundtableState(BaseModel):
     answer_key: str | None = None
     stop_reason: StopReason | None = None
     absent: dict[str, str] = Field(default_factory=dict)
+    spared: list[str] = Field(default_factory=list)
     assumptions: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
 
@@ -122,6 +124,15 @@ class RoundtableState(BaseModel):
     def has_field_votes(self) -> bool:
         """Whether seats have voted on fields. None have where a code program did the task."""
         return self.vote == "fields" and bool(self.drafts)
+
+    @property
+    def ends_early(self) -> bool:
+        """Whether the first round was sure without some of its seats, so that no other round follows."""
+        return self.round == 1 and bool(self.spared)
+
+    def seats_heard_in(self, number: int) -> list[str]:
+        """The seats whose turns in a round may count. Asking an absent seat again can spare one that had spoken."""
+        return [seat for seat in self.seat_agent_ids if number > 1 or seat not in self.spared]
 
     def mark_completed(self, step: str) -> None:
         if step not in self.completed_steps:

@@ -15,7 +15,7 @@ from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.synthesis import SynthesisExecutor
 from roundtable.workflow.turns import Adapter, Clarification, Context, PausedError, PostponedError, StepFailedError
 from roundtable.workflow.validation import ValidationExecutor
-from roundtable.workflow.vote import current_count
+from roundtable.workflow.weighing.verdict import deciding_count
 
 EXECUTORS: Mapping[str, type[Executor]] = {
     stages.MANAGER_DISPATCH: ManagerDispatchExecutor,
@@ -60,7 +60,7 @@ async def take_step(adapter: Adapter, state: RoundtableState, ctx: Context) -> N
     except StepFailedError as failure:
         if failure.code != stages.BUDGET or not state.drafts or state.stage == stages.VALIDATION:
             raise
-        _answer_with_a_draft(state)
+        _answer_with_a_draft(state, adapter)
     state.step += 1
     # A fork, or a table that takes its steps again, comes by questions that have their answers.
     if state.stage == stages.WAITING_INPUT and _is_answered(state, adapter.closed):
@@ -93,13 +93,13 @@ def _is_answered(state: RoundtableState, closed: Mapping[str, Clarification]) ->
     return answer is not None and answer.question == (state.dispatch_plan or {}).get("clarification_prompt")
 
 
-def _answer_with_a_draft(state: RoundtableState) -> None:
-    """With nothing left to pay a chair, the draft of a seat in the majority is the answer."""
+def _answer_with_a_draft(state: RoundtableState, adapter: Adapter) -> None:
+    """With nothing left to pay a chair, the draft of a seat behind the verdict is the answer."""
     state.stage = stages.VALIDATION
     state.stop_reason = "budget"
     if state.has_field_votes:
         state.warn("The cap was reached before the panel had finished, so the fields are counted as they stood.")
         return
-    seat = next(iter(current_count(state).backers or state.drafts))
+    seat = next(iter(deciding_count(state, adapter).backers or state.drafts))
     state.answer_key = state.drafts[seat].key
     state.warn(f"The cap was reached before the panel had finished, so the answer is the draft of {seat}.")

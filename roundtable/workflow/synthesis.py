@@ -5,13 +5,14 @@ from roundtable.workflow.labels import anonymise
 from roundtable.workflow.ranking import rankers, ranking_key
 from roundtable.workflow.state import SYNTHESIS, VALIDATION, RoundtableState
 from roundtable.workflow.turns import Context, LabelledCritique, LabelledDraft, Turn
-from roundtable.workflow.vote import Count, current_count
+from roundtable.workflow.vote import Count
+from roundtable.workflow.weighing.verdict import deciding_count
 
 
 class SynthesisExecutor(Executor):
     async def handle(self, task: str, ctx: Context) -> None:
         state = self.state
-        counted = current_count(state)
+        counted = deciding_count(state, self.adapter)
         if state.vote and state.mode == "structured" and counted.unanimous and not state.note_keys:
             # The chair would have nothing to weigh.
             state.answer_key = state.drafts[counted.backers[0]].key
@@ -40,6 +41,7 @@ class SynthesisExecutor(Executor):
                 "verdict": counted.verdict if state.vote else None,
                 "backers": len(counted.backers),
                 "voters": counted.voters,
+                "outweighs": counted.outweighs,
                 "ranking": [label_of[seat] for seat in state.ranking],
             },
             drafts=[LabelledDraft(label, state.drafts[seat].key) for label, seat in labels.items()],

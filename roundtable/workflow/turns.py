@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.runs import Artifact, Citation
 from roundtable.models.prose import Prose, read_prose
 from roundtable.workflow.fields.display import as_markdown
@@ -138,6 +139,9 @@ class Adapter(Protocol):
 
     @property
     def output_schema(self) -> Mapping[str, Any] | None: ...
+
+    @property
+    def calibration(self) -> Calibration | None: ...
 
     @property
     def closed(self) -> Mapping[str, Clarification]:

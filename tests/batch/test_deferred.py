@@ -366,3 +366,12 @@ async def test_a_flows_calls_are_deferred_together_and_its_code_cannot_swallow_t
     assert (sorted(fetched), summary.usage.model_calls) == (["task 1", "task 2"], 8)
     # Once for the seats and the single call, and once for the chair.
     assert len(await events_of(rt, (await rt.runs())[0].id, "run.deferred")) == 2
+
+
+async def test_a_seat_is_sent_only_the_rows_that_the_earlier_ones_left_open(open_rt, desk, provider):
+    fill(desk, 2)
+    sure = panel(provider, seats=("ann", "bob", "cy", "di", "eve"), stop_when_sure=True)
+    summary = await desk.run(await open_rt(), sure, deferred=True)
+    assert_all_done_once(desk, provider, summary)
+    assert [batch.size for batch in provider.batches.values()] == [6, 2, 2]
+    assert desk.column("rt_votes") == ["3 of 4"] * 2

@@ -39,9 +39,12 @@ async def test_a_unanimous_row_needs_no_chair(extract, sql):
             "absent": [],
             "tied": False,
             "counted_by": "code",
+            "spared": [],
         },
         "citations": [result.citations[0].model_dump()],
         "supported": True,
+        "confidence": None,
+        "rounds": [{"ann": "120", "bob": "120", "cy": "120"}],
     }
     assert (result.citations[0].source, result.citations[0].verified) == ("trial.txt", True)
     assert result.drafts[0].text.startswith('- patients: 120 [trial.txt: "We enrolled 120 adults"]')

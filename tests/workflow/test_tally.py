@@ -47,6 +47,7 @@ async def test_a_result_has_its_tally_also_if_it_was_stored_without(
         "absent": ["eve"],
         "tied": False,
         "counted_by": "code" if vote else "chair",
+        "spared": [],
     }
     assert (list(run.result.tally.positions), run.result.agreement) == (list(positions), agreement)
     assert await rt.get(run.id) == run

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from roundtable.batch import report_rows
+from roundtable.batch.calibrating import CalibrationRequest, calibrate
 from roundtable.batch.cells import our_columns
 from roundtable.batch.output import results_sheet
 from roundtable.batch.plan import Plan, make_plan
@@ -23,6 +24,7 @@ from roundtable.batch.summary import preview, summarise
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRows, BatchSummary, ServedBatch
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.text import excerpt, fingerprint
@@ -112,6 +114,16 @@ class BatchService:
         self.scheduler.wakeup.set()
         return await self.get(who, sheet.id)
 
+    async def apply_calibration(self, who: Principal, batch_id: str, changes: Mapping[str, Any]) -> ServedBatch:
+        """Go on under a calibration. `changes` has it, with `stop_when_sure` and `on_change`."""
+        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        access.require_owner(who, sheet.user_id)
+        batch = StoredBatch.model_validate(sheet.order | {"retry_failed": False, "retry_absent": False, **changes})
+        (await self._plan(batch)).require_decision()
+        await sheets.reset(self._store, sheet, is_due=True, order=batch.model_dump(mode="json"))
+        self.scheduler.wakeup.set()
+        return await self.get(who, sheet.id)
+
     async def stop(self, who: Principal, batch_id: str) -> ServedBatch:
         """Start no more rows. Those that have started go on."""
         sheet = await sheets.visible_sheet(self._store, who, batch_id)
@@ -138,6 +150,10 @@ class BatchService:
         sheet = replace(sheet, rows=[Row(number, row.cells) for number, row in enumerate(sheet.rows, start=1)])
         return (await report_rows.rows_of(self._services, batch.batch_id, sheet, expected))._replace(name=batch.name)
 
+    async def calibrate(self, who: Principal, batch_id: str, request: CalibrationRequest) -> Calibration:
+        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        return await calibrate(self._services, sheet.id, await self.rows(who, sheet.id, None), request)
+
     async def _stored_batch(self, who: Principal, file_name: str, content: bytes, asked: dict[str, Any]) -> StoredBatch:
         table = self._catalog.table(asked["table"])
         path = PurePosixPath(inputs.text("file's name", file_name, 1000))
@@ -145,6 +161,8 @@ class BatchService:
             raise InvalidInputError("The sheet's name must end in its kind, such as .csv or .xlsx.")
         name = inputs.name("name", asked.pop("name"))
         asked |= {"table": table.name, "model": self._catalog.model_for(table, asked["model"]), "suffix": suffix}
+        if asked["calibration"] is not None:  # Its content, and never a path.
+            asked["calibration"] = Calibration.from_json(asked["calibration"], "The form's calibration")
         shared, sources_key = await uploads.source_list(self._services, who, asked.pop("sources"))
         work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
         if asked["text_column"]:  # Only then, so that a batch of an earlier release keeps its id.

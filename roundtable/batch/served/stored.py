@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.domain.access import Principal
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.sources import SourceList
@@ -35,6 +36,8 @@ class StoredBatch(BaseModel):
     retry_absent: bool = False
     patience_seconds: float = PATIENCE_SECONDS
     deferred: bool = False
+    calibration: Calibration | None = None
+    stop_when_sure: bool | None = None
 
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
         asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}

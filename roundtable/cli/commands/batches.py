@@ -65,6 +65,9 @@ class BatchFlags:
     assume: bool = False
     """Never ask a question. Each row goes on with an assumption, which rt_assumptions states."""
 
+    calibration: Annotated[str | None, Parameter(metavar="FILE")] = None
+    """A file from `roundtable calibrate`. It weighs the votes, and says which rows need a review."""
+
     workers: bool = False
     """Leave the rows to workers. This command queues them, waits, and writes the output."""
 
@@ -97,6 +100,9 @@ class BatchFlags:
 
     concurrency: Annotated[int | None, Parameter(metavar="N"), _SPENDING] = None
     """How many rows to work on at once, by default 8."""
+
+    stop_when_sure: Annotated[bool | None, _SPENDING] = None
+    """Ask the seats a few at a time, and spare the rest once the vote is sure."""
 
     on_change: Annotated[Literal["keep", "rerun"] | None, Parameter(metavar="CHOICE"), _SPENDING] = None
     """What to do with finished rows if the table, the model or the shared sources have changed."""
@@ -272,6 +278,18 @@ def _next_steps(
         yield again("To retry the failed rows (rt_error has the causes)", retry_failed=True)
     if summary.short:
         yield again("To ask the absent seats (rt_warnings has the causes)", retry_absent=True)
+    yield from _with_the_results(summary, flags, hints)
+
+
+def _with_the_results(summary: BatchSummary, flags: BatchFlags, hints: Hints) -> Iterator[Hint]:
+    target = _target(summary)
+    if summary.to_review:
+        least_sure = ["--order", "least-sure", "--limit", str(summary.to_review)]
+        yield hints.to("To review the rows that need it", "review", target, *least_sure)
+    elif summary.succeeded and flags.expected_column is None:
+        yield hints.to("To confirm or correct a sample", "review", target)
+    elif summary.succeeded and not summary.accepted:
+        labels = option("--expected-column", flags.expected_column)
+        yield hints.to("To learn which votes to trust", "calibrate", target, *labels)
     if summary.succeeded and flags.expected_column is None:
-        yield hints.to("To confirm or correct a sample", "review", _target(summary))
-        yield hints.to("For a report", "report", _target(summary))
+        yield hints.to("For a report", "report", target)

@@ -54,7 +54,8 @@ async def review(
     counts = ", ".join(f"{sitting.counts[outcome]:,} {outcome}" for outcome in ("confirmed", "corrected", "skipped"))
     in_all = f"{counted(queue.reviewed, 'row')} reviewed, and {queue.left:,} not"
     out.stdout.print("", Facts([("Now", counts), ("In all", in_all)]))
-    out.suggest("", options.hints.to("For a report", "report", batch))
+    steps = [options.hints.to("To learn from a random sample which rows to trust", "calibrate", batch)]
+    out.suggest("", *(steps if order == "random" else ()), options.hints.to("For a report", "report", batch))
 
 
 async def _update_output(rt: AnyRoundtable, batch: str, out: Output) -> None:

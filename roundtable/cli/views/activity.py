@@ -190,6 +190,9 @@ class Activity:
         elif event.type == "round.started":
             finished = self.end_stage()
             self.stage = Stage("seat_round", data["round"], {seat: Turn(seat) for seat in data["seats"]})
+        elif event.type == "seats.spared" and self.stage:
+            self.stage.turns = {seat: turn for seat, turn in self.stage.turns.items() if seat not in data["seats"]}
+            finished = self.end_stage()
         # A seat is asked for its position within its round.
         elif event.type == "turn.started" and data["stage"] != "position":
             if self.stage and (self.stage.name, self.stage.round) != (data["stage"], data["round"]):

@@ -56,6 +56,7 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
         ("Spent", spent_in_all(summary)),
         ("Short", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
+        ("Review", _to_review(summary)),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
         ("Report", report),
@@ -108,6 +109,12 @@ def _outlook(summary: BatchSummary) -> Text:
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if summary.seconds_left is None else f"{spent} · {duration(summary.seconds_left)} left")
+
+
+def _to_review(summary: BatchSummary) -> str | None:
+    if not (summary.accepted or summary.to_review):
+        return None
+    return f"{summary.accepted:,} accepted, and {summary.to_review:,} for a person"
 
 
 def _projection(summary: BatchSummary) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from roundtable.domain import inputs, limits
-from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, RoundtableError, SetupError
 from roundtable.domain.runs import Result
 from roundtable.domain.table import ModelConfig, Table
 from roundtable.models.providers import DEFAULT_MODEL
@@ -19,6 +19,7 @@ from roundtable.runtime.requests import TableSource, table_of
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.nested import result_of
+from roundtable.runtime.table.panel import check_calibrations
 from roundtable.runtime.table.resolve import ResolvedTable, configs_of, default_model, with_inner
 from roundtable.runtime.table.turns import JournalledAdapter
 from roundtable.tools.policy import stricter
@@ -84,7 +85,7 @@ class TableCall:
         run.events.post(step_event("step.started", call, self._about))
         try:
             result = await self._sit(snapshot, task, self._connections() if pinned else {})
-        except SetupError as error:
+        except (SetupError, InvalidTableError) as error:
             return Entry(call.key, entries.STEP_FAILURE, error.message, {"code": error.code})
         except StepFailedError as error:
             data = {"code": error.code, "causes": list(error.keys), "passing": error.passing}
@@ -95,6 +96,7 @@ class TableCall:
     async def _sit(self, snapshot: Snapshot, task: str, connections: Mapping[str, ModelConfig]) -> Result:
         run = self._run
         resolved = self._resolved(snapshot.table, connections)
+        check_calibrations(resolved)
         if not run.claim.is_replay:
             await resolved.connect(run.services, run.options.features, with_prices=run.budget.has_cap_in_dollars)
         pin = await run.journal.once(self._pin_key, partial(self._pin, snapshot))

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
+from roundtable.domain.calibration import Calibration
 from roundtable.domain.runs import Artifact, Citation
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.table.panel import calibration_warnings
 from roundtable.runtime.table.passages import VotePassages
 from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.tools.threads import in_thread
@@ -58,6 +60,10 @@ class TableContext:
     @property
     def output_schema(self) -> Mapping[str, Any] | None:
         return self.snapshot.table.output_schema
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return self.snapshot.table.calibration
 
     @property
     def closed(self) -> Mapping[str, Clarification]:
@@ -120,7 +126,7 @@ class TableContext:
 
 def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: str, **more: Any) -> RoundtableState:
     table = snapshot.table
-    return RoundtableState(
+    state = RoundtableState(
         workflow_version=snapshot.workflow_version,
         session_id=row.launch.session_id,
         run_id=row.head.id,
@@ -134,6 +140,7 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
         else 0,
         vote=table.vote,
         quorum=table.quorum,
+        stop_when_sure=table.stop_when_sure,
         write_policy=resolved.policy,
         manager_agent_id=table.manager.id,
         chair_agent_id=table.chair.id,
@@ -145,6 +152,8 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
         seed=fingerprint(row.launch.task)[:8],
         **more,
     )
+    state.warn(*calibration_warnings(table))
+    return state
 
 
 def _recall(run: RunContext, recorded: Callable[[str], RecordedTurn], key: str) -> RecordedTurn | None:

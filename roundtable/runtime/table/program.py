@@ -18,6 +18,7 @@ from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.table.absent_seats import first_missed_round, last_failures, outdated_turns
 from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.history import History, load_history
+from roundtable.runtime.table.panel import check_calibrations
 from roundtable.runtime.table.resolve import resolve
 from roundtable.runtime.table.turns import JournalledAdapter
 from roundtable.tools.registry import tool_names
@@ -59,6 +60,7 @@ class TableProgram:
         self._services = services
         self._options = options
         self._resolved = resolve(table, model, services.batches[batch].connections if batch else None)
+        check_calibrations(self._resolved)
 
     async def run(self, context: RunContext) -> Waiting | Finished:
         history = await load_history(self._services.store, context.claim.row)

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 from fastapi import File, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
+from roundtable.batch.calibrating import CalibrationRequest
 from roundtable.batch.served.stored import OutputFormat
 from roundtable.domain.batches import ServedBatch
+from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.fields import Text
 from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.report.batches import batch_report
@@ -42,6 +44,8 @@ class SheetForm(BaseModel, extra="forbid"):
     retry_absent: bool = False
     patience_seconds: float = Field(PATIENCE_SECONDS, description="How long to wait for a model that is down.")
     deferred: bool = Field(False, description="Send the calls through the providers' batch APIs, at half the price.")
+    calibration: Text | None = Field(None, description="The JSON from POST /v1/batches/{id}/calibrate.")
+    stop_when_sure: bool | None = None
     dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
 
 
@@ -52,6 +56,19 @@ class Resumption(BaseModel, extra="forbid"):
     max_total_tokens: StrictInt | None = None
     retry_failed: StrictBool = False
     retry_absent: StrictBool = False
+
+
+class CalibrationWanted(BaseModel, extra="forbid"):
+    expected_column: Text | None = Field(None, description="Without it, the batch's reviews are the labels.")
+    accuracy: StrictFloat = ACCURACY
+    risk: StrictFloat = RISK
+    recall: dict[Text, StrictFloat] | None = Field(None, description="For a label, the recall to guarantee.")
+
+
+class AppliedCalibration(BaseModel, extra="forbid"):
+    calibration: Calibration
+    stop_when_sure: StrictBool | None = None
+    on_change: Literal["keep", "rerun"] | None = Field(None, description="What to do with the finished rows.")
 
 
 @router.post("/batches", status_code=202)
@@ -88,6 +105,21 @@ async def resume_batch(batch_id: str, who: Who, service: ServiceDep, body: Resum
     return await service.batches.resume(
         who, batch_id, caps, retry_failed=body.retry_failed, retry_absent=body.retry_absent
     )
+
+
+@router.post("/batches/{batch_id}/calibrate")
+async def calibrate_batch(
+    batch_id: str, who: Who, service: ServiceDep, body: CalibrationWanted | None = None
+) -> Calibration:
+    """Fit a calibration on the batch's labels. It calls no model and stores nothing, so try any number of targets."""
+    request = CalibrationRequest(**(body.model_dump() if body else {}))
+    return await service.batches.calibrate(who, batch_id, request)
+
+
+@router.post("/batches/{batch_id}/calibration", status_code=202)
+async def apply_calibration(batch_id: str, body: AppliedCalibration, who: Who, service: ServiceDep) -> ServedBatch:
+    """Go on with the batch under this calibration."""
+    return await service.batches.apply_calibration(who, batch_id, dict(body))
 
 
 @router.post("/batches/{batch_id}/stop")

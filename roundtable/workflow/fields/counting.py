@@ -1,7 +1,7 @@
 """Counting a field. Each leaf of an object and each member of a list is a vote like any other."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,9 +42,9 @@ class FieldCount:
         return {seat for leaf in self.leaves for seat in leaf.counted.abstained}
 
 
-def count_field(field: Field, held: Mapping[str, Any]) -> FieldCount:
-    """Count the value that each seat holds, or `ABSTAINS`."""
-    whole = _count_whole(field, held)
+def count_field(field: Field, held: Mapping[str, Any], favoured: Collection[str] = ()) -> FieldCount:
+    """Count the value that each seat holds, or `ABSTAINS`. Unless it has parts, that of the `favoured` seats wins."""
+    whole = _count_whole(field, held, () if field.parts or field.member else favoured)
     given = [value for value in held.values() if value is not ABSTAINS and value is not None]
     if field.parts and given and all(isinstance(value, dict) for value in given):
         value, leaves = _by_leaf(field, held)
@@ -72,13 +72,13 @@ def about(name: str, counted: Count) -> Count:
     return replace(counted, positions={f"{name}: {position}": seats for position, seats in counted.positions.items()})
 
 
-def _count_whole(field: Field, held: Mapping[str, Any]) -> Leaf:
+def _count_whole(field: Field, held: Mapping[str, Any], favoured: Collection[str]) -> Leaf:
     spellings: dict[str, str] = {}
     positions = {
         seat: None if value is ABSTAINS else spellings.setdefault(compared(field, value), shown(value))
         for seat, value in held.items()
     }
-    counted = count(positions, form=str)
+    counted = count(positions, form=str, favoured=favoured)
     return Leaf(held[counted.backers[0]] if counted.backers else None, counted)
 
 

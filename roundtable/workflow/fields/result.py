@@ -51,12 +51,15 @@ async def field_outcome(state: RoundtableState, adapter: Adapter, history: Seque
     standing = history[-1]
     data = _data(standing)
     evidence = await Evidence.check(adapter, standing)
+    judgement = standing.judgement
     fields = {
         name: FieldResult(
             value=data.get(name),
             tally=_tally(state, counted.counted, tied=counted.is_tied),
             citations=evidence.citations(name),
             supported=evidence.is_supported(name),
+            confidence=judgement.confidence_in(name) if judgement else None,
+            rounds=[one.positions(name) for one in history[1:]],
         )
         for name, counted in standing.counts.items()
     }
@@ -65,6 +68,8 @@ async def field_outcome(state: RoundtableState, adapter: Adapter, history: Seque
     return {
         "data": data,
         "fields": fields,
+        "confidence": judgement and judgement.confidence,
+        "accepted": judgement and judgement.is_accepted,
         "agreement": least.agreement,
         "tally": _tally(state, least, tied=any(field.tally.tied for field in fields.values())),
         "positions": list(_positions(state, adapter, history)),
@@ -97,6 +102,7 @@ def _tally(state: RoundtableState, counted: Count, *, tied: bool) -> Tally:
         absent=list(state.absent),
         tied=tied,
         counted_by="code",
+        spared=state.spared,
     )
 
 
@@ -104,6 +110,8 @@ def _warnings(evidence: Evidence, fields: dict[str, FieldResult]) -> Iterator[st
     counts = evidence.standing.counts
     if tied := [name for name, counted in counts.items() if counted.is_tied]:
         yield f"The vote is tied on {', '.join(tied)}. The value is that of the seat listed first."
+    if outweighed := [name for name, one in counts.items() if one.counted.outweighs]:
+        yield f"On {', '.join(outweighed)}, the calibration's weights favour a value that has fewer votes than another."
     if unread := [name for name, one in counts.items() if not any(leaf.counted.voters for leaf in one.leaves)]:
         yield f"No seat gave a usable value for {', '.join(unread)}. That does not show that the sources have none."
     if unsupported := [name for name, field in fields.items() if field.supported is False]:

@@ -1,7 +1,7 @@
 """A round of a vote on fields: all of them blind at first, and then only those in dispute."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from roundtable.domain.runs import StopReason
@@ -15,6 +15,7 @@ from roundtable.workflow.labels import anonymise
 from roundtable.workflow.seats import SeatRoundExecutor
 from roundtable.workflow.state import POSITION, SEAT_ROUND, Draft
 from roundtable.workflow.turns import FIELDS, Context, PausedError, RecordedTurn, Repair, StepFailedError, Turn
+from roundtable.workflow.weighing.subjects import RunVotes, Votes
 
 
 class FieldRoundExecutor(SeatRoundExecutor):
@@ -67,6 +68,10 @@ class FieldRoundExecutor(SeatRoundExecutor):
             queries=queries(before.whole, names),
         )
 
+    def _opening_votes(self, seats: Collection[str]) -> RunVotes:
+        first = standings(self.state, self.adapter, 1)[-1]
+        return {name: Votes({}, first.positions(name)).opening(seats) for name in first.whole.parts}
+
     async def _go_on(self, ctx: Context, before: Mapping[str, Draft]) -> None:
         """Code knows what is in dispute, so no manager is asked between rounds."""
         state = self.state
@@ -90,7 +95,7 @@ class FieldRoundExecutor(SeatRoundExecutor):
         state = self.state
         if not after.disputed:
             return "unanimous"
-        if state.mode == "council":
+        if state.mode == "council" or state.ends_early:
             return "finished"
         if state.mode == "structured" and after.values == self._before.values:
             return "stalled"

@@ -1,15 +1,17 @@
 """Where the seats stand on each field. It follows from the journal, so the checkpoint holds none of it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from roundtable.workflow.fields.counting import ABSTAINS, FieldCount, count_field
 from roundtable.workflow.fields.replies import Claim, read_reply
 from roundtable.workflow.fields.schema import Field, fields_of
-from roundtable.workflow.fields.values import compared
+from roundtable.workflow.fields.values import compared, shown
 from roundtable.workflow.state import RoundtableState
 from roundtable.workflow.turns import Adapter, RecordedTurn
+from roundtable.workflow.weighing.judging import Judgement, judge
+from roundtable.workflow.weighing.subjects import Votes
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,23 @@ class Standing:
 
     whole: Field
     claims: Mapping[str, Mapping[str, Claim]]
+    # Of the latest standing, if the table has a calibration.
+    judgement: Judgement | None = None
 
     @cached_property
     def counts(self) -> dict[str, FieldCount]:
         return {
             name: count_field(
-                field, {seat: own[name].value if name in own else ABSTAINS for seat, own in self.claims.items()}
+                field,
+                {seat: own[name].value if name in own else ABSTAINS for seat, own in self.claims.items()},
+                self.judgement.favoured(name) if self.judgement else (),
             )
             for name, field in self.whole.parts.items()
         }
+
+    def positions(self, name: str) -> dict[str, str]:
+        """Each seat's whole value for a field, as a tally spells it."""
+        return {seat: shown(own[name].value) for seat, own in self.claims.items() if name in own}
 
     @property
     def disputed(self) -> list[str]:
@@ -54,7 +64,7 @@ def standings(state: RoundtableState, adapter: Adapter, rounds: int | None = Non
     for number in range(1, (state.round if rounds is None else rounds) + 1):
         before = found[-1]
         claims = {}
-        for seat in state.seat_agent_ids:
+        for seat in state.seats_heard_in(number):
             if draft := adapter.recall(state.key(seat, round=number)):
                 new = _claims_in(
                     before.whole, before.open_fields, draft, adapter.recall(repair_key(state, seat, number))
@@ -63,6 +73,9 @@ def standings(state: RoundtableState, adapter: Adapter, rounds: int | None = Non
             elif seat in before.claims:
                 claims[seat] = dict(before.claims[seat])
         found.append(Standing(before.whole, claims))
+    if adapter.calibration and rounds is None and state.round:
+        votes = {name: Votes(found[-1].positions(name), found[1].positions(name)) for name in found[0].whole.parts}
+        found[-1] = replace(found[-1], judgement=judge(state, adapter, votes))
     return found
 
 

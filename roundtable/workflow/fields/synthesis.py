@@ -22,7 +22,11 @@ class FieldSynthesisExecutor(SynthesisExecutor):
                 round=state.round,
                 task=task,
                 prompt="fields_chair",
-                facts={"answer": summary(standing), "disputes": evidence.disputes(seats)},
+                facts={
+                    "answer": summary(standing),
+                    "disputes": evidence.disputes(seats),
+                    "outweighs": any(one.counted.outweighs for one in standing.counts.values()),
+                },
             )
             await self._ask_chair(turn)
         await self.go_to(ctx, VALIDATION)

@@ -99,6 +99,7 @@ function agreementOf({ agreement, tally, warnings }) {
     tally?.counted_by === "chair" && !warnings.includes(words.NO_DISSENT_LINE) && "as the chair judged",
     tally?.abstained.length && `${tally.abstained.length} abstained`,
     tally?.absent.length && `${tally.absent.length} absent`,
+    tally?.spared.length && `${tally.spared.length} spared`,
   ].filter(Boolean);
   return `${words.AGREEMENT} ${percent(agreement)}${caveats.length ? ` (${caveats.join(", ")})` : ""}`;
 }

@@ -45,6 +45,7 @@ export class Timeline {
     else if (data.turn) this.#takeTurn(event);
     else this.#add(remarkOn(event));
 
+    if (type === "seats.spared") for (const seat of data.seats) this.#seats.get(seat)?.setState("waiting", "Spared");
     if (type in HOLDS) this.#setUnfinished("working", "held", HOLDS[type]);
     if (type === "run.started") this.#setUnfinished("held", "working", "Thinking");
     if (type === "turn.started" && data.stage === "flow") this.keys.add(event.agent_id);

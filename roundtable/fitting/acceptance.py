@@ -1,0 +1,124 @@
+"""Which rows to accept: the lowest threshold of confidence that passes an exact binomial test.
+
+Thresholds are tested in a fixed order, and the first failure ends it, so trying several spends no extra risk.
+The order starts where the confidences alone make a pass likeliest.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from roundtable.domain.calibration import Acceptance, CurvePoint
+from roundtable.fitting.examples import Target
+from roundtable.fitting.logit import Array
+
+# Thresholds are a twentieth of the rows apart.
+_STEPS = 20
+
+
+class Scored(NamedTuple):
+    """A labelled row, as scored by weights that did not see it. A row of fields has no one `verdict` or `label`."""
+
+    confidence: float
+    is_right: bool
+    verdict: str | None = None
+    label: str | None = None
+
+
+class _Test(NamedTuple):
+    """That fewer than `rate` of such rows are errors. `expected` is how many errors the confidences foretell."""
+
+    rows: int
+    errors: int
+    expected: float
+    rate: float
+
+    def passes(self, risk: float) -> bool:
+        return self.errors <= _most_errors(self.rows, self.rate, risk)
+
+    def power(self, on_all_rows: "_Test", risk: float) -> float:
+        """The chance of passing. Noisy confidences pick the surest rows, so only half their lead is trusted."""
+        if (allowed := _most_errors(self.rows, self.rate, risk)) < 0:
+            return 0
+        rate = (self.expected / self.rows + min(on_all_rows.expected / on_all_rows.rows, self.rate)) / 2
+        return float(_binomial_cdf(self.rows, rate)[allowed])
+
+
+def acceptance_of(rows: Sequence[Scored], target: Target) -> Acceptance:
+    tests = {threshold: _tests(rows, threshold, target) for threshold in _thresholds(rows)}
+    order = list(tests)
+    pairs = (zip(own, tests[order[-1]], strict=True) for own in tests.values())
+    powers = [math.prod(test.power(widest, target.risk) for test, widest in own) for own in pairs]
+    passed = None
+    for threshold in order[int(np.argmax(powers)) :] if order else ():
+        if not all(test.passes(target.risk) for test in tests[threshold]):
+            break
+        passed = threshold
+    if passed is not None:
+        return Acceptance(threshold=passed, share=tests[passed][0].rows / len(rows))
+    needed = min(
+        (max(_labels_needed(test, len(rows), target.risk) for test in own) for own in tests.values()), default=0
+    )
+    return Acceptance(threshold=None, share=0, labels_needed=needed or _rows_for(0, 1 - target.accuracy, target.risk))
+
+
+def curve_of(rows: Sequence[Scored]) -> list[CurvePoint]:
+    tests = {threshold: _tests(rows, threshold, Target())[0] for threshold in _thresholds(rows)}
+    return [
+        CurvePoint(share=round(test.rows / len(rows), 4), confidence=at, accuracy=round(1 - test.errors / test.rows, 4))
+        for at, test in tests.items()
+    ]
+
+
+def _thresholds(rows: Sequence[Scored]) -> list[float]:
+    """From the highest down. A row with no verdict has a confidence of 0, and is never accepted."""
+    ranked = sorted((row.confidence for row in rows if row.confidence), reverse=True)
+    places = (math.ceil(len(ranked) * step / _STEPS) for step in range(1, _STEPS + 1))
+    return list(dict.fromkeys(ranked[place - 1] for place in places if place))
+
+
+def _tests(rows: Sequence[Scored], threshold: float, target: Target) -> list[_Test]:
+    """All that must pass at a threshold. The test of accuracy comes first."""
+    accepted = [row for row in rows if row.confidence >= threshold]
+    wrong = [row for row in accepted if not row.is_right]
+    tests = [_Test(len(accepted), len(wrong), sum(1 - row.confidence for row in accepted), 1 - target.accuracy)]
+    for label, recall in target.recall.items():
+        with_label = sum(row.label == label for row in rows)
+        expected = sum(1 - row.confidence for row in accepted if row.verdict != label)
+        tests.append(_Test(with_label, sum(row.label == label for row in wrong), expected, 1 - recall))
+    return tests
+
+
+def _labels_needed(test: _Test, labels: int, risk: float) -> int:
+    """About how many more labels the test needs, if they are like those so far. If that is hopeless, very many."""
+    rows = _rows_for(test.errors, test.rate, risk)
+    seen = (test.errors + test.expected) / (2 * test.rows) if test.errors else 0
+    # Within a tenth of the allowed rate, the estimate would only be noise.
+    margin = max(test.rate - seen, test.rate / 10)
+    if seen:
+        rows = max(rows, math.ceil(NormalDist().inv_cdf(1 - risk) ** 2 * test.rate * (1 - test.rate) / margin**2))
+    return max(math.ceil(labels * (rows / max(test.rows, 1) - 1)), math.ceil(labels / 10))
+
+
+def _rows_for(errors: int, rate: float, risk: float) -> int:
+    """About the fewest rows among which so many errors pass."""
+    rows = math.ceil(math.log(risk) / math.log1p(-rate))
+    while _binomial_cdf(rows, rate, errors)[-1] > risk:
+        rows += math.ceil(rows / 10)
+    return rows
+
+
+def _most_errors(rows: int, rate: float, risk: float) -> int:
+    """The most errors that are still too few to be chance at this rate, or -1."""
+    return int(np.searchsorted(_binomial_cdf(rows, rate), risk, side="right")) - 1
+
+
+def _binomial_cdf(rows: int, rate: float, up_to: int | None = None) -> Array:
+    """The chance of at most 0, 1, 2... errors."""
+    rate = min(max(rate, 1e-12), 1 - 1e-12)
+    errors = np.arange(rows if up_to is None else min(rows, up_to))
+    steps = np.log((rows - errors) / (errors + 1) * rate / (1 - rate))
+    return np.cumsum(np.exp(rows * math.log1p(-rate) + np.concatenate([[0], steps.cumsum()])))
