@@ -27,6 +27,7 @@ from roundtable.models.agents import AgentFunction
 from roundtable.models.protocol import Model
 from roundtable.models.registry import ModelRegistry
 from roundtable.report.batches import batch_report
+from roundtable.report.pairs import pair_report
 from roundtable.report.runs import run_report
 from roundtable.runtime import batches, keys, retries
 from roundtable.runtime.answer_forms import Decisions, Reply
@@ -302,14 +303,22 @@ class Roundtable:
     async def report(
         self,
         target: str | PathLike[str],
+        other: str | PathLike[str] | None = None,
         *,
         format: Literal["html", "markdown"] = "html",  # noqa: A002
         expected_column: str | None = None,
     ) -> str:
-        """The report of a run, by its id, or of a batch, by its name or its output file."""
+        """The report of a run, by its id, or of a batch, by its name or its output file.
+
+        With `other`, it compares two batches on the rows that they share.
+        """
         if format not in ("html", "markdown"):
             raise InvalidInputError("The format must be 'html' or 'markdown'.")
         name = inputs.target("run or batch", target)
+        if other is not None:
+            first = await report_rows.one_of_pair(self._engine, name, expected_column)
+            second = await report_rows.one_of_pair(self._engine, inputs.target("batch", other), expected_column)
+            return await asyncio.to_thread(pair_report, first, second, format, expected_column)
         if found := await report_rows.of_stored_batch(self._engine, name, expected_column):
             return await asyncio.to_thread(batch_report, found, format)
         try:

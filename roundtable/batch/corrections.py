@@ -62,7 +62,7 @@ def reviewed_cells(review: Review, panel: Label, data: Mapping[str, DataColumn])
 
 def correction_in(sheet: Sheet, row: Row, saved_at: float) -> Correction | None:
     """The row's correction, unless it is one that a batch wrote there."""
-    if "rt_correction" not in sheet.columns:
+    if not sheet.column("rt_correction"):
         return None
     text = _text(sheet, row, "rt_correction")
     is_corrected = _text(sheet, row, "rt_review") == "corrected"
@@ -72,13 +72,13 @@ def correction_in(sheet: Sheet, row: Row, saved_at: float) -> Correction | None:
 
 def _shows_its_correction(sheet: Sheet, row: Row) -> bool:
     """Whether the row's other cells have the values in its correction, as they do when a batch has written them."""
-    if "rt_correction" not in sheet.columns or not (text := _text(sheet, row, "rt_correction")):
+    if not (text := _text(sheet, row, "rt_correction")):
         return False
-    if text in (_text(sheet, row, column) for column in ("rt_verdict", "rt_data") if column in sheet.columns):
+    if text in (_text(sheet, row, column) for column in ("rt_verdict", "rt_data")):
         return True
     fields = _json(text)
     return isinstance(fields, dict) and all(
-        _text(sheet, row, f"rt_data_{name}" if f"rt_data_{name}" in sheet.columns else name) == text_of(value).strip()
+        _text(sheet, row, f"rt_data_{name}" if sheet.column(f"rt_data_{name}") else name) == text_of(value).strip()
         for name, value in fields.items()
     )
 

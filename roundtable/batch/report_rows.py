@@ -3,21 +3,24 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from roundtable.batch import recorded
+from roundtable.batch.expected import Labels, label_reader
 from roundtable.batch.output import read_output
 from roundtable.batch.reviewing import take_corrections
 from roundtable.batch.sheets.excel import text_in
-from roundtable.batch.sheets.sheet import Sheet
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.batch.sheets.typed import as_rows
 from roundtable.domain import frames
 from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.runs import Run, Usage
+from roundtable.domain.table import Table
 from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
@@ -40,32 +43,65 @@ async def name_of(engine: Engine, target: str) -> str:
         return found[0] if found else target
 
 
-async def of_stored_batch(engine: Engine, target: str, expected_column: str | None) -> BatchRows | None:
+async def of_stored_batch(
+    engine: Engine, target: str, expected_column: str | None, *, in_pair: bool = False
+) -> BatchRows | None:
     """The rows of the batch that has this name, or that wrote this file."""
     async with engine.open():
         found = await _find(engine, target)
-        return found and await rows_of(engine.services, *found, expected_column)
+        return found and await rows_of(engine.services, *found, expected_column, in_pair=in_pair)
 
 
-async def rows_of(services: Services, name: str, output: Sheet | None, expected_column: str | None) -> BatchRows:
-    """The rows in the order of the output, or without one in that of the stored input."""
+async def one_of_pair(engine: Engine, target: str, expected_column: str | None) -> BatchRows:
+    if batch := await of_stored_batch(engine, target, expected_column, in_pair=True):
+        return batch
+    raise NotFoundError(f"There is no batch '{target}' in this database. Only batches can be compared.")
+
+
+async def rows_of(
+    services: Services, name: str, output: Sheet | None, expected_column: str | None, *, in_pair: bool = False
+) -> BatchRows:
+    """The rows in the order of the output, or without one in that of the stored input.
+
+    A batch `in_pair` with another may lack the expected column, since that one may have it.
+    """
     store = services.store
     await batches.count_lost_calls(services, name)
     if output:
-        runs = {run.id: run async for _, run in batches.runs_of(store, name)}
+        runs = {run.id: (mark.identity, run) async for mark, run in batches.runs_of(store, name)}
     else:
         batch = await recorded.load(services, name)
-        runs = batch.runs
+        runs = {item.run.id: (item.identity, batch.runs[item.run.id]) for item in batch.items if item.run}
         output = batch.results()
     account = await batches.account_of(store, name)
-    rows = _from_sheet(output, runs, expected_column, account.settings if account else {})
+    rows = _from_sheet(output, runs, account.settings if account else {})
     ids = [row.run.id for row in rows if row.run]
+    table = await batches.table_of_run(services, ids[-1]) if ids else None
     if expected_column:
+        with suppress(InvalidInputError) if in_pair else nullcontext():
+            rows = _with_expected(rows, output, table, expected_column)
+    if expected_column or in_pair:
         calls = await batches.recorded_calls(store, name)
         rows = [_with_usage(row, calls[row.run.id]) if row.run else row for row in rows]
-    table = await batches.table_of_run(services, ids[-1]) if ids else None
     spending = Spending(**account.spending) if account else Spending()
-    return BatchRows(name, rows, table.vote if table else None, spending)
+    return (
+        BatchRows(name, rows, table.vote, spending, table.output_schema)
+        if table
+        else BatchRows(name, rows, None, spending)
+    )
+
+
+def _with_expected(rows: list[BatchRow], sheet: Sheet, table: Table | None, name: str) -> list[BatchRow]:
+    if table is None or table.vote != "fields":
+        column = sheet.require(name, "The expected column option")
+        return [replace(row, expected=text_of(row.cells.get(column))) for row in rows]
+    read = label_reader(table, sheet, name)
+    labelled = ((row, read(row.cells)) for row in rows)
+    return [replace(row, labels=labels, expected=_in_words(labels)) for row, labels in labelled]
+
+
+def _in_words(labels: Labels) -> str:
+    return "; ".join(f"{name} = {'(unreadable)' if label is None else label}" for name, label in labels.items())
 
 
 def _with_usage(row: BatchRow, calls: list[batches.RecordedCall]) -> BatchRow:
@@ -94,24 +130,19 @@ async def _batch_in(services: Services, output: Sheet | None, path: str) -> str:
     raise NotFoundError(f"{path} holds no run of any batch in this database.")
 
 
-def _from_sheet(
-    sheet: Sheet, runs: Mapping[str, Run], expected_column: str | None, settings: Mapping[str, Any]
-) -> list[BatchRow]:
-    expected = expected_column and sheet.require(expected_column, "The expected column option")
+def _from_sheet(sheet: Sheet, runs: Mapping[str, tuple[str, Run]], settings: Mapping[str, Any]) -> list[BatchRow]:
+    """`runs` has each run with its row's identity, by its id."""
     run_id = text_in(sheet, "rt_run_id")
     error = text_in(sheet, "rt_error")
     try:
         task_of = task_maker(sheet, column=settings.get("task_column"), template=settings.get("task_template"))
     except InvalidInputError:
         task_of = text_in(sheet, sheet.columns[0])
-    return [
-        BatchRow(
-            row.number,
-            run.task if (run := runs.get(run_id(row))) else task_of(row),
-            run,
-            error=None if run else error(row) or None,
-            expected=text_of(row.cells.get(expected)) if expected else None,
-            cells=row.cells,
-        )
-        for row in sheet.rows
-    ]
+
+    def batch_row(row: Row) -> BatchRow:
+        if not (found := runs.get(run_id(row))):
+            return BatchRow(row.number, task_of(row), None, error(row) or None, cells=row.cells)
+        identity, run = found
+        return BatchRow(row.number, run.task, run, identity=identity, cells=row.cells)
+
+    return [batch_row(row) for row in sheet.rows]

@@ -261,12 +261,16 @@ class RemoteRoundtable:
     async def report(
         self,
         target: str | PathLike[str],
+        other: str | PathLike[str] | None = None,
         *,
         format: Literal["html", "markdown"] = "html",  # noqa: A002
         expected_column: str | None = None,
     ) -> str:
         name = inputs.target("run or batch", target)
         params = wire.body({"format": format, "expected_column": expected_column})
+        if other is not None:
+            name = (await batches.require(self._api, name)).id
+            params["against"] = (await batches.require(self._api, inputs.target("batch", other))).id
         if batch := await batches.find(self._api, name, PurePath(name).stem):
             return (await self._api.send("GET", batches.path_of(batch, "report"), params=params)).text
         try:

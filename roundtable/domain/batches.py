@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from roundtable.domain import inputs
+from roundtable.domain import inputs, notebook
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Run, RunError, Usage
 from roundtable.domain.table import Vote
@@ -80,6 +80,9 @@ class BatchSummary(Spending):
     accepted: int = 0
     to_review: int = 0
 
+    def _repr_html_(self) -> str:
+        return notebook.summary_html(self)
+
 
 @dataclass(frozen=True, slots=True)
 class BatchRow:
@@ -90,6 +93,10 @@ class BatchRow:
     run: Run | None
     error: str | None = None
     expected: str | None = None
+    # What is expected of each field, spelled as in a tally. None cannot be read.
+    labels: dict[str, str | None] = field(default_factory=dict)
+    # From its task and its own sources, if it has a run.
+    identity: str | None = None
     # What each seat's turn in the first round used.
     opening: dict[str, Usage] = field(default_factory=dict)
     # All that the row holds, by column.
@@ -110,6 +117,7 @@ class BatchRows(NamedTuple):
     rows: list[BatchRow]
     vote: Vote
     spending: Spending = Spending()
+    output_schema: dict[str, Any] | None = None
 
 
 class ServedBatch(BaseModel):

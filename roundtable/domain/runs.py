@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from roundtable.domain import notebook
 from roundtable.domain.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -173,6 +174,9 @@ class Result(BaseModel):
     confidence: float | None = None
     accepted: bool | None = None
 
+    def _repr_html_(self) -> str:
+        return notebook.result_html(self)
+
     def data_as(self, model: type[T]) -> T:
         """The data as an object of a pydantic class, a dataclass or any other type that pydantic can build."""
         try:
@@ -296,6 +300,9 @@ class Run(BaseModel):
     review: Review | None = None
     # Set if the run is a flow's, whose name is then in `table`.
     flow_version: int | None = None
+
+    def _repr_html_(self) -> str:
+        return notebook.run_html(self)
 
 
 class Receipt(BaseModel):

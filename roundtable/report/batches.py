@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from roundtable.domain.batches import BatchRow, BatchRows
 from roundtable.domain.runs import Result, Review, Usage
-from roundtable.domain.table import Vote
+from roundtable.domain.text import counted
+from roundtable.report.charts import acceptance_chart, acceptance_steps, cost_chart
 from roundtable.report.findings import findings_of
+from roundtable.report.marking import field_scores, is_right
 from roundtable.report.rendering import Format, render
-from roundtable.report.scoring import Agreement, compare, expected_position, matches
-from roundtable.report.wording import STATES, reviewed_value, spent_in_all
+from roundtable.report.scoring import Agreement, Comparison, Score, compare
+from roundtable.report.wording import STATES, percent, reviewed_value, spent_in_all
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +60,12 @@ class Line:
 
 def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
     """A whole document for a batch. If any row has an expected answer, it compares the panel with its seats."""
-    name, rows, vote, spending = batch
-    lines = sorted((_line(row, vote) for row in rows), key=_least_agreed_first)
+    name, rows, vote, spending, _ = batch
+    lines = sorted((_line(row, batch) for row in rows), key=_least_agreed_first)
     by_state = {state: [line for line in lines if line.state == state] for state in STATES}
-    comparison = compare(rows, vote)
+    comparison = None if vote == "fields" else compare(rows, vote)
+    marked = [(line.result, line.is_right) for line in lines if line.result and line.is_right is not None]
+    steps = acceptance_steps(marked)
     return render(
         "batch",
         format,
@@ -73,16 +77,43 @@ def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
         spent_in_all=spent_in_all(spending),
         comparison=comparison,
         findings=comparison and findings_of(comparison),
+        field_scores=field_scores(batch),
+        whole_rows=Score(sum(mark for _, mark in marked), len(marked)),
+        steps=steps,
+        by_share=acceptance_chart(steps),
+        by_cost=comparison and cost_chart(_answerers(comparison)),
+        about_reviews=_about_reviews(lines),
     )
 
 
-def _line(row: BatchRow, vote: Vote) -> Line:
+def _line(row: BatchRow, batch: BatchRows) -> Line:
     state = "failed" if row.error else "pending"
     if row.run is None or (result := row.run.result) is None:
         return Line(row, row.run.status if row.run else state, None, None, None)
-    expected = expected_position(row, vote)
-    is_right = None if expected is None else matches(result.verdict, expected)
-    return Line(row, row.run.status, result, Agreement.of(result.tally) if result.tally else None, is_right)
+    return Line(row, row.run.status, result, Agreement.of(result.tally) if result.tally else None, is_right(row, batch))
+
+
+def _answerers(comparison: Comparison) -> dict[str, tuple[Score, Usage | None]]:
+    seats = {f"{name} alone": seat for name, seat in comparison.seats.items()}
+    scores = {"The panel": comparison.panel, "First-round vote": comparison.first_vote, **seats}
+    return {name: (score, score.usage) for name, score in scores.items()}
+
+
+def _about_reviews(lines: list[Line]) -> list[str]:
+    """What people's reviews say of the panel. Only a random sample says anything of the other rows."""
+    if not (reviews := [line.review for line in lines if line.review]):
+        return []
+    corrected = sum(review.status == "corrected" for review in reviews)
+    counts = f"People have reviewed {counted(len(reviews), 'row')}, and corrected {corrected:,}."
+    sample = [review.status == "confirmed" for review in reviews if review.picked == "random"]
+    if not sample:
+        return [counts]
+    low, high = Score(sum(sample), len(sample)).interval
+    return [
+        counts,
+        f"In the random sample, the panel was right on {sum(sample):,} of {len(sample):,}. With 95% confidence it is"
+        f" right on {percent(low, 1)} to {percent(high, 1)} of such rows.",
+    ]
 
 
 def _least_agreed_first(line: Line) -> tuple[object, ...]:

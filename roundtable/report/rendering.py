@@ -48,6 +48,7 @@ def environment(format: Format) -> Environment:  # noqa: A002
     templates.filters["number"] = "{:,}".format
     templates.filters["by_label"] = partial(groupby, key=attrgetter("label"))
     templates.globals |= {"STATES": wording.STATES, "PAUSES": wording.PAUSES, "JUDGED": wording.JUDGED}
+    templates.globals["FIELD_KEY"] = wording.FIELD_KEY
     if format == "markdown":
         templates.filters |= {"prose": markdown.rewritten, "fenced": markdown.fenced, "quoted": markdown.quoted}
     else:

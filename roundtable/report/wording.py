@@ -43,6 +43,10 @@ ACTIONS = {
 LOADING = {"download": "Downloading", "convert": "Converting", "load": "Loading"}
 AGREEMENT = "Agreement"
 JUDGED = "The chair judged which seats agree."
+FIELD_KEY = (
+    "A missed value is null where one was expected, and an invented one stands where null was. A whole row is right"
+    " if all its expected fields are. Blank and unreadable labels are left out."
+)
 CUT_OFF = "The reply was cut off at its token limit."
 NOT_FOUND = "not found in the source"
 

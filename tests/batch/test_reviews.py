@@ -100,6 +100,14 @@ async def test_an_old_cell_never_overrules_a_later_review(rt, desk):
     assert shown(desk.rows()) == [("7", "corrected", "7"), ("8", "corrected", "8")]
 
 
+async def test_a_correction_is_found_under_a_respelled_header(rt, desk):
+    desk.fill("a")
+    await desk.run(rt)
+    desk.type_in("rt_correction", "5")
+    desk.out.write_text(desk.out.read_text().replace("rt_correction", " RT Correction"))
+    assert shown(await rt.rows("results")) == [("5", "corrected", "5")]
+
+
 async def test_fields_are_corrected_one_by_one(open_rt, desk):
     reply = fills(patients=PATIENTS, country=COUNTRY)
     rt = await open_rt(Panel(ann=reply, bob=reply, cy=reply))

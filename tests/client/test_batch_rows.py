@@ -34,3 +34,10 @@ async def test_one_request_answers_all_and_a_repeat_gets_the_same_receipts(conne
     await rt.batch(["vague 3"], "solo", name="pilot")
     assert len(await rt.answer_all(group.question, "2032", batch="pilot", standing=True)) == 1
     assert (await rt.batch(["vague 4"], "solo", name="pilot")).succeeded == 1
+
+
+async def test_two_of_a_servers_batches_are_compared(connect):
+    rt = await connect(clerk(), solo(name="solo"))
+    for name, template in [("plain", "{task}"), ("longer", "{task}!")]:
+        await rt.batch([{"task": "a", "gold": 1}], "solo", name=name, task_template=template)
+    assert "plain is ahead of longer" in await rt.report("plain", "longer", expected_column="gold")

@@ -145,10 +145,11 @@ class BatchService:
         records: list[dict[str, Any]] = await asyncio.to_thread(as_rows, replace(sheet, typed=None), ours, "dicts")
         return records
 
-    async def rows(self, who: Principal, batch_id: str, expected: str | None) -> BatchRows:
+    async def rows(self, who: Principal, batch_id: str, expected: str | None, *, in_pair: bool = False) -> BatchRows:
         batch, sheet, _ = await self._results(who, batch_id)
         sheet = replace(sheet, rows=[Row(number, row.cells) for number, row in enumerate(sheet.rows, start=1)])
-        return (await report_rows.rows_of(self._services, batch.batch_id, sheet, expected))._replace(name=batch.name)
+        rows = await report_rows.rows_of(self._services, batch.batch_id, sheet, expected, in_pair=in_pair)
+        return rows._replace(name=batch.name)
 
     async def calibrate(self, who: Principal, batch_id: str, request: CalibrationRequest) -> Calibration:
         sheet = await sheets.visible_sheet(self._store, who, batch_id)

@@ -164,7 +164,7 @@ async def batch(file: str, /, *, flags: BatchFlags = _NO_FLAGS, options: Options
         file: The tasks: a CSV, TSV, xlsx, JSON Lines or Parquet file, or text with one task a line.
     """
     if flags.expected_column is not None:
-        await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column)
+        await asyncio.to_thread(_check_scoring, file, flags, flags.expected_column, is_remote=bool(options.hints.url))
     hints = options.hints
     if flags.workers and not (flags.dry_run or hints.url):
         out.suggest(start_a_worker(hints))
@@ -189,17 +189,24 @@ async def batches(*, options: Options = DEFAULTS, out: Out) -> None:
     out.result(found, batch_table(found, out.stdout.width) if found else styled("There are no batches."))
 
 
-def _check_scoring(file: str, flags: BatchFlags, column: str) -> None:
+def _check_scoring(file: str, flags: BatchFlags, column: str, *, is_remote: bool) -> None:
     """Find out before anything is spent whether the report could be made."""
     # Slow to import, and --help has no need of them.
+    from roundtable.batch.expected import label_reader
     from roundtable.batch.output import read_output
     from roundtable.batch.request import BatchRequest
+    from roundtable.runtime.requests import table_of
 
     request = BatchRequest(file, flags.table, flags.out, **flags.keywords())
     REPORT.check(report_of_batch(request.batch_name, flags.out))
     # The user may have added the column to the output.
     if not (flags.out and (earlier := read_output(Path(flags.out))) and earlier.column(column)):
-        request.read().require(column, "--expected-column")
+        sheet = request.read()
+        # A server's table is not known here, so its fields' columns are checked only with the report.
+        if not is_remote and (table := table_of(flags.table)).vote == "fields":
+            label_reader(table, sheet, column)
+        elif not (is_remote and "{field}" in column):
+            sheet.require(column, "--expected-column")
 
 
 async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:

@@ -21,6 +21,7 @@ _FORMATS: dict[str, Format] = {"html": "html", "htm": "html", "md": "markdown", 
 
 async def report(
     target: str,
+    other: str | None = None,
     /,
     *,
     file: OutFile = None,
@@ -29,20 +30,23 @@ async def report(
     options: Options = DEFAULTS,
     out: Out,
 ) -> None:
-    """Write the report of a run or a batch, as one file.
+    """Write the report of a run or a batch, or compare two batches, as one file.
 
     Args:
         target: A run's id, a batch's name, or a batch's output file.
+        other: A second batch, to compare with the first on the rows that they share.
         file: Where to write it, or - for stdout. By default run-ID.html, or beside the batch's output.
         format: By default what the suffix of --out says, or else html.
-        expected_column: A batch's column with the right answers, to score the panel against its seats.
+        expected_column: A batch's column with the right answers, to score the panel. Of fields, as in gold_{field}.
     """
     if file is not None and file != STDOUT:
         REPORT.check(Path(file))
     chosen = _format(format, file)
     async with opened(options, out) as rt:
-        text = await rt.report(target, format=chosen, expected_column=expected_column)
-        file = file or str(await _default_path(rt, target, ".html" if chosen == "html" else ".md"))
+        text = await rt.report(target, other, format=chosen, expected_column=expected_column)
+        suffix = ".html" if chosen == "html" else ".md"
+        of_pair = other and f"{Path(target).stem}-against-{Path(other).stem}{suffix}"
+        file = file or of_pair or str(await _default_path(rt, target, suffix))
     if file != STDOUT:
         REPORT.write(Path(file), text)
         out.result({"file": file, "format": chosen}, Group(unbroken(file)))

@@ -14,6 +14,7 @@ from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.fields import Text
 from roundtable.domain.limits import PATIENCE_SECONDS
 from roundtable.report.batches import batch_report
+from roundtable.report.pairs import pair_report
 from roundtable.report.rendering import Format
 from roundtable.server import downloads
 from roundtable.server.routing import IdempotencyKey, Limit, Page, ServiceDep, Who, api_router, page_of
@@ -153,6 +154,12 @@ async def get_batch_report(
     service: ServiceDep,
     format: Format = "html",  # noqa: A002
     expected_column: str | None = None,
+    against: str | None = None,
 ) -> Response:
-    batch = await service.batches.rows(who, batch_id, expected_column)
+    """With `against`, another batch's id, it compares the two on the rows that they share."""
+    batch = await service.batches.rows(who, batch_id, expected_column, in_pair=against is not None)
+    if against is not None:
+        other = await service.batches.rows(who, against, expected_column, in_pair=True)
+        text = await asyncio.to_thread(pair_report, batch, other, format, expected_column)
+        return downloads.report(text, format, f"{batch.name}-against-{other.name}")
     return downloads.report(await asyncio.to_thread(batch_report, batch, format), format, batch.name)
