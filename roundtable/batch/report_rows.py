@@ -19,6 +19,7 @@ from roundtable.batch.sheets.typed import as_rows
 from roundtable.domain import frames
 from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Run, Usage
 from roundtable.domain.table import Table
 from roundtable.files.cells import text_of
@@ -91,8 +92,8 @@ async def rows_of(
     )
 
 
-def _with_expected(rows: list[BatchRow], sheet: Sheet, table: Table | None, name: str) -> list[BatchRow]:
-    if table is None or table.vote != "fields":
+def _with_expected(rows: list[BatchRow], sheet: Sheet, table: Definition | None, name: str) -> list[BatchRow]:
+    if not isinstance(table, Table) or table.vote != "fields":
         column = sheet.require(name, "The expected column option")
         return [replace(row, expected=text_of(row.cells.get(column))) for row in rows]
     read = label_reader(table, sheet, name)

@@ -14,7 +14,7 @@ from roundtable.domain.runs import Run, Usage
 from roundtable.runtime import entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
-from roundtable.runtime.queries import ALL, find_run, views
+from roundtable.runtime.queries import find_run, views
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import local_date, moment
@@ -140,21 +140,21 @@ async def list_batches(services: Services) -> list[Batch]:
     ]
 
 
-async def runs_of(store: Store, name: str, among: RunFilter = ALL) -> AsyncIterator[tuple[RowMark, Run]]:
+async def runs_of(store: Store, name: str) -> AsyncIterator[tuple[RowMark, Run]]:
     """The batch's runs, newest first, without their drafts."""
     before = None
     await expire_overdue(store)
-    while rows := await store.runs.newest(replace(among, batch=name), before_pk=before, limit=_RUNS_PER_READ):
+    while rows := await store.runs.newest(RunFilter(batch=name), before_pk=before, limit=_RUNS_PER_READ):
         for row, run in zip(rows, await views(store, rows, texts=False), strict=True):
             yield RowMark(**row.launch.options["row"]), run
         before = rows[-1].head.pk
 
 
-async def current_runs(store: Store, name: str, among: RunFilter = ALL) -> dict[str, tuple[RowMark, Run]]:
+async def current_runs(store: Store, name: str) -> dict[str, tuple[RowMark, Run]]:
     """The run that each row has now, by the row's identity, newest first."""
     replaced = await store.batches.replaced_ids(name)
     current: dict[str, tuple[RowMark, Run]] = {}
-    async for mark, run in runs_of(store, name, among):
+    async for mark, run in runs_of(store, name):
         if run.id not in replaced:
             current.setdefault(mark.identity, (mark, run))
     return current

@@ -28,6 +28,11 @@ def shown_form(row: RunRow) -> dict[str, Any] | None:
     return {**stored, **loaded, "answer": entries.shown(row.answer).text}
 
 
+def without_texts(stored: Mapping[str, Any]) -> Result:
+    """A stored result, for a reader that needs none of what is in the journal."""
+    return Result.model_validate({**stored, "answer": "", **{name: [] for name in TEXT_LISTS}})
+
+
 def with_texts_of(row: RunRow, result: Result) -> RunRow:
     """The row with the drafts and critiques of the result that it has just stored, so that none is read back."""
     return _amended(row, result.model_dump(include=set(TEXT_LISTS)))

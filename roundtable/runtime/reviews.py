@@ -1,7 +1,7 @@
 """Reviewing results: storing what a person says, and choosing which rows of a batch each reviewer sees next."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, get_args
 
@@ -9,15 +9,15 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import LOCAL_USER, Principal
 from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import Result, ReviewOrder, Run
+from roundtable.domain.runs import Result, ReviewOrder
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import access, batches, queries
+from roundtable.runtime import access, batches, queries, results
 from roundtable.runtime.labels import Label, corrected, review_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import moment, run_view
 from roundtable.workflow.vote import asked_in, backers_in
 from roundtable_store import Store
-from roundtable_store.reviews import ReviewRow, subject_of
+from roundtable_store.reviews import ReviewRow
 from roundtable_store.runs import RunRow
 from roundtable_store.transaction import RunHead, Transaction
 
@@ -92,16 +92,19 @@ async def offer(services: Services, batch: str, who: Principal | None, request: 
     """The next rows for one reviewer. No other gets them, and those that it was offered before are free again."""
     store = services.store
     await batches.require_batch(store, batch)
-    current = await batches.current_runs(store, batch, access.visible_to(who))
-    runs = {subject_of(run.id, batch, asdict(mark)): run for mark, run in current.values() if run.result}
-    subjects = _in_order(runs, request.order)
+    by_sureness = request.order == "least_sure" and request.limit > 0
+    runs = await store.reviews.answered_rows(batch, access.visible_to(who), with_results=by_sureness)
+    # By a hash, so that every reviewer and every sitting goes on with one and the same shuffle.
+    subjects = sorted(runs, key=fingerprint)
+    if by_sureness:
+        subjects.sort(key=lambda subject: _sureness(results.without_texts(runs[subject].result or {})))
     holder = fingerprint([who and who.user_id, request.reviewer])
     skipped = set(inputs.one_or_many("skip", request.skip))
 
     async def change(tx: Transaction) -> tuple[list[str], int]:
         stored = await store.reviews.lock_batch(tx, batch)
         rows = [stored.get(subject) or ReviewRow(subject, batch) for subject in subjects]
-        wanted = [row for row in rows if runs[row.subject].id not in skipped]
+        wanted = [row for row in rows if runs[row.subject].run_id not in skipped]
         chosen = [row for row in wanted if not row.review and _is_free(row, holder, tx.now)][: request.limit]
         changed = {row.subject: ReviewRow(*row[:3]) for row in stored.values() if row.offered_to == holder}
         changed |= {row.subject: row for row in _joining_the_sample(wanted) if request.order == "random"}
@@ -112,22 +115,16 @@ async def offer(services: Services, batch: str, who: Principal | None, request: 
         return [row.subject for row in chosen], sum(bool(row.review) for row in rows)
 
     chosen, reviewed = await store.writer.write(change)
-    offered = await queries.views(store, [await queries.find_run(store, runs[subject].id) for subject in chosen])
+    offered = await queries.views(store, [await queries.find_run(store, runs[subject].run_id) for subject in chosen])
     vote = (await batches.table_of_run(services, offered[0].id)).vote if offered else None
     choices = vote if isinstance(vote, list) else []
     return ReviewQueue(runs=offered, choices=choices, reviewed=reviewed, left=len(runs) - reviewed)
 
 
-def _in_order(runs: dict[str, Run], order: ReviewOrder) -> list[str]:
-    # By a hash, so that every reviewer and every sitting goes on with one and the same shuffle.
-    subjects = sorted(runs, key=fingerprint)
-    return subjects if order == "random" else sorted(subjects, key=lambda subject: _sureness(runs[subject].result))
-
-
-def _sureness(result: Result | None) -> tuple[float, ...]:
+def _sureness(result: Result) -> tuple[float, ...]:
     """Sorts the results that most need a person first."""
-    if not (result and result.tally):
-        return ()
+    if not result.tally:  # The manager answered alone, or the first release stored no tally.
+        return (result.agreement or 0,)
     doubts = sum(field.supported is False for field in result.fields.values())
     doubts += sum(not quote.verified for quote in result.citations)
     votes = len(backers_in(result.tally)) / len(asked_in(result.tally))

@@ -42,8 +42,12 @@ def test_a_field_is_picked_by_its_number(cli, panel, write_table, terminal):
     fields = ["[output_schema.properties]", 'patients = { type = "integer" }', 'country = { type = "string" }']
     write_table('vote = "fields"', "routing = false", *fields)
     panel.scripts |= dict.fromkeys(["ann", "bob", "cy"], fills(patients=PATIENTS, country=COUNTRY))
-    Path("in.jsonl").write_text(json.dumps({"task": "Extract.", "text": PAPER}))
-    cli("batch", "in.jsonl", "--table", "t.toml", "--out", "out.csv", "--text-column", "text", "--app", SHARED)
+    Path("in.jsonl").write_text(json.dumps({"task": "Extract.", "text": PAPER, "gold_patients": 64}))
+    batch = ["batch", "in.jsonl", "--table", "t.toml", "--out", "out.csv", "--text-column", "text", "--app", SHARED]
+    assert (cli(*batch, "--expected-column", "silver").status, panel.requests) == (2, [])
+    cli(*batch, "--expected-column", "gold")
+    assert "Accuracy by field" in Path("out.report.html").read_text()
+    assert cli("report", "out", "out.csv").out == "out-against-out.html\n"
     screen = terminal("review", "out.csv", "--order", "least-sure")
     screen.expect("q quit")
     press(screen, "1", "64\n", "y")

@@ -23,11 +23,12 @@ from roundtable.cli.text import styled
 from roundtable.cli.views.batches import batch_table, standing
 from roundtable.cli.views.queue import start_a_worker
 from roundtable.domain.batches import Batch, BatchSummary
-from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, RoundtableError
 from roundtable.domain.text import counted
 
 if TYPE_CHECKING:
     from roundtable.domain.keywords import BatchOptions
+    from roundtable.domain.table import Table
 
 _ROWS = Parameter(group=Group("Reading the rows", sort_key=0))
 _SPENDING = Parameter(group=Group("Spending", sort_key=0.5))
@@ -195,7 +196,6 @@ def _check_scoring(file: str, flags: BatchFlags, column: str, *, is_remote: bool
     from roundtable.batch.expected import label_reader
     from roundtable.batch.output import read_output
     from roundtable.batch.request import BatchRequest
-    from roundtable.runtime.requests import table_of
 
     request = BatchRequest(file, flags.table, flags.out, **flags.keywords())
     REPORT.check(report_of_batch(request.batch_name, flags.out))
@@ -203,10 +203,20 @@ def _check_scoring(file: str, flags: BatchFlags, column: str, *, is_remote: bool
     if not (flags.out and (earlier := read_output(Path(flags.out))) and earlier.column(column)):
         sheet = request.read()
         # A server's table is not known here, so its fields' columns are checked only with the report.
-        if not is_remote and (table := table_of(flags.table)).vote == "fields":
+        if not is_remote and (table := _voting_on_fields(flags.table)):
             label_reader(table, sheet, column)
         elif not (is_remote and "{field}" in column):
             sheet.require(column, "--expected-column")
+
+
+def _voting_on_fields(name: str | None) -> "Table | None":
+    from roundtable.runtime.requests import table_of
+
+    try:
+        table = table_of(name)
+    except InvalidTableError:  # It may name a flow. If it does not, the batch says so.
+        return None
+    return table if table.vote == "fields" else None
 
 
 async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:
