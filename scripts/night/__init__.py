@@ -1,0 +1,1 @@
+"""What scripts/chaos --night runs: one batch, three providers, and all that goes wrong before morning."""
