@@ -175,6 +175,10 @@ class DeferredCalls(Repository):
         query = select(calls.c.model, func.count(), func.sum(calls.c.held_usd), func.sum(calls.c.held_tokens))
         return await tx.fetch(query.where(calls.c.batch == batch, _IS_AWAITED).group_by(calls.c.model))
 
+    async def held_usd(self, batch: str) -> float:
+        ((usd,),) = await self._read(select(func.sum(calls.c.held_usd)).where(calls.c.batch == batch, _IS_AWAITED))
+        return round(usd or 0, 12)
+
     async def forget_failures(self, tx: Transaction, batch: str, codes: Collection[str]) -> None:
         await tx.execute(calls.delete().where(calls.c.batch == batch, calls.c.error_code.in_(codes)))
 

@@ -89,8 +89,8 @@ class Queue(Repository):
 
     async def active_counts(self, tenant_id: str | None) -> dict[str, StatusCounts]:
         """Count the runs that have not ended, by status."""
-        # A run that waits out a passing fault has a reason too, but needs nobody's help.
-        waits = and_(runs.c.retry_at.is_not(None), or_(runs.c.setbacks > 0, runs.c.waited_seconds > 0))
+        # A run that waits for a provider has a reason too, but needs nobody's help.
+        waits = and_(runs.c.retry_at.is_not(None), runs.c.blocked_reason.startswith("Waiting "))
         counts = func.count(runs.c.blocked_reason).filter(~waits), func.count(runs.c.retry_at)
         query = select(runs.c.status, func.count(), func.min(runs.c.pk), *counts)
         query = query.where(runs.c.status.in_(ACTIVE), *_of(tenant_id)).group_by(runs.c.status)

@@ -34,6 +34,8 @@ class Spending(BaseModel):
     lost_cost_usd: float = 0
     # Runs of rows that have since been run again, changed or removed.
     replaced_cost_usd: float = 0
+    # Set aside for deferred calls whose results are still to come.
+    reserved_cost_usd: float = 0
 
 
 class Batch(Spending):

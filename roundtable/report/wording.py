@@ -340,6 +340,8 @@ def dollars(amount: float, about: str = "") -> str:
 def spent_in_all(batch: Spending) -> str | None:
     """A batch's whole bill, if that has parts which its rows' usage lacks."""
     parts = [f"{dollars(batch.replaced_cost_usd)} on rows since replaced"] if batch.replaced_cost_usd else []
+    if batch.reserved_cost_usd:
+        parts.append(f"{dollars(batch.reserved_cost_usd)} only set aside for deferred calls")
     if batch.lost_calls:
         lost = f"{counted(batch.lost_calls, 'call')} lost in a crash, a stop or a timeout"
         if not batch.spent_usd:

@@ -38,6 +38,7 @@ class Account:
     lost_calls: int = 0
     lost: Amount = field(default_factory=Amount)
     replaced_usd: float = 0
+    reserved_usd: float = 0
 
     @property
     def spending(self) -> dict[str, Any]:
@@ -47,6 +48,7 @@ class Account:
             "lost_calls": self.lost_calls,
             "lost_cost_usd": round(self.lost.usd, 12),
             "replaced_cost_usd": self.replaced_usd,
+            "reserved_cost_usd": self.reserved_usd,
         }
 
     def with_caps(self, max_cost_usd: float | None, max_total_tokens: float | None) -> "Account":
@@ -70,7 +72,7 @@ class RecordedCall(NamedTuple):
 
 async def account_of(store: Store, name: str) -> Account | None:
     row = await store.batches.get(name)
-    return await _with_replaced(store, row) if row else None
+    return await _with_parts(store, row) if row else None
 
 
 async def require_batch(store: Store, name: str) -> Account:
@@ -134,7 +136,7 @@ async def list_batches(services: Services) -> list[Batch]:
             max_cost_usd=row.max_cost_usd,
             max_total_tokens=row.max_total_tokens,
             updated_at=moment(row.updated_at),
-            **(await _with_replaced(store, row)).spending,
+            **(await _with_parts(store, row)).spending,
         )
         for row in await store.batches.newest()
     ]
@@ -213,8 +215,9 @@ def first_round_usage(calls: Iterable[RecordedCall]) -> dict[str, Usage]:
     return usage
 
 
-async def _with_replaced(store: Store, row: BatchRow) -> Account:
-    return replace(_account(row), replaced_usd=await store.batches.replaced_cost(row.name))
+async def _with_parts(store: Store, row: BatchRow) -> Account:
+    replaced = await store.batches.replaced_cost(row.name)
+    return replace(_account(row), replaced_usd=replaced, reserved_usd=await store.deferred.held_usd(row.name))
 
 
 def _account(row: BatchRow) -> Account:

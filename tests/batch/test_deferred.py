@@ -10,6 +10,7 @@ from roundtable import Roundtable, Table, flow, tool
 from roundtable.batch import deferred, runner
 from roundtable.cli.views.batches import progress_line
 from roundtable.client import RemoteRoundtable
+from roundtable.report.wording import spent_in_all
 from roundtable.runtime.collecting import collector, packing, results, service
 from tests.support.batch_provider import MODELS, UNRUN, BatchProvider
 from tests.support.openai_server import Failure, Hangup, OpenAIServer, Text
@@ -117,7 +118,7 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
     seen = []
     rt = await open_rt()
     batch = asyncio.create_task(
-        desk.run(rt, panel(provider), deferred=True, patience_seconds=0.01, on_progress=seen.append)
+        desk.run(rt, panel(provider), deferred=True, patience_seconds=0.01, on_progress=seen.append, max_cost_usd=9)
     )
 
     async def reason():
@@ -127,6 +128,10 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
     assert "You may close this, and run the same command later." in progress_line(seen[-1]).plain
     waiting = {(run.status, run.retry_at is not None, run.blocked_reason) for run in await rt.runs()}
     assert waiting == {("queued", True, "Waiting for the provider's batch for main.")}
+    (listed,) = await rt.batches()
+    assert listed.reserved_cost_usd == pytest.approx(listed.spent_usd)
+    assert spent_in_all(listed).endswith("only set aside for deferred calls")
+    assert (await rt.queue()).blocked == 0
     assert not [task for task in asyncio.all_tasks() if task.get_name().startswith("roundtable-run-")]
     batch.cancel()
     await asyncio.wait([batch])
@@ -208,6 +213,16 @@ async def test_a_batch_that_fails_whole_is_sent_again_unless_the_fault_lasts(ope
     fill(desk, 1)
     summary = await desk.run(await open_rt(), panel(provider, seats=["ann"]), deferred=True)
     assert (summary.stopped and summary.stopped.code, summary.succeeded, provider.files) == (stopped, not stopped, {})
+
+
+async def test_a_queue_that_others_have_filled_leaves_the_batches_no_smaller(open_rt, desk, provider):
+    def is_full_at_first(operation):
+        provider.queue_tokens = 1 if provider.operations.count("create") <= 5 else None
+
+    provider.before = is_full_at_first
+    fill(desk, 4)
+    assert_all_done_once(desk, provider, await desk.run(await open_rt(), panel(provider), deferred=True))
+    assert len(provider.accepted) <= 4
 
 
 async def test_a_refused_call_falls_back_or_leaves_its_seat_absent(open_rt, desk, provider):

@@ -189,8 +189,7 @@ class Collector:
         if isinstance(error, QueueFullError):
             queued = await self._store.collectors.submissions_of(self._id)
             tokens = [one.tokens for one, _ in queued if one.leftovers is None]
-            self._limit.refused(error, sum(tokens))
-            if submission.calls > 1 or len(tokens) > 1:  # It is no fault of the calls, and fewer may fit.
+            if self._limit.refused(error, sum(tokens), is_one_call=submission.calls == len(tokens) == 1):
                 await self._lease.write(lambda tx: self._store.collectors.take_calls_back(tx, submission))
         elif isinstance(error, ConnectError) and not (self._has_answered or self._api.has_answered):
             error = ModelError(error.message, code=error.code)  # The address is more likely mistyped than down.

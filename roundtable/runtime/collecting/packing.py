@@ -19,7 +19,7 @@ _MOST_OPEN = 30
 _LINE_BYTES = 150
 # Our count of tokens is only an estimate of the provider's.
 _SHARE_OF_STATED_LIMIT = 0.9
-_GROWTH = 1.1
+_GROWTH = 2
 
 
 def is_gathered(unsent: Unsent, now: float, *, more_may_come: bool) -> bool:
@@ -32,19 +32,31 @@ class QueueLimit:
     """How many tokens the provider lets wait. It is found from refusals, which cost nothing."""
 
     tokens: float = math.inf
+    _stated: float = math.inf
+    _is_taken: bool = False
 
     def allows_another(self, open_submissions: int) -> bool:
         return open_submissions < (_MOST_OPEN if math.isinf(self.tokens) else 1)
 
-    def refused(self, error: QueueFullError, queued_tokens: int) -> None:
+    def refused(self, error: QueueFullError, queued_tokens: int, *, is_one_call: bool) -> bool:
+        """Take in a refusal. True if fewer calls may fit, and False if these must wait as after any passing fault.
+
+        A queue with no room for one call is full of other people's work, which says nothing about its size. All the
+        calls are then offered once more, so that they wait together.
+        """
+        if is_one_call or self._is_taken:
+            self._is_taken = not self._is_taken
+            self.tokens = math.inf
+            return False
         if error.most_tokens:
-            self.tokens = min(error.most_tokens * _SHARE_OF_STATED_LIMIT, queued_tokens * 0.75)
-        else:
-            self.tokens = queued_tokens / 2
+            self._stated = error.most_tokens * _SHARE_OF_STATED_LIMIT
+        self.tokens = min(self._stated, queued_tokens * (0.75 if error.most_tokens else 0.5))
+        return True
 
     def accepted(self) -> None:
-        """Creep up, since what filled the queue may have been somebody else's."""
-        self.tokens *= _GROWTH
+        """Try more next time, since what filled the queue may have been somebody else's."""
+        self._is_taken = False
+        self.tokens = min(self._stated, self.tokens * _GROWTH)
 
     def pack(self, api: BatchApi, calls: Iterable[tuple[str, int, int]]) -> tuple[list[str], int]:
         """The ids of as many calls as fit in one submission, but of one at least, and their tokens."""

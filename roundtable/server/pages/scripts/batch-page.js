@@ -48,7 +48,7 @@ function whyStopped({ stopped }) {
 
 function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
   const { usage, projected_cost_usd, projected_tokens, succeeded, rows } = summary;
-  const { replaced_cost_usd, lost_calls, lost_cost_usd } = summary;
+  const { replaced_cost_usd, reserved_cost_usd, lost_calls, lost_cost_usd } = summary;
   const projection = projected_cost_usd
     ? dollars(projected_cost_usd)
     : projected_tokens && `${number(projected_tokens)} tokens`;
@@ -60,6 +60,7 @@ function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tok
     ),
     figure("Tokens", number(spent_tokens), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
     replaced_cost_usd > 0 && figure("Replaced rows", dollars(replaced_cost_usd), "of what is spent"),
+    reserved_cost_usd > 0 && figure("Set aside", dollars(reserved_cost_usd), "of that, for deferred calls"),
     lost_calls > 0 &&
       figure("Lost calls", number(lost_calls), lost_cost_usd > 0 && `counted as ${dollars(lost_cost_usd)}`),
     projection && succeeded < rows ? figure("Whole sheet", `≈${projection}`, "from the rows so far") : null,
