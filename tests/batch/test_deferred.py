@@ -239,7 +239,7 @@ async def test_a_refused_call_falls_back_or_leaves_its_seat_absent(open_rt, desk
     assert ("bob fell back to spare" in fell_back, "Not this one." in absent) == (True, True)
 
 
-async def test_an_empty_quota_stops_it_and_the_same_call_goes_on_later(open_rt, desk, provider, monkeypatch):
+async def test_an_empty_quota_stops_it_and_the_same_call_goes_on_later(open_rt, desk, provider, monkeypatch, sql):
     monkeypatch.setattr(deferred, "_ROWS_AT_ONCE", 1)  # So that it stops before the other rows have seen the error.
     no_credit = Failure(400, "Billing hard limit has been reached", "billing_hard_limit_reached")
     provider.before = lambda operation: no_credit if operation == "create" else None
@@ -248,8 +248,16 @@ async def test_an_empty_quota_stops_it_and_the_same_call_goes_on_later(open_rt, 
     table = panel(provider, seats=["ann"])
     summary = await desk.run(rt, table, deferred=True, concurrency=1)
     assert (summary.stopped.code, summary.succeeded, provider.files) == ("quota_exceeded", 0, {})
-    provider.before = lambda operation: None
-    assert_all_done_once(desk, provider, await desk.run(rt, table, deferred=True))
+    await rt.close()
+    problems = []
+
+    def note_what_is_shown(operation):
+        if operation == "upload":
+            problems.extend(sql("SELECT problem FROM rt_collectors"))
+
+    provider.before = note_what_is_shown
+    assert_all_done_once(desk, provider, await desk.run(await open_rt(), table, deferred=True))
+    assert {problem for (problem,) in problems} == {None}
 
 
 async def test_a_call_that_keeps_failing_runs_out_of_patience(open_rt, desk, provider):

@@ -75,7 +75,7 @@ class Collector:
         self._store = store
         self._id = row.id
         self._has_answered = row.has_answered
-        self._problem = row.problem
+        self._problem: str | None = None
         self._endpoint = endpoint
         self._api = batch_api_of(endpoint)
         self._lease = lease

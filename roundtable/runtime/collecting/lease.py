@@ -36,7 +36,8 @@ class CollectorLease:
 
         async def change(tx: Transaction) -> bool:
             if is_free := self.is_free(await collectors.lock(tx, self.collector), tx.now):
-                await collectors.update(tx, self.collector, owner=self._owner.id, heartbeat_at=tx.now)
+                # What stopped the last owner, such as an empty quota, may have been put right.
+                await collectors.update(tx, self.collector, owner=self._owner.id, heartbeat_at=tx.now, problem=None)
             return is_free
 
         return await self._store.writer.write(change)
