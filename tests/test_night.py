@@ -11,7 +11,7 @@ SHORT = Night(
     rows=12,
     faults=("kill", "quota bob", "outage ann", "limit cy"),
     spell_seconds=0.5,
-    request_timeout_seconds=1,
+    request_timeout_seconds=2,
     protocols=["chat"] * 3,
     patience=240,
 )

@@ -94,7 +94,7 @@ class _Trial:
             bill=sum(provider.bill for provider in providers),
             replies=[reply for provider in providers for reply in provider.replies],
             told=asyncio.run(_stamps_in_events(self._folder / "runs.db", sheet)),
-            files_left=sum(len(provider.files) for provider in providers if provider.protocol != "gemini"),
+            files_left=sum(len(provider.files) for provider in providers),
             faults=sum((provider.faults for provider in providers), self._struck)
             + Counter({"provider batches": sum(len(provider.accepted) for provider in providers)}),
             seconds=seconds,
@@ -153,15 +153,18 @@ class _Trial:
                 return
             fault, *seats = self._to_come.popleft().split()
             until = time.monotonic() + night.spell_seconds
+            self._struck[f"{fault}s"] += 1
             if fault == "kill":
                 self.kill()
                 self._process = None
-            for provider in map(self.providers.__getitem__, seats):
-                provider.down_until = until if fault == "outage" else provider.down_until
-                provider.limited_until = until if fault == "limit" else provider.limited_until
-                provider.has_credit &= fault != "quota"
-            if fault != "quota":
-                self._struck[{"kill": "kills", "outage": "outages", "limit": "rate limits"}[fault]] += 1
+            for seat in seats:
+                provider = self.providers[seat]
+                if fault == "outage":
+                    provider.down_until = until
+                elif fault == "limit":
+                    provider.limited_until = until
+                else:
+                    provider.has_credit = False
 
 
 def _command(folder: Path, words: list[str]) -> None:
