@@ -45,7 +45,7 @@ def test_a_python_example_runs(code, tmp_path, monkeypatch, capsys):
         monkeypatch.setenv("ROUNDTABLE_MODEL", "openai-chat:any")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", "made-up")
-        if "RemoteRoundtable" in code:
+        if "RemoteRoundtable" in code or "ROUNDTABLE_URL" in code:
             url, key = stack.enter_context(server_in_thread(tmp_path / "served.db", Panel()))
             monkeypatch.setenv("ROUNDTABLE_URL", url)
             monkeypatch.setenv("ROUNDTABLE_API_KEY", key)

@@ -89,6 +89,8 @@ class LaunchRequest:
     own_documents: Sequence[str] = ()
     # The sources are what the task is about, as in "Review this", so no search by its words would find them.
     whole_sources: bool = False
+    # What was said before, for a caller that keeps the conversation itself, in the form of a stored `History`.
+    history: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +176,7 @@ def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions
         if request.max_total_tokens is None
         else inputs.whole_number("max_total_tokens", request.max_total_tokens, 1, limits.NO_CAP),
         row=request.row,
+        history=inputs.json_data("history", request.history, limits.TASK_CHARS) if request.history else None,
         rerun=request.rerun,
         never_asks=request.never_asks,
     )
@@ -195,7 +198,9 @@ def content_hash(
     """What a request id stands for. Addresses, metadata and context may differ between tries, so are left out."""
     if request.row:
         return request.row.rules
-    asked = options.model_dump(exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type"})
+    asked = options.model_dump(
+        exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type", "history"}
+    )
     workspace = request.workspace and options.workspace
     return fingerprint(
         [

@@ -22,9 +22,8 @@ class OpenStreams:
         self._key_ids: dict[anyio.CancelScope, str | None] = {}
         self._per_user: Counter[tuple[str, str]] = Counter()
 
-    @contextmanager
-    def one_for(self, who: Principal, key_id: str | None) -> Iterator[anyio.CancelScope]:
-        """Count a stream as open. The scope is cancelled when it must end."""
+    def require_room(self, who: Principal) -> None:
+        """Refuse if the caller could not open a stream now. Ask before storing a run that it would then wait for."""
         user = (who.tenant_id, who.user_id)
         if self.is_closed:
             raise RoundtableError("The server is stopping.", code="closed")
@@ -32,6 +31,12 @@ class OpenStreams:
             raise RateLimitedError(f"A user may have {self._limits.streams_per_user:,} streams open. Close one.")
         if len(self._key_ids) >= self._limits.streams:
             raise RateLimitedError("The server has too many streams open.", retry_after=5)
+
+    @contextmanager
+    def one_for(self, who: Principal, key_id: str | None) -> Iterator[anyio.CancelScope]:
+        """Count a stream as open. The scope is cancelled when it must end."""
+        self.require_room(who)
+        user = (who.tenant_id, who.user_id)
         self._key_ids[end := anyio.CancelScope()] = key_id
         self._per_user[user] += 1
         try:

@@ -48,8 +48,17 @@ class Problem(BaseModel):
 
 
 def problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    document = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=clean_text(detail))
-    return JSONResponse(document.model_dump(), status, headers, MEDIA_TYPE)
+    return _response(*_described(status, code, detail, headers))
+
+
+def _described(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None = None
+) -> tuple[Problem, Mapping[str, str]]:
+    return Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=clean_text(detail)), headers or {}
+
+
+def _response(document: Problem, headers: Mapping[str, str]) -> Response:
+    return JSONResponse(document.model_dump(), document.status, headers, MEDIA_TYPE)
 
 
 def answer_with_problems(app: FastAPI) -> None:
@@ -66,21 +75,26 @@ def fit_to_show(error: RoundtableError) -> RoundtableError:
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:
+    return _response(*problem_of(request, error))
+
+
+def problem_of(request: Request, error: Exception) -> tuple[Problem, Mapping[str, str]]:
+    """What to tell the caller of an error, and the headers that go with it."""
     match error:
         case RateLimitedError():
-            return problem(429, error.code, error.message, {"Retry-After": str(math.ceil(error.retry_after))})
+            return _described(429, error.code, error.message, {"Retry-After": str(math.ceil(error.retry_after))})
         case RoundtableError():
             headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
             status = 503 if error.code == "closed" else error.status
-            return problem(status, error.code, fit_to_show(error).message, headers)
+            return _described(status, error.code, fit_to_show(error).message, headers)
         case RequestValidationError():
-            return problem(422, "invalid_input", " ".join(map(_mistake, error.errors()[:5])))
+            return _described(422, "invalid_input", " ".join(map(_mistake, error.errors()[:5])))
         case HTTPException(status_code=404 | 405 as status):
             detail = f"There is no route {request.method} {excerpt(request.scope['path'], 200)}. See /openapi.json."
-            return problem(status, "not_found" if status == 404 else "method_not_allowed", detail, error.headers)
+            return _described(status, "not_found" if status == 404 else "method_not_allowed", detail, error.headers)
         case HTTPException():
-            return problem(422, "invalid_input", error.detail)
-    return problem(500, "internal_error", "The server failed. Its log has the cause.")
+            return _described(422, "invalid_input", error.detail)
+    return _described(500, "internal_error", "The server failed. Its log has the cause.")
 
 
 def _mistake(found: Mapping[str, Any]) -> str:

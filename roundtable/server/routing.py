@@ -62,10 +62,12 @@ IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]
 def api_router(tag: str) -> APIRouter:
     # The dependency only tells the OpenAPI document of the key.
     bearer = Depends(HTTPBearer(auto_error=False, scheme_name="key"))
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_Route, dependencies=[bearer], responses=problems.DOCUMENTED)
+    return APIRouter(
+        prefix="/v1", tags=[tag], route_class=GuardedRoute, dependencies=[bearer], responses=problems.DOCUMENTED
+    )
 
 
-class _Route(APIRoute):
+class GuardedRoute(APIRoute):
     """A route that identifies the caller before it reads any of the body."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

@@ -11,6 +11,7 @@ from fastapi import Request
 
 from roundtable.batch.served.service import BatchService
 from roundtable.domain.access import Principal
+from roundtable.doors.operations import Doors
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.service.inbox_feed import InboxFeed
@@ -42,6 +43,13 @@ class Service:
     def __post_init__(self) -> None:
         self.rate = RequestRate(self.limits.requests_per_minute)
         self.open_streams = OpenStreams(self.limits)
+        self.doors = Doors(
+            engine=self.engine,
+            catalog=self.catalog,
+            quota_bytes=self.limits.stored_bytes_per_user,
+            has_worker=bool(self.concurrency),
+            drives=False,
+        )
         self.is_healthy = True
         self._starting = asyncio.Lock()
         self._closing: AsyncExitStack | None = None

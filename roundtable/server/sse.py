@@ -53,6 +53,7 @@ class EventStream(Response, Generic[T]):
     """A response that sends items as events.
 
     `after` is the reader's cursor. `if_cut` is the last item of a stream that the server ends before its time.
+    Only a reader that `reconnects` is told when to, since others take that frame for an empty event.
     """
 
     def __init__(
@@ -64,12 +65,16 @@ class EventStream(Response, Generic[T]):
         *,
         after: int = 0,
         if_cut: T | None = None,
+        reconnects: bool = True,
+        heartbeat_seconds: float | None = None,
     ) -> None:
         self._service = service
         self._caller = caller
         self._items = items
         self._encode = encode
         self._after = after
+        self._retry = _RECONNECT_MS if reconnects else None
+        self._heartbeat_seconds = heartbeat_seconds or HEARTBEAT_SECONDS
         self._last_frame = b"" if if_cut is None else encode(if_cut)
         self.status_code = 200
         self.media_type = "text/event-stream"
@@ -85,10 +90,14 @@ class EventStream(Response, Generic[T]):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             # By the standard, a reader's last id is wiped if a new connection's first frame has none.
             cursor = str(self._after) if self._after else None
-            await write(format_sse_event(comment="open", id=cursor, retry=_RECONNECT_MS))
+            await write(format_sse_event(comment="open", id=cursor, retry=self._retry))
             with end:
                 async with anyio.create_task_group() as group:
-                    for work in (self._send_items(write), _send_heartbeats(write), until_gone(receive)):
+                    for work in (
+                        self._send_items(write),
+                        _send_heartbeats(write, self._heartbeat_seconds),
+                        until_gone(receive),
+                    ):
                         group.start_soon(_then_cancel, work, end)
         with suppress(OSError), anyio.move_on_after(_LAST_FRAME_SECONDS):  # The reader may have stopped reading.
             await send({"type": "http.response.body", "body": self._last_frame})
@@ -111,7 +120,7 @@ async def _then_cancel(work: Awaitable[None], scope: anyio.CancelScope) -> None:
     scope.cancel()
 
 
-async def _send_heartbeats(write: Callable[[bytes], Any]) -> None:
+async def _send_heartbeats(write: Callable[[bytes], Any], seconds: float) -> None:
     while True:
-        await anyio.sleep(HEARTBEAT_SECONDS)
+        await anyio.sleep(seconds)
         await write(format_sse_event(comment="heartbeat"))

@@ -41,6 +41,10 @@ class Catalog:
             if self._tables.setdefault(table.name, table) is not table:
                 raise InvalidTableError(f"Two tables or flows have the name '{table.name}'. Give each its own `name`.")
 
+    @property
+    def tables(self) -> list[Definition]:
+        return list(self._tables.values())
+
     def describe(self) -> list[TableInfo]:
         return [
             TableInfo(

@@ -29,7 +29,7 @@ class History:
 async def load_history(store: Store, row: RunRow) -> History:
     options = row.launch.options
     last = row
-    # An imported run brought its history along.
+    # An imported run brought its history along, and so did one from a chat client.
     if "history" in options:
         return TypeAdapter(History).validate_python(options["history"])
     # A fork has a session of its own, and remembers what its original did.

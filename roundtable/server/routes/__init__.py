@@ -3,6 +3,7 @@
 from roundtable.server.routes import (
     ag_ui,
     batches,
+    chat,
     files,
     keys,
     operating,
@@ -14,5 +15,5 @@ from roundtable.server.routes import (
     tables,
 )
 
-_MODULES = (runs, pauses, sessions, tables, files, batches, reviews, showing, ag_ui, keys, operating)
+_MODULES = (runs, pauses, sessions, tables, files, batches, reviews, showing, ag_ui, chat, keys, operating)
 ROUTERS = [*(module.router for module in _MODULES), operating.keyless, keys.keyless]

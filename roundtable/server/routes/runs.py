@@ -10,7 +10,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.limits import WAIT_SECONDS
 from roundtable.domain.runs import WORKING, ExpectedFile, Replay, Run, RunStatus
 from roundtable.server import sse
-from roundtable.server.holding import cut_off, held
+from roundtable.server.holding import held
 from roundtable.server.routing import (
     CallerDep,
     IdempotencyKey,
@@ -94,18 +94,11 @@ async def start_run(
     """Store a run, for a worker to take."""
     asked = body.model_dump() | {"request_id": key if body.request_id is None else body.request_id}
     launch = await service.catalog.launch_request(who, asked)
-    run: Run | None = None
-
-    async def start_and_wait() -> Run:
-        nonlocal run
-        run = await service.engine.start(launch)
-        return await service.engine.wait(run.id, wait, drive=False)
-
     if not wait:
         return await service.engine.start(launch)
-    # One that is refused for too many open streams must store nothing, so it is held from before its start.
-    if not (run := await held(request, start_and_wait) or run):
-        raise cut_off()
+    service.open_streams.require_room(who)
+    started = await service.engine.start(launch)
+    run = await held(request, lambda: service.engine.wait(started.id, wait, drive=False)) or started
     response.status_code = 202 if run.status in WORKING else 200
     return run
 
