@@ -1,4 +1,5 @@
 import csv
+import json
 import signal
 from collections import Counter
 from pathlib import Path
@@ -183,3 +184,11 @@ def test_a_capped_run_takes_a_higher_cap_at_the_terminal_or_stops_by_command(cli
     screen.expect("higher cap in dollars(?s:.*)›")
     screen.press("$5\n")
     assert screen.finish() == 0
+
+
+def test_a_standing_answer_serves_the_rows_that_ask_later(cli):
+    fill("vague 1", "vague 2")
+    cli(*BATCH, "--limit", "1")
+    (pause,) = json.loads(cli("inbox", "--json").out)
+    assert "Stored 1 answer" in cli("answer", pause["id"], "2031", "--all", "--batch", "out", "--standing").out
+    assert (cli(*BATCH).status, column("rt_status")) == (0, ["succeeded"] * 2)
