@@ -11,7 +11,7 @@ from roundtable.workflow.reading.numbers import read_number
 _SCALE = "|".join(sorted(SCALES, key=len, reverse=True))
 # A dash is a sign only where it does not join a range or a word. Digits within a name, as in H1N1, are no number.
 _FIGURE = re.compile(
-    rf"""(?P<sign>(?<![\w%)\]])(?<!\d[ ])[-–]|(?<!\d)−|\bminus[ ])? (?P<currency>[$€£¥][ ]?)?
+    rf"""(?P<sign>(?<![\w%)\]])[-–]|(?<!\d)−|\bminus[ ])? (?P<currency>[$€£¥][ ]?)?
     (?<![A-Za-z\d]) (?P<digits>\d{{1,3}}(?:[ '’]\d{{3}})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.)])\.\d+)
     (?P<power>e[-+−]?\d{{1,2}}(?!\d) | [ ]?[×x][ ]?10\^?[-+−]?\d{{1,2}}(?!\d))?
     (?P<scale>[ ]?(?:{_SCALE})(?![a-z]) | (?(currency)[ ]?(?:mn|[kmb])|k)(?![a-z]))?
@@ -26,6 +26,7 @@ _BELOW_100 = rf"(?:(?:{_TENS})[ -](?:{_ONES})|{_SMALL})\b"
 _SPELLED = re.compile(
     rf"\b(?:{_BELOW_100}|a(?= (?:{_LARGE})))(?:(?:[ -](?:{_LARGE})\b)+(?:(?: and)?[ -]{_BELOW_100})?)*"
 )
+_QUARTERS = {"¼": ".25", "½": ".5", "¾": ".75"}
 _LONGEST_FIGURE = 100
 
 
@@ -34,9 +35,18 @@ def numbers_in(quote: str) -> set[Decimal]:
     # A raised digit is a power after a ten, and else a footnote's mark or part of a unit.
     text = re.sub(r"(?<=10)(?=[⁻⁰¹²³⁴-⁹])", "^", quote)
     text = re.sub(r"(?<![\^⁻⁰¹²³⁴-⁹])[⁰¹²³⁴-⁹]+", "*", text)
-    text = " ".join(unicodedata.normalize("NFKC", re.sub(r"(?<=\d)·(?=\d)", ".", text)).split())
-    figures = (number for figure in _FIGURE.finditer(text) for number in _readings(figure))
-    return {*figures, *(_spelled(words) for words in _SPELLED.findall(text.lower()))}
+    text = re.sub(r"(\d*)([¼½¾])", lambda mixed: f"{mixed[1] or 0}{_QUARTERS[mixed[2]]}", text)
+    text = re.sub(r"(?<=\d)·(?=\d)", ".", text)
+    # A plain space may group thousands, or part the cells of a table's row. A narrow or fixed one only groups.
+    as_cells = re.sub(r"(?<=\d)[ \t\r\n]+(?=[1-9]|0(?!\d\d))", "; ", text)
+    return {number for reading in {text, as_cells} for number in _numbers(reading)}
+
+
+def _numbers(text: str) -> Iterator[Decimal]:
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    for figure in _FIGURE.finditer(text):
+        yield from _readings(figure)
+    yield from map(_spelled, _SPELLED.findall(text.lower()))
 
 
 def _readings(figure: re.Match[str]) -> Iterator[Decimal]:
