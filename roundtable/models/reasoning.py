@@ -4,7 +4,7 @@ import re
 
 _NAMES = r"(?:\w{1,8}:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|scratch_pad|inner_monologue)"
 _OPENING = (
-    rf"<(?P<name>{_NAMES})(?: \w+=[^<>\n]{{0,80}})?>|(?-i:\[THINK(?:ING)?\])|◁think▷"
+    rf"<(?P<name>{_NAMES})(?: \w+=[^<>\n]{{0,80}})? ?>|(?-i:\[THINK(?:ING)?\])|◁think▷"
     r"|<\|(?:begin_of_thought|start_thinking|think)\|>|<\|channel>thought"
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis"
 )
@@ -12,7 +12,7 @@ _OTHER_CLOSING = (
     r"\[/THINK(?:ING)?\]|◁/think▷|<\|(?:end_of_thought|end_thinking|/think)\|>|<channel\|>"
     r"|(?:<\|start\|>assistant)?<\|channel\|>final(?: <\|constrain\|>\w+)?<\|message\|>|assistantfinal"
 )
-_TAGS = rf"(?P<opening>{_OPENING})|(?P<closing></{_NAMES}>|{_OTHER_CLOSING})"
+_TAGS = rf"(?P<opening>{_OPENING})|(?P<closing></{_NAMES} ?>|{_OTHER_CLOSING})"
 _TAG = re.compile(_TAGS, re.IGNORECASE)
 # A tag in code or in a JSON string is something that the reply talks about.
 _TAG_OR_QUOTED = re.compile(rf"""(?s:```.*?```)|`[^`\n]+`|(?<=["\]}}]:) ?"(?:[^"\\\n]|\\.)*+"|{_TAGS}""", re.IGNORECASE)
@@ -60,7 +60,7 @@ def without_reasoning_so_far(partial: str) -> str:
 def _closing(text: str, opening: re.Match[str]) -> re.Match[str] | None:
     # Models mix up `think` and `thinking`, but one kind of block may hold another.
     name = (opening["name"] or "").lower()
-    pattern = "</(?:\\w{1,8}:)?think(?:ing)?>" if "think" in name else f"</{name}>" if name else _OTHER_CLOSING
+    pattern = "</(?:\\w{1,8}:)?think(?:ing)? ?>" if "think" in name else f"</{name} ?>" if name else _OTHER_CLOSING
     return re.compile(pattern, re.IGNORECASE).search(text, opening.end())
 
 

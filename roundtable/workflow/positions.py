@@ -17,6 +17,9 @@ from roundtable.workflow.turns import RecordedTurn
 # No grammar sees more than this, so none can be made slow.
 _LINE_CHARS = 2 * POSITION_CHARS
 _SPACE_BY_PUNCTUATION = re.compile(r"(?<=\W) | (?=\W)")
+_SECOND_THOUGHT = re.compile(r"\W*(?:h+m+\b|no[,:]|(?:edit|update|revised)\W*:|(?:up)?on (?:re|checking))", re.I)
+# These take nothing back, unless another value comes with them.
+_POLITE_OR_EMPHATIC = re.compile(r"\bsorry for\b|(?<= is )actually(?= (?:an?|the) )", re.IGNORECASE)
 
 Recall = Callable[[str], RecordedTurn | None]
 
@@ -92,13 +95,26 @@ def _is_taken_back(position: str, after: str, vote: Vote) -> bool:
     """Whether the text after an `ANSWER` line corrects it, adds another answer, or ends on a different one."""
     if not after:
         return False
-    if retracts(after) or re.match(r"(?i)\W*or\b", after):
+    start = plain(after[:_LINE_CHARS])
+    if _names_another(position, start, vote):
+        if retracts(after) or (vote != "text" and _reconsiders(position, start, vote)):
+            return True
+    elif retracts(_POLITE_OR_EMPHATIC.sub("", after)):
+        return True
+    if re.match(r"(?i)\W*or\b", after):
         return True
     if (statement := last_statement(after)) and (stated := _stated(statement, vote)):
         return normalised(stated) != normalised(position)
     ending = plain(last_sentence(after)[-_LINE_CHARS:])
     concludes = vote != "text" and re.search(r"(?i)\b(?:so|thus|therefore|hence)\b", ending)
     return bool(concludes) and position not in ending.replace(",", "") and _names_another(position, ending, vote)
+
+
+def _reconsiders(position: str, after: str, vote: Vote) -> bool:
+    """Whether a text that names another value opens as a second thought does, or is only that value."""
+    if _SECOND_THOUGHT.match(after):
+        return not re.search(rf"(?<![\w.]){re.escape(position)}\W*\Z", after)
+    return _bare(after, vote) not in (None, position)
 
 
 def _stated(statement: Statement, vote: Vote) -> str | None:

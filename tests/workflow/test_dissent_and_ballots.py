@@ -48,3 +48,22 @@ def test_a_ballot_is_in_the_order_that_was_meant_or_is_unclear():
         ],
     }
     assert misread(read_ballot, ways) == []
+
+
+def test_a_dissent_line_is_never_read_as_its_opposite():
+    ways = {
+        "c": ["A agrees, B agrees, C does not"],
+        None: ["No one agrees with me", "No consensus", "C no longer dissents", "A and B reached the same answer"],
+    }
+    assert misread(read_dissent, ways) == []
+
+
+def test_a_ballot_whose_remarks_gainsay_its_order_is_unclear():
+    ways = {
+        "bac": ["B (9/10), A (7/10), C (7/10)", "B (rank 1), A (rank 2), C (rank 3)"],
+        None: [
+            *("A (7/10), B (9/10), C (5/10)", "A (score 6), B (score 9), C", "A (rank 3), B (rank 1), C (rank 2)"),
+            *("A (weakest overall), B (the best), C", "A, B, C (no particular order)", "A, B, C. All are tied."),
+        ],
+    }
+    assert misread(read_ballot, ways) == []

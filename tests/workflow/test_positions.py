@@ -3,6 +3,7 @@
 import pytest
 
 from roundtable.models.prose import read_prose
+from roundtable.models.reasoning import without_reasoning
 from roundtable.workflow.positions import normalised, position_in
 
 LETTERS = list("ABCDEFGHIJ")
@@ -247,3 +248,37 @@ def test_several_answer_lines_and_what_follows_them():
 @pytest.mark.parametrize("reply", ["The answer is 3", r"So \boxed{3} and", "ANSWER: 35\nOne more.\nANSWER: 3"])
 def test_a_reply_that_was_cut_off_has_no_last_word(reply):
     assert read(reply, "number", cut_off=True) is None
+
+
+def test_a_number_that_is_a_factor_or_is_disowned_is_no_position():
+    factors = ["3 sin x", "2 log n", "5 xy", "log x = 2", "-x = 3", "12 gross"]
+    disowned = ["My previous answer was 18", "The others say: 18", "18 seems unlikely", "18 (rejected)"]
+    assert misread({None: factors + disowned, "18": ["I maintain 18", "$18 gross pay"]}, "number") == []
+
+
+def test_a_second_thought_after_the_answer_line_takes_it_back_and_a_courtesy_does_not():
+    ways = {
+        None: ["Hmm, I get 43.", "Edit: 43", "No, it's 43.", "43", "Sorry for that, it is 43.", "Actually, who knows."],
+        "42": ["Sorry for the confusion.", "This is actually a classic.", "Hmm, 6 times 7 is 42.", "42"],
+    }
+    assert misread(ways, "number", "ANSWER: 42\n\n%s") == []
+    assert misread({None: ["Hmm, no: C.", "On checking again, C fits.", "C"]}, LETTERS, "ANSWER: B\n%s") == []
+
+
+def test_a_choice_that_is_named_only_to_be_set_aside_is_no_rival():
+    letters = {
+        "B": ["B (changed from A)", "B — A and C are wrong", "I stay with B"],
+        None: ["B (changed from A to C)", "B — A and B are wrong", "B - eliminated"],
+    }
+    assert misread(letters, LETTERS) == []
+    screening = {
+        "exclude": ["Excluded (not a trial)", "EXCLUDE - does not include adults"],
+        "include": ["Included", "include (no reason to exclude it)"],
+        None: ["exclude (does not include adults, but maybe include)", "Included or excluded"],
+    }
+    assert misread(screening, ["include", "exclude", "unsure"]) == []
+
+
+@pytest.mark.parametrize(("reply", "position"), [("<think >\nANSWER: 1", None), ("<think>1</think >\nANSWER: 2", "2")])
+def test_a_space_in_a_reasoning_tag_changes_nothing(reply, position):
+    assert read(without_reasoning(reply), "number") == position

@@ -20,6 +20,9 @@ _ORDER_WORDS = re.compile(
     r"|is|comes|ranks?|ranking|order|place|the|my|i|would|with|in|overall|dann|puis|luego)\b",
     re.IGNORECASE,
 )
+_PLACE_ASIDE = re.compile(r"\((?:the |rank(?:ed)?:? |#)?(\w+)(?: overall| place)?\)", re.IGNORECASE)
+_SCORE = re.compile(r"\bscore:? (\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:/ ?\d|out of|points)", re.IGNORECASE)
+_NO_ORDER = re.compile(r"\b(?:(?:no|any|reversed?|alphabetical)(?: \w+)? order|unranked|tied|a tie|all equal)\b", re.I)
 _COMMENT = re.compile(r"(?::| - | ?—| because | since ).*")
 
 
@@ -29,9 +32,9 @@ def read_ballot(line: str, labels: Mapping[str, str]) -> list[str] | None:
     line = _BEST_FIRST.sub("", _WORST_FIRST.sub("", line))
     line = re.sub(r"\A\s*\(([^()]*)\)\W*\Z", r"\1", line)
     # Of an aside, only a place matters, as in "A (worst)".
-    line = re.sub(r"\((\w+)\)", lambda aside: f" {aside[1]} " if _PLACE.fullmatch(aside[1]) else aside[0], line)
+    line = _PLACE_ASIDE.sub(lambda aside: f" {aside[1]} " if _PLACE.fullmatch(aside[1]) else aside[0], line)
     found, gaps = split_at_labels(without_asides(line), labels)
-    if not found or retracts(line):
+    if not found or retracts(line) or _NO_ORDER.search(line):
         return None
     # Once every draft has its place, the rest is comment.
     is_complete = set(found) >= labels.keys()
@@ -47,6 +50,9 @@ def read_ballot(line: str, labels: Mapping[str, str]) -> list[str] | None:
     if len(set(found)) < len(found) or not all(map(_only_orders, words)):
         return None
     if not _places_agree(gaps, is_complete=is_complete) or (is_reversed and not is_complete):
+        return None
+    scores = [float("".join(score)) for score in _SCORE.findall(line)]
+    if scores != sorted(scores, reverse=not is_reversed):
         return None
     seats = [labels[label] for label in found if label in labels]
     return (seats[::-1] if is_reversed else seats) or None

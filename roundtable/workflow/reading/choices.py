@@ -16,6 +16,11 @@ _AFTER_CHOICE = re.compile(rf"{_FILLER}(?=\Z|\)(?:[ .,]|\Z)|{REMARK})", re.IGNOR
 _NOT_A_WORD = r"(?!'| (?!(?:or|and|is|was|if|too|also|instead|could|might|may|would|seems|works|fits)\b)[a-z])"
 _DENIAL = re.compile(r"\W*(?:no|not|never|false|not (?:yet|now|recommended))\W*", re.IGNORECASE)
 _RULES_OUT = re.compile(r"\W*(?:and |but )?(?:not|do not|don't|rather than|instead of)\b[^.;]*\W*", re.IGNORECASE)
+# A choice that a remark names only to set it aside, as in "exclude: does not include adults".
+_SET_ASIDE = re.compile(
+    r"(?:\b(?:do|does|did)(?: not|n't)|\b(?:nothing|no reason) to|\b(?:changed|switched) from) \w+(?! to\b)\b"
+    r"|\b[A-Z](?:(?:,|,? and) [A-Z])* (?:is|are) (?:wrong|incorrect)\b"
+)
 # The text of an option that is made of others, as in "D) Both A and B".
 _COMBINES = re.compile(r"[).:] (?:(?i:both|neither|all of|none of)\b|[A-Z](?:, [A-Z])*,? and [A-Z]\b)")
 # After these, a capital is part of a name, as in "C) Vitamin D".
@@ -32,7 +37,7 @@ class Choices:
     def __init__(self, choices: tuple[str, ...]) -> None:
         # The longest first, so that "approve with changes" is not read as "approve".
         self._plain = {choice: plain(choice) or choice for choice in sorted(choices, key=len, reverse=True)}
-        self._starts = {choice: re.compile(_spellings(text), re.IGNORECASE) for choice, text in self._plain.items()}
+        self._starts = {choice: _start(text) for choice, text in self._plain.items()}
         self._mentions = {choice: _mention(text) for choice, text in self._plain.items()}
         self._numbers = {choice: read_number(text) for choice, text in self._plain.items() if _is_numeral(text)}
 
@@ -76,6 +81,9 @@ class Choices:
             return False
         if not self.names_other_than(choice, _LETTERED_NAME.sub(r"\1", remark)):
             return True
+        offered = _SET_ASIDE.sub(lambda aside: aside[0] if self._mentions[choice].search(aside[0]) else " ", remark)
+        if not casts_doubt(remark) and not self.names_other_than(choice, offered):
+            return True
         is_options_text = is_letter and _COMBINES.match(remark)
         return bool(is_options_text or _RULES_OUT.fullmatch(remark)) and not casts_doubt(remark)
 
@@ -95,6 +103,12 @@ def _spellings(text: str) -> str:
     """A pattern for a choice, whatever stands between its words: `no_error` is also "no error"."""
     words = re.split(r"(?<=[^\W\d_]),?[ _-](?=[^\W\d_])", text.rstrip(".") or text)
     return r"(?:[ _-]|[,:] | \(| - )".join(map(re.escape, words))
+
+
+def _start(text: str) -> re.Pattern[str]:
+    """A pattern for a choice that begins a line. A verb may be in the past, as in "Excluded"."""
+    past = "d?" if text.endswith("e") else "(?:ed)?"
+    return re.compile(_spellings(text) + (past if text.isalpha() and len(text) > 3 else ""), re.IGNORECASE)
 
 
 def _mention(text: str) -> re.Pattern[str]:

@@ -19,8 +19,13 @@ _NOBODY = _pattern(
     r"\W*(?:there (?:is|are|was) )?(?:none|no|nobody|nothing|n/a|na|nil|aucune?|keine[rs]?|ningun[oa]|nenhum|нет)\b"
     r"|\W*(?:无|没有|なし)|\W*\Z|\W*(?:all(?: \w+){0,2} (?:agree|concur)|everyone agrees|unanimous)\W*\Z"
 )
+_NOBODY_AGREES = _pattern(r"\W*no(?:ne|body| one)?(?: of \w+(?: drafts)?| drafts?)? (?:agree|concur|consensus|support)")
 _EXCEPTION = _pattern(r"\W*no(?:ne|body| one| drafts?)\W+(?:except|but|apart from|other than)(?: for)? (.*)")
 _EVERYONE = _pattern(r"\W*(?:all(?: of them| (?:the )?drafts)?|everyone)\W*")
+# As in "A (and maybe B)" and "A-C".
+_UNSURE_LIST = re.compile(
+    r"(?:\(|\bor )(?i:and |also |maybe |possibly |perhaps |partly |or |draft )+[A-Z]\b|\b[A-Z]-[A-Z]\b"
+)
 _JOINS = _pattern(r"[\W\d]*?(?:(?:and|as well as|plus|also|then|und|et|y|和|与)\W*)*")
 _OPENS = _pattern(r"[\W\d]*(?:(?:only|just|both|the|mainly|partly|yes|from|dissent from)\W+)*")
 _AGREES = _pattern(
@@ -34,6 +39,9 @@ _DISAGREES = _pattern(
     r"\W*(?:(?:both|all|also|partly|slightly) )?(?:disagree|dissent|differ|conflict|object|oppose"
     r"|(?:do(?:es)? not|do(?:es)?n't) (?:agree|concur))"
 )
+# In a draft's own clause, these leave it open whether the draft is named as a dissenter.
+_MAY_AGREE = _pattern(r"[^;.]*?\b(?:now agrees?|no longer|in line with|the same (?:answer|conclusion)|abstain\w*)\b")
+_DOES_NOT = _pattern(r" do(?:es)?(?: not|n't)\W*\Z")
 _QUALIFIES = _pattern(r"\b(?:but|partly|partially|only|except|mostly)\b(?!\W*\Z)")
 _REFERS = _pattern(r"\b(?:with|unlike|from|than|to|against|not|versus|vs|contradicts?|opposes?)\W*\Z")
 _REASON = _pattern(r"\b(?:because|since|as)\b[^;.]*\Z")
@@ -55,11 +63,11 @@ def read_dissent(line: str, labels: Mapping[str, str]) -> list[str] | None:
     line = plain(line[:_LINE_CHARS])
     if exception := _EXCEPTION.match(line):
         line = exception[1]
+    if _NOBODY_AGREES.match(line):
+        return None
     if _EVERYONE.fullmatch(line):
         return list(labels.values())
-    if re.search(
-        r"(?:\(|\bor )(?i:and |also |maybe |possibly |perhaps |partly |or |draft )+[A-Z]\b|\b[A-Z]-[A-Z]\b", line
-    ):
+    if _UNSURE_LIST.search(line):
         return None
     groups = _groups(without_asides(re.sub(r"\A\(([^()]*)\)\W*\Z", r"\1", line)), labels)
     if _NOBODY.match(line):
@@ -92,11 +100,14 @@ def _dissents(group: _Group, first: _Group) -> bool | None:
     if group is not first and _REFERS.search(group.before):
         # In "A differs from B, and C too" there is no telling where the list ends.
         return None if group.has_comma else False
+    if group is not first and _DOES_NOT.match(group.after) and _AGREES.match(first.after):
+        # After "A agrees", "C does not" dissents. After "A does not dissent", it does not.
+        return None if re.match(r"\W*(?:do|no)", first.after) else True
     if _AGREES.match(group.after):
         is_unclear = (group.has_comma and group is first) or _QUALIFIES.search(re.split("[;.]", group.after)[0])
         return None if is_unclear else False
     if group is first:
-        return True if _OPENS.fullmatch(group.before) else None
+        return True if _OPENS.fullmatch(group.before) and not _MAY_AGREE.match(group.after) else None
     if _DISAGREES.match(group.after):
         return None if re.search(r"\b(?:or|nor|neither|if)\W*\Z", group.before) else True
     if _REASON.search(group.before) and not _NEXT_ITEM.search(group.before):

@@ -39,9 +39,11 @@ _SPELLED = re.compile(
 # Words that make a number next to them a bound, a part, a multiple or no answer at all.
 CHANGES_VALUE = re.compile(
     rf"""\b(?:{"|".join(word for word in (*SCALES, *SMALL_NUMBERS) if word.isascii())}|
-        dozens?|hundreds|grand|mil|mille|mill|bil|[mb]i[l]+[ij]?[oóaõh]\w*(?<!hms)(?<!mps)(?<!mp)(?<!res)|quadrillion|
+        dozens?|gross(?!\ \w)|thou|hundreds|grand|mil|mille|mill|bil|
+        [mb]i[l]+[ij]?[oóaõh]\w*(?<!hms)(?<!mps)(?<!mp)(?<!res)|quadrillion|
         тыс\w*|милли[оа]\w*|ribu|juta|bin|tỷ|half|halves|thirds?|quarters?|(?:four|fif|six|seven|eigh|nin|ten)ths|
         (?:hundred|thousand)ths?|twice|double|pi|tau|sqrt|root|factorial|power|repeating|recurring|plus|minus|negative|
+        (?:arc)?(?:sin|cos|tan)h?|log|ln|exp|xy|xz|yz|ab|unlikely|fails|
         below|above|under|over(?!\ (?:the|a|all)\b)|least|most|minimum|maximum|max|up\ to|upwards|between|
         loss|deficit|bce?|binary|hex\w*|octal|base|wrong|incorrect|missing|unknown|insufficient|undefined|tempting|
         nicht|kein\w*|mindestens|höchstens|pas|menos|más|moins|не|более|менее)\b

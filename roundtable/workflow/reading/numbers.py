@@ -31,6 +31,7 @@ _VERB = (
     "|spends?|spent|saves?|sells?|sold|buys?|bought|weighs?|gives?|leaves?|totals?|comes to"
 )
 _SUBJECT = re.compile(rf"(?:[^\W\d_]+(?:'s)?,? ){{0,12}}(?:(?:{_VERB}):? |[^\W\d_]+: )|\(?(?-i:[A-J])[).] ", re.I)
+_NOT_OWN = re.compile(r"\b(?:(?:previous|earlier|first|original|old|their) answer|says?|said|claims?)\b", re.I)
 _SIGN = r"(?:[-+] ?|negative |minus |负)"
 _DECIMAL = r"(?:\d{1,3}(?:[ '_]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)"
 _QUANTITY = re.compile(
@@ -77,9 +78,14 @@ def _line(text: str) -> Decimal | None:
         is_loss = text[0] == "(" and re.match(CURRENCY, inside)
         if not (is_pair or is_loss or re.match(r"\s*\d", after)):
             return _line(inside + after)
-    if (subject := _SUBJECT.match(text)) and _is_neutral(re.sub(rf"(?i)\b(?:{_VERB})\b", "", subject[0])):
+    if (subject := _SUBJECT.match(text)) and _only_introduces(subject[0]):
         return _line(text[subject.end() :])
     return _equation(text)
+
+
+def _only_introduces(subject: str) -> bool:
+    """Whether the words before a number give it as the writer's answer, and leave it as it is."""
+    return not _NOT_OWN.search(subject) and _is_neutral(re.sub(rf"(?i)\b(?:{_VERB})\b", "", subject))
 
 
 def _equation(text: str) -> Decimal | None:
@@ -99,7 +105,7 @@ def _equation(text: str) -> Decimal | None:
 
 
 def _leads_to_value(side: str, *, is_first: bool) -> bool:
-    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|, ", side) or not _is_neutral(side):
+    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|, |\A-[a-z]\Z", side) or not _is_neutral(side):
         return False
     if not re.search(r"[^\W\d_]", re.sub(r"\\[a-z]+| x |π|sqrt", "", side)):
         return True

@@ -6,7 +6,8 @@ import re
 LEAD_IN = re.compile(
     r"""(?:
         (?:i'd|i'll|i'm|it's|i|we|it|my|our|the|would|should|will|must|be|is|was|so|thus|therefore|hence|
-        think|believe|say|choose|pick|select|vote|recommend|go(?:ing)?\ with|for(?!\ -?\d)|to(?!\ -?\d)|
+        think|believe|say|choose|pick|select|vote|recommend|maintain|(?:go|stay|stick)(?:ing)?\ with|
+        for(?!\ -?\d)|to(?!\ -?\d)|
         final|correct|right|best|answer|option|choice|letter|verdict|position|result|
         clearly|definitely|probably|most\ likely|likely|still|
         la\ respuesta(?:\ correcta)?\ es|la\ (?:bonne\ )?réponse\ est|die\ (?:richtige\ )?antwort\ (?:ist|lautet)|
@@ -27,7 +28,7 @@ _RETRACTION = re.compile(
         \ (?:wrong|incorrect|impossible|not\ (?:right|correct))|
         (?:that|this)\ can(?:'t|not)\ be|let\ me\ re\w+|just\ kidding|should\ (?:be|read)\W+(?:\d|(?-i:[A-Z])\b)|
         (?:i|we)\ (?:can(?:'t|not)|do(?:n't|\ not))\ (?:tell|say|know|decide|determine|answer))(?!\w)
-        |\A\W*(?:wrong|incorrect|ruled\ out|or\ not)\W*\Z""",
+        |\A\W*(?:wrong|incorrect|ruled\ out|eliminated|rejected|or\ not)\W*\Z""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ALTERNATIVE = re.compile(

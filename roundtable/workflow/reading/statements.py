@@ -38,7 +38,7 @@ _STYLED_BOX = re.compile(rf"\\(?:{TYPE_STYLES})\{{(\\boxed\{{(?:[^{{}}]|\{{[^{{}
 _COURTESY = re.compile(r"\b(?:let me know|feel free|if you (?:have|need|want)|would you like)\b[^\d\n]*", re.IGNORECASE)
 
 _OWN_CLAIM = re.compile(
-    r"(?:\A|[,:;，—]|\b(?:so|thus|therefore|hence|then|and|means"
+    r"(?:\A|[,:;，—]|\b(?:so|thus|therefore|hence|then|and|means|in (?:conclusion|summary|short)|overall"
     r"|(?:i|we) (?:think|believe|conclude|find|see|get))(?: that)?"
     r"|所以|因此|故|donc|also)[\W_]*\Z",
     re.IGNORECASE,
