@@ -17,7 +17,7 @@ COLUMNS = (
     *("rt_assumptions", "rt_warnings", "rt_question", "rt_reply", "rt_cost_usd", "rt_error", "rt_run_id"),
 )
 # These follow the data, so that every column of an earlier release keeps its place.
-LAST_COLUMNS = ("rt_votes", "rt_confidence", "rt_review", "rt_correction")
+LAST_COLUMNS = ("rt_votes", "rt_counted_by", "rt_confidence", "rt_review", "rt_correction")
 # Typed into rt_reply, it goes on with the assumption.
 ASSUME = "assume"
 # Put before a reply whose question has closed.
@@ -79,6 +79,7 @@ def cells_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Cell]:
             "rt_verdict": result.verdict,
             "rt_agreement": None if result.agreement is None else round(result.agreement, 4),
             "rt_votes": votes_in(result.tally) if result.tally else None,
+            "rt_counted_by": result.tally.counted_by if result.tally else None,
             "rt_confidence": result.confidence,
             "rt_review": {True: "accepted", False: "needed", None: None}[result.accepted],
             "rt_dissent": "\n".join(f"{item.seat}: {item.position}" for item in result.dissent),

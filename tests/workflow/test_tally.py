@@ -141,3 +141,11 @@ async def test_the_views_say_where_the_chair_judged_the_agreement(open_rt, tmp_p
     for target in ("out", (await rt.runs())[0].id):
         for kind in ("html", "markdown"):
             assert ("chair judged" in await rt.report(target, format=kind)) is is_said
+
+
+@pytest.mark.parametrize(("vote", "counted_by"), [(None, "chair"), ("number", "code")])
+async def test_a_row_says_who_counted(open_rt, vote, counted_by):
+    rt = await open_rt(Panel())
+    await rt.batch(["How many?"], table(vote=vote), name="all")
+    (row,) = await rt.rows("all")
+    assert (row["rt_votes"], row["rt_counted_by"]) == ("3 of 3", counted_by)
