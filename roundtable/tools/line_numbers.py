@@ -14,6 +14,13 @@ _NUMBER = re.compile(r"(?<!\S)\d+\|(?!\S)")
 _NUMBER_CHARS = len("1234567| ")
 _HUNK = re.compile(r"@@ -\d+(?:,(?P<old>\d{1,9}))? \+(?P<start>\d{1,9})(?:,(?P<new>\d{1,9}))? @@")
 _FENCE = re.compile(r" {0,3}(?P<marks>`{3,}|~{3,})\s*(?P<language>[^\s`]*)[^`]*")
+# Lines that only a program has: a definition or an import, an assignment, or the opening of a block.
+_STATEMENT = re.compile(
+    r"\s*(?:(?:async )?(?:def|function|func|fn) \w+\(|class \w+[:(]|import [\w.]+(?: as \w+|;)?\s*\Z"
+    r"|from [\w.]+ import |#include\b|(?:const |let |var )?[a-z_][\w.]* (?:=|<-) \S|.*\{\s*\Z)"
+)
+# Lines that belong to a program when they stand next to one.
+_CONTINUES = re.compile(r"\s|[@#)\]}]|//|(?:if|for|while|with|try|else|elif|except)\b.*:|[\w.]+\(|.*;\s*\Z")
 _PROSE = ("text", "txt", "markdown", "md", "csv", "tsv")
 # In a shorter block, a model finds a line without help.
 _FEWEST_LINES = 6
@@ -48,8 +55,11 @@ def without_numbers(quote: str) -> str:
 
 
 def with_code_numbered(text: str) -> str:
-    """A text in which diffs have the line numbers of the new file, and longer fenced code its own."""
+    """A text in which diffs have the line numbers of the new file, and longer code its own."""
     lines = text.split("\n")
+    if not any(_HUNK.match(line) or _FENCE.fullmatch(line) for line in lines):
+        _number_unfenced(lines)
+        return "\n".join(lines)
     at = 0
     while at < len(lines):
         if hunk := _HUNK.match(lines[at]):
@@ -59,6 +69,27 @@ def with_code_numbered(text: str) -> str:
         else:
             at += 1
     return "\n".join(lines)
+
+
+def _number_unfenced(lines: list[str]) -> None:
+    """Number the lines from the first statement to the last, and those next to them, if they are mostly code."""
+    statements = [at for at, line in enumerate(lines) if _STATEMENT.match(line)]
+    if not statements:
+        return
+    start = statements[0]
+    end = statements[-1] + 1
+    while start and _may_be_code(lines[start - 1]):
+        start -= 1
+    while end < len(lines) and _may_be_code(lines[end]):
+        end += 1
+    written = [at for at in range(start, end) if lines[at].strip()]
+    if len(written) >= _FEWEST_LINES and 2 * sum(_may_be_code(lines[at]) for at in written) > len(written):
+        for number, at in enumerate(range(written[0], written[-1] + 1), start=1):
+            lines[at] = f"{number}| {lines[at]}"
+
+
+def _may_be_code(line: str) -> bool:
+    return not line or bool(_STATEMENT.match(line) or _CONTINUES.match(line))
 
 
 def _number_hunk(lines: list[str], at: int, hunk: re.Match[str]) -> int:

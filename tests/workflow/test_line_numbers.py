@@ -81,3 +81,21 @@ async def test_a_file_is_numbered_across_its_parts_unless_the_seat_can_write(run
     assert [line for part in parts for line in re.findall(r"(?m)^\d+\| .*", part)] == NUMBERED
     await run_with(panel := Panel(ann=read_all), equipped("read_file", "write_file"), workspace=folder)
     assert results(panel.requests[-1]) == [CODE]
+
+
+@pytest.mark.parametrize("frame", ["%s", "Is this right?\n\n%s\n\nBe strict."])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#!/usr/bin/env python\nimport os\n\n@cache\ndef size(path):\n    return os.stat(path)\n\nprint(size('.'))",
+        "int main(void) {\n  int n;\n  for (;;) {\n    n++;\n  }\n}",
+    ],
+)
+def test_code_that_is_pasted_without_a_fence_is_numbered(frame, code):
+    expected = "\n".join(f"{number}| {line}" for number, line in enumerate(code.split("\n"), start=1))
+    assert with_code_numbered(frame % code) == frame % expected
+
+
+def test_prose_with_a_formula_or_two_is_not_taken_for_code():
+    text = f"Review my proof.\nx = 1\n{SIX_LINES}\ny = 2\nThat is all."
+    assert with_code_numbered(text) == text
