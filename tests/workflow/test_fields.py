@@ -23,6 +23,7 @@ def extract(open_rt, tmp_path):
     return run
 
 
+@pytest.mark.databases("sqlite", "postgres")
 async def test_a_unanimous_row_needs_no_chair(extract, sql):
     fenced = f"Here it is:\n```json\n{json.dumps(AGREED)}\n```"
     panel = Panel(ann=AGREED, bob=fenced, cy=fills(patients="120.0", country=" PERU"))
@@ -241,3 +242,9 @@ async def test_screening_reads_a_short_source_whole(extract):
     panel = Panel(checklist=says("Include"), inclusive=says("include"), strict=says("unsure"), chair="So.")
     result = (await extract(panel, Table.load("screen", model="main"))).result
     assert (result.verdict, PAPER in prompt(panel.requests[0])) == ("include", True)
+
+
+async def test_a_row_is_not_unanimous_if_nobody_voted_on_one_of_its_fields(extract):
+    unfit = fills(patients="many", country=COUNTRY)
+    result = (await extract(Panel(ann=unfit, bob=unfit, cy=unfit))).result
+    assert (result.data["country"], result.agreement, result.tally.abstained) == ("Peru", None, ["ann", "bob", "cy"])

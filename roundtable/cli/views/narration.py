@@ -10,7 +10,7 @@ from roundtable.report.wording import as_json, describe, speaker
 
 _FINISHED = {
     "seat_round": "answered",
-    "position": "gave no position when asked",
+    "position": "was asked again for its vote",
     "peer_ranking": "ranked the drafts",
     "synthesis": "wrote the answer",
     "code_task": "finished",

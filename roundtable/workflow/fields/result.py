@@ -64,7 +64,7 @@ async def field_outcome(state: RoundtableState, adapter: Adapter, history: Seque
         for name, counted in standing.counts.items()
     }
     state.warn(*_warnings(evidence, fields))
-    least = min((about(name, one.counted) for name, one in standing.counts.items()), key=strength)
+    least = _least_agreed(standing)
     return {
         "data": data,
         "fields": fields,
@@ -76,6 +76,13 @@ async def field_outcome(state: RoundtableState, adapter: Adapter, history: Seque
         "dissent": list(_dissent(standing)),
         "citations": distinct(one for field in fields.values() for one in field.citations),
     }
+
+
+def _least_agreed(standing: Standing) -> Count:
+    """The count that speaks for the row. A row is not unanimous if every seat abstained on one of its fields."""
+    counts = [about(name, one.counted) for name, one in standing.counts.items()]
+    least = min(counts, key=strength)
+    return next((one for one in counts if not one.voters), least) if least.unanimous else least
 
 
 def _data(standing: Standing) -> dict[str, Any]:
