@@ -80,13 +80,15 @@ class Archive(Repository):
             await tx.execute(sessions.delete().where(sessions.c.pk.in_(some)))
 
     async def in_use(self, tx: Transaction) -> tuple[set[str], set[str], set[str]]:
-        """The tables' snapshots and the source lists that runs name, and the documents that their tools saved."""
+        """The snapshots and the source lists that runs name, their attachments, and what their tools saved."""
         saved = select(journal.c.data["sources"]).where(journal.c.kind == "result")
         pinned = select(journal.c.data["snapshot"].as_string()).where(journal.c.kind == "pin")
+        attached = select(runs.c.options["attachments"]).where(runs.c.options["attachments"].as_string().is_not(None))
+        shown = {digest for (files,) in await tx.fetch(attached) for _, digest in files}
         return (
             await _values(tx, select(runs.c.snapshot).union(pinned)),
             await _values(tx, select(runs.c.options["sources"].as_string()).distinct()),
-            {digest for (sources,) in await tx.fetch(saved) for digest in (sources or {}).values()},
+            shown | {digest for (sources,) in await tx.fetch(saved) for digest in (sources or {}).values()},
         )
 
     async def bodies(self, tx: Transaction, digests: Collection[str]) -> list[str]:

@@ -23,7 +23,7 @@ class Snapshots(Repository):
 
 
 class Documents(Repository):
-    """The text of sources."""
+    """The text of sources, and the pictures of attachments."""
 
     async def put(self, digest: str, text: str, layout: dict[str, Any]) -> None:
         async def add(tx: Transaction) -> None:

@@ -9,6 +9,7 @@ from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError, nearest
 
 Source = str | PathLike[str]
+Attachable = str | PathLike[str] | bytes
 Expected = str | PathLike[str] | Mapping[str, str]
 
 
@@ -27,6 +28,7 @@ class _Launch(TypedDict, total=False):
     task_type: str | None
     max_cost_usd: float | None
     max_total_tokens: int | None
+    attachments: Attachable | Sequence[Attachable] | None
 
 
 class LaunchOptions(_Launch, total=False):

@@ -16,6 +16,7 @@ PAGE = 10_000
 JSON_DEPTH = 64
 SOURCE_BYTES = 50_000_000
 SOURCE_FILES = 10_000
+ATTACHED_PICTURES = 100
 # How long a batch waits for a model that fails with passing faults, unless it is told.
 PATIENCE_SECONDS = 3600.0
 # The highest cap, which stands for none where a number is needed.

@@ -300,6 +300,8 @@ class Run(BaseModel):
     review: Review | None = None
     # Set if the run is a flow's, whose name is then in `table`.
     flow_version: int | None = None
+    # The names of the files that its models are shown.
+    attachments: list[str] = []
 
     def _repr_html_(self) -> str:
         return notebook.run_html(self)

@@ -1,15 +1,19 @@
-"""The files that a path given as a source stands for, and what citations call them."""
+"""The files that a path given as a source or an attachment stands for, and what citations call them."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from roundtable.domain import limits
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, TooLargeError
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.domain.urls import without_password
+
+# A HEIC photo cannot be read, but must not be passed over in silence.
+_SHOWN_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".pdf", ".heic", ".avif")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,12 @@ class Entry:
     name: str
     path: Path | None = None
     problem: str | None = None
+    # Of an attachment that was given as bytes.
+    content: bytes | None = None
+
+
+class MissingFileError(InvalidInputError):
+    """A path that was given leads nowhere."""
 
 
 def citable(name: str) -> str:
@@ -40,11 +50,38 @@ def list_entries(sources: Sequence[str | os.PathLike[str]]) -> list[Entry]:
     return list(entries)
 
 
-def _at_path(source: str) -> Iterator[Entry]:
+def list_attachments(given: object) -> list[Entry]:
+    """The files that `attachments` stands for. A folder gives its images and PDFs."""
+    entries: list[Entry] = []
+    for number, item in enumerate([given] if isinstance(given, bytes) else inputs.one_or_many("attachments", given), 1):
+        if isinstance(item, bytes):
+            entries.append(Entry(f"attachment {number}", content=item))
+        elif isinstance(item, str | os.PathLike) and os.fspath(item):
+            entries += _attachments_at(os.fspath(item))
+        else:
+            raise InvalidInputError("Each attachment must be a path, a URL or the bytes of a file.")
+        if len(entries) > limits.ATTACHED_PICTURES:
+            raise TooLargeError(f"A run takes at most {limits.ATTACHED_PICTURES} attachments.")
+    return list(dict.fromkeys(entries))
+
+
+def _attachments_at(place: str) -> list[Entry]:
+    if is_url(place):
+        return [Entry(clean_text(place))]
+    found = _at_path(place, "attachment")
+    if not os.path.isdir(os.path.expanduser(place)):  # noqa: PTH111, PTH112
+        return list(found)
+    shown = (entry for entry in found if entry.name.lower().endswith(_SHOWN_ENDINGS))
+    return list(islice(shown, limits.ATTACHED_PICTURES + 1)) or [
+        Entry(citable(place), problem="the folder has no image and no PDF")
+    ]
+
+
+def _at_path(source: str, noun: str = "source") -> Iterator[Entry]:
     path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
     if not source or not os.path.lexists(path):
-        raise InvalidInputError(
-            f"The source '{excerpt(without_password(clean_text(source)), 300)}' does not exist. "
+        raise MissingFileError(
+            f"The {noun} '{excerpt(without_password(clean_text(source)), 300)}' does not exist. "
             "Give a file, a folder or an http(s) URL."
         )
     if not os.path.isdir(path):  # noqa: PTH112 (pathlib raises if it may not look)

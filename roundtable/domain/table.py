@@ -47,6 +47,7 @@ class ModelConfig(Part):
     settings: Annotated[dict[str, Any], AfterValidator(clean_json)] = {}
     price: Price | None = None
     deferred: bool = False
+    vision: bool = True
 
     @field_validator("fallback", mode="before")
     @classmethod

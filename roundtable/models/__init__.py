@@ -1,6 +1,7 @@
 """Language models. The names here are what a model of your own needs; see docs/models.md."""
 
 from roundtable.models.protocol import (
+    Attachment,
     Message,
     Model,
     ModelError,
@@ -10,4 +11,4 @@ from roundtable.models.protocol import (
     ToolSpec,
 )
 
-__all__ = ["Message", "Model", "ModelError", "ModelRequest", "Reply", "ToolCall", "ToolSpec"]
+__all__ = ["Attachment", "Message", "Model", "ModelError", "ModelRequest", "Reply", "ToolCall", "ToolSpec"]

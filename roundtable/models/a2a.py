@@ -30,6 +30,8 @@ _WORKING = (a2a.TASK_STATE_SUBMITTED, a2a.TASK_STATE_WORKING)
 class A2aAgent:
     """Sends each turn as a new task, to the given host and to no other."""
 
+    vision = False
+
     def __init__(self, address: str, key_variable: str | None) -> None:
         self._address = address
         self._key = read_key(address, [key_variable])[1] if key_variable else None

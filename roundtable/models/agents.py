@@ -17,6 +17,8 @@ turn_id: ContextVar[str] = ContextVar("turn_id")
 class FunctionAgent:
     """A function from a prompt to text, or to a `Reply` that also says what the turn cost."""
 
+    vision = False
+
     def __init__(self, name: str, function: AgentFunction) -> None:
         if not callable(function):
             raise InvalidInputError(f"agents[{name!r}] must be a function that takes a prompt and returns text.")

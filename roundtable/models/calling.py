@@ -22,6 +22,7 @@ from roundtable.models.rate_headers import on_rate_limits
 from roundtable.models.reasoning import without_reasoning
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import estimate_prompt, usage_of
+from roundtable.models.vision import CANNOT_SEE, PictureReader, can_see, with_pictures_as_text
 from roundtable.models.windows import MINUTE
 from roundtable.telemetry.logs import logger
 
@@ -34,6 +35,8 @@ _USUAL_RETRIES = 8
 _DEFAULT_MAX_RETRIES = ModelConfig().max_retries
 # A timer that fires this much too late was held up with the whole process, as on a laptop that slept.
 SLEPT_SECONDS = 1.0
+# A deferred call that was refused with its pictures must not be taken for the one with their text.
+_FIRST_FORM_AS_TEXT = 1000
 
 # The request, then ever shorter forms of it.
 Requests = Callable[[], Iterator[ModelRequest]]
@@ -109,6 +112,7 @@ class ModelCaller:
     can_come_back: bool = False
     # The models that have answered in an earlier process, so that their addresses are not mistyped.
     known_to_work: Container[str] = ()
+    read_picture: PictureReader | None = None
     _seconds_used: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _has_slept: bool = False
 
@@ -117,7 +121,7 @@ class ModelCaller:
         failures: list[ModelError] = []
         for endpoint in self.chain:
             try:
-                call = await self._fitting(endpoint, requests(), deferral)
+                call = await self._seeing_or_reading(endpoint, requests, deferral)
             except ModelError as error:
                 failures.append(self._final(endpoint, error))
                 continue
@@ -149,21 +153,42 @@ class ModelCaller:
             return endpoint.limiter.has_answered or endpoint.name in self.known_to_work
         return error.retryable or error.code == "timeout"
 
+    async def _seeing_or_reading(
+        self, endpoint: Endpoint, requests: Requests, deferral: Deferral | None
+    ) -> CompletedCall:
+        """Call the model with the pictures, or with their text if it is known or turns out to be unable to see."""
+        if self.read_picture is None:
+            return await self._fitting(endpoint, requests(), deferral)
+        if can_see(endpoint):
+            try:
+                return await self._fitting(endpoint, requests(), deferral)
+            except ModelError as error:
+                if error.code != CANNOT_SEE:
+                    raise
+        call = await self._fitting(endpoint, requests(), deferral, self.read_picture)
+        warning = f"{endpoint.name} cannot see pictures, so it got only the attachments' text, by OCR where needed."
+        return call._replace(warnings=(*call.warnings, warning))
+
     async def _fitting(
-        self, endpoint: Endpoint, requests: Iterator[ModelRequest], deferral: Deferral | None
+        self,
+        endpoint: Endpoint,
+        requests: Iterator[ModelRequest],
+        deferral: Deferral | None,
+        read_picture: PictureReader | None = None,
     ) -> CompletedCall:
         config = endpoint.config
         warnings = tuple[str, ...]()
         room = config.context_tokens and config.context_tokens - config.settings.get("max_tokens", 0)
         cause = f"context_tokens is {config.context_tokens}."
-        for form, request in enumerate(requests):
+        for form, asked in enumerate(requests, _FIRST_FORM_AS_TEXT if read_picture else 0):
+            request = await with_pictures_as_text(asked, read_picture) if read_picture else asked
             if room is None or estimate_prompt(request) <= room:
                 try:
                     if deferral and deferral.applies_to(endpoint, form):
                         reply, usage = await _deferred(deferral, endpoint, request, form)
                     else:
                         reply, usage = await self._retrying(endpoint, request)
-                    return CompletedCall(request, reply, endpoint.name, usage, warnings + warnings_of(reply))
+                    return CompletedCall(asked, reply, endpoint.name, usage, warnings + warnings_of(reply))
                 except ModelError as error:
                     if error.code != "context_overflow":
                         raise

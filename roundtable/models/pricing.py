@@ -6,20 +6,23 @@ from roundtable.domain.errors import SetupError
 from roundtable.domain.table import Price
 from roundtable.models.protocol import ModelRequest, withdrawn_tools
 from roundtable.models.registry import Endpoint
+from roundtable.models.vision import picture_limit, pictures_in
 
 # What a reply is taken to be at most, where the model's own limit is unknown.
 _ROOMY_REPLY_TOKENS = 32_768
 _TOKENS_PER_MESSAGE = 16
 
 
-def prompt_limit(request: ModelRequest) -> int:
+def prompt_limit(endpoint: Endpoint, request: ModelRequest) -> int:
     """The most input tokens that the call can have, at two bytes a token, which is twice the usual count."""
     tools = request.tools or withdrawn_tools(request)
     parts = [message.content for message in request.messages]
     parts += [json.dumps(call.arguments) for message in request.messages for call in message.tool_calls]
     parts += [f"{tool.name} {tool.description} {json.dumps(tool.parameters)}" for tool in tools]
     parts += [json.dumps(request.schema)] if request.schema else []
-    return sum(len(part.encode(errors="replace")) // 2 + _TOKENS_PER_MESSAGE for part in parts)
+    parts += [picture.name for picture in pictures_in(request)]
+    text = sum(len(part.encode(errors="replace")) // 2 + _TOKENS_PER_MESSAGE for part in parts)
+    return text + sum(picture_limit(endpoint, picture) for picture in pictures_in(request))
 
 
 def reply_limit(endpoint: Endpoint, request: ModelRequest) -> int:

@@ -26,6 +26,19 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Attachment:
+    """A picture for the model to look at: an image, or a page of a PDF. `data` is a PNG, JPEG or WebP file."""
+
+    name: str
+    media_type: str
+    data: bytes = field(repr=False)
+    width: int
+    height: int
+    # It starts with the SHA-256 of the file that was attached.
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One message of a conversation: at most one `system`, then `user` and `assistant` in turn.
 
@@ -38,6 +51,8 @@ class Message:
     tool_call_id: str | None = None
     is_error: bool = False
     provider_data: Mapping[str, Any] | None = None
+    # Only the first `user` message has any.
+    attachments: Sequence[Attachment] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,6 +4,7 @@ from roundtable.domain.runs import Usage
 from roundtable.models.pricing import price_of
 from roundtable.models.protocol import ModelRequest, Reply
 from roundtable.models.registry import Endpoint
+from roundtable.models.vision import estimate_picture, pictures_in
 
 
 def estimate_tokens(text: str) -> int:
@@ -12,7 +13,8 @@ def estimate_tokens(text: str) -> int:
 
 
 def estimate_prompt(request: ModelRequest) -> int:
-    return sum(estimate_tokens(message.content) for message in request.messages)
+    text = sum(estimate_tokens(message.content) for message in request.messages)
+    return text + sum(map(estimate_picture, pictures_in(request)))
 
 
 def usage_of(request: ModelRequest, reply: Reply, endpoint: Endpoint) -> Usage:

@@ -14,6 +14,7 @@ from roundtable.domain.text import clean_json, fingerprint
 from roundtable.models.calling import CompletedCall
 from roundtable.models.prose import Prose
 from roundtable.models.protocol import ModelRequest, ToolCall
+from roundtable.models.vision import pictures_in
 from roundtable.workflow.result import prose_of
 from roundtable.workflow.state import SYNTHESIS, place_of
 from roundtable.workflow.turns import FIELDS, RecordedTurn, StepFailedError, Turn
@@ -182,4 +183,5 @@ def _storable(call: ToolCall) -> dict[str, Any]:
 
 def request_hash(request: ModelRequest) -> str:
     text = "\0".join(f"{message.role}\0{message.content}" for message in request.messages)
+    text += "".join(f"\0{picture.name}\0{picture.digest}" for picture in pictures_in(request))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -4,7 +4,9 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.flow import Definition
+from roundtable.domain.source_files import MissingFileError, list_attachments
 from roundtable.domain.text import excerpt
+from roundtable.runtime.attachments import AttachedFile, attached_digests
 from roundtable.runtime.execution.program import Program
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.programs import definition_of, pin_program
@@ -15,6 +17,7 @@ from roundtable.runtime.sources import protect_from_prune
 from roundtable.runtime.table.resolve import default_model
 from roundtable.runtime.transitions import enter_session
 from roundtable.runtime.views import local_date
+from roundtable.tools.threads import in_thread
 from roundtable_store import SessionRow, Store
 from roundtable_store.ids import new_id, new_pk
 from roundtable_store.runs import Launch, RunFilter, RunRow
@@ -38,10 +41,15 @@ async def launch_run(services: Services, request: LaunchRequest, *, check_setup:
     table, model = await _table_and_model(services, request, options.model, last)
     program = pin_program(services, table, model, options)
     options.flow_version = program.snapshot.flow_version
+    user_id = session["user_id"] if session else user_id or LOCAL_USER
+    tenant_id = session["tenant_id"] if session else tenant_id or DEFAULT_TENANT
+    if request.attached is not None or request.attachments is not None:
+        first_try = RunFilter(user_id=user_id, tenant_id=tenant_id, request_id=request_id)
+        options.attachments = await _attachments(services, request, table, first_try)
     launch = Launch(
         session_id="",
-        user_id=session["user_id"] if session else user_id or LOCAL_USER,
-        tenant_id=session["tenant_id"] if session else tenant_id or DEFAULT_TENANT,
+        user_id=user_id,
+        tenant_id=tenant_id,
         request_id=request_id,
         request_hash=request_id and content_hash(request, table, task, session["id"] if session else None, options),
         batch=request.batch,
@@ -79,8 +87,8 @@ async def store_run(
     if earlier := await same_request(store, tx, launch):
         return earlier
     last_seq = await enter_session(store, tx, session["pk"]) if session else 0
-    if sources := launch.options.get("sources"):
-        await protect_from_prune(store, tx, sources)
+    if launch.options.keys() & {"sources", "attachments"}:
+        await protect_from_prune(store, tx, launch.options.get("sources"), attached_digests(launch.options))
     session = session or add_session(store, tx, launch, program)
     run = RunHead(new_pk(tx.now), new_id(), session["pk"], "queued", program.first_stage, last_seq=last_seq)
     launch = launch._replace(session_id=session["id"], created_at=tx.now)
@@ -99,7 +107,7 @@ async def same_request(store: Store, tx: Transaction, launch: Launch) -> RunRow 
     if earlier and earlier.launch.request_hash != launch.request_hash:
         raise ConflictError(
             f"The request id '{launch.request_id}' belongs to run {earlier.head.id}, which has another task, "
-            "table, model, session, sources or starting point. Use a new request id.",
+            "table, model, session, sources, attachments or starting point. Use a new request id.",
             code="idempotency_conflict",
         )
     return earlier
@@ -117,6 +125,22 @@ async def _session(store: Store, session_id: str | None, owner: RunFilter) -> tu
     session = await find_session(store, session_id, owner)
     await expire_overdue(store)
     return session, next(iter(await store.runs.newest(RunFilter(session_pk=session["pk"]), limit=1)), None)
+
+
+async def _attachments(
+    services: Services, request: LaunchRequest, table: Definition, first_try: RunFilter
+) -> list[AttachedFile]:
+    """The request's attachments, stored. A request that is repeated after its files have gone has its first try's."""
+    files = list(request.attached or ())
+    try:
+        entries = await in_thread(lambda: list_attachments(request.attachments))
+    except MissingFileError:
+        for earlier in await services.store.runs.newest(first_try, limit=1) if first_try.request_id else ():
+            return RunOptions(**earlier.launch.options).attachments
+        raise
+    files += await services.attachments.read(entries, table.web)
+    await services.attachments.check_count(files)
+    return files
 
 
 async def _table_and_model(

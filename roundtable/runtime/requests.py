@@ -13,10 +13,11 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.flow import Definition, Flow
-from roundtable.domain.keywords import Expected, Source
+from roundtable.domain.keywords import Attachable, Expected, Source
 from roundtable.domain.runs import ExpectedFile
 from roundtable.domain.table import Table
 from roundtable.domain.text import clean_text, fingerprint
+from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.registry import RunFeatures
 from roundtable.tools.workspace.outputs import check_expected_path
@@ -73,6 +74,9 @@ class LaunchRequest:
     task_type: str | None = None
     max_cost_usd: float | None = None
     max_total_tokens: int | None = None
+    attachments: Attachable | Sequence[Attachable] | None = None
+    # Attachments that are in the store already, in place of those.
+    attached: Sequence[AttachedFile] | None = None
     # A server's model for tables that name none.
     usual_model: str | None = None
     # A server's callers approve their own calls, so only a table may give them `run_command`.
@@ -115,6 +119,7 @@ class RunOptions(BaseModel):
     # The digests that a batch's row does not share with the others. They get a search index of their own.
     own_documents: list[str] = []
     whole_sources: bool = False
+    attachments: list[AttachedFile] = []
     workspace: str | None = None
     expected_files: list[ExpectedFile] = []
     context: Any = None
@@ -133,6 +138,10 @@ class RunOptions(BaseModel):
     history: Any = None
     # As in the snapshot, for views, which load none.
     flow_version: int | None = None
+
+    @property
+    def has_material(self) -> bool:
+        return bool(self.sources or self.attachments or self.workspace)
 
     @property
     def features(self) -> RunFeatures:
@@ -154,7 +163,7 @@ def table_of(source: TableSource) -> Table:
 def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions:
     """The checked options, but for new sources, which are slow to read.
 
-    A follow-up keeps the `earlier` model, sources and workspace.
+    A follow-up keeps the `earlier` model, sources, attachments and workspace.
     """
     if request.kind not in ("general", "code"):
         raise InvalidInputError("The kind must be 'general' or 'code'.")
@@ -163,6 +172,7 @@ def options_of(request: LaunchRequest, earlier: RunOptions | None) -> RunOptions
         joins_session=request.session_id is not None,
         model=inputs.name("model", request.model) or (earlier.model if earlier else None),
         sources=earlier.sources if earlier and request.sources is None else None,
+        attachments=earlier.attachments if earlier else [],
         own_documents=list(request.own_documents),
         whole_sources=request.whole_sources or bool(earlier and earlier.whole_sources),
         workspace=(earlier.workspace if earlier else None) if request.workspace is None else _folder(request.workspace),
@@ -201,6 +211,8 @@ def content_hash(
     asked = options.model_dump(
         exclude_defaults=True, include={"force_panel", "expected_files", "kind", "task_type", "history"}
     )
+    if request.attached or request.attachments:
+        asked["attachments"] = options.attachments
     workspace = request.workspace and options.workspace
     return fingerprint(
         [

@@ -20,6 +20,7 @@ from roundtable.domain.table import ModelConfig
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.registry import ModelRegistry
 from roundtable.runtime.amounts import OpenReservations
+from roundtable.runtime.attachments import StoredAttachments
 from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.live.hub import Hub
 from roundtable.runtime.live.relay import Relay
@@ -60,6 +61,7 @@ class Services:
     deps: Any = field(repr=False)
     approvals: bool
     sources: StoredSources
+    attachments: StoredAttachments
     snapshots: Snapshots
     relay: Relay
     owner: OwnerLock
@@ -100,6 +102,7 @@ class Services:
             deps=deps,
             approvals=approvals,
             sources=StoredSources(store),
+            attachments=StoredAttachments(store),
             snapshots=Snapshots(store),
             relay=Relay(store),
             owner=OwnerLock(files[-1], sees_all=True) if files else OwnerLock.among_machines(),

@@ -15,7 +15,7 @@ from roundtable.files.errors import UnreadableError
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.digests import WHOLLY_BY_OCR, file_digest
 from roundtable.tools.sources.documents import Document, Extracted
-from roundtable.tools.sources.gather import gather, left_out, partly_read, store_source
+from roundtable.tools.sources.gather import Download, gather, left_out, partly_read, store_source
 from roundtable.tools.web.download import download
 from roundtable_store import Store
 from roundtable_store.transaction import Transaction
@@ -71,16 +71,7 @@ class StoredSources:
 
     async def read(self, sources: Sequence[Source], web: WebConfig) -> SourceList:
         """Put the text of these files, folders and URLs in the store."""
-
-        async def named_by_the_caller(url: str) -> tuple[bytes, str | None]:
-            # The guard is against addresses that a model picks. It still holds for redirects elsewhere.
-            try:
-                host = urlsplit(url).hostname or ""
-            except ValueError:
-                raise ToolError("It is not a valid URL.") from None
-            return await download(url, [*web.allow_hosts, host])
-
-        gathered = await gather(sources, self, named_by_the_caller)
+        gathered = await gather(sources, self, downloader(web))
         return SourceList(clean_json(gathered.documents), clean_json(gathered.warnings))
 
     async def keep_text(self, name: str, text: str) -> SourceList:
@@ -112,12 +103,25 @@ class StoredSources:
         return SourceList(**json.loads(await self._store.snapshots.get(digest))) if digest else SourceList()
 
 
+def downloader(web: WebConfig) -> Download:
+    """Fetches the URLs that a caller names. The guard is against those that a model picks, and holds for redirects."""
+
+    async def fetch(url: str) -> tuple[bytes, str | None]:
+        try:
+            host = urlsplit(url).hostname or ""
+        except ValueError:
+            raise ToolError("It is not a valid URL.") from None
+        return await download(url, [*web.allow_hosts, host])
+
+    return fetch
+
+
 async def protect_from_prune(store: Store, tx: Transaction, source_list: str | None, more: Iterable[str] = ()) -> None:
     """Keep a prune from the sources of a run that is being stored. Refuses if one has got there first."""
     lists = [source_list] if source_list else []
     documents = set(more).union(*map(documents_in, await store.archive.bodies(tx, lists)))
     if not await store.archive.lock_texts(tx, lists, documents, to_remove=False):
-        raise ConflictError("A prune has just removed some of this run's sources. Try again.", code="sources_pruned")
+        raise ConflictError("A prune has just removed some of this run's files. Try again.", code="sources_pruned")
 
 
 def documents_in(stored_list: str) -> set[str]:

@@ -55,6 +55,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "max_cost_usd": launch.options.get("max_cost_usd"),
             "max_total_tokens": launch.options.get("max_total_tokens"),
             "flow_version": launch.options.get("flow_version"),
+            "attachments": [name for name, _ in launch.options.get("attachments", ())],
         }
     )
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from cachetools import LRUCache
 from roundtable.domain.runs import Citation
 from roundtable.domain.table import Table
 from roundtable.domain.text import clip
-from roundtable.models.protocol import MarkedMessage, Message
+from roundtable.models.protocol import Attachment, MarkedMessage, Message
 from roundtable.tools.line_numbers import numbered_if_code
 from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import line_as_written
@@ -139,6 +140,7 @@ class MessageBuilder:
     position: Callable[[str], str | None]
     citations: Mapping[str, Sequence[Citation]]
     date: str | None = None
+    attachments: Sequence[Attachment] = ()
 
     def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
         """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
@@ -169,7 +171,8 @@ class MessageBuilder:
         text = render(turn.prompt, variables)
         # In a session, each seat has a history of its own.
         marks = () if history else self.table_prompts.marks(turn, text, self.state.run_id)
-        messages = [system, MarkedMessage("user", text, marks=marks) if marks else Message("user", text)]
+        user = partial(MarkedMessage, marks=marks) if marks else Message
+        messages = [system, user("user", text, attachments=self.attachments)]
         if turn.repair:
             variables["problems"] = turn.repair.problems
             messages.append(Message("assistant", self.recall(turn.repair.key).text.strip() or "(nothing)"))

@@ -69,7 +69,7 @@ class RoundtableState(BaseModel):
     follows_direct: str | None = None
     kind: str = "general"
     has_code_program: bool = False
-    # Sources or a workspace, which only seats can read.
+    # Sources, attachments or a workspace, which the seats are to look at.
     has_material: bool = False
     expects_files: bool = False
     # Seats that write to one workspace at once would undo each other's work, so they take turns.

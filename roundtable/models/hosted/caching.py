@@ -71,8 +71,10 @@ def _shared_start(request: ModelRequest) -> int | None:
     """A hash of all that comes before the last mark, if that is enough to be cached."""
     texts = [f"{tool.name} {tool.description} {tool.parameters}" for tool in request.tools]
     for message in request.messages:
+        texts += [picture.digest for picture in message.attachments]
         if isinstance(message, MarkedMessage):
             texts.append(message.content[: message.marks[-1]])
-            return hash(tuple(texts)) if sum(map(len, texts)) >= _SHORTEST_CACHED_CHARS else None
+            is_long = message.attachments or sum(map(len, texts)) >= _SHORTEST_CACHED_CHARS
+            return hash(tuple(texts)) if is_long else None
         texts.append(message.content)
     return None

@@ -13,6 +13,7 @@ from pydantic_ai import exceptions as ai
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.hosted.endpoints import Endpoint
 from roundtable.models.protocol import BilledError, ConnectError, ModelError, Reply
+from roundtable.models.vision import CANNOT_SEE
 
 # Self-hosted servers say these in their own words, and some with a 500.
 _OVERFLOW = re.compile(
@@ -24,6 +25,13 @@ _OVERFLOW = re.compile(
 _TOO_LARGE = re.compile(r"request too large for .*tokens per", re.IGNORECASE)
 _OUT_OF_BUDGET = re.compile(
     r"(budget|key|spend(ing)?) limit (exceeded|reached)|credit balance is too low", re.IGNORECASE
+)
+# How servers say that a model takes no pictures, with any status.
+_NO_PICTURES = re.compile(
+    r"(image|vision|multi-?modal)[\w ]{0,30} (is|are) (not|only) (supported|enabled)"
+    r"|(not|n't|that) supports? (image|vision|multi-?modal)|not a (multi-?modal|vision) model"
+    r"|unknown variant .image_url|at most 0 image|content must be a string|missing data required for image",
+    re.IGNORECASE,
 )
 _RETRY_DELAY = re.compile(r"""retryDelay\W{1,4}(\d{1,9}(\.\d+)?)s""")
 # Servers echo keys, whole or with the middle starred out.
@@ -47,7 +55,7 @@ def may_be_about_schema(error: Exception, status: int | None) -> bool:
 
     Servers word this in too many ways to match, and some schemas fail before they are sent.
     """
-    if _overflowed(error) or _is_out_of_quota(error):
+    if _overflowed(error) or _is_out_of_quota(error) or _takes_no_pictures(error):
         return False
     if isinstance(error, ai.ModelAuthenticationError | ai.ModelNotFoundError):
         return False
@@ -80,6 +88,8 @@ def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
     address = endpoint.address
     if over_a_limit := _diagnose_limits(error):
         return over_a_limit
+    if _takes_no_pictures(error):
+        return CANNOT_SEE, "takes no pictures.", False
     if isinstance(error, ai.ModelAuthenticationError) or status == 401:
         advice = f"Check {endpoint.key_variable}." if endpoint.key_variable else "Name its variable in api_key_env."
         return "bad_key", f"needs a key that {address} accepts. {advice}", False
@@ -108,6 +118,11 @@ def _diagnose_limits(error: Exception) -> tuple[str, str, bool] | None:
     if _overflowed(error):
         return "context_overflow", "was sent more than its context holds.", False
     return None
+
+
+def _takes_no_pictures(error: Exception) -> bool:
+    detail = _detail(error)[:2000]
+    return _NO_PICTURES.search(detail) is not None and not re.search("image (format|type)", detail, re.IGNORECASE)
 
 
 def _refused(error: Exception) -> bool:

@@ -60,15 +60,23 @@ def _request_part(message: Message, tool_names: Mapping[str | None, str], *, wit
     if message.role == "system":
         return ai.SystemPromptPart(message.content)
     if message.role == "user":
-        return ai.UserPromptPart(
-            _marked(message) if with_marks and isinstance(message, MarkedMessage) else message.content
-        )
+        return ai.UserPromptPart(_user_content(message, with_marks=with_marks))
     return ai.ToolReturnPart(
         tool_name=tool_names.get(message.tool_call_id, ""),
         content=message.content if message.content.strip() else _NO_OUTPUT,
         tool_call_id=message.tool_call_id or "",
         outcome="failed" if message.is_error else "success",
     )
+
+
+def _user_content(message: Message, *, with_marks: bool) -> str | list[ai.UserContent]:
+    """The text, after any pictures, each under its name. Models do best in that order."""
+    pictures: list[ai.UserContent] = []
+    for picture in message.attachments:
+        pictures += [f"Attachment: {picture.name}", ai.BinaryContent(picture.data, media_type=picture.media_type)]
+    if with_marks and isinstance(message, MarkedMessage):
+        return [*pictures, *_marked(message)]
+    return [*pictures, message.content] if pictures else message.content
 
 
 def _marked(message: MarkedMessage) -> list[ai.UserContent]:

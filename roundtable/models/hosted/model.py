@@ -26,6 +26,7 @@ from roundtable.models.hosted.replies import billed_reply, check_finish, has_end
 from roundtable.models.hosted.requests import can_enforce_schema, prepare_request
 from roundtable.models.hosted.transport import hearing_status
 from roundtable.models.protocol import LastRequest, ModelRequest, Reply, withdrawn_tools
+from roundtable.models.vision import CANNOT_SEE
 
 # Anthropic allows a longer reply only in a stream.
 _LONGEST_UNSTREAMED_TOKENS = 21_333
@@ -52,6 +53,7 @@ class HostedModel:
         self._refused_schemas: set[str] = set()
         self._heeds_tool_choice = heeds_tool_choice
         self._model_for_tools = endpoint.model
+        self.vision = True
 
     async def complete(self, request: ModelRequest) -> Reply:
         if isinstance(request, LastRequest) and not self._heeds_tool_choice:
@@ -67,6 +69,8 @@ class HostedModel:
         else:
             self._tool_loops.note(request, reply)
             return reply
+        if failure.code == CANNOT_SEE:
+            self.vision = False
         raise failure  # Out here it is not chained to the original, which may quote the key.
 
     def price_of(self, read: int, written: int) -> float | None:

@@ -36,6 +36,7 @@ class _Loaded:
 
 class LocalModel:
     max_concurrency = PARALLEL_REQUESTS
+    vision = False
 
     def __init__(self, source: str, context_tokens: int | None, *, small: bool) -> None:
         if not all(find_spec(library) for library in _LIBRARIES):

@@ -2,6 +2,7 @@
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.runs import Pruned
+from roundtable.runtime.attachments import ocr_keys
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.sources import documents_in
 from roundtable_store import Store
@@ -29,7 +30,8 @@ async def prune(store: Store, older_than_days: float, *, dry_run: bool, reviewed
             if any(unused) and tx.dialect != "sqlite":
                 await store.archive.lock_texts(tx, *unused, to_remove=True)
                 unused = await _unused(store, tx, *unused)  # A launch may have taken some up before the lock.
-            await store.archive.remove_texts(tx, *unused)
+            snapshots, documents = unused
+            await store.archive.remove_texts(tx, snapshots, documents.union(*map(ocr_keys, documents)))
         return Pruned(sessions=len(old), runs=sum(old.values()), dry_run=dry_run)
 
     await expire_overdue(store)

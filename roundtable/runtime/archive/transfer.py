@@ -11,6 +11,7 @@ from roundtable.domain.errors import ConflictError, InvalidInputError, StorageEr
 from roundtable.domain.runs import Review
 from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.runtime import deferred_calls, entries
+from roundtable.runtime.attachments import attached_digests, stored_file
 from roundtable.runtime.launch import add_session
 from roundtable.runtime.programs import program_of
 from roundtable.runtime.queries import subject_of_run
@@ -52,6 +53,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         launch = launch._replace(options=launch.options | {"history": asdict(replace(history, threads={}))})
     listed = launch.options.get("sources")
     sources = await services.sources.load_list(listed)
+    digests = _digests(sources, parts["journal"]) | attached_digests(launch.options)
     tables = [json.loads(await store.snapshots.get(digest)) for digest in sorted(_pinned(parts["journal"]))]
     return {
         "format": FORMAT,
@@ -63,7 +65,7 @@ async def export_run(services: Services, row: RunRow) -> dict[str, Any]:
         "snapshot": json.loads(await store.snapshots.get(launch.snapshot)),
         **({"tables": tables} if tables else {}),
         "sources": asdict(sources) if listed else None,
-        "documents": [asdict(await services.sources.get(d)) for d in sorted(_digests(sources, parts["journal"]))],
+        "documents": [asdict(await services.sources.get(digest)) for digest in sorted(digests)],
     }
 
 
@@ -115,6 +117,10 @@ class _CheckedExport:
             raise ValueError("its table or its list of sources does not match its hash")
         if _digests(self.sources or SourceList(), parts["journal"]) - {text.digest for text in self.documents}:
             raise ValueError("the text of a source is missing")
+        layouts = {text.digest: text.layout for text in self.documents}
+        for digest in attached_digests(self.launch.options):
+            if digest not in layouts or not stored_file(digest, layouts[digest]).pictures:
+                raise ValueError("the pictures of an attachment are missing")
         self._check_that_it_opens()
 
     def _check_that_it_opens(self) -> None:

@@ -224,7 +224,7 @@ class Reservation:
     def _deferred_bids(self, endpoint: Endpoint, request: ModelRequest, longest: int) -> list[Bid]:
         """The same for a deferred call. It takes more than is ample only if the cap has that for all the others too."""
         budget = self._budget
-        read = pricing.prompt_limit(request)
+        read = pricing.prompt_limit(endpoint, request)
         on_record = budget.longest_reply(endpoint.name, request.stage)
         wanted = _AMPLE_REPLY_TOKENS if on_record is None else on_record * _TIMES_THE_LONGEST
         wanted = max(wanted, self._too_low * _TIMES_THE_LONGEST)
@@ -245,7 +245,7 @@ class Reservation:
 
     def _bids(self, endpoint: Endpoint, request: ModelRequest, longest: int) -> list[Bid]:
         """The ways to make the call, best first. A `max_tokens` that the table sets is never lowered."""
-        read = pricing.prompt_limit(request)
+        read = pricing.prompt_limit(endpoint, request)
         limits = [longest]
         if "max_tokens" not in request.settings:
             limits += [limit for limit in _REPLY_LIMITS if self._too_low < limit < longest]

@@ -1,7 +1,7 @@
 """All that a program has of its claimed run. The record is read once at the claim, and for a new run not at all."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from roundtable.domain.runs import Citation
 from roundtable.domain.text import clean_json
 from roundtable.domain.tooling import Risk
+from roundtable.models.protocol import Attachment
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Budget
 from roundtable.runtime.execution.closed_pauses import ClosedPauses
@@ -54,6 +55,9 @@ class RunContext:
         self.checkpoint: str | None = None
         self.closed = closed
         self.given_sources = sources
+        self.attachments: Sequence[Attachment] = ()
+        # What the result must disclose about the sources and the attachments.
+        self.warnings_of_files = sources.warnings
         # The sources that the run was given, and those that its tools have fetched.
         self.sources = self.launch_sources()
         self.events = EventWriter(services, claim)
@@ -68,6 +72,14 @@ class RunContext:
 
     @classmethod
     async def load(cls, services: Services, claim: Claim, limits: RunLimits) -> "RunContext":
+        context = await cls._with_record(services, claim, limits)
+        if files := context.options.attachments:
+            context.attachments = await services.attachments.pictures(files)
+            context.warnings_of_files = [*context.warnings_of_files, *await services.attachments.warnings(files)]
+        return context
+
+    @classmethod
+    async def _with_record(cls, services: Services, claim: Claim, limits: RunLimits) -> "RunContext":
         store = services.store
         run, launch, _ = claim.row
         sources = await services.sources.load_list(launch.options.get("sources"))

@@ -9,7 +9,8 @@ from roundtable.domain.text import fingerprint
 from roundtable.models.batch_api import batch_api_of
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
 from roundtable.models.registry import Endpoint
-from roundtable.models.usage import estimate_tokens
+from roundtable.models.usage import estimate_prompt, estimate_tokens
+from roundtable.models.vision import pictures_in
 from roundtable.runtime import deferred_calls, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.deferred_calls import Outcome, Terms
@@ -127,7 +128,7 @@ class DeferredCall:
             batch=self.claim.row.launch.batch,
             model=endpoint.name,
             collector=collector,
-            tokens=estimate_tokens(encoded.body),
+            tokens=estimate_prompt(request) if pictures_in(request) else estimate_tokens(encoded.body),
             size=len(encoded.body.encode()),
             held_usd=held.usd,
             held_tokens=held.tokens,

@@ -27,6 +27,7 @@ def caller_for(
         run.services.in_flight,
         can_come_back=batch is not None,
         known_to_work=models_that_answered(batch) if batch else (),
+        read_picture=run.services.attachments.text_in if run.attachments else None,
     )
 
 

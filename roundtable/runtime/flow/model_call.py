@@ -1,12 +1,13 @@
 """One model's reply within a flow. It is a turn, so it is streamed, capped, postponed and reported as a seat's is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError
 from roundtable.models.pricing import require_price
-from roundtable.models.protocol import Message, ModelError, ModelRequest
+from roundtable.models.protocol import Attachment, Message, ModelError, ModelRequest
 from roundtable.models.registry import Endpoint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
@@ -32,11 +33,11 @@ class PromptRequest:
     instructions: str | None
     timeout: float
 
-    def checked(self, name: str) -> ModelRequest:
+    def checked(self, name: str, attachments: Sequence[Attachment]) -> ModelRequest:
         try:
             inputs.name("model", self.model)
             inputs.cap("timeout", self.timeout or 0, 1e9)
-            messages = [Message("user", inputs.text("prompt", self.prompt, limits.TASK_CHARS))]
+            messages = [Message("user", inputs.text("prompt", self.prompt, limits.TASK_CHARS), attachments=attachments)]
             if self.instructions:
                 messages.insert(0, Message("system", inputs.text("instructions", self.instructions, limits.TASK_CHARS)))
         except InvalidInputError as error:
@@ -49,7 +50,7 @@ class ModelCall:
         self._state = state
         self._run = run = state.run
         self._given = given
-        self._request = given.checked(call.name)
+        self._request = given.checked(call.name, run.attachments)
         self._turn = Turn(key=call.key, agent_id=call.name, stage=FLOW, round=0, task=given.prompt, prompt=FLOW)
         self._text = LiveText(run, self._turn, ())
         self._reservation = Reservation(run.budget, call.name)

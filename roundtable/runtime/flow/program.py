@@ -163,7 +163,7 @@ def _result(state: FlowRun, returned: Any) -> Result:
     except ValueError as error:
         message = f"What the flow '{state.flow.name}' returned cannot be recorded: {error}."
         raise StepFailedError(FLOW_ERROR, clean_text(message)) from None
-    result.warnings += [*state.run.given_sources.warnings, *sorted(warnings)[:_WARNINGS_LISTED]]
+    result.warnings += [*state.run.warnings_of_files, *sorted(warnings)[:_WARNINGS_LISTED]]
     result.assumptions += sorted(assumptions)[:_WARNINGS_LISTED]
     return result
 

@@ -108,7 +108,7 @@ class TableCall:
             key_prefix=f"{self._call.place}/table/",
             attempts=self._state.attempts,
             force_panel=self._request.force_panel or run.options.force_panel,
-            has_material=bool(run.options.sources or run.options.workspace),
+            has_material=run.options.has_material,
             note_keys=await self._interjections(pin.data["notes"]),
         )
         if snapshot.table.max_cost_usd or snapshot.table.max_total_tokens:

@@ -55,6 +55,7 @@ class TableContext:
             lambda key: counted_position(state, recall, recorded(key)),
             self._citations,
             run.options.date,
+            run.attachments,
         )
 
     @property

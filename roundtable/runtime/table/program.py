@@ -191,7 +191,7 @@ class TableProgram:
     def _first_state(self, context: RunContext, history: History, attempts: Mapping[str, int]) -> RoundtableState:
         row = context.claim.row
         options = self._options
-        warnings = [*context.given_sources.warnings, *history.warnings]
+        warnings = [*context.warnings_of_files, *history.warnings]
         if self.snapshot.workflow_version >= 2 and not options.model and (borrowed := self._resolved.borrowed_model()):
             warnings.append(borrowed)
         if options.fork and not context.journal.parent:
@@ -205,7 +205,7 @@ class TableProgram:
             follows_direct=history.direct_run_id,
             kind=options.kind,
             has_code_program=self.snapshot.table.code is not None,
-            has_material=bool(options.sources or options.workspace),
+            has_material=options.has_material,
             expects_files=bool(options.expected_files),
             writes_files=options.kind == "code" or bool(options.expected_files),
             capability_snapshot=self._resolved.risks() or None,

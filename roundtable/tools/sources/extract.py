@@ -87,10 +87,14 @@ def identify(content: bytes, name: str, media_type: str | None = None) -> Format
     return Format(kind, declared[1] if declared and declared[1] not in ("utf-8", "utf8") else None)
 
 
+def is_image(content: bytes) -> bool:
+    return _IMAGE_START.match(content) is not None
+
+
 def _by_signature(content: bytes) -> Kind | None:
     if content.startswith(b"%PDF-"):
         return "pdf"
-    if _IMAGE_START.match(content):
+    if is_image(content):
         return "image"
     if content.startswith(b"PK\x03\x04"):
         # An archive lists its members' names uncompressed, so there is no need to open it yet.

@@ -62,7 +62,7 @@ async def gather(sources: Sequence[str | PathLike[str]], store: SourceStore, dow
         for entry in waiting:
             name = excerpt(_LOGIN.sub(r"\1", entry.name), 300)
             try:
-                content, media_type = await _fetch(entry, download)
+                content, media_type = await fetch(entry, download)
                 digests[entry], faults = await store_source(store, content, entry.name, media_type)
             except (UnreadableError, ToolError) as error:
                 warned[entry] = [left_out(name, error)]
@@ -92,7 +92,7 @@ def left_out(name: str, error: Exception) -> str:
     return f"The source '{name}' was left out: {excerpt(str(error), 300).rstrip('.')}."
 
 
-async def _fetch(entry: Entry, download: Download) -> tuple[bytes, str | None]:
+async def fetch(entry: Entry, download: Download) -> tuple[bytes, str | None]:
     """The content of a file or a URL, and its media type."""
     if entry.problem:
         raise UnreadableError(entry.problem)

@@ -29,6 +29,8 @@ _IDLE_SECONDS = 10
 # What Python needs to start. A parser has no use for the rest, which may hold keys.
 _PASSED_ON = ("SYSTEMROOT", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 OCR = "picture"
+ATTACHMENT = "image or PDF"
+SMALLER = "stored picture"
 _READERS = {
     "html": "html:read",
     "pdf": "pdf.document:read",
@@ -36,6 +38,8 @@ _READERS = {
     "xlsx": "xlsx:read",
     "image": "pictures:read",
     OCR: "pictures:recognise",
+    ATTACHMENT: "attachments:read",
+    SMALLER: "attachments:shrink",
 }
 _OUT_OF_MEMORY = f"it is damaged, or needs more than {limits.MEMORY_BYTES // limits.MB:,} MB of memory"
 
@@ -68,6 +72,8 @@ async def parse(content: bytes, kind: str, *options: object) -> tuple[str, dict[
     if kind == OCR:
         seconds = limits.OCR_SECONDS
         pool = _recognisers
+    elif kind == ATTACHMENT:  # A small file may have many pages to draw.
+        seconds = limits.MAX_SECONDS
     async with pool.limiter:
         child = _take(pool)
         reply = None

@@ -11,6 +11,10 @@ PDF_PAGES = 10_000
 XML_TAGS = 10_000_000
 IMAGE_PIXELS = 100_000_000
 
+# For what a model is shown. In base64 these are under 5 MB and 20 MB, the lowest limits that a provider states.
+PICTURE_BYTES = 3_500_000
+ALL_PICTURES_BYTES = 14 * MB
+
 # For the process that parses one PDF, HTML, docx or xlsx file.
 MEMORY_BYTES = 1_500 * MB
 BASE_SECONDS = 10.0

@@ -30,6 +30,11 @@ async def ocr_text(content: bytes, page: int = 1) -> str:
     return text
 
 
+def announce(name: str, page: int, pages: int) -> None:
+    """Log the progress, as a warning, so that whoever waits sees it without setting up a log."""
+    logger.warning("Reading %s by OCR: page %d of %d.", excerpt(name, 200), page, pages)
+
+
 async def with_scans_read(content: bytes, name: str, given: Iterable[Page]) -> list[Page]:
     """The pages, with the text of each scan after any that it had, such as a stamp."""
     pages = list(given)
@@ -38,8 +43,7 @@ async def with_scans_read(content: bytes, name: str, given: Iterable[Page]) -> l
     for count, at in enumerate(scans, 1):
         if time.monotonic() - told >= _PROGRESS_SECONDS:
             told = time.monotonic()
-            # As a warning, so that whoever waits sees it without setting up a log.
-            logger.warning("Reading %s by OCR: page %d of %d.", excerpt(name, 200), count, len(scans))
+            announce(name, count, len(scans))
         page = pages[at]
         try:
             text, _ = await parse(content, OCR, page.number, False)

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from roundtable.files.errors import UnreadableError
 from roundtable.tools.sources import limits
@@ -16,7 +16,9 @@ from roundtable.tools.sources.pages import Page, paged
 from roundtable.tools.sources.readers.symbols import UNKNOWN
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
-_LONGER_SIDE = 2_000  # Pixels, which for a sheet of A4 is 170 to the inch.
+# Pixels, which for a sheet of A4 is 170 to the inch. Anthropic takes no more in a request with many pictures.
+LONGER_SIDE = 2_000
+_PALE = 225  # A shade, of 255.
 _LEAST_CONFIDENCE = 0.7
 _UPRIGHT_CONFIDENCE = 0.9
 _COLUMN_WORDS = 4
@@ -32,16 +34,17 @@ class _Words(NamedTuple):
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
-    """The image's pages, all still to be read. Only a TIFF file has several."""
-    image = _opened(content)
-    count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+    """The image's pages, all still to be read."""
+    count = page_count(opened_image(content))
     return paged([Page(number, "", is_scan=True) for number in range(1, count + 1)])
 
 
 def recognise(content: bytes, page: int, with_text: bool) -> Extracted:
     """The text in a page's picture. `with_text` says whether that includes a PDF's own text."""
     is_pdf = b"%PDF-" in content[:1024]
-    image = _rendered(content, page, with_text) if is_pdf else _frame(content, page)
+    image = (
+        _pdf_page(content, page, with_text) if is_pdf else opaque(ImageOps.exif_transpose(opened_image(content, page)))
+    )
     found = _words_in(image)
     if sum((it.bottom - it.top) - (it.right - it.left) for it in found) > 0:  # The lines run up or down.
         image = image.transpose(Image.Transpose.ROTATE_90)
@@ -66,39 +69,60 @@ def _words_in(image: Image.Image) -> list[_Words]:
     return found
 
 
-def _opened(content: bytes) -> Image.Image:
+def opened_image(content: bytes, page: int = 1) -> Image.Image:
+    """A page of an image file, not yet decoded."""
     Image.MAX_IMAGE_PIXELS = None  # This process only parses, and has its own limit.
-    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise UnreadableError("it is a damaged image") from None
+    image.seek(page - 1)
     if image.width * image.height > limits.IMAGE_PIXELS:
         raise UnreadableError(f"it has more than {limits.IMAGE_PIXELS:,} pixels")
     return image
 
 
-def _frame(content: bytes, page: int) -> Image.Image:
-    """A page of an image file, upright and on white."""
-    image = _opened(content)
-    image.seek(page - 1)
-    image = ImageOps.exif_transpose(image)
+def page_count(image: Image.Image) -> int:
+    """Only a TIFF file has several pages. The frames of an animation are none."""
+    return getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+
+
+def opaque(image: Image.Image, longer_side: int | None = None) -> Image.Image:
+    """The image in RGB. What is transparent turns white, or black if nothing would then show."""
     if image.mode.startswith("I;16"):  # Converting would cut it off at 255.
-        image = image.point(lambda shade: shade / 256)
-    image = image.convert("RGBA")
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        image = image.convert("I").point(lambda shade: shade / 256).convert("L")
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    if image.mode != mode:
+        image = image.convert(mode)
+    if longer_side:
+        image.thumbnail((longer_side, longer_side), Image.Resampling.LANCZOS)
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if mode == "RGBA" else None)
+    if mode == "RGBA" and not any(flat.convert("L").histogram()[:_PALE]):
+        flat = Image.new("RGB", image.size, "black")
+        flat.paste(image, mask=image)
+    return flat
 
 
-def _rendered(content: bytes, number: int, with_text: bool) -> Image.Image:
+def rendered(page: Any, *, with_text: bool) -> Image.Image:
+    """A page of a PDF as a picture."""
     from pypdfium2 import raw
 
-    from roundtable.tools.sources.readers.pdf.document import opened
     from roundtable.tools.sources.readers.pdf.drawing import objects
 
+    for thing, kind, _ in () if with_text else objects(page):
+        if kind == raw.FPDF_PAGEOBJ_TEXT:
+            raw.FPDFPageObj_SetIsActive(thing, False)
+    scale = (LONGER_SIDE - 0.5) / max(page.get_size())  # pdfium rounds the size up.
+    image: Image.Image = page.render(scale, draw_annots=with_text, may_draw_forms=with_text).to_pil().convert("RGB")
+    return image
+
+
+def _pdf_page(content: bytes, number: int, with_text: bool) -> Image.Image:
+    from roundtable.tools.sources.readers.pdf.document import opened
+
     with opened(content) as document:
-        page = document[number - 1]
-        for thing, kind, _ in () if with_text else objects(page):
-            if kind == raw.FPDF_PAGEOBJ_TEXT:
-                raw.FPDFPageObj_SetIsActive(thing, False)
-        bitmap = page.render(_LONGER_SIDE / max(page.get_size()), draw_annots=with_text, may_draw_forms=with_text)
-        image: Image.Image = bitmap.to_pil().convert("RGB")
-        return image
+        return rendered(document[number - 1], with_text=with_text)
 
 
 @cache
