@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+from roundtable.api import DEFAULT_DB
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.flow import Flow
 from roundtable.domain.runs import WORKING, Pause, Run
 from roundtable.domain.table import Table
 from roundtable.domain.text import fingerprint
+from roundtable.domain.urls import sqlite_file
 from roundtable.doors.repeats import Repeats
 from roundtable.doors.replies import progress_text
 from roundtable.runtime.answer_forms import Decisions, Reply
@@ -31,7 +35,8 @@ class DoorRequest:
     door: str
     table: str
     task: str
-    # The sources: files by name and content, ids of uploads, and paths that the door has found to be allowed.
+    # The sources: texts and files by name and content, ids of uploads, and paths that the door has found to be allowed.
+    texts: Sequence[tuple[str, str]] = ()
     files: Sequence[tuple[str, bytes]] = ()
     upload_ids: Sequence[str] = ()
     paths: Sequence[str] = ()
@@ -125,12 +130,22 @@ class Doors:
             **dict.fromkeys(("request_id", "model", "workspace", "expected_files")),
         }
         request = await self.catalog.launch_request(who, fields)
-        if asked.paths:
-            sources = (await services.sources.read(asked.paths, table.web)).with_more(
-                request.source_list or SourceList()
-            )
+        if asked.paths or asked.texts:
+            sources = await services.sources.read(asked.paths, table.web) if asked.paths else SourceList()
+            for name, text in asked.texts:
+                checked = inputs.text("source's name", name), inputs.text("source's text", text, limits.SOURCE_BYTES)
+                sources = sources.with_more(await services.sources.keep_text(*checked))
+            sources = sources.with_more(request.source_list or SourceList())
             request = replace(request, source_list=sources, sources_key=sources.digest)
         if not asked.may_ask and isinstance(request.table, Table):
             request = replace(request, table=with_keys(request.table, clarify=False))
         history = {"exchanges": [asdict(exchange) for exchange in asked.history]} if asked.history else None
         return replace(request, history=history, whole_sources=request.source_list is not None)
+
+
+def files_folder(db: str | PathLike[str], given: str | PathLike[str] | None) -> Path:
+    """Where users' workspaces are. By default beside an SQLite file, so that two databases never share one."""
+    if given is None:
+        file = sqlite_file(str(db))
+        given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
+    return Path(given).expanduser().resolve()

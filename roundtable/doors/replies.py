@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import InvalidInputError, RoundtableError, StorageError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import (
     Absence,
@@ -23,6 +23,7 @@ from roundtable.domain.runs import (
 )
 from roundtable.report import wording
 from roundtable.runtime.answer_forms import Decisions, Reply
+from roundtable.telemetry.logs import logger
 
 APPROVE = "approve"
 REJECT = "reject"
@@ -43,6 +44,7 @@ class RunReply(BaseModel):
     data: Any = None
     agreement: float | None = None
     confidence: float | None = None
+    accepted: bool | None = None
     tally: Tally | None = None
     fields: dict[str, FieldResult] = {}
     citations: list[Citation] = []
@@ -122,3 +124,11 @@ def progress_text(event: Event) -> str | None:
     if event.type in ("round.started", "turn.failed") and (description := wording.describe(event)):
         return f"{speaker} {description}" if event.type == "turn.failed" else str(description)
     return None
+
+
+def fit_to_show(error: RoundtableError) -> RoundtableError:
+    """Hide a storage failure's message, which names the server's database or folder, and log it."""
+    if error.code not in (StorageError.code, "disk_full"):
+        return error
+    logger.warning("A request has failed. %s", error.message)
+    return StorageError("The server cannot use its storage just now. Its log has the cause.", code=error.code)

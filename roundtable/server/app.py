@@ -4,16 +4,15 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from roundtable.api import DEFAULT_DB, Roundtable, engine_of
+from roundtable.api import Roundtable, engine_of
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
-from roundtable.domain.urls import sqlite_file
+from roundtable.doors.operations import files_folder
 from roundtable.runtime.requests import Launchable
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.workers import pool
@@ -53,7 +52,7 @@ def create_app(
     engine = engine_of(rt)
     service = Service(
         engine=engine,
-        catalog=Catalog(engine, tables, models, _files_folder(engine.db, files)),
+        catalog=Catalog(engine, tables, models, files_folder(engine.db, files)),
         limits=limits or Limits(),
         authenticate=authenticate,
         origins=[_origin(origin) for origin in origins],
@@ -91,14 +90,6 @@ class _Application(FastAPI):
         document = super().openapi()
         document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
         return document
-
-
-def _files_folder(db: str | PathLike[str], given: str | PathLike[str] | None) -> Path:
-    """Where users' workspaces are. By default beside an SQLite file, so that two databases never share one."""
-    if given is None:
-        file = sqlite_file(str(db))
-        given = f"{file}-files" if file else Path(DEFAULT_DB).with_name("files")
-    return Path(given).expanduser().resolve()
 
 
 def _host(host: str) -> str:

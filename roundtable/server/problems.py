@@ -1,6 +1,5 @@
 """Every refusal as an RFC 9457 problem document, with the `code` that Python callers get."""
 
-import logging
 import math
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -12,8 +11,9 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from roundtable.domain.errors import RateLimitedError, RoundtableError, StorageError
+from roundtable.domain.errors import RateLimitedError, RoundtableError
 from roundtable.domain.text import clean_text, excerpt
+from roundtable.doors.replies import fit_to_show
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -33,8 +33,6 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
     for status, meaning in _MEANINGS.items()
 }
-
-logger = logging.getLogger("roundtable")
 
 
 class Problem(BaseModel):
@@ -64,14 +62,6 @@ def _response(document: Problem, headers: Mapping[str, str]) -> Response:
 def answer_with_problems(app: FastAPI) -> None:
     for kind in (RoundtableError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _as_problem)
-
-
-def fit_to_show(error: RoundtableError) -> RoundtableError:
-    """Hide a storage failure's message, which names the server's database or folder, and log it."""
-    if error.code not in (StorageError.code, "disk_full"):
-        return error
-    logger.warning("A request has failed. %s", error.message)
-    return StorageError("The server cannot use its storage just now. Its log has the cause.", code=error.code)
 
 
 async def _as_problem(request: Request, error: Exception) -> Response:

@@ -31,6 +31,14 @@ async def service_of(request: Request) -> Service:
     return service
 
 
+async def identified(request: Request) -> Service:
+    """Find out who sent the request, before any of its body is read. Returns the running service."""
+    with store_errors():
+        service = await service_of(request)
+        request.state.caller = await identify(request, service)
+    return service
+
+
 async def _caller(
     request: Request,
     _: Annotated[
@@ -77,8 +85,7 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             with store_errors():
-                service = await service_of(request)
-                request.state.caller = await identify(request, service)
+                service = await identified(request)
                 fields.check_query(request.query_params)
                 if request.method == "POST":
                     request = await with_body(request, service.limits, fields, is_form=is_form)

@@ -18,6 +18,7 @@ from roundtable.runtime.service.inbox_feed import InboxFeed
 from roundtable.runtime.service.streams import Streams
 from roundtable.runtime.workers.pool import WorkerOptions
 from roundtable.server.limits import Limits, RequestRate
+from roundtable.server.mcp import McpEndpoint
 from roundtable.server.open_streams import OpenStreams
 from roundtable.server.webhooks import sender
 from roundtable.server.webhooks.endpoint import Endpoint
@@ -82,6 +83,8 @@ class Service:
             self.open_streams.is_closed = False
             self.is_healthy = True
             closing.push_async_callback(self.inbox.close)
+            self.mcp = McpEndpoint(self.doors, self.limits.body_bytes)
+            closing.push_async_callback(self.mcp.close)
             # A task of its own, since the request that starts a mounted server ends long before it.
             background = asyncio.create_task(self._work_in_background(), name="roundtable-server")
             closing.push_async_callback(asyncio.wait, [background])

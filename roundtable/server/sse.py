@@ -16,11 +16,10 @@ from roundtable.domain.events import Event
 from roundtable.domain.limits import HEARTBEAT_SECONDS
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import Caller
-from roundtable.server.holding import until_gone
+from roundtable.server.holding import LAST_FRAME_SECONDS, until_gone
 from roundtable.server.service import Service
 
 _RECONNECT_MS = 1000
-_LAST_FRAME_SECONDS = 1.0
 _SEQ: dict[str, Any] = {"ge": 0, "le": 2**53}
 
 T = TypeVar("T")
@@ -99,7 +98,7 @@ class EventStream(Response, Generic[T]):
                         until_gone(receive),
                     ):
                         group.start_soon(_then_cancel, work, end)
-        with suppress(OSError), anyio.move_on_after(_LAST_FRAME_SECONDS):  # The reader may have stopped reading.
+        with suppress(OSError), anyio.move_on_after(LAST_FRAME_SECONDS):  # The reader may have stopped reading.
             await send({"type": "http.response.body", "body": self._last_frame})
 
     async def _send_items(self, write: Callable[[bytes], Any]) -> None:

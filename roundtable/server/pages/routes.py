@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError, RoundtableError, UnauthorizedError
+from roundtable.doors.replies import fit_to_show
 from roundtable.report.movement import movement_of
 from roundtable.runtime import access
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import identify, root_of
 from roundtable.server.pages.rendering import page, static_response, wants_a_page
-from roundtable.server.problems import fit_to_show
 from roundtable.server.routing import ServiceDep, Who, service_of
 from roundtable.server.service import Service
 

@@ -6,6 +6,7 @@ from roundtable.server.routes import (
     chat,
     files,
     keys,
+    mcp,
     operating,
     pauses,
     reviews,
@@ -15,5 +16,5 @@ from roundtable.server.routes import (
     tables,
 )
 
-_MODULES = (runs, pauses, sessions, tables, files, batches, reviews, showing, ag_ui, chat, keys, operating)
+_MODULES = (runs, pauses, sessions, tables, files, batches, reviews, showing, ag_ui, chat, mcp, keys, operating)
 ROUTERS = [*(module.router for module in _MODULES), operating.keyless, keys.keyless]
