@@ -162,6 +162,12 @@ class Engine:
         async with self.open():
             return await group_answers.answer_all(self.services, given, who, key)
 
+    async def has_answer(self, run_id: str, key: str) -> bool:
+        """Whether one of the run's questions was answered with this idempotency key."""
+        async with self.open() as store:
+            row = await queries.find_run(store, run_id)
+            return any(pause.idempotency_key == key for pause in await store.pauses.of_runs([row.head.pk]))
+
     async def wake(self, run_id: str, input_id: str, who: Principal) -> Run:
         """Call the workers to a run whose answer has this receipt."""
         async with self.open() as store:

@@ -81,6 +81,16 @@ async def with_body(request: Request, limits: Limits, fields: Fields, *, is_form
     return read
 
 
+async def within_limit(request: Request, limit: int) -> Request:
+    """Read the body, for a protocol that parses it and words its mistakes by itself."""
+    read = Request(request.scope, _at_most(limit, request))
+    try:
+        await read.body()
+    except ClientDisconnect:
+        raise InvalidInputError("The request was cut off.") from None
+    return read
+
+
 async def _read_form(request: Request, fields: Fields) -> None:
     form = await request.form(max_files=1_000, max_fields=SOURCE_FILES + 100)
     try:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field
 
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, NotFoundError
+from roundtable.domain.flow import Definition
 from roundtable.domain.limits import HTTP_PAGE
 from roundtable.runtime.services import store_errors
 from roundtable.server import problems
@@ -65,6 +66,14 @@ ServiceDep = Annotated[Service, Depends(service_of)]
 CallerDep = Annotated[Caller, Depends(_caller)]
 Who = Annotated[Principal, Depends(_who)]
 IdempotencyKey = Annotated[str | None, Depends(_idempotency_key)]
+
+
+def table_at(service: Service, name: str, code: str | None = None) -> Definition:
+    """The table that another protocol takes for a thing to be found, such as a model or an agent."""
+    try:
+        return service.catalog.table(name)
+    except InvalidTableError as error:
+        raise NotFoundError(error.message, code=code) from None
 
 
 def api_router(tag: str) -> APIRouter:

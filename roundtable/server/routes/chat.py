@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from fastapi.sse import format_sse_event
 
 from roundtable.domain.access import Principal
-from roundtable.domain.errors import ConflictError, InvalidTableError, NotFoundError, RoundtableError
+from roundtable.domain.errors import ConflictError, RoundtableError
 from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.runs import Run, Usage
 from roundtable.doors.operations import DoorRequest
@@ -20,7 +20,7 @@ from roundtable.server.chat.replies import Completion, NoAnswerError, error_body
 from roundtable.server.chat.requests import ChatMessage, ChatRequest, OptionError, conversation_of
 from roundtable.server.holding import cut_off, held
 from roundtable.server.problems import problem_of
-from roundtable.server.routing import CallerDep, GuardedRoute, IdempotencyKey, ServiceDep
+from roundtable.server.routing import CallerDep, GuardedRoute, IdempotencyKey, ServiceDep, table_at
 from roundtable.server.service import Service
 
 # Chat clients give up on a silent stream sooner than ours do.
@@ -53,14 +53,14 @@ async def list_models(service: ServiceDep) -> dict[str, Any]:
 
 @router.get("/models/{name:path}")
 async def get_model(name: str, service: ServiceDep) -> dict[str, Any]:
-    return _model(_table(service, name))
+    return _model(table_at(service, name, "model_not_found"))
 
 
 @router.post("/chat/completions")
 async def complete_chat(
     body: ChatRequest, caller: CallerDep, key: IdempotencyKey, service: ServiceDep, request: Request
 ) -> Response:
-    table = _table(service, body.model)
+    table = table_at(service, body.model, "model_not_found")
     ignored = body.ignored_options()
     schema = body.output_schema(None if isinstance(table, Flow) else table.output_schema)
     conversation = conversation_of(body.messages)
@@ -124,13 +124,6 @@ async def _chunks(service: Service, completion: Completion, with_usage: bool) ->
 
 def _frame_of(chunk: dict[str, Any] | str) -> bytes:
     return format_sse_event(data_str=chunk if isinstance(chunk, str) else json.dumps(chunk))
-
-
-def _table(service: Service, name: str) -> Definition:
-    try:
-        return service.catalog.table(name)
-    except InvalidTableError as error:
-        raise NotFoundError(error.message, code="model_not_found") from None
 
 
 def _model(table: Definition) -> dict[str, Any]:
