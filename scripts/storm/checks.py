@@ -35,10 +35,11 @@ def paid_once(case: Case, lines: Sequence[Line]) -> Iterator[str]:
 
 def changed_once(case: Case, lines: Sequence[Line]) -> Iterator[str]:
     count = Counter((line.kind, line.place) for line in lines)
-    for name, allowed in {"file_note": 1, "pay": int(workload.is_approved(case.number))}.items():
+    changes = {"file_note": True, "pay": workload.is_approved(case.number), "archive": workload.is_flow(case.number)}
+    for name, allowed in changes.items():
         began, changed = count["began", name], count["changed", name]
         if changed > allowed or began > allowed + case.run_again[name]:
-            yield f"{name} began {began} times and made {changed} changes, and {allowed} was allowed"
+            yield f"{name} began {began} times and made {changed} changes, and {allowed:d} was allowed"
         elif changed < allowed and name not in case.skipped:
             yield f"{name} never made its change"
 

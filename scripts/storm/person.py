@@ -21,7 +21,8 @@ class Case:
 
 
 async def see_through(rt: Roundtable, case: Case, notebook: Notebook, killed: Collection[int]) -> None:
-    case.run = await rt.start(workload.TABLE, f"Case {case.number}: what is the total?")
+    launched = workload.audit if workload.is_flow(case.number) else workload.TABLE
+    case.run = await rt.start(launched, f"Case {case.number}: what is the total?")
     while True:
         case.run = await rt.wait(case.run.id)
         case.readings.append([event async for event in rt.events(case.run.id)])

@@ -37,6 +37,7 @@ class Evidence:
             "seconds": round(self.seconds),
             **dict(sorted(self.faults.items())),
             "succeeded": kinds["run.succeeded"],
+            "flows": sum(bool(case.run and case.run.flow_version) for case in self.cases),
             "takeovers": kinds["run.recovered"],
             "answers": kinds["pause.answered"],
             "unknown outcomes": sum(event.data.get("kind") == "unknown_outcome" for event in events),

@@ -2,6 +2,8 @@
 
 A manager may ask for a fee. A clerk looks up a price, files a note, and pays once that is approved. Three seats
 disagree, and agree in a second round. So the right verdict needs the case's own task, answer and tool result.
+
+Every third case is a flow, which has that table among steps, a model call, a question and a change of its own.
 """
 
 import asyncio
@@ -13,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from roundtable import Roundtable, RoundtableError, Table, tool
+from roundtable import FlowContext, Result, Roundtable, RoundtableError, Table, flow, tool
 from roundtable.models import ModelRequest
 from roundtable.runtime import leases
 from roundtable.runtime.workers.pool import RunPool
@@ -38,6 +40,10 @@ def fee(case: int) -> int:
 
 def is_approved(case: int) -> bool:
     return case % 5 != 4
+
+
+def is_flow(case: int) -> bool:
+    return case % 3 == 2
 
 
 def total(case: int, fee: int) -> int:
@@ -88,17 +94,42 @@ def tools(notebook: Notebook) -> list[Any]:
         await _a_moment()
         return f"{own} The price is {total(case, 0)}."
 
-    def changing(name: str, risk: Any) -> Any:
-        async def change(case: int, stamp: str) -> str:
-            notebook.write("began", case, name, shown=stamp)
-            await _a_moment()
-            notebook.write("changed", case, name)
-            await _a_moment()
-            return "Done."
+    return [price, _changing(notebook, "file_note", "write"), _changing(notebook, "pay", "high")]
 
-        return tool(name=name, risk=risk)(change)
 
-    return [price, changing("file_note", "write"), changing("pay", "high")]
+def _changing(notebook: Notebook, name: str, risk: Any) -> Any:
+    async def change(case: int, stamp: str) -> str:
+        notebook.write("began", case, name, shown=stamp)
+        await _a_moment()
+        notebook.write("changed", case, name)
+        await _a_moment()
+        return "Done."
+
+    return tool(name=name, risk=risk)(change)
+
+
+async def _add(notebook: Notebook, case: int, number: int, so_far: tuple[int, str]) -> tuple[int, str]:
+    stamp = notebook.write("call", case, f"add {number}", shown=so_far[1])
+    await _a_moment()
+    return so_far[0] + number, stamp
+
+
+@flow(model="main")
+async def audit(ctx: FlowContext, task: str) -> Result:
+    case = _number("Case", task)
+
+    async def add_up() -> tuple[int, str]:
+        so_far = (case, "")
+        for number in (1, 2, 3):
+            so_far = await ctx.step(f"add-{number}", _add, ctx.deps, case, number, so_far)
+        return so_far
+
+    calls = ctx.table("panel", TABLE, task), ctx.model("gist", "main", task), ctx.ask("fee", "What was the fee?")
+    result, gist, said, (added, stamp) = await ctx.gather(*calls, add_up())
+    if (added, _number("The fee is", said)) != (case + 6, fee(case)):
+        raise ValueError(f"The steps gave {added}, and the person said: {said}")
+    await ctx.step("archive", _changing(ctx.deps, "archive", "write"), case, f"{gist} {stamp}")
+    return result
 
 
 def work(db: str, temporal: str | None, folder: Path) -> None:
@@ -109,7 +140,7 @@ def work(db: str, temporal: str | None, folder: Path) -> None:
     notebook = Notebook(folder / "notebook")
 
     async def serve() -> None:
-        rt = Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook))
+        rt = Roundtable(db, models={"main": model(notebook)}, tools=tools(notebook), flows=[audit], deps=notebook)
         await _supervised(rt.__aenter__, "storage_error")
         try:
             # One run may be struck many times in a row.

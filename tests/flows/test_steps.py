@@ -207,7 +207,7 @@ def invalid():
     ("error", "detail"),
     [
         (KeyError("k"), lambda error: error.args),
-        (FileNotFoundError(2, "No such file"), lambda error: error.errno),
+        (FileNotFoundError(2, "No such file", "a.txt"), lambda error: (error.errno, str(error))),
         (QuotaError("ann", left=3), lambda error: (error.left, str(error))),
         (httpx.HTTPStatusError("404", request=object(), response=object()), str),
         (invalid(), lambda error: error.errors()[0]["loc"]),

@@ -15,8 +15,8 @@ from tests.support.panel import until
 class Server:
     """`options` are `create_app`'s. The model is called "main"."""
 
-    def __init__(self, db, model, *tables, tools=None, approvals=True, **options):
-        self.rt = Roundtable(set_up(db), models={"main": model}, tools=tools, approvals=approvals)
+    def __init__(self, db, model, *tables, tools=None, approvals=True, flows=(), **options):
+        self.rt = Roundtable(set_up(db), models={"main": model}, tools=tools, approvals=approvals, flows=flows)
         self.tables, self.options, self.port = tables, options, 0
         self._running, self._callers = AsyncExitStack(), AsyncExitStack()
 

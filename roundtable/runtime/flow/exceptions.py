@@ -52,17 +52,22 @@ def _made(cls: type[Exception], record: Mapping[str, Any]) -> Exception:
             for one in attributes["errors"]
         ]
         return ValidationError.from_exception_data(attributes["title"], details)
-    with suppress(Exception):
-        error = cls(*record["args"])
-        vars(error).update(attributes)
-        if str(error) == record["text"]:
-            return error
-    # Its constructor wants what was not kept, or builds another text from it.
+    error = _instance(cls, record)
+    if _text_of(error) == record["text"]:
+        return error
+    # Its text came from something that was not kept.
     alike = type(cls.__name__, (cls,), {"__str__": lambda _: record["text"], "__module__": __name__})
-    made: Exception = cls.__new__(alike)
-    made.args = tuple(record["args"])
-    vars(made).update(attributes)
-    return made
+    return _instance(alike, record)
+
+
+def _instance(cls: type[Exception], record: Mapping[str, Any]) -> Exception:
+    try:
+        error = cls(*record["args"])
+    except Exception:  # Its constructor takes other arguments than it passes on.
+        error = cls.__new__(cls)
+    error.args = tuple(record["args"])
+    vars(error).update(record["attributes"])
+    return error
 
 
 def _storable(values: Mapping[Any, Any]) -> dict[Any, Any]:

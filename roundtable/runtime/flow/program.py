@@ -52,6 +52,8 @@ class FlowProgram:
     first_stage = FLOW
 
     def __init__(self, services: Services, snapshot: FlowSnapshot, options: RunOptions) -> None:
+        if options.expected_files or options.kind == "code":
+            raise InvalidInputError("A flow cannot be a code task, or have expected files. Check for them in a step.")
         flow = snapshot.table
         self.snapshot = snapshot
         self.limits = RunLimits(

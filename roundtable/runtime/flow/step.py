@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any, get_args
 
+from roundtable.tools.function import FunctionTool
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.hints import innermost
@@ -72,8 +73,8 @@ class Step:
         self._request = request
         self._call = call
         self._function = innermost(request.fn)
-        name = clean_text(str(getattr(self._function, "__name__", type(self._function).__name__)))
-        self._about = {"kind": "function", "name": name}
+        name = getattr(self._function, "__name__", type(self._function).__name__)
+        self._about = {"kind": "function", "name": request.fn.spec.name if isinstance(request.fn, FunctionTool) else name}
         # The exception itself, if it was raised in this claim.
         self._raised: Exception | None = None
 
@@ -173,7 +174,8 @@ class Step:
             await asyncio.sleep(request.retry_delay * min(2**tried, _LONGEST_DELAY))
         self._raised = raised
         message = exceptions.message_of(raised)
-        return self._failure(FLOW_ERROR, message, exception=exceptions.written(raised), doubtful=is_doubtful)
+        notes = [f"The step '{name}' may or may not have taken effect."] if is_doubtful else []
+        return self._failure(FLOW_ERROR, message, exception=exceptions.written(raised), doubtful=is_doubtful, notes=notes)
 
     async def _within_time(self) -> Any:
         timer = asyncio.timeout(self._request.timeout)
