@@ -19,7 +19,9 @@ def survived(db, server, folder):
     evidence = storm_on(str(db), server, folder, runs=RUNS, seed=1, patience=240)
     assert evidence.violations() == []
     figures = evidence.figures()
-    assert all(figures.get(name) for name in ("kill", "long freeze", "takeovers", "calls lost in flight", "flows")), figures
+    assert all(figures.get(name) for name in ("kill", "long freeze", "takeovers", "calls lost in flight", "flows")), (
+        figures
+    )
     return evidence
 
 

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any, get_args
 
-from roundtable.tools.function import FunctionTool
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.hints import innermost
@@ -21,6 +20,7 @@ from roundtable.runtime.flow import exceptions, values
 from roundtable.runtime.flow.calls import FLOW_ERROR, CallFailedError, misuse
 from roundtable.runtime.flow.state import CallKey, FlowRun, step_ended, step_event
 from roundtable.telemetry.logs import logger
+from roundtable.tools.function import FunctionTool
 from roundtable.tools.policy import gate
 from roundtable.tools.protocol import ToolContext
 from roundtable.tools.threads import call_function
@@ -74,7 +74,10 @@ class Step:
         self._call = call
         self._function = innermost(request.fn)
         name = getattr(self._function, "__name__", type(self._function).__name__)
-        self._about = {"kind": "function", "name": request.fn.spec.name if isinstance(request.fn, FunctionTool) else name}
+        self._about = {
+            "kind": "function",
+            "name": request.fn.spec.name if isinstance(request.fn, FunctionTool) else name,
+        }
         # The exception itself, if it was raised in this claim.
         self._raised: Exception | None = None
 
@@ -175,7 +178,9 @@ class Step:
         self._raised = raised
         message = exceptions.message_of(raised)
         notes = [f"The step '{name}' may or may not have taken effect."] if is_doubtful else []
-        return self._failure(FLOW_ERROR, message, exception=exceptions.written(raised), doubtful=is_doubtful, notes=notes)
+        return self._failure(
+            FLOW_ERROR, message, exception=exceptions.written(raised), doubtful=is_doubtful, notes=notes
+        )
 
     async def _within_time(self) -> Any:
         timer = asyncio.timeout(self._request.timeout)

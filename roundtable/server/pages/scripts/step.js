@@ -4,6 +4,8 @@ import { exact } from "./calls.js";
 import { fill, h } from "./dom.js";
 import { excerpt } from "./format.js";
 
+const BADGES = { working: ["running", "running"], failed: ["failed", "failed"] };
+
 export class Step {
   element = h("details.call.step");
   #summary = h("summary");
@@ -30,9 +32,10 @@ export class Step {
 
   setState(state, label) {
     const { step, kind, name, verdict, result, message } = this.#known;
-    const what = kind === "table" ? `table ${name}` : name !== step && name !== "<lambda>" && `${name}()`;
+    const isNamed = ![step, "table", "<lambda>"].includes(name);
+    const what = isNamed && (kind === "table" ? `table ${name}` : `${name}()`);
     const gist = excerpt(verdict ?? result ?? message ?? "", 80);
-    const [tone, words] = { working: ["running", "running"], held: ["", label], failed: ["failed", "failed"] }[state] ?? [];
+    const [tone, words] = state === "held" ? ["", label] : (BADGES[state] ?? []);
     this.element.dataset.state = this.state = state;
     fill(
       this.#summary,
