@@ -138,6 +138,18 @@ def test_only_an_async_function_of_a_context_and_a_task_is_a_flow(given):
         flow(given)
 
 
+async def test_a_key_keeps_its_kind_of_call_through_an_edit(run_flow):
+    calls = iter([("step", str), ("table", VOTE, "x")])
+
+    async def job(ctx, task):
+        kind, *arguments = next(calls)
+        await getattr(ctx, kind)("k", *arguments)
+        await ctx.ask("q", "Go on?")
+
+    rt, run = await run_flow(job)
+    assert "'k' is on record for ctx.step" in (await answered(rt, run, "yes")).error.message
+
+
 async def test_keys_cannot_collide_with_the_journals_own(run_flow):
     keys = ["note/1", "t/table/r1/ann", "a#2", "a%232", "/answer"]
 

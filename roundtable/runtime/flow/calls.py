@@ -92,8 +92,8 @@ class FlowCalls:
         unless_paused([stop for stop in stops if isinstance(stop, PausedError)])
         return Ending(error=asyncio.CancelledError()) if main.cancelled() else main.result()
 
-    def call(self, key: str, make: Callable[[CallKey], Awaitable[T]]) -> Coroutine[Any, Any, T]:
-        """Take the key now, and make the call once it is awaited."""
+    def call(self, kind: str, key: str, make: Callable[[CallKey], Awaitable[T]]) -> Coroutine[Any, Any, T]:
+        """Take the key now, and make the call once it is awaited. `kind` is the method of the context."""
         branch = self._live_branch()
         try:
             name = inputs.text("key of a call", key)
@@ -103,9 +103,12 @@ class FlowCalls:
             raise misuse(f"The call '{name}' is made within the step '{branch.within}'. Make it in the flow itself.")
         if name in self._numbers:
             raise misuse(f"The key '{name}' is used twice. Give each call its own, as with f\"{name}-{{number}}\".")
+        call = self._state.key_for(name)
+        if (recorded := self._state.recorded_kind(call)) not in (None, kind):
+            raise misuse(f"The key '{name}' is on record for ctx.{recorded}. Give this ctx.{kind} another.")
         self._numbers[name] = len(self._numbers)
-        self._unawaited[name] = call = self._awaited(self._state.key_for(name), make)
-        return call
+        self._unawaited[name] = self._awaited(call, make)
+        return self._unawaited[name]
 
     async def gather(self, work: Sequence[Awaitable[Any]], *, return_exceptions: bool) -> list[Any]:
         """Each in a branch of its own. All go as far as they can before one's stop or exception is raised."""

@@ -67,27 +67,27 @@ class FlowContext:
         if risk is None:
             risk = fn.risk if isinstance(fn, FunctionTool) else "read"
         request = StepRequest(fn, args, kwargs, risk, retries, retry_delay, timeout)
-        return self._calls.call(key, lambda call: Step(self._state, request, call).result())
+        return self._calls.call("step", key, lambda call: Step(self._state, request, call).result())
 
     def table(
         self, key: str, table: TableSource, task: str, *, model: str | None = None, force_panel: bool = False
     ) -> Coroutine[Any, Any, Result]:
         """Put a task before a table: a Table, a file or a built-in name. Raises `RoundtableError` if that fails."""
         request = TableRequest(table, task, model, force_panel)
-        return self._calls.call(key, lambda call: TableCall(self._state, request, call).result())
+        return self._calls.call("table", key, lambda call: TableCall(self._state, request, call).result())
 
     def model(
         self, key: str, model: str | None, prompt: str, *, instructions: str | None = None, timeout: float = 300
     ) -> Coroutine[Any, Any, str]:
         """One model's reply to the prompt. None is the run's own model. Raises `RoundtableError` if there is none."""
         request = PromptRequest(model, prompt, instructions, timeout)
-        return self._calls.call(key, lambda call: ModelCall(self._state, request, call).text())
+        return self._calls.call("model", key, lambda call: ModelCall(self._state, request, call).text())
 
     def ask(
         self, key: str, question: str, *, options: Sequence[str] = (), assumption: str | None = None
     ) -> Coroutine[Any, Any, str]:
         """A person's answer. The run waits in the inbox meanwhile. Declining gives the `assumption`, or else ""."""
-        return self._calls.call(key, lambda call: answer_to(self._state, question, options, assumption, call))
+        return self._calls.call("ask", key, lambda call: answer_to(self._state, question, options, assumption, call))
 
     async def gather(self, *work: Awaitable[Any], return_exceptions: bool = False) -> list[Any]:
         """Await calls, or your own coroutines that make calls, at once. The results are in the order given.

@@ -54,6 +54,16 @@ class FlowRun:
     table_assumptions: set[str] = field(default_factory=set)
     interjections_seen: int = 0
 
+    def recorded_kind(self, call: CallKey) -> str | None:
+        """What made the outcome that is on record under the call's key, here or in the run that this one draws on."""
+        journal = self.run.journal
+        entry = journal.get(call.key) or (journal.parent.recorded.get(call.key) if journal.parent else None)
+        if entry is None:
+            return None
+        if entry.kind in (entries.REPLY, entries.FAILURE):
+            return "model"
+        return "step" if "request" in entry.data else "table"
+
     def key_for(self, name: str) -> CallKey:
         place = name.translate(_ESCAPES)
         return CallKey(name, place, self.attempts.get(place, 1))
