@@ -81,6 +81,10 @@ class Batches(Repository):
         query = select(runs.c.pk).where(runs.c.status.in_(ACTIVE), of_batch)
         return [row.pk for row in await self._read(query.where(runs.c.calls_in_flight.is_not(None)))]
 
+    async def queued(self, name: str) -> int:
+        ((count,),) = await self._read(select(func.count()).where(runs.c.status == "queued", runs.c.batch == name))
+        return int(count)
+
     async def blocked_reason(self, name: str) -> str | None:
         """Why the most of the batch's queued runs are held up, if any is."""
         query = select(runs.c.blocked_reason).where(runs.c.status == "queued", runs.c.batch == name)

@@ -85,6 +85,11 @@ class Sheets(Repository):
         query = query.order_by(sheets.c.created_at.desc(), sheets.c.id.desc()).limit(limit)
         return [SheetRow(*row) for row in await self._read(query)]
 
+    async def ids_named(self, owner: RunFilter, name: str) -> list[str]:
+        """Newest first."""
+        query = select(sheets.c.id).filter_by(**owner.owner).where(sheets.c.order["name"].as_string() == name)
+        return [row.id for row in await self._read(query.order_by(sheets.c.created_at.desc()))]
+
     async def last_change(self, sheet_id: str) -> float:
         """When one of its runs last changed its status."""
         ((at,),) = await self._read(select(func.max(runs.c.updated_at)).where(runs.c.batch == sheet_id))

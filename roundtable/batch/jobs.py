@@ -10,7 +10,7 @@ from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.plan import Plan
 from roundtable.domain.errors import SETUP_FAULTS, ConflictError, InvalidInputError
 from roundtable.domain.limits import NO_CAP
-from roundtable.domain.runs import WORKING, Pause
+from roundtable.domain.runs import ENDED, WORKING, Pause
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import batches
 from roundtable.runtime.answer_forms import Reply
@@ -32,7 +32,18 @@ class Job(Enum):
 
 
 def jobs_of(plan: Plan) -> list[tuple[BatchItem, Job]]:
-    return [(item, job) for item in plan.selected if (job := _job_for(plan, item))]
+    rows = [item for item in plan.selected if not plan.request.only_retries or _is_retried(plan, item)]
+    return [(item, job) for item in rows if (job := _job_for(plan, item))]
+
+
+def _is_retried(plan: Plan, item: BatchItem) -> bool:
+    """Whether the row is one that the request retries, or is under way already."""
+    if not (run := item.run):
+        return False
+    lacks_seats = run.is_short or (run.error is not None and run.error.code == "no_quorum")
+    has_failed = run.status in ("failed", "cancelled")
+    is_wanted = (plan.request.retry_failed and has_failed) or (plan.request.retry_absent and lacks_seats)
+    return is_wanted or run.status not in ENDED
 
 
 def _job_for(plan: Plan, item: BatchItem) -> Job | None:
@@ -105,13 +116,18 @@ def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest
     )
 
 
-async def _answer_pauses(engine: Engine, plan: Plan, item: BatchItem, run: RunSummary) -> None:
-    """Pass on a reply from the sheet, and then those that the batch has ready. A pause may have closed meanwhile."""
-    if item.has_reply:
+async def pass_on_reply(engine: Engine, item: BatchItem) -> None:
+    """Answer the row's question with what was typed beside it, if that question is still open."""
+    if item.has_reply and item.run:
         reply = Reply(action="decline") if item.reply.casefold() == ASSUME else Reply(item.reply)
         with suppress(ConflictError):
-            await engine.answer(shown_pause(run.pauses).id, reply)
+            await engine.answer(shown_pause(item.run.pauses).id, reply)
             item.reply = ""
+
+
+async def _answer_pauses(engine: Engine, plan: Plan, item: BatchItem, run: RunSummary) -> None:
+    """Pass on a reply from the sheet, and then those that the batch has ready. A pause may have closed meanwhile."""
+    await pass_on_reply(engine, item)
     for pause in run.pauses:
         if ready := _ready_reply(plan, plan.account, pause):
             with suppress(ConflictError):

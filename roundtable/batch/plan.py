@@ -18,6 +18,7 @@ from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
 from roundtable.domain import inputs
+from roundtable.domain.batches import ON_CHANGE_ADVICE
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.flow import Definition
 from roundtable.domain.runs import ENDED
@@ -56,6 +57,8 @@ class Plan:
     # Every run of the batch, also those that no row has now.
     run_ids: set[str] = field(default_factory=set)
     reruns: Reruns = field(default_factory=Reruns)
+    # The runs with a result whose rows this sheet lacks.
+    rowless_answers: list[str] = field(default_factory=list)
 
     @property
     def counts_scans(self) -> bool:
@@ -84,12 +87,12 @@ class Plan:
         """What to tell the user beforehand, if rows were paid for under other rules."""
         if not (rows := len(self.outdated)):
             return None
-        choose = (
-            "" if self.request.on_change else " Choose --on-change keep or --on-change rerun (in Python, on_change)."
-        )
+        is_served = self.request.owner is not None
+        advice = "Choose whether to keep that work or to redo it." if is_served else ON_CHANGE_ADVICE
+        choose = "" if self.request.on_change else f" {advice}"
         return (
             f"The table, the model or the shared sources have changed since the work on {counted(rows, 'row')}. "
-            f"{self.reruns.forecast(fresh=self.request.fresh)}{choose}"
+            f"{self.reruns.forecast(fresh=self.request.fresh, names_flags=not is_served)}{choose}"
         )
 
     def require_decision(self) -> None:
@@ -105,7 +108,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     model = default_model(table, inputs.name("model", request.model), request.usual_model)
     account = await batches.account_of(services.store, name) or Account(Amount(), None, None, {})
     account = account.with_caps(request.max_cost_usd, request.max_total_tokens)
-    sheet = _without_our_columns(await asyncio.to_thread(request.read))
+    sheet = _without_our_columns(await asyncio.to_thread(request.read), account)
     warnings: list[str] = []
     if request.in_path or isinstance(request.file, UploadedSheet):
         sheet, warnings = without_totals(sheet)
@@ -131,6 +134,8 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         named_model(table, request.model and model) or DEFAULT_MODEL,
         shared.files(with_scans=_counts_scans(account)),
     )
+    if request.decided_under not in (None, rules):  # Nobody has chosen what to do about this change.
+        request = replace(request, on_change=None, fresh=False)
     plan = Plan(
         request, name, table, model, shared, rules, account, data, items, sheet, output, drives, defers, warnings
     )
@@ -164,9 +169,10 @@ def _calibrated(table: Definition, request: BatchRequest) -> Definition:
     return table
 
 
-def _without_our_columns(sheet: Sheet) -> Sheet:
+def _without_our_columns(sheet: Sheet, account: Account) -> Sheet:
     """Drop the results of an earlier output that serves as the input, so that they cannot pass for new ones."""
-    ours = {folded(column) for column in our_columns()}
+    data = account.settings.get("data_columns", ()) if sheet.column("rt_run_id") else ()
+    ours = {folded(column) for column in our_columns(data)}
     columns = [column for column in sheet.columns if folded(column) not in ours]
     if columns == sheet.columns:
         return sheet
@@ -203,6 +209,7 @@ async def _find_runs(services: Services, plan: Plan) -> None:
             plan.output.expect(run)
         if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
+            plan.rowless_answers.extend([run.id] if run.result else [])
             continue
         item.run_ids.append(run.id)
         if run.status not in ENDED:

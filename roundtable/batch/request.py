@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from roundtable.batch.rows import ReadingOptions
+from roundtable.batch.sheets.excel import as_it_was_sent
 from roundtable.batch.sheets.reading import parse_sheet, read_sheet, sheet_of
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.tasks import template_columns
@@ -68,6 +69,9 @@ class BatchRequest:
     usual_model: str | None = None
     # Whether to drive the rows' runs here, if this process drives any. A server leaves them to its workers.
     drive: bool = True
+    # Also a server's: to start no row but those that are retried, and the rules that `on_change` was chosen for.
+    only_retries: bool = False
+    decided_under: str | None = None
 
     def __post_init__(self) -> None:
         self._check_files()
@@ -123,7 +127,7 @@ class BatchRequest:
         hints = [*named, *template_columns(self.task_template or "")]
         if isinstance(self.file, UploadedSheet):
             sheet = parse_sheet(self.file.content, self.file.name, sheet=self.sheet, hints=hints)
-            return replace(sheet, style=replace(sheet.style, is_foreign=True))
+            return replace(as_it_was_sent(sheet), style=replace(sheet.style, is_foreign=True))
         if isinstance(self.file, str | PathLike):
             return read_sheet(self.file, sheet=self.sheet, hints=hints)
         return sheet_of(self.file)

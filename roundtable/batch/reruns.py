@@ -30,7 +30,7 @@ class Reruns:
     # Those that read other agents' replies, and so change if those do.
     uncertain: Usage = field(default_factory=Usage)
 
-    def forecast(self, *, fresh: bool) -> str:
+    def forecast(self, *, fresh: bool, names_flags: bool) -> str:
         whole = self.unchanged + self.uncertain + self.changed
         if fresh or not (self.unchanged.model_calls or self.uncertain.model_calls):
             return f"Redoing it would cost about {_cost(whole)}."
@@ -41,7 +41,7 @@ class Reruns:
         cost = f"about {highest}" if least == most else f"from {_cost(self.changed)} to {highest}"
         return (
             f"Redoing it would cost {cost}, as {calls} of its {counted(whole.model_calls, 'call')} can be reused. "
-            f"With --fresh it would cost about {_cost(whole)}."
+            f"{'With --fresh' if names_flags else 'With none reused'} it would cost about {_cost(whole)}."
         )
 
 

@@ -1,6 +1,7 @@
 """Where a batch stands."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from roundtable.batch.drift import drift_warning
 from roundtable.batch.items import total_of
@@ -21,6 +22,8 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
     agreements = (run.cells.get("rt_agreement") for run in runs if run.mark.rules == plan.rules)
     drift = drift_warning(plan.table, [agreement == 1 for agreement in agreements if agreement is not None])
     warnings = [*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())]
+    if plan.request.owner:  # A server has no output file in which to see these rows.
+        warnings += _unfit_rows(plan)
     return BatchSummary(
         name=plan.name,
         out=str(plan.request.out_path or ""),
@@ -51,11 +54,29 @@ def preview(plan: Plan) -> BatchSummary:
     return summary
 
 
+def _unfit_rows(plan: Plan) -> list[str]:
+    """A sentence for each reason why rows cannot run."""
+    by_reason = defaultdict[str, list[int]](list)
+    for item in plan.items:
+        if item.error:
+            by_reason[item.error.message].append(item.row.number)
+    return [
+        f"Row{'s' * (len(rows) > 1)} {named_rows(rows)} cannot run. {reason}"
+        for reason, rows in list(by_reason.items())[:_ROWS_NAMED]
+    ]
+
+
+def named_rows(numbers: Sequence[int]) -> str:
+    more = len(numbers) - _ROWS_NAMED
+    return ", ".join(map(str, numbers[:_ROWS_NAMED])) + (" and more" if more > 0 else "")
+
+
 def closing_warnings(plan: Plan) -> list[str]:
     warnings = []
-    if rows := [str(item.row.number) for item in plan.items if item.has_stray_reply]:
-        named = ", ".join(rows[:_ROWS_NAMED]) + (" and more" if len(rows) > _ROWS_NAMED else "")
-        warnings.append(f"The reply to input row {named} was not used, since no question that it can answer is open.")
+    if rows := [item.row.number for item in plan.items if item.has_stray_reply]:
+        warnings.append(
+            f"The reply to input row {named_rows(rows)} was not used, since no question that it can answer is open."
+        )
     if stale := sum(map(plan.is_stale, plan.items)):
         warnings.append(
             f"An earlier table, model or shared sources made {counted(stale, 'row')}; rt_warnings says which."

@@ -17,9 +17,9 @@ from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
 from roundtable.client.uploads import upload
 from roundtable.domain import frames
-from roundtable.domain.batches import BAD_BATCH_INPUT, Batch, BatchSummary, ServedBatch, batch_name
+from roundtable.domain.batches import BAD_BATCH_INPUT, ON_CHANGE_ADVICE, Batch, BatchSummary, ServedBatch, batch_name
 from roundtable.domain.calibration import Calibration
-from roundtable.domain.errors import InvalidInputError, NotFoundError, disk_code
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
 from roundtable.domain.text import clean_text
 
@@ -95,7 +95,13 @@ async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> S
         form["calibration"] = form["calibration"].model_dump_json()
     lifted = {cap: "inf" for cap in ("max_cost_usd", "max_total_tokens") if form.get(cap) == math.inf}
     headers = {"Idempotency-Key": wire.idempotency_key(None)}
-    response = await api.send("POST", "batches", files={"file": sheet}, data=wire.body(form | lifted), headers=headers)
+    data = wire.body(form | lifted)
+    try:
+        response = await api.send("POST", "batches", files={"file": sheet}, data=data, headers=headers)
+    except ConflictError as error:
+        if error.code == "table_changed":  # The server's words suit a browser too, so they name no option.
+            raise ConflictError(f"{error.message} {ON_CHANGE_ADVICE}", code=error.code) from None
+        raise
     return parsed(ServedBatch, response.content)
 
 

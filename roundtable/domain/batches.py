@@ -14,6 +14,7 @@ from roundtable.domain.table import Vote
 
 # How the `blocked_reason` of a run or a batch begins while its calls are deferred.
 WAITING_FOR_BATCH = "Waiting for the provider's batch"
+ON_CHANGE_ADVICE = "Choose --on-change keep or --on-change rerun (in Python, on_change)."
 BAD_BATCH_INPUT = "The batch's input must be a file's path, a list of tasks or of dicts, or a data frame."
 
 
@@ -138,6 +139,10 @@ class ServedBatch(BaseModel):
     max_cost_usd: float | None
     max_total_tokens: int | None
     created_at: datetime
+    # Set while only so many rows from the top may run.
+    limit: int | None = None
+    # Of the summary's running rows, those that wait for a worker, a model or a provider.
+    queued: int = 0
 
 
 class ReviewQueue(BaseModel):

@@ -63,11 +63,11 @@ def _reply_content(pause: PauseRow, text: object, action: object, data: object) 
 
 def _check_data(pause: PauseRow, data: Any) -> None:
     if not (schema := pause.request.get("answer_schema")):
-        raise InvalidInputError("This question has no answer_schema. Answer it with text.")
+        raise InvalidInputError("This question has no form. Answer it with text.")
     if problems := violations(schema, data):
         if pause.kind == "budget":
             raise InvalidInputError("Give a number above the present cap, or decline to stop here.")
-        raise InvalidInputError(f"The data does not fit the answer_schema. {' '.join(problems)}")
+        raise InvalidInputError(f"The answer does not fit the question's form. {' '.join(problems)}")
 
 
 def _decisions_content(pause: PauseRow, decisions: object) -> Content:

@@ -120,7 +120,7 @@ async def test_a_batch_goes_on_after_a_restart(serve):
         ("a,b\n1,2\n", "t.csv", {}, "task"),
         (SHEET, "t.exe", {}, ".csv"),
         (SHEET, "../..", {}, ".csv"),
-        ("not a workbook", "t.xlsx", {}, "sheet.xlsx"),
+        ("not a workbook", "t.xlsx", {}, "Cannot read t.xlsx"),
         (SHEET, "t.csv", {"source_column": "id"}, "source_column"),
         (SHEET, "t.csv", {"model": "openai:gpt-5"}, "no model"),
         (SHEET, "t.csv", {"max_cost_usd": "nan"}, "max_cost_usd"),

@@ -59,6 +59,31 @@ async def test_a_batch_shows_that_it_is_stopping_is_resumed_and_retries_its_fail
     await expect(button(page, "Stop")).to_be_hidden()
     held.opened.set()
     await button(page, "Resume").click()
-    await expect(page.locator(".tally")).to_have_text("15 of 16 answered Done")
+    await expect(page.locator(".tally")).to_have_text("15 of 16 answered Done, with failures")
     await button(page, "Retry the failed rows").click()
     await expect(page.locator(".tally")).to_have_text("16 of 16 answered Done")
+
+
+async def test_a_pilot_is_resumed_and_another_sheet_of_its_name_is_asked_about(serve, log_in):
+    ada = await log_in(await serve(panel := Panel(), equipped(name="vote")))
+    ada.expect_failed_requests("409")
+    sheet = {"file": ("claims.csv", b"task\nA?\nB?\nC?\n")}
+    batch = ok(await ada.api.post("/v1/batches", files=sheet, data={"limit": 1}), 202)
+    page = await ada.open(f"batches/{batch['id']}")
+    await expect(page.get_by_text("Resume runs the 2 rows still to come.")).to_be_visible()
+    await page.get_by_label("New cap").fill("0")
+    await button(page, "Set the cap and go on").click()
+    await expect(page.get_by_role("alert")).to_contain_text("The cap must be above 0")
+    await button(page, "Resume").click()
+    await expect(page.locator(".tally")).to_have_text("3 of 3 answered Done")
+
+    await page.goto(f"{ada.url}/batches/new")
+    await page.get_by_label("Sheet", exact=True).set_input_files(file("claims.csv", "task\nD?\n"))
+    await button(page, "Start the batch").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("has answers for 3 rows that this sheet lacks")
+    await button(page, "Go back").click()
+    assert panel.calls == {"ann": 3}
+    await button(page, "Start the batch").click()
+    await button(page, "Replace the sheet").click()
+    await page.wait_for_url(f"**/batches/{batch['id']}")
+    await expect(page.locator(".tally")).to_have_text("1 of 1 answered Done")

@@ -10,13 +10,14 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from roundtable.batch import report_rows
+from roundtable.batch import recorded, report_rows
 from roundtable.batch.calibrating import CalibrationRequest, calibrate
 from roundtable.batch.cells import our_columns
 from roundtable.batch.output import results_sheet
 from roundtable.batch.plan import Plan, make_plan
+from roundtable.batch.served import resending
 from roundtable.batch.served.scheduler import BatchScheduler
-from roundtable.batch.served.stored import OutputFormat, StoredBatch
+from roundtable.batch.served.stored import NO_RETRIES, OutputFormat, StoredBatch
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.typed import as_rows
 from roundtable.batch.sheets.writing import render_sheet
@@ -25,7 +26,7 @@ from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRows, BatchSummary, ServedBatch
 from roundtable.domain.calibration import Calibration
-from roundtable.domain.errors import InvalidInputError
+from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access, batches
@@ -72,17 +73,29 @@ class BatchService:
         """Store a sheet. The same name, or without one the same sheet and options, is the same batch, which goes on."""
         sent = None
         if key and not dry_run:
-            sent = sheets.key_of(who, key, [file_name, hashlib.sha256(content).hexdigest(), asked, caps])
+            options = {name: value for name, value in asked.items() if name != "same_name"}
+            sent = sheets.key_of(who, key, [file_name, hashlib.sha256(content).hexdigest(), options, caps])
             if earlier := await sheets.sent_before(self._store, sent):
                 return await self.get(who, earlier)
+        download = await resending.typed_download(content, file_name, asked["sheet"])
         batch = await self._stored_batch(who, file_name, content, dict(asked))
+        if download and not asked["name"] and (home := await resending.home_of(self._engine, who, download)):
+            batch = _going_on(StoredBatch(**home.order), batch)
         await uploads.require_room(self._store, who, batch.batch_id, len(content), self._quota_bytes)
         plan = await self._plan(batch, caps, content)
+        now = self._store.clock.now()
+        batch.decided_under = plan.rules
+        batch.notices += resending.read_typed(plan, download, now) if download else []
         summary = preview(plan)
+        dropped = await resending.dropped_answers(self._engine, plan)
         if dry_run:
-            return _view(batch, summary, plan.account, self._store.clock.now(), is_due=False)
+            summary.warnings += [resending.loss_of(dropped, batch.name)] if dropped else []
+            return _view(batch, summary, plan.account, now, is_due=False)
+        if asked["same_name"] == "ask":
+            resending.require_same_work(plan, dropped, batch.name)
         plan.require_decision()
         await self._save_caps(plan)
+        batch.notices += await resending.take_typed(self._engine, plan)
         sheet = await sheets.submit(self._store, who, batch.model_dump(mode="json"), content, summary, sent)
         self.scheduler.wakeup.set()
         return await self._shown(sheet)
@@ -99,17 +112,22 @@ class BatchService:
     async def newest(self, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:
         return [await self._shown(sheet) for sheet in await sheets.visible_sheets(self._store, who, after, limit)]
 
-    async def resume(
-        self, who: Principal, batch_id: str, caps: Caps, *, retry_failed: bool, retry_absent: bool
-    ) -> ServedBatch:
+    async def resume(self, who: Principal, batch_id: str, caps: Caps, retries: Mapping[str, bool]) -> ServedBatch:
+        """Go on. `retries` has the keys of `NO_RETRIES`."""
         sheet = await sheets.visible_sheet(self._store, who, batch_id)
         access.require_owner(who, sheet.user_id)
-        await self._save_caps(await self._plan(StoredBatch(**sheet.order), caps))
-        order = sheet.order | {
-            "retry_failed": retry_failed,
-            "retry_absent": retry_absent,
-            "on_change": sheet.order["on_change"] or "keep",
-        }
+        batch = StoredBatch(**sheet.order)
+        plan = await self._plan(batch, caps)
+        await self._save_caps(plan)
+        order = sheet.order | {"decided_under": plan.rules, "notices": []}
+        if batch.decided_under != plan.rules or not batch.on_change:  # A choice to pay again is for one change only.
+            order |= {"on_change": "keep", "fresh": False}
+        is_cut_short = sheet.due_at is not None or (sheet.summary["stopped"] or {}).get("code") == "budget"
+        # A new cap alone lets the work in hand go on, and does not widen it.
+        if not (batch.only_retries and caps and is_cut_short) or any(retries.values()):
+            order |= retries
+        if not (is_cut_short or any(retries.values()) or any(item.status == "pending" for item in plan.selected)):
+            order["limit"] = None
         await sheets.reset(self._store, sheet, is_due=True, order=order)
         self.scheduler.wakeup.set()
         return await self.get(who, sheet.id)
@@ -118,8 +136,10 @@ class BatchService:
         """Go on under a calibration. `changes` has it, with `stop_when_sure` and `on_change`."""
         sheet = await sheets.visible_sheet(self._store, who, batch_id)
         access.require_owner(who, sheet.user_id)
-        batch = StoredBatch.model_validate(sheet.order | {"retry_failed": False, "retry_absent": False, **changes})
-        (await self._plan(batch)).require_decision()
+        batch = StoredBatch.model_validate(sheet.order | NO_RETRIES | {"decided_under": None, **changes})
+        plan = await self._plan(batch)
+        plan.require_decision()
+        batch.decided_under = plan.rules
         await sheets.reset(self._store, sheet, is_due=True, order=batch.model_dump(mode="json"))
         self.scheduler.wakeup.set()
         return await self.get(who, sheet.id)
@@ -161,6 +181,8 @@ class BatchService:
         if not re.fullmatch(r"\.[a-z]{1,10}", suffix := path.suffix.lower()):
             raise InvalidInputError("The sheet's name must end in its kind, such as .csv or .xlsx.")
         name = inputs.name("name", asked.pop("name"))
+        stem = excerpt(path.stem, 200)
+        goes_by_name = asked.pop("same_name") is not None
         asked |= {"table": table.name, "model": self._catalog.model_for(table, asked["model"]), "suffix": suffix}
         if asked["calibration"] is not None:  # Its content, and never a path.
             asked["calibration"] = Calibration.from_json(asked["calibration"], "The form's calibration")
@@ -168,10 +190,13 @@ class BatchService:
         work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
         if asked["text_column"]:  # Only then, so that a batch of an earlier release keeps its id.
             work["text_column"] = asked["text_column"]
-        identity = name or [hashlib.sha256(content).hexdigest(), work, sources_key]
+        identity = name or (stem if goes_by_name else [hashlib.sha256(content).hexdigest(), work, sources_key])
+        batch_id = fingerprint([who.tenant_id, who.user_id, identity])[:20]
+        namesakes = await sheets.own_ids_named(self._store, who, name or stem) if goes_by_name else []
         return StoredBatch(
-            batch_id=fingerprint([who.tenant_id, who.user_id, identity])[:20],
-            name=name or excerpt(path.stem, 200),
+            batch_id=batch_id if batch_id in namesakes or not namesakes else namesakes[0],
+            name=name or stem,
+            file_stem=stem,
             owner=Principal(user_id=who.user_id, tenant_id=who.tenant_id),
             shared=shared,
             **asked,
@@ -181,7 +206,12 @@ class BatchService:
         """The batch, its sheet with the results, and the columns that hold those."""
         stored = await sheets.visible_sheet(self._store, who, batch_id)
         batch = StoredBatch(**stored.order)
-        plan = await self._plan(batch)
+        try:
+            plan = await self._plan(batch)
+        except (InvalidInputError, NotFoundError):  # The server has lost its table or its model, but not its answers.
+            kept = await recorded.load(self._services, batch.batch_id)
+            sheet = await asyncio.to_thread(kept.results)
+            return batch, replace(sheet, style=replace(sheet.style, is_foreign=True)), kept.ours
         ours = our_columns(plan.data)
         sheet = await asyncio.to_thread(results_sheet, plan.sheet, ours, plan.items, plan.rules)
         return batch, sheet, ours
@@ -207,13 +237,23 @@ class BatchService:
                     await self._store.sheets.save(sheet, summary=summary.model_dump(mode="json"), summary_at=changed)
         account = await batches.account_of(self._store, sheet.id)
         assert account
-        return _view(batch, summary, account, sheet.created_at, is_due=sheet.due_at is not None)
+        view = _view(batch, summary, account, sheet.created_at, is_due=sheet.due_at is not None)
+        view.queued = summary.running and min(summary.running, await self._store.batches.queued(sheet.id))
+        return view
+
+
+def _going_on(home: StoredBatch, sent: StoredBatch) -> StoredBatch:
+    """The batch that a download came from, with that file as its sheet."""
+    about_file = sent.model_dump(include={"suffix", "file_stem", "sheet"})
+    notice = f"This is a download of the batch '{home.name}', which goes on with its own table and options."
+    choices = {"on_change": sent.on_change, "fresh": sent.fresh, "decided_under": None, "notices": [notice]}
+    return home.model_copy(update=about_file | NO_RETRIES | choices)
 
 
 def _view(
     batch: StoredBatch, summary: BatchSummary, account: Account, created_at: float, *, is_due: bool
 ) -> ServedBatch:
-    fresh = {"stopped" if is_due else "blocked_reason": None}
+    fresh = {"stopped" if is_due else "blocked_reason": None, "warnings": [*batch.notices, *summary.warnings]}
     return ServedBatch(
         id=batch.batch_id,
         name=batch.name,
@@ -227,6 +267,7 @@ def _view(
         max_cost_usd=account.max_cost_usd,
         max_total_tokens=account.max_total_tokens,
         created_at=moment(created_at),
+        limit=batch.limit,
     )
 
 

@@ -13,6 +13,9 @@ from roundtable.runtime.sources import SourceList
 
 OutputFormat = Literal["csv", "tsv", "xlsx", "jsonl", "parquet"]
 
+NO_RETRIES = {"retry_failed": False, "retry_absent": False, "only_retries": False}
+_NOT_ASKED = ("batch_id", "name", "suffix", "file_stem", "notices", "table")
+
 
 class StoredBatch(BaseModel):
     batch_id: str
@@ -38,10 +41,16 @@ class StoredBatch(BaseModel):
     deferred: bool = False
     calibration: Calibration | None = None
     stop_when_sure: bool | None = None
+    only_retries: bool = False
+    decided_under: str | None = None
+    # What messages call the sheet.
+    file_stem: str = "sheet"
+    # What became of the replies and corrections that were typed in the sheet.
+    notices: list[str] = []
 
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
-        asked = {name: value for name, value in self if name not in ("batch_id", "name", "suffix", "table")}
-        sheet = UploadedSheet(f"sheet{self.suffix}", content)
+        asked = {name: value for name, value in self if name not in _NOT_ASKED}
+        sheet = UploadedSheet(f"{self.file_stem}{self.suffix}", content)
         table = catalog.table(self.table)
         if self.model == catalog.model_for(table, None):  # Nobody chose it, so a flow's tables keep their own.
             asked["usual_model"] = asked.pop("model")

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -55,6 +56,17 @@ def guard(text: str) -> str:
 
 def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and guard(text[1:]) == text else text
+
+
+def as_it_was_sent(sheet: Sheet) -> Sheet:
+    """The sheet without the guards that a server put on it, if it is a download of results."""
+    if not sheet.column("rt_run_id") or sheet.typed is not None:
+        return sheet
+    rows = [
+        Row(row.number, {name: unguard(cell) if isinstance(cell, str) else cell for name, cell in row.cells.items()})
+        for row in sheet.rows
+    ]
+    return replace(sheet, rows=rows)
 
 
 def cut(text: str) -> str:

@@ -9,6 +9,7 @@ from roundtable.domain.text import fingerprint
 from roundtable.runtime import access
 from roundtable.runtime.queries import only
 from roundtable_store import Store
+from roundtable_store.runs import RunFilter
 from roundtable_store.sheets import SheetKey
 from roundtable_store.sheets import SheetRow as SheetRow
 from roundtable_store.transaction import Transaction
@@ -24,6 +25,18 @@ async def visible_sheet(store: Store, who: Principal, prefix: str) -> SheetRow:
 async def visible_sheets(store: Store, who: Principal, after: str | None, limit: int) -> list[SheetRow]:
     before = None if after is None else await visible_sheet(store, who, after)
     return await store.sheets.newest(access.visible_to(who), before=before, limit=limit)
+
+
+async def own_sheet(store: Store, who: Principal, sheet_id: str) -> SheetRow | None:
+    return next(iter(await store.sheets.newest(_owned_by(who), prefix=sheet_id, limit=1)), None)
+
+
+async def own_ids_named(store: Store, who: Principal, name: str) -> list[str]:
+    return await store.sheets.ids_named(_owned_by(who), name)
+
+
+def _owned_by(who: Principal) -> RunFilter:
+    return RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)
 
 
 def key_of(who: Principal, key: str, request: object) -> SheetKey:

@@ -56,6 +56,13 @@ def add_pages(app: FastAPI) -> None:
             return page(request, "refusal", 404, error=NotFoundError("There is no page at this address."))
         return await as_problem(request, error)
 
+    async def refused(request: Request, error: Exception) -> Any:
+        """A link to a download that fails shows why."""
+        if isinstance(error, RoundtableError) and request.headers.get("sec-fetch-dest") == "document":
+            return page(request, "refusal", error.status, error=fit_to_show(error))
+        return await as_problem(request, error)
+
+    app.add_exception_handler(RoundtableError, refused)
     app.include_router(router)
     app.include_router(keyless)
     app.add_exception_handler(404, no_such_route)

@@ -47,6 +47,11 @@ class SheetForm(BaseModel, extra="forbid"):
     deferred: bool = Field(False, description="Send the calls through the providers' batch APIs, at half the price.")
     calibration: Text | None = Field(None, description="The JSON from POST /v1/batches/{id}/calibrate.")
     stop_when_sure: bool | None = None
+    same_name: Literal["ask", "replace"] | None = Field(
+        None,
+        description="With either, the file's name serves as `name`. "
+        "`ask` refuses a sheet that would drop the batch's answers, with `results_dropped`.",
+    )
     dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
 
 
@@ -57,6 +62,7 @@ class Resumption(BaseModel, extra="forbid"):
     max_total_tokens: StrictInt | None = None
     retry_failed: StrictBool = False
     retry_absent: StrictBool = False
+    only_retries: StrictBool = Field(default=False, description="Start no row but those that are retried.")
 
 
 class CalibrationWanted(BaseModel, extra="forbid"):
@@ -100,12 +106,10 @@ async def get_batch(batch_id: str, who: Who, service: ServiceDep) -> ServedBatch
 
 @router.post("/batches/{batch_id}/resume", status_code=202)
 async def resume_batch(batch_id: str, who: Who, service: ServiceDep, body: Resumption | None = None) -> ServedBatch:
-    """Go on with the rows that are left, perhaps under a higher cap."""
+    """Go on with the rows that are left, perhaps under a higher cap. A `limit` whose rows have all run is lifted."""
     body = body or Resumption()
     caps = body.model_dump(include=_CAPS, exclude_unset=True)
-    return await service.batches.resume(
-        who, batch_id, caps, retry_failed=body.retry_failed, retry_absent=body.retry_absent
-    )
+    return await service.batches.resume(who, batch_id, caps, body.model_dump(exclude=_CAPS))
 
 
 @router.post("/batches/{batch_id}/calibrate")

@@ -74,7 +74,7 @@ function freeText() {
 function visit(url) {
   const link = h("a", { href: url, target: "_blank", rel: "noopener noreferrer", dir: "ltr" }, exact(url));
   // The address that a login ends at holds a code, so it is never kept as a draft.
-  const input = h("input", { name: "text", autocomplete: "off", "data-secret": true });
+  const input = h("input", { name: "text", autocomplete: "off", "data-unsaved": true });
   return {
     elements: [
       h("p.visit", /^https?:\/\//i.test(url) ? ["Open ", link] : ["This is no web address: ", h("code", exact(url))]),

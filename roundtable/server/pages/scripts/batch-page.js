@@ -28,10 +28,10 @@ function progress(batch) {
   const inbox = batch.user_id === me.user_id && h("a", { href: root }, "Answer in the inbox");
   return [
     h("div.heading", h("p.tally", answered(summary), " ", batchBadge(batch)), h("span.hint", left)),
-    progressBar(summary),
-    progressKey(summary),
+    progressBar(batch),
+    progressKey(batch),
     isStopping(batch) && h("p.notice.warnings", "No more rows start. Those that have started go on to their end."),
-    status === "stopped" && h("p.notice.warnings.plain", whyStopped(summary)),
+    status === "stopped" && h("p.notice.warnings.plain", whyStopped(batch)),
     status !== "stopped" &&
       summary.waiting > 0 &&
       h("p.notice.warnings", `Questions hold up ${counted(summary.waiting, "row")}. `, inbox),
@@ -41,9 +41,12 @@ function progress(batch) {
   ];
 }
 
-function whyStopped({ stopped }) {
+function whyStopped({ summary: { stopped, pending, rows }, limit }) {
   if (stopped?.code === "budget") return "The cap does not cover another row. Set a higher one to go on.";
-  return stopped?.message ?? "Some rows have not been started. Resume to go on.";
+  if (stopped?.code === "table_changed") return `${stopped.message} Resume keeps it. To redo it, send the sheet again.`;
+  const isPilot = limit && pending > rows - limit;
+  if (stopped) return stopped.message + (isPilot ? ` It is set to run only the first ${counted(limit, "row")}.` : "");
+  return `Resume runs the ${counted(isPilot ? pending - rows + limit : pending, "row")} still to come.`;
 }
 
 function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
@@ -88,6 +91,7 @@ function offerActions(batch) {
 onSubmit(form, async (data, action) => {
   if (action === "raise" && !data.get("cap")) throw new InputError("Type the new cap first.");
   const retries = { retry_failed: action === "retry", retry_absent: action === "absent" };
+  retries.only_retries = action !== "resume";
   if (action === "stop") await post(`batches/${id}/stop`);
   else await post(`batches/${id}/resume`, action === "raise" ? capOf(data) : retries);
   if (action === "raise") form.elements.cap.value = "";

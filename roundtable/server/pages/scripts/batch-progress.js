@@ -10,6 +10,7 @@ const STATUSES = {
   stopping: ["waiting_input", "Stopping"],
   stopped: ["waiting_input", "Stopped"],
   done: ["succeeded", "Done"],
+  flawed: ["failed", "Done, with failures"],
 };
 // A summary's counts, and the state of the rows that each counts.
 const PARTS = {
@@ -17,6 +18,7 @@ const PARTS = {
   failed: "failed",
   waiting: "waiting_input",
   running: "running",
+  queued: "queued",
   pending: "pending",
 };
 
@@ -24,7 +26,8 @@ const PARTS = {
 export const isStopping = ({ status, summary }) => status === "working" && !!summary.stopped;
 
 export function batchBadge(batch) {
-  const [tone, label] = STATUSES[isStopping(batch) ? "stopping" : batch.status];
+  const isFlawed = batch.status === "done" && batch.summary.failed > 0;
+  const [tone, label] = STATUSES[isStopping(batch) ? "stopping" : isFlawed ? "flawed" : batch.status];
   return h("span.badge", { class: tone }, label);
 }
 
@@ -32,7 +35,8 @@ export function answered({ succeeded, rows }) {
   return `${number(succeeded)} of ${number(rows)} answered`;
 }
 
-export function progressBar(summary) {
+export function progressBar(batch) {
+  const summary = countsOf(batch);
   const segment = ([count, state]) => {
     const element = h("span", { class: state });
     element.style.flexGrow = summary[count];
@@ -41,10 +45,12 @@ export function progressBar(summary) {
   return h("div.progress", { role: "img", "aria-label": answered(summary) }, present(summary).map(segment));
 }
 
-export function progressKey(summary) {
+export function progressKey(batch) {
+  const summary = countsOf(batch);
   const entry = ([count, state]) =>
     h("li", { class: state }, `${number(summary[count])} ${words.STATES[state].toLowerCase()}`);
   return h("ul.progress-key.hint", present(summary).map(entry));
 }
 
+const countsOf = ({ summary, queued }) => ({ ...summary, running: summary.running - queued, queued });
 const present = (summary) => Object.entries(PARTS).filter(([count]) => summary[count]);

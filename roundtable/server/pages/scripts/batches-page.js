@@ -10,7 +10,7 @@ function row(batch) {
   return [
     h("a.title", { href: `${root}batches/${id}`, dir: "auto" }, name),
     batchBadge(batch),
-    progressBar(summary),
+    progressBar(batch),
     factsLine(facts, batch.created_at),
   ];
 }

@@ -5,6 +5,8 @@ import { fill, find, h } from "./dom.js";
 import { Draft } from "./drafts.js";
 import { InputError } from "./forms.js";
 
+const HIGHEST_CAP = 1e15;
+
 /** Returns `read`, which gives those fields as the API takes them, and `forget`, for the form's draft. */
 export function setUpChoices(form, draftName) {
   const { table, model } = form.elements;
@@ -44,7 +46,11 @@ export function offerModels(select, table, usual) {
 }
 
 export function capOf(data) {
-  return data.get("cap") ? { [data.get("unit")]: Number(data.get("cap")) } : {};
+  if (!data.get("cap")) return {};
+  const [cap, unit] = [Number(data.get("cap")), data.get("unit")];
+  if (!(cap > 0 && cap <= HIGHEST_CAP)) throw new InputError("The cap must be above 0, and have at most 15 digits.");
+  if (unit === "max_total_tokens" && cap % 1) throw new InputError("A cap in tokens must be a whole number.");
+  return { [unit]: cap };
 }
 
 /** Without the entries that are empty. */

@@ -43,7 +43,7 @@ export class Draft {
   }
 
   get #fields() {
-    return [...this.#form.querySelectorAll(":is(input, textarea, select)[name]:not([type=file], [data-secret])")];
+    return [...this.#form.querySelectorAll(":is(input, textarea, select)[name]:not([type=file], [data-unsaved])")];
   }
 }
 

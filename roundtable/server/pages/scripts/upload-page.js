@@ -1,5 +1,6 @@
 import { upload } from "./api.js";
 import { given, setUpChoices } from "./choices.js";
+import { choose } from "./confirm.js";
 import { fill, find, h } from "./dom.js";
 import { counted, number } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
@@ -13,7 +14,7 @@ const choices = setUpChoices(form, "upload");
 async function send(data, extra = {}) {
   const own = given(Object.fromEntries(OWN_FIELDS.map((name) => [name, data.get(name)])));
   const body = new FormData();
-  for (const [name, value] of Object.entries({ ...own, ...(await choices.read(data)), ...extra })) {
+  for (const [name, value] of Object.entries({ ...own, ...(await choices.read(data)), same_name: "ask", ...extra })) {
     for (const one of [value].flat()) body.append(name, one);
   }
   return upload("batches", body);
@@ -35,8 +36,26 @@ function findings({ summary: { rows, succeeded, warnings } }) {
 
 form.addEventListener("change", (event) => event.target.name && preview());
 
+// For each refusal that a person can overrule: the question, the field that takes the answer, and its choices.
+const DECISIONS = {
+  results_dropped: ["Replace the sheet of this batch?", "same_name", { replace: "Replace the sheet" }],
+  table_changed: ["Keep the finished rows?", "on_change", { keep: "Keep them", rerun: "Run them again" }],
+};
+
+/** Gives the batch, or null if the person would rather not. */
+async function start(data, decided = {}) {
+  return send(data, decided).catch(async (error) => {
+    if (!(error.code in DECISIONS)) throw error;
+    const [question, field, options] = DECISIONS[error.code];
+    const detail = `${error.message} For a batch of its own, go back and give another name.`;
+    const chosen = await choose(question, detail, options);
+    return chosen ? start(data, { ...decided, [field]: chosen }) : null;
+  });
+}
+
 onSubmit(form, async (data) => {
-  const batch = await send(data);
+  const batch = await start(data);
+  if (!batch) return;
   choices.forget();
   await leaveFor(`batches/${batch.id}`);
 });
