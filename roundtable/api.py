@@ -99,7 +99,7 @@ class Roundtable:
         return await self._engine.start(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
     async def run(self, table: Launchable, task: str, **options: Unpack[LaunchOptions]) -> Run:
-        """`start`, then `wait`. A run that fails is returned, not raised."""
+        """Store a run and work on it: `start`, then `wait`. A run that fails is returned, not raised."""
         return await self._engine.run(LaunchRequest(table, task, **known(options, LaunchOptions)))
 
     async def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -110,6 +110,7 @@ class Roundtable:
         return await self._engine.wait(run_id, timeout)
 
     async def get(self, run_id: str) -> Run:
+        """Read a run as it stands, without working on it."""
         return await self._engine.get(run_id)
 
     async def runs(
@@ -120,7 +121,7 @@ class Roundtable:
         after: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Run]:
-        """Newest first. For the next page, give the last run's id as `after`."""
+        """List runs, the newest first. For the next page, give the last run's id as `after`."""
         return await self._engine.runs(known(filters, Filters), status=status, after=after, limit=limit)
 
     async def pauses(
@@ -132,11 +133,12 @@ class Roundtable:
         after: str | None = None,
         **filters: Unpack[Filters],
     ) -> list[Pause]:
-        """Oldest first; `status=None` includes closed ones. For the next page, give the last id as `after`."""
+        """List pauses, the oldest first. `status=None` includes closed ones, and `after` takes a page's last id."""
         where = known(filters, Filters)
         return await self._engine.pauses(where, status=status, run_id=run_id, after=after, limit=limit)
 
     async def pause(self, pause_id: str) -> Pause:
+        """Read one pause, whether it is open or closed."""
         return await self._engine.pause(pause_id)
 
     async def inbox(self, **filters: Unpack[Filters]) -> list[PauseGroup]:
@@ -213,6 +215,7 @@ class Roundtable:
         return await self._engine.review(run_id, verdict=verdict, data=data, note=note)
 
     async def undo_review(self, run_id: str) -> Run:
+        """Remove the review of a run's result."""
         return await self._engine.undo_review(run_id)
 
     async def to_review(
@@ -297,6 +300,7 @@ class Roundtable:
         return await calibrate_stored(self._engine, inputs.target("batch", batch), request)
 
     async def batches(self) -> list[Batch]:
+        """List the database's batches."""
         async with self._engine.open():
             return await batches.list_batches(self._engine.services)
 
@@ -347,6 +351,7 @@ class Roundtable:
         await self._engine.work(options, inputs.name("address of Temporal", temporal))
 
     async def queue(self, *, tenant_id: str | None = None) -> QueueStatus:
+        """Count the runs by status, and say what holds the queued ones up."""
         return await self._engine.queue(inputs.name("tenant_id", tenant_id))
 
     async def recover(self, *, dry_run: bool = False, max_attempts: int = retries.MAX_ATTEMPTS) -> list[Run]:
@@ -368,11 +373,12 @@ class Roundtable:
             return await keys.create_key(store, holder, name)
 
     async def keys(self, *, tenant_id: str | None = None) -> list[Key]:
+        """List the API keys, without their secrets."""
         async with self._engine.open() as store:
             return await keys.list_keys(store, tenant_id)
 
     async def revoke_key(self, key_id: str) -> Key:
-        """With it go the tokens and browser logins that came from it."""
+        """Revoke an API key, and the tokens and browser logins that came from it."""
         async with self._engine.open() as store:
             return await keys.revoke(store, key_id, None)
 
@@ -381,7 +387,7 @@ class Roundtable:
         return await self._engine.prompts(table_of(table))
 
     async def render_prompt(self, table: TableSource, name: str, arguments: Mapping[str, str] | None = None) -> str:
-        """The text of one of them, to use as a task."""
+        """The text of a prompt that one of the table's MCP servers offers, to use as a task."""
         return await self._engine.render_prompt(table_of(table), name, arguments or {})
 
 
