@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -70,17 +71,15 @@ class Doors:
         async def start(request_id: str) -> Run:
             return await self.engine.start(replace(request, request_id=request_id), will_drive=self.has_worker)
 
-        async def find(request_id: str) -> Run | None:
-            filters = {"request_id": request_id, "user_id": who.user_id}
-            return next(iter(await self.engine.runs(filters, who, status=None, after=None, limit=1)), None)
-
         if asked.request_id is not None:
             return await start(asked.request_id)
         table = self.catalog.table(asked.table)
         rules = [table.name, table.version] if isinstance(table, Flow) else table.model_dump_json()
         content = [rules, request.task, request.sources_key, request.history, asked.output_schema, asked.session_id]
         key = fingerprint([who.tenant_id, who.user_id, content, asked.variant])
-        return await self.repeats.run_for(f"{asked.door}-{key[:32]}", find, start, asked.is_retry)
+        return await self.repeats.run_for(
+            f"{asked.door}-{key[:32]}", partial(self.engine.by_request_id, who), start, asked.is_retry
+        )
 
     async def answer(self, who: Principal, pause: Pause, given: Reply | Decisions, key: str | None = None) -> Run:
         """Store the answer, and return the run as it stood just then. The same answer may come again."""

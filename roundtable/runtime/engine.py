@@ -45,6 +45,7 @@ from roundtable.runtime.workers.status import queue_status
 from roundtable.runtime.workers.worker import Worker
 from roundtable.tools.registry import ToolRegistry
 from roundtable_store import Store
+from roundtable_store.runs import RunFilter
 
 Who = Principal | None
 Statuses = str | Sequence[str] | None
@@ -233,6 +234,13 @@ class Engine:
     async def get(self, run_id: str, who: Who = None) -> Run:
         async with self.open() as store:
             return await queries.view(store, await access.visible_run(store, who, run_id))
+
+    async def by_request_id(self, who: Principal, request_id: str) -> Run | None:
+        """The run that the caller launched with this request id, if there is one."""
+        async with self.open() as store:
+            where = RunFilter(user_id=who.user_id, tenant_id=who.tenant_id, request_id=request_id)
+            rows = await store.runs.newest(where, limit=1)
+            return await queries.view(store, rows[0]) if rows else None
 
     async def get_with_events(self, run_id: str, who: Who = None) -> tuple[Run, list[Event]]:
         """The run, and the events that led to it as it stands."""

@@ -12,12 +12,14 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
+from roundtable import Roundtable
 from roundtable.doors.mcp.folders import allowed_path
 from roundtable.models import ModelError
 from tests.cli import apps
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, refused, says, table, until, using
 from tests.support.server import ok
 
+HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
 MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
 
@@ -167,9 +169,8 @@ async def test_a_session_is_its_users_alone(serve):
     server = await serve()
     ada, bo = await server.caller("ada"), await server.caller("bo")
     headers = {"accept": "application/json, text/event-stream"}
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     began = await ada.post(
-        "/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}, headers=headers
+        "/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}, headers=headers
     )
     headers["mcp-session-id"] = began.headers["mcp-session-id"]
     assert [(await who.delete("/mcp", headers=headers)).status_code for who in (bo, ada)] == [404, 200]
@@ -209,6 +210,32 @@ async def test_over_stdio_it_reads_the_clients_roots_and_the_named_folders_only(
         assert "may be read" in await error_of(client, "t", task="Why?", files=["../private/private.txt"])
         done = await data_of(client, "t", task="Why?", files=["project.txt", "named.txt"])
     assert [citation["verified"] for citation in done["citations"]] == [True, True]
+
+
+async def test_a_signal_ends_it_though_stdin_stays_open_and_the_next_process_goes_on_with_the_run(tmp_path):
+    (tmp_path / "t.toml").write_text('model = "main"\nrouting = false\nmax_rounds = 1\n[[seats]]\nid = "ann"')
+    script = tmp_path / "script.json"
+    script.write_text(json.dumps({"ann": says(1, "The first draft."), "chair": "...never"}))
+    words = ["-m", "roundtable", "mcp", "--table", "t.toml", "--app", apps.FROM_FILE]
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    process = await asyncio.create_subprocess_exec(sys.executable, *words, cwd=tmp_path, env=_with_our_code(), **pipes)
+    asked = {"name": "t", "arguments": {"task": "Why?"}, "_meta": {"progressToken": 1}}
+    for number, (method, params) in enumerate([("initialize", HELLO), ("tools/call", asked)]):
+        process.stdin.write(
+            f"{json.dumps({'jsonrpc': '2.0', 'id': number, 'method': method, 'params': params})}\n".encode()
+        )
+    async for line in process.stdout:
+        if b"ann has answered" in line:
+            process.terminate()
+    assert await process.wait() == 0
+    script.write_text(json.dumps({"ann": says(2, "A second draft.")}))
+    async with Client(
+        StdioServerParameters(command=sys.executable, args=words, cwd=tmp_path, env=_with_our_code())
+    ) as client:
+        done = await data_of(client, "t", task="Why?")
+    async with Roundtable(tmp_path / ".roundtable/roundtable.db") as rt:
+        (run,) = await rt.runs()
+    assert (run.id, run.result.drafts[0].text) == (done["run_id"], "The first draft.")
 
 
 def _with_our_code():

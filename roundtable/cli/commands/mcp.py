@@ -30,7 +30,7 @@ async def mcp(
     from roundtable.runtime.service.catalog import Catalog
 
     try:
-        from roundtable.doors.mcp.server import serve_stdio
+        from roundtable.doors.mcp.stdio import serve_stdio
     except ImportError:
         raise missing_extra("mcp", "The MCP server") from None
     folders = [_folder(name) for name in root or ()]

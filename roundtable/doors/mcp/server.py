@@ -1,8 +1,7 @@
 """Calls of the tools, as operations on runs."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, aclosing, redirect_stdout
+from contextlib import aclosing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -11,10 +10,9 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 from pydantic import ValidationError
 
-from roundtable.domain.access import LOCAL_USER, Principal
+from roundtable.domain.access import Principal
 from roundtable.domain.errors import (
     ConflictError,
     ForbiddenError,
@@ -82,16 +80,6 @@ def mcp_server(doors: Doors, client_of: Callable[[Context], Client], about_files
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-
-
-async def serve_stdio(doors: Doors, folders: Sequence[Path]) -> None:
-    """Serve the local user's client, until it closes stdin."""
-    client = Client(Principal(user_id=LOCAL_USER), folders)
-    server = mcp_server(doors, lambda _: client, "Paths of files or folders in the project, to read and quote.")
-    async with AsyncExitStack() as stack:
-        with redirect_stdout(sys.__stdout__):  # Commands send what they print to stderr.
-            incoming, outgoing = await stack.enter_async_context(stdio_server())
-        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 @dataclass(slots=True)
