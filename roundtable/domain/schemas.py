@@ -15,10 +15,14 @@ def check_schema(schema: Mapping[str, Any]) -> None:
     """Raise ValueError unless `schema` can be used as it stands."""
     from jsonschema import Draft202012Validator, SchemaError, validators
 
+    if not isinstance(schema.get("$schema", ""), str):
+        raise ValueError("not a JSON Schema: $schema must be text")
     try:
         validators.validator_for(schema, default=Draft202012Validator).check_schema(dict(schema))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
+    except OverflowError as error:
+        raise ValueError(f"not a JSON Schema: in a pattern, {error}") from None
     for reference in _references(schema):
         referenced(schema, reference)
 
@@ -31,7 +35,7 @@ def referenced(schema: Mapping[str, Any], reference: str) -> Any:
 
     try:
         return Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference).contents
-    except Unresolvable:
+    except (Unresolvable, TypeError, ValueError):
         raise ValueError(f"$ref '{reference}' must point inside the schema") from None
 
 

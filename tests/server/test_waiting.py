@@ -48,7 +48,16 @@ async def test_a_wait_counts_as_a_stream_and_ends_with_the_server(serve):
 
 @pytest.mark.parametrize(
     ("wait", "schema"),
-    [("-1", None), ("nan", None), ("9999", None), ("1", {"type": "nothing"}), ("1", {"$ref": "other.json"})],
+    [
+        ("-1", None),
+        ("nan", None),
+        ("9999", None),
+        ("1", {"type": "nothing"}),
+        ("1", {"$ref": "other.json"}),
+        ("1", {"$schema": []}),
+        ("1", {"$ref": "#/a/0", "a": 5}),
+        ("1", {"pattern": "a{99999999999999999999}"}),
+    ],
 )
 async def test_bad_input_stores_nothing(serve, wait, schema):
     ada = await (await serve()).caller()
