@@ -20,7 +20,7 @@ from roundtable.domain.calibration import VERDICT
 from roundtable.fitting.acceptance import acceptance_of
 from roundtable.fitting.calibration import fit_calibration
 from roundtable.fitting.examples import Example, Pilot, Target
-from roundtable.fitting.scoring import random_sample, trials_of
+from roundtable.fitting.scoring import as_fitted, random_sample, trials_of
 from roundtable.fitting.sparing import Policy, until_sure
 from roundtable.fitting.weights import fit_weights
 from roundtable.models import ModelRequest
@@ -184,8 +184,8 @@ def guarantee(panel: RecordedPanel) -> Figures:
 def _with_weights_from(calibration: Calibration, pilot: Pilot) -> Calibration:
     """Fit only the weights and the threshold, which is a tenth of the work."""
     fit = fit_weights(pilot.subjects, pilot.examples)
-    sample = random_sample(trials_of(fit, pilot.subjects, pilot.examples), calibration.joint)
-    return calibration.model_copy(update={"weights": fit.whole, "acceptance": acceptance_of(sample, TARGET)})
+    samples = (random_sample(score(fit, pilot.subjects, pilot.examples), (0, 1)) for score in (trials_of, as_fitted))
+    return calibration.model_copy(update={"weights": fit.whole, "acceptance": acceptance_of(*samples, TARGET)})
 
 
 def _figures(full: Sequence[Outcome], early: Sequence[Outcome], best_seat: Sequence[bool], seats: int) -> Figures:

@@ -159,8 +159,9 @@ def _reviewed(table: Table, run: Run) -> Labels:
     if table.vote != "fields":
         return {} if run.review.verdict is None else {VERDICT: verdict_in(run.review.verdict, table.vote)}
     fields = fields_of(table.output_schema).parts
-    # The data leaves out a field that is not reported, if the schema allows no null.
-    return field_labels(fields, dict.fromkeys(fields) | (run.review.data or {}))
+    # The data may leave out a field that is not reported. But the review of an earlier run may be older than a field.
+    unreported = dict.fromkeys(fields if run.review.run_id == run.id else ())
+    return field_labels(fields, unreported | (run.review.data or {}))
 
 
 def _votes_of(result: Result) -> RunVotes:

@@ -6,6 +6,7 @@ The order starts where the confidences alone make a pass likeliest.
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _STEPS = 20
 
 
 class Scored(NamedTuple):
-    """A labelled row, as scored by weights that did not see it. A row of fields has no one `verdict` or `label`."""
+    """A labelled row and how it came out. A row of fields has no one `verdict` or `label`."""
 
     confidence: float
     is_right: bool
@@ -47,18 +48,21 @@ class _Test(NamedTuple):
         return float(_binomial_cdf(self.rows, rate)[allowed])
 
 
-def acceptance_of(rows: Sequence[Scored], target: Target) -> Acceptance:
+def acceptance_of(rows: Sequence[Scored], as_fitted: Sequence[Scored], target: Target) -> Acceptance:
+    """`rows` are scored by weights that did not see them, and `as_fitted` are the same rows under the final weights.
+
+    A threshold must pass on both. The folds spread rows with equal votes over several confidences, so a threshold can
+    pass on a part of such rows, where the final weights would accept them all.
+    """
     tests = {threshold: _tests(rows, threshold, target) for threshold in _thresholds(rows)}
     order = list(tests)
     pairs = (zip(own, tests[order[-1]], strict=True) for own in tests.values())
     powers = [math.prod(test.power(widest, target.risk) for test, widest in own) for own in pairs]
-    passed = None
-    for threshold in order[int(np.argmax(powers)) :] if order else ():
-        if not all(test.passes(target.risk) for test in tests[threshold]):
-            break
-        passed = threshold
-    if passed is not None:
-        return Acceptance(threshold=passed, share=tests[passed][0].rows / len(rows))
+    start = int(np.argmax(powers)) if order else 0
+    passed = list(takewhile(lambda threshold: _all_pass(tests[threshold], target), order[start:]))
+    for threshold in reversed(passed):
+        if _all_pass(final := _tests(as_fitted, threshold, target), target):
+            return Acceptance(threshold=threshold, share=final[0].rows / len(rows))
     needed = min(
         (max(_labels_needed(test, len(rows), target.risk) for test in own) for own in tests.values()), default=0
     )
@@ -71,6 +75,10 @@ def curve_of(rows: Sequence[Scored]) -> list[CurvePoint]:
         CurvePoint(share=round(test.rows / len(rows), 4), confidence=at, accuracy=round(1 - test.errors / test.rows, 4))
         for at, test in tests.items()
     ]
+
+
+def _all_pass(tests: Sequence[_Test], target: Target) -> bool:
+    return all(test.passes(target.risk) for test in tests)
 
 
 def _thresholds(rows: Sequence[Scored]) -> list[float]:

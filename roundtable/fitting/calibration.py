@@ -7,7 +7,7 @@ from roundtable.fitting.acceptance import acceptance_of
 from roundtable.fitting.examples import Pilot, Target
 from roundtable.fitting.findings import findings_of
 from roundtable.fitting.measures import measure
-from roundtable.fitting.scoring import joint_of, random_sample, trials_of
+from roundtable.fitting.scoring import as_fitted, joint_of, random_sample, trials_of
 from roundtable.fitting.sparing import fit_sparing
 from roundtable.fitting.weights import fit_weights
 
@@ -19,7 +19,7 @@ def fit_calibration(pilot: Pilot, panel: Panel, target: Target, notes: Sequence[
     trials = trials_of(fit, subjects, pilot.examples)
     joint = joint_of(trials)
     sample = random_sample(trials, joint)
-    acceptance = acceptance_of(sample, target)
+    acceptance = acceptance_of(sample, random_sample(as_fitted(fit, subjects, pilot.examples), joint), target)
     calibration = Calibration(
         findings=[],
         accuracy=target.accuracy,

@@ -37,6 +37,11 @@ def trials_of(fit: Fit, subjects: Mapping[str, Subject], examples: Sequence[Exam
     return [Trial(one, weigh_all(fit.folds[at], subjects, one.votes)) for one, at in zip(examples, folds, strict=True)]
 
 
+def as_fitted(fit: Fit, subjects: Mapping[str, Subject], examples: Sequence[Example]) -> list[Trial]:
+    """The examples under the final weights, which have seen them."""
+    return [Trial(one, weigh_all(fit.whole, subjects, one.votes)) for one in examples]
+
+
 def joint_of(trials: Sequence[Trial]) -> tuple[float, float]:
     complete = [trial for trial in trials if trial.is_complete]
     return fit_joint([trial.weighed for trial in complete], [trial.is_right for trial in complete])

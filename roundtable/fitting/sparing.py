@@ -73,11 +73,14 @@ def fit_sparing(
     folds = folds_of(len(pilot.examples)) + folds_of(len(pilot.unlabelled))
     stops = [until_sure(pilot.subjects, policies[at], row.votes) for row, at in zip(pilot.rows, folds, strict=True)]
     trials = [Trial(row, stop.weighed) for row, stop in zip(pilot.examples, stops, strict=False)]
+    stages = {number: fit.whole for number, fit in fits.items()}
+    final = Policy(plan.order, plan.rule, stages, full.whole, accepted.threshold)
+    as_fitted = [Trial(row, until_sure(pilot.subjects, final, row.votes).weighed) for row in pilot.examples]
     return Sparing(
         order=list(plan.order),
-        stages={number: fit.whole for number, fit in fits.items()},
+        stages=stages,
         rule=plan.rule,
-        acceptance=acceptance_of(random_sample(trials, joint), target),
+        acceptance=acceptance_of(random_sample(trials, joint), random_sample(as_fitted, joint), target),
         accuracy=share_right(trials),
         calls_spared=round(sum(len(stop.unasked) for stop in stops) / len(stops) / len(plan.order), 4),
         unanimous=share([is_unanimous(pilot.subjects, stop.votes) for stop in stops]),

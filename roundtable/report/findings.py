@@ -123,7 +123,7 @@ def _method(comparison: Comparison) -> Iterator[str]:
         yield f"A reply with no readable position counts as wrong: {some(abstained)}."
     total = comparison.panel.total
     if missed := [f"{name} on {total - seat.total:,}" for name, seat in comparison.seats.items() if seat.total < total]:
-        yield f"A seat is not scored on rows where it was not seated, or failed, in the first round: {some(missed)}."
+        yield f"A seat is not scored on rows where it was not asked, or failed, in the first round: {some(missed)}."
 
 
 def _left_out(comparison: Comparison) -> Iterator[str]:

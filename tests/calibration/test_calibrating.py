@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
+
 from tests.support.fields import fills
 from tests.support.fields import voting as voting_on_fields
 from tests.support.panel import Panel, refused, says, table
@@ -158,6 +160,23 @@ async def test_each_field_gets_its_own_weights_and_confidence(open_rt):
     assert 0.3 < result.confidence <= patients.confidence < result.fields["drugs"].confidence
     assert "On patients, the calibration's weights favour a value that has fewer votes" in result.warnings[0]
     assert (await rt.run(weighed, f"Row {outvoted}?")).result.data["patients"] == patients.value
+
+
+async def test_corrected_fields_are_labels(open_rt):
+    rt = await open_rt(Panel(ann=fills(patients=120, country=None)))
+    await rt.batch([f"Row {number}?" for number in range(10)], voting_on_fields(seats=["ann"]), name="pilot")
+    for number, run in enumerate(await rt.runs()):
+        await rt.review(run.id, data={"country": "Peru"} if number < 4 else None)
+    measured = (await rt.calibrate("pilot")).measured
+    assert (measured.accuracy, measured.curve[-1].accuracy) == (0.8, 0.6)
+
+
+async def test_a_data_frame_with_gaps_gives_whole_numbers_as_fractions(open_rt):
+    rt = await open_rt(Panel())
+    frame = pd.DataFrame({"task": [f"Row {number}?" for number in range(11)], "gold": [1] * 9 + [2, None]})
+    await rt.batch(frame, table(["ann"], vote=[1, 2], routing=False), name="pilot")
+    measured = (await rt.calibrate("pilot", expected_column="gold")).measured
+    assert (measured.labels, measured.recall) == (10, {"1": 1, "2": 0})
 
 
 async def test_a_debate_is_calibrated_with_its_blind_votes(open_rt):

@@ -67,8 +67,17 @@ def test_the_blind_votes_say_how_sure_a_debated_verdict_is():
 
 @pytest.mark.parametrize(("labels", "needed"), [(44, 5), (20, 25), (45, None)])
 def test_it_takes_45_right_labels_to_show_95_percent(labels, needed):
-    acceptance = acceptance_of([Scored(0.99, True)] * labels, Target(accuracy=0.95, risk=0.1))
+    rows = [Scored(0.99, True)] * labels
+    acceptance = acceptance_of(rows, rows, Target(accuracy=0.95, risk=0.1))
     assert (acceptance.threshold, acceptance.labels_needed) == (None if needed else 0.99, needed)
+
+
+def test_rows_with_equal_votes_are_accepted_together_or_not_at_all():
+    sure = [Scored(0.99, True)] * 100
+    # By chance, the folds gave the wrong ones of these the lowest confidences.
+    spread = [Scored(0.8 - at / 1000, at < 30) for at in range(100)]
+    alike = [row._replace(confidence=0.79) for row in spread]
+    assert acceptance_of(sure + spread, sure + alike, Target(accuracy=0.8)).share == 0.5
 
 
 def test_the_guarantee_holds_even_if_the_confidences_are_too_high():
@@ -77,7 +86,7 @@ def test_the_guarantee_holds_even_if_the_confidences_are_too_high():
     def threshold():
         levels = [chance.random() for _ in range(200)]
         rows = [Scored(0.7 + 0.3 * level, chance.random() < 0.4 + 0.6 * level) for level in levels]
-        return acceptance_of(rows, Target(accuracy=0.8, risk=0.1)).threshold
+        return acceptance_of(rows, rows, Target(accuracy=0.8, risk=0.1)).threshold
 
     accepted = list(filter(None, (threshold() for _ in range(200))))
     # The rows above a confidence of 0.8 are right 80% of the time.

@@ -224,3 +224,12 @@ async def test_a_follow_up_keeps_the_cap_and_says_so(serve, log_in):
     await button(page, "Follow up").click()
     await expect(page).not_to_have_url(re.compile(first["id"]))
     assert [run["max_total_tokens"] for run in (await ada.api.read("runs"))["items"]] == [900_000] * 2
+
+
+async def test_a_spared_seat_is_not_left_waiting_for_its_turn(serve, log_in):
+    ada = await log_in(await serve(Panel(), table(vote="number", routing=False, stop_when_sure=True)))
+    page = await ada.open("new")
+    await page.get_by_label("Task").fill("How many?")
+    await button(page, "Start the run").click()
+    await expect(page.get_by_role("article", name="cy", exact=True)).to_contain_text("Spared")
+    await expect(page.get_by_text("of the seats that answered (1 spared)")).to_be_visible()

@@ -19,7 +19,7 @@ def calibration_view(calibration: Calibration, file: str, width: int | None) -> 
         "",
         listing(seats, width, {}, ("RIGHT", "WEIGHT", "POINTS ADDED", "COST A ROW")),
         "",
-        Facts([("Calibration", file)]),
+        Facts([("Saved as", file)]),
     )
 
 

@@ -40,12 +40,12 @@ export class Timeline {
     else if (scope.length > this.#depth) this.#tableAt(scope[this.#depth]).take(event);
     else if (type.startsWith("step.")) this.#takeStep(event);
     else if (type === "round.started") this.#startRound(data);
+    else if (type === "seats.spared") this.#spare(event);
     else if (type.startsWith("tool.")) this.#turnOf(event.agent_id).take(event);
     else if (data.stage === "position") this.#turnOf(event.agent_id).showPosition(data.position);
     else if (data.turn) this.#takeTurn(event);
     else this.#add(remarkOn(event));
 
-    if (type === "seats.spared") for (const seat of data.seats) this.#seats.get(seat)?.setState("waiting", "Spared");
     if (type in HOLDS) this.#setUnfinished("working", "held", HOLDS[type]);
     if (type === "run.started") this.#setUnfinished("held", "working", "Thinking");
     if (type === "turn.started" && data.stage === "flow") this.keys.add(event.agent_id);
@@ -88,6 +88,11 @@ export class Timeline {
       this.keys.add(key);
     }
     this.#steps.get(key).take(event);
+  }
+
+  #spare(event) {
+    for (const seat of event.data.seats) this.#seats.get(seat)?.setState("waiting", "Spared");
+    this.#add(remarkOn(event));
   }
 
   #takeTurn(event) {
