@@ -35,7 +35,9 @@ _DURATION_PART = rf"({_NUMBER})({'|'.join(_SECONDS_IN)})"
 
 def read_rate_limits(headers: Mapping[str, str]) -> dict[str, RateLimit]:
     """The limits on "requests" and "tokens" that the headers state. Of several, the one with the least share left."""
-    values = {name.lower(): value.strip() for name, value in headers.items()}
+    values = {name.lower(): value.strip() for name, value in headers.items() if "ratelimit" in name.lower()}
+    if not values:
+        return {}
     limits = {}
     for kind, forms in _HEADERS.items():
         read = (_read(values, form) for form in forms)

@@ -1,8 +1,9 @@
 """Chat completions as OpenAI-compatible servers really speak them."""
 
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import httpx2
@@ -18,6 +19,8 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile, openai_model_profile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 from pydantic_ai.usage import RequestUsage
 
+from roundtable.models.hosted.chat_client import ChatClient, client_that_calls
+
 # pydantic-ai knows `top_k`, but drops it because OpenAI has none.
 _STANDARD_SETTINGS = OpenAIChatModelSettings.__annotations__.keys() - {"top_k"}
 
@@ -30,7 +33,8 @@ def compatible_model(name: str, base_url: str, client: httpx2.AsyncClient) -> "C
         openai_chat_supports_max_completion_tokens=bool(openai_model_profile(name).get("openai_supports_reasoning")),
     )
     provider = OpenAICompatibleProvider("compatible", base_url=base_url, http_client=client, profile=profile)
-    return CompatibleModel(name, provider=provider)
+    provider.client.max_retries = 0
+    return CompatibleModel(name, ChatClient(provider.client, client).create, provider=provider)
 
 
 def compatible_settings(settings: Mapping[str, Any], reasoning_effort: str | None) -> dict[str, Any]:
@@ -43,6 +47,20 @@ def compatible_settings(settings: Mapping[str, Any], reasoning_effort: str | Non
 
 
 class CompatibleModel(OpenAIChatModel):
+    """pydantic-ai writes its requests and reads its responses, and `create` does what lies between."""
+
+    def __init__(self, name: str, create: Callable[..., Awaitable[Any]], **options: Any) -> None:
+        self._chat_client = client_that_calls(create)
+        super().__init__(name, **options)
+
+    @property
+    def client(self) -> Any:
+        return self._chat_client
+
+    @cached_property
+    def base_url(self) -> str:
+        return self._provider.base_url
+
     def validate_completion(self, response: ChatCompletion) -> Any:
         for choice in response.choices or ():
             for call in getattr(choice.message, "tool_calls", None) or ():

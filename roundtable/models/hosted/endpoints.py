@@ -1,6 +1,7 @@
 """Where a model's requests go, in which protocol, and with which key."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from roundtable.domain.errors import SetupError, missing_extra, nearest
 from roundtable.models.hosted.compatible import compatible_model
+from roundtable.models.hosted.connections import use_aiohttp
 from roundtable.models.hosted.keys import read_key
 from roundtable.models.hosted.transport import client_for, report_response
 
@@ -28,8 +30,9 @@ class Endpoint:
     model: Model
     key: str | None = field(default=None, repr=False)
     key_variable: str | None = None
-    # Set for a custom address only.
+    # Set for a custom address only: its client, and the headers that carry its key.
     client: httpx2.AsyncClient | None = None
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def address(self) -> str:
@@ -70,28 +73,37 @@ def find_endpoint(name: str, base_url: str | None, key_variable: str | None) -> 
 
 def custom_endpoint(name: str, base_url: str, key: str | None, key_variable: str | None = None) -> Endpoint:
     prefix, _, rest = name.partition(":")
+    credentials = _credentials(prefix if rest else "", key) if key else {}
+    client = client_for(base_url, credentials)
+    _prepare_for_calls(client)
     model: Model
     if prefix == "anthropic" and rest:
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        client = client_for(base_url, {"x-api-key": key} if key else {})
         # The SDK adds "/v1" itself, and people used to OpenAI's form will have given it.
         root = base_url.rstrip("/").removesuffix("/v1")
         model = infer_model(name, lambda _: AnthropicProvider(api_key=_NO_KEY, base_url=root, http_client=client))
     elif prefix == "google" and rest:
         from pydantic_ai.providers.google import GoogleProvider
 
-        client = client_for(base_url, {"x-goog-api-key": key} if key else {})
         root = base_url.rstrip("/").removesuffix("/v1beta")
         model = infer_model(name, lambda _: GoogleProvider(api_key=_NO_KEY, base_url=root, http_client=client))
+    elif prefix == "openai-responses" and rest:
+        model = OpenAIResponsesModel(rest, provider=OpenAIProvider(base_url, _NO_KEY, http_client=client))
     else:
-        client = client_for(base_url, {"authorization": f"Bearer {key}"} if key else {})
-        if prefix == "openai-responses" and rest:
-            model = OpenAIResponsesModel(rest, provider=OpenAIProvider(base_url, _NO_KEY, http_client=client))
-        else:
-            model = compatible_model(rest if prefix in _CHAT_PREFIXES and rest else name, base_url, client)
+        model = compatible_model(rest if prefix in _CHAT_PREFIXES and rest else name, base_url, client)
+    return Endpoint(name, model, key, key_variable, client, credentials)
+
+
+def _credentials(prefix: str, key: str) -> dict[str, str]:
+    header = {"anthropic": "x-api-key", "google": "x-goog-api-key"}.get(prefix)
+    return {header: key} if header else {"authorization": f"Bearer {key}"}
+
+
+def _prepare_for_calls(client: Any) -> None:
+    if isinstance(client, httpx2.AsyncClient):  # Groq's and Cohere's are of the older httpx.
+        use_aiohttp(client)
     client.event_hooks["response"].append(report_response)
-    return Endpoint(name, model, key, key_variable, client)
 
 
 def _provider_endpoint(name: str, key_variable: str | None) -> Endpoint:
@@ -111,7 +123,7 @@ def _provider_endpoint(name: str, key_variable: str | None) -> Endpoint:
         key = getattr(provider.client, "api_key", None)
     # Each provider makes the client that suits it, and has no public name for it. A few speak no HTTP.
     if client := provider._own_http_client:
-        client.event_hooks["response"].append(report_response)
+        _prepare_for_calls(client)
     return Endpoint(name, infer_model(name, lambda _: provider), key, key_variable)
 
 

@@ -70,6 +70,7 @@ def _settings(request: ModelRequest, model: Model) -> dict[str, Any]:
     settings = {**request.settings, "max_retries": 0}
     effort = request.reasoning_effort
     if isinstance(model, CompatibleModel):
+        del settings["max_retries"]  # Its client never retries.
         return compatible_settings(settings, effort)
     if isinstance(model, OpenAIResponsesModel):
         settings.setdefault("openai_store", False)  # Or OpenAI keeps the reply for a month.

@@ -57,7 +57,7 @@ class HttpBatches(ABC):
         self._endpoint = endpoint
         self._model = endpoint.model
         self._root = root.rstrip("/")
-        self._client = endpoint.client or client_for(root, credentials)
+        self._client = client_for(root, credentials if endpoint.client is None else endpoint.credentials)
         self._headers: dict[str, str] = {}
         self._is_offered: bool | None = None
         self._probing = asyncio.Lock()

@@ -2,18 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from types import SimpleNamespace
 from typing import IO, Any
 
-from openai import NotGiven, Omit
 from openai.types.chat import ChatCompletion
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_core import to_json
 
 from roundtable.models.batch_api import BatchState, Search, Submission
 from roundtable.models.hosted.batches.base import PAGES_SEARCHED, HttpBatches, decoded
+from roundtable.models.hosted.chat_client import body_of
 from roundtable.models.hosted.compatible import CompatibleModel
 from roundtable.models.hosted.endpoints import Endpoint
 from roundtable.models.hosted.requests import PreparedRequest
@@ -34,13 +32,13 @@ class OpenAIBatches(HttpBatches):
         model: Any = endpoint.model
         credentials = {
             "authorization": f"Bearer {endpoint.key}",
-            "openai-organization": model.client.organization,
-            "openai-project": model.client.project,
+            "openai-organization": model.provider.client.organization,
+            "openai-project": model.provider.client.project,
         }
         super().__init__(endpoint, model.base_url, {name: value for name, value in credentials.items() if value})
         self._chat = None
         if isinstance(endpoint.model, OpenAIChatModel):
-            self._chat = _ChatCodec(model.model_name, provider=model.provider, profile=model.profile)
+            self._chat = _ChatCodec(model.model_name, _keep_unsent, provider=model.provider, profile=model.profile)
         self._route = "/v1/chat/completions" if self._chat else "/v1/responses"
         self.identity.append(self._route)
 
@@ -139,25 +137,12 @@ async def _keep_unsent(**arguments: Any) -> None:
 class _ChatCodec(CompatibleModel):
     """Writes and reads chat completions, and sends none. pydantic-ai has batch methods only for the Responses API."""
 
-    _no_client = SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=_keep_unsent)))
-
     async def body_of(self, prepared: PreparedRequest) -> str:
         try:
             await self.request(*prepared)
         except _UnsentError as unsent:
             (arguments,) = unsent.args
-        extra = arguments.pop("extra_body") or {}
-        del arguments["extra_headers"], arguments["stream"]
-        body = {name: value for name, value in arguments.items() if not isinstance(value, Omit | NotGiven)}
-        return to_json(body | extra).decode()
+        return body_of(arguments).decode()
 
     def response_of(self, body: Any) -> ModelResponse:
         return self._process_response(ChatCompletion.construct(**body))
-
-    @property
-    def client(self) -> Any:
-        return self._no_client
-
-    @property
-    def base_url(self) -> str:
-        return self._provider.base_url

@@ -1,0 +1,87 @@
+"""aiohttp's connections under an httpx client.
+
+httpx's own pool looks at all its connections whenever a request starts or ends, so each call gets dearer with the
+number in flight. Only the connections change here. Headers, redirects, cookies and decoding stay with the client.
+"""
+
+from collections.abc import AsyncIterator
+from functools import cached_property
+
+import aiohttp
+import httpx2
+from yarl import URL
+
+# As in httpx. Servers close an idle connection soon after, and a request that crosses the closing is lost.
+_IDLE_SECONDS = 5
+_LONGEST_HEADER_BYTES = 100 * 1024
+
+
+def use_aiohttp(client: httpx2.AsyncClient) -> None:
+    """Have a client that has sent nothing yet connect with aiohttp, except where it goes through a proxy."""
+    # Given to the constructor, a transport would switch off the environment's proxies.
+    client._transport = _Transport(trust_env=client.trust_env)
+
+
+class _Transport(httpx2.AsyncBaseTransport):
+    def __init__(self, *, trust_env: bool) -> None:
+        self._tls = httpx2.create_ssl_context(trust_env=trust_env)
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made at the first request, since it needs the event loop. The caller limits concurrency."""
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            max_line_size=_LONGEST_HEADER_BYTES,
+            max_field_size=_LONGEST_HEADER_BYTES,
+        )
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        seconds = request.extensions["timeout"]
+        try:
+            response = await self._session.request(
+                request.method,
+                URL(str(request.url), encoded=True).with_user(None),
+                headers=request.headers.multi_items(),
+                data=await request.aread() or None,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(connect=seconds["connect"], sock_read=seconds["read"]),
+            )
+        except aiohttp.ClientError as error:
+            raise _as_httpx_error(error) from error
+        return httpx2.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+
+    async def aclose(self) -> None:
+        if session := vars(self).pop("_session", None):
+            await session.close()
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        content = self._response.content
+        try:
+            while chunk := await content.readany():
+                yield chunk
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            # aiohttp reports a break ahead of what came before it, which may say what the call is billed for.
+            yield b"".join(content._buffer)
+            raise _as_httpx_error(error) from error
+
+    async def aclose(self) -> None:
+        self._response.release()  # It closes a connection whose response was not read to its end.
+
+
+def _as_httpx_error(error: Exception) -> httpx2.TransportError:
+    """The error by which the providers' libraries tell whether a request can have been sent."""
+    match error:
+        case aiohttp.ConnectionTimeoutError():
+            return httpx2.ConnectTimeout(str(error))
+        case aiohttp.ClientConnectorError() | aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+            return httpx2.ConnectError(str(error))
+        case TimeoutError():
+            return httpx2.ReadTimeout(str(error))
+    return httpx2.ReadError(str(error))

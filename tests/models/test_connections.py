@@ -1,0 +1,104 @@
+"""The connections under a hosted model: many at once, their reuse, TLS, and what a break leaves."""
+
+import asyncio
+import gzip
+import json
+import ssl
+import threading
+from contextlib import aclosing
+
+import httpx2
+import pytest
+
+from roundtable.domain.table import ModelConfig
+from roundtable.models.hosted.connections import use_aiohttp
+from roundtable.models.providers import connect
+from tests.models.test_hosted import ask, failure, request, whole_and_streamed
+from tests.support.certificates import certificate_and_key
+from tests.support.openai_server import Body, Events, OpenAIServer, Text, completion, in_turn
+from tests.support.panel import until
+
+
+@pytest.fixture
+def server():
+    with OpenAIServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def model(server):
+    async with aclosing(connect(ModelConfig(model="m", base_url=server.url))) as model:
+        yield model
+
+
+async def test_more_than_a_hundred_calls_can_be_in_flight(server, model):
+    all_here = threading.Barrier(110, timeout=60)
+    server.script = lambda _: str(all_here.wait())
+    replies = await asyncio.gather(*(model.complete(request()) for _ in range(110)))
+    assert len({reply.text for reply in replies}) == 110
+
+
+async def test_a_connection_is_used_again_unless_its_call_was_cancelled(server, model):
+    server.script = lambda _: Text(f"{threading.current_thread().name} has this connection.", delay=0.01)
+    first = await model.complete(request())
+    assert await model.complete(request()) == first
+    call = asyncio.create_task(model.complete(request(on_text=lambda _: call.cancel())))
+    await asyncio.wait([call])
+    assert call.cancelled()
+    assert await model.complete(request()) != first
+
+
+async def test_a_compressed_reply_with_a_long_header_is_read(server):
+    body = gzip.compress(json.dumps(completion({"role": "assistant", "content": "Vier."})).encode())
+    server.script = in_turn(Body(body, headers={"content-encoding": "gzip", "x-trace": "t" * 20_000}))
+    assert (await ask(server)).text == "Vier."
+
+
+@whole_and_streamed
+async def test_the_settings_give_headers_and_a_timeout(server, on_text):
+    released = threading.Event()
+    server.script = lambda _: str(released.wait())
+    settings = {"timeout": 0.5, "extra_headers": {"x-team": "blue"}}
+    error = await failure(server, request(settings=settings, on_text=on_text))
+    released.set()
+    assert (error.code, error.retryable) == ("model_error", True)
+    assert [sent.headers["x-team"] for sent in server.requests] == ["blue"]
+
+
+async def test_a_login_in_a_providers_address_is_sent_as_a_header(server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_BASE_URL", server.url.replace("//", "//ann:secret@"))
+    await ask(server, model="ollama:m", base_url=None)
+    assert server.requests[0].headers["authorization"] == "Basic YW5uOnNlY3JldA=="
+
+
+async def test_a_certificate_is_checked_against_those_that_the_environment_trusts(tmp_path, monkeypatch):
+    certificate = tmp_path / "server.pem"
+    certificate.write_bytes(certificate_and_key("localhost"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate)
+    server = OpenAIServer()
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    monkeypatch.setenv("OLLAMA_BASE_URL", f"https://localhost:{server.server_port}/v1")
+    monkeypatch.setenv("no_proxy", "*")
+    with server:
+        error = await failure(server, model="ollama:m", base_url=None)
+        assert (error.code, server.requests) == ("model_unreachable", [])
+        assert "certificate" in error.message
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert (await ask(server, model="ollama:m", base_url=None)).text == "Hello."
+
+
+async def test_what_came_before_a_break_is_read_however_late(server):
+    server.script = in_turn(Events(["first", "second"], cut=True))
+    async with httpx2.AsyncClient(trust_env=False) as client:
+        use_aiohttp(client)
+        async with client.stream("POST", server.url, json={}) as response:
+
+            async def is_broken():
+                return response.stream._stream._response.content.exception()
+
+            await until(is_broken)
+            chunks = response.aiter_bytes()
+            assert await anext(chunks) == b"data: first\n\ndata: second\n\n"
+            with pytest.raises(httpx2.ReadError):
+                await anext(chunks)
