@@ -9,6 +9,7 @@ from roundtable.files.errors import UnreadableError
 
 _SAMPLE_CHARS = 65_536
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1e]")
+_SIGN_OF_OTHER_CODE = re.compile(r"[\x00-\x08\x0e-\x1f]")
 # One or two accents fit many code pages about equally, so how common each is counts too. A lone "à" or times sign is a
 # whole word in the Cyrillic and Hebrew ones, which chardet finds very likely.
 _WEIGHTS: dict[str | None, float] = {
@@ -45,7 +46,9 @@ def decode(content: bytes, declared: str | None = None) -> str:
 
 
 def _detected(content: bytes) -> str:
-    from chardet import MINIMUM_THRESHOLD, EncodingEra, detect_all  # It takes a tenth of a second to load.
+    if _is_plain_utf8(content):
+        return "utf-8"
+    from chardet import MINIMUM_THRESHOLD, EncodingEra, detect_all  # It takes a tenth of a second and 25 MB to load.
 
     guesses = detect_all(
         content,
@@ -60,6 +63,14 @@ def _detected(content: bytes) -> str:
         if guess["confidence"] > MINIMUM_THRESHOLD or not content.decode(encoding, "replace").endswith("\ufffd"):
             break
     return encoding
+
+
+def _is_plain_utf8(content: bytes) -> bool:
+    """Whether it can only be UTF-8. With control characters, it might also be UTF-16 or a code with escapes."""
+    try:
+        return not _SIGN_OF_OTHER_CODE.search(content.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def _is_mostly_utf8(content: bytes) -> bool:
