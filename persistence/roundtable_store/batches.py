@@ -50,9 +50,15 @@ class Batches(Repository):
             counts.setdefault(name, {})[status] = count
         return counts
 
-    async def setups(self, name: str) -> Sequence[tuple[str, str, str, str | None]]:
-        """Each run's id, with its snapshot, its default model and its list of sources."""
-        query = select(runs.c.id, runs.c.snapshot, runs.c.model, runs.c.options["sources"].as_string())
+    async def setups(self, name: str) -> Sequence[tuple[str, str, str, str | None, list[list[str]] | None]]:
+        """Each run's id, with its snapshot, its default model, its list of sources and its attachments."""
+        query = select(
+            runs.c.id,
+            runs.c.snapshot,
+            runs.c.model,
+            runs.c.options["sources"].as_string(),
+            runs.c.options["attachments"],
+        )
         return await self._read(query.where(runs.c.batch == name))
 
     async def replaced_ids(self, name: str) -> set[str]:

@@ -13,6 +13,7 @@ from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.files.cells import Cell
 from roundtable.runtime.amounts import Amount
+from roundtable.runtime.attachments import AttachedFile, attached_hashes
 from roundtable.runtime.labels import Label
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.sources import SourceList
@@ -93,9 +94,10 @@ class RunSummary:
 class BatchItem:
     row: Row
     task: str
-    # From the task, the names of the row's own sources, and how many equal rows come before it.
+    # From the task, the names of the row's own files, and how many equal rows come before it.
     identity: str
     sources: SourceList | None = None
+    attachments: Sequence[AttachedFile] = ()
     # Why the row cannot run in this invocation.
     error: RunError | None = None
     # An error that does not matter while the row keeps its run, such as a file that has gone since.
@@ -121,6 +123,7 @@ class BatchItem:
         own = self.sources.files(with_scans=with_scans) if self.sources else {}
         # A page may differ at each visit, so a URL counts by its name alone.
         files = {name: digest for name, digest in own.items() if not is_url(name)}
+        files |= attached_hashes(self.attachments)
         return fingerprint(files)[:16] if files else ""
 
     def swap_runs(self, other: "BatchItem") -> None:

@@ -110,6 +110,7 @@ def _launch_request(plan: Plan, item: BatchItem, mark: RowMark) -> LaunchRequest
         row=mark,
         date=plan.account.settings.get("date"),
         source_list=plan.sources_of(item),
+        attached=plan.attachments_of(item) or None,
         rerun=plan.reruns.by_run.get(item.run.id) if item.run and not plan.request.fresh else None,
         never_asks=plan.request.assume,
         own_documents=sorted(own.difference(plan.shared.documents.values())),

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,8 @@ from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.reruns import Reruns, plan_reruns
-from roundtable.batch.rows import make_items, merged
+from roundtable.batch.row_files import AttachmentsOnDisk, SentAttachments
+from roundtable.batch.rows import RowReader, add_attachments, make_items, merged
 from roundtable.batch.rules import rules_of
 from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.sheet import Row, Sheet
@@ -22,12 +24,14 @@ from roundtable.domain.batches import ON_CHANGE_ADVICE
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.flow import Definition
 from roundtable.domain.runs import ENDED
+from roundtable.domain.source_files import list_attachments
 from roundtable.domain.table import Table, with_keys
 from roundtable.domain.text import counted
 from roundtable.files.grid import folded
 from roundtable.models.providers import DEFAULT_MODEL
 from roundtable.runtime import batches
 from roundtable.runtime.amounts import Amount
+from roundtable.runtime.attachments import AttachedFile, attached_hashes
 from roundtable.runtime.batches import Account
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.programs import definition_of, pin_program
@@ -54,6 +58,8 @@ class Plan:
     # Whether any of its models goes through a batch API.
     defers: bool
     warnings: list[str] = field(default_factory=list)
+    # The attachments of all rows.
+    attached: Sequence[AttachedFile] = ()
     # Every run of the batch, also those that no row has now.
     run_ids: set[str] = field(default_factory=set)
     reruns: Reruns = field(default_factory=Reruns)
@@ -83,15 +89,19 @@ class Plan:
         sources = merged(item.sources, self.shared) if item.sources else self.shared
         return sources if sources.documents or sources.warnings else None
 
+    def attachments_of(self, item: BatchItem) -> list[AttachedFile]:
+        return [*self.attached, *item.attachments]
+
     def change_of_rules(self) -> str | None:
         """What to tell the user beforehand, if rows were paid for under other rules."""
         if not (rows := len(self.outdated)):
             return None
+        files = "files" if self.attached else "sources"
         is_served = self.request.owner is not None
         advice = "Choose whether to keep that work or to redo it." if is_served else ON_CHANGE_ADVICE
         choose = "" if self.request.on_change else f" {advice}"
         return (
-            f"The table, the model or the shared sources have changed since the work on {counted(rows, 'row')}. "
+            f"The table, the model or the shared {files} have changed since the work on {counted(rows, 'row')}. "
             f"{self.reruns.forecast(fresh=self.request.fresh, names_flags=not is_served)}{choose}"
         )
 
@@ -128,16 +138,31 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
 
     shared = request.shared or await services.sources.read(sources_of(request.sources), table.web)
     items = await make_items(sheet, reader, services.sources, table.web)
+    attached = await _read_attachments(services, request, table, reader, items)
     # A model that follows from the seats is in the table's hash already, and released batches were hashed without it.
     rules = rules_of(
         table,
         named_model(table, request.model and model) or DEFAULT_MODEL,
-        shared.files(with_scans=_counts_scans(account)),
+        shared.files(with_scans=_counts_scans(account)) | attached_hashes(attached),
     )
     if request.decided_under not in (None, rules):  # Nobody has chosen what to do about this change.
         request = replace(request, on_change=None, fresh=False)
     plan = Plan(
-        request, name, table, model, shared, rules, account, data, items, sheet, output, drives, defers, warnings
+        request,
+        name,
+        table,
+        model,
+        shared,
+        rules,
+        account,
+        data,
+        items,
+        sheet,
+        output,
+        drives,
+        defers,
+        warnings,
+        attached,
     )
     await _find_runs(services, plan)
     if not any(item.sources or item.run_ids for item in items):
@@ -147,12 +172,29 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     return await _with_reruns(services, plan)
 
 
+async def _read_attachments(
+    services: Services, request: BatchRequest, table: Definition, reader: RowReader, items: list[BatchItem]
+) -> list[AttachedFile]:
+    """Give the rows their own attachments, and return those for all rows."""
+    stored = services.attachments
+    entries = await asyncio.to_thread(list_attachments, request.attachments)
+    shared = [*request.attached, *await stored.read(entries, table.web)]
+    await stored.check_count(shared)
+    if isinstance(request.file, UploadedSheet):
+        await add_attachments(items, reader, SentAttachments(request.row_attachments))
+    else:
+        await add_attachments(items, reader, AttachmentsOnDisk(stored, reader.folder, table.web))
+    return shared
+
+
 async def _with_reruns(services: Services, plan: Plan) -> Plan:
-    lists = {run_id: plan.sources_of(item) for run_id, item in plan.outdated.items()}
-    if not lists:
+    files = {}
+    for run_id, item in plan.outdated.items():
+        sources = plan.sources_of(item)
+        files[run_id] = (sources.digest if sources else None, [*map(list, plan.attachments_of(item))])
+    if not files:
         return plan
-    digests = {run_id: sources.digest if sources else None for run_id, sources in lists.items()}
-    return replace(plan, reruns=await plan_reruns(services, plan.name, plan.table, plan.model, digests))
+    return replace(plan, reruns=await plan_reruns(services, plan.name, plan.table, plan.model, files))
 
 
 def _counts_scans(account: Account) -> bool:

@@ -19,8 +19,9 @@ from roundtable.domain.batches import BAD_BATCH_INPUT, BatchSummary, batch_name
 from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.frames import Frame, is_frame
-from roundtable.domain.keywords import Source
+from roundtable.domain.keywords import Attachable, Source
 from roundtable.domain.limits import NO_CAP
+from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.requests import Launchable
 from roundtable.runtime.sources import SourceList
 
@@ -67,6 +68,11 @@ class BatchRequest:
     owner: Principal | None = None
     shared: SourceList | None = None
     usual_model: str | None = None
+    attachments: Attachable | Sequence[Attachable] | None = None
+    attach_column: str | None = None
+    # A server's again: the attachments for all rows, and those that `attach_column` may name.
+    attached: Sequence[AttachedFile] = ()
+    row_attachments: Sequence[AttachedFile] = ()
     # Whether to drive the rows' runs here, if this process drives any. A server leaves them to its workers.
     drive: bool = True
     # Also a server's: to start no row but those that are retried, and the rules that `on_change` was chosen for.
@@ -80,7 +86,7 @@ class BatchRequest:
         inputs.cap("max_cost_usd", self.max_cost_usd, math.inf)
         if self.max_total_tokens not in (None, math.inf):
             inputs.whole_number("max_total_tokens", self.max_total_tokens, 1, NO_CAP)
-        for name in ("sheet", "task_column", "task_template", "source_column", "text_column"):
+        for name in ("sheet", "task_column", "task_template", "source_column", "text_column", "attach_column"):
             if (value := getattr(self, name)) is not None:
                 inputs.text(name, value, limits.TASK_CHARS)
         if self.on_progress is not None and not callable(self.on_progress):
@@ -120,10 +126,12 @@ class BatchRequest:
     @property
     def reading(self) -> ReadingOptions:
         folder = str(self.in_path.parent if self.in_path else Path())
-        return ReadingOptions(self.task_column, self.task_template, self.source_column, self.text_column, folder)
+        return ReadingOptions(
+            self.task_column, self.task_template, self.source_column, self.text_column, folder, self.attach_column
+        )
 
     def read(self) -> Sheet:
-        named = filter(None, [self.task_column, self.source_column, self.text_column])
+        named = filter(None, [self.task_column, self.source_column, self.text_column, self.attach_column])
         hints = [*named, *template_columns(self.task_template or "")]
         if isinstance(self.file, UploadedSheet):
             sheet = parse_sheet(self.file.content, self.file.name, sheet=self.sheet, hints=hints)

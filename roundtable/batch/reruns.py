@@ -62,14 +62,18 @@ _ALL_NEW = _Change(set(), set(), set(), set(), 0)
 
 
 async def plan_reruns(
-    services: Services, name: str, table: Definition, model: str, sources: Mapping[str, str | None]
+    services: Services,
+    name: str,
+    table: Definition,
+    model: str,
+    files: Mapping[str, tuple[str | None, list[list[str]]]],
 ) -> Reruns:
-    """`sources` has the stale runs' ids, each with the digest of the sources that its row has now."""
+    """`files` has the stale runs' ids, each with what its row has now: the sources' digest, and the attachments."""
     reruns = Reruns()
     changes: dict[tuple[str, str], _Change] = {}
     calls = await batches.recorded_calls(services.store, name)
-    for run_id, snapshot, had_model, had_sources in await services.store.batches.setups(name):
-        if run_id not in sources:
+    for run_id, snapshot, had_model, had_sources, had_attachments in await services.store.batches.setups(name):
+        if run_id not in files:
             continue
         if (snapshot, had_model) not in changes:
             then = (await services.snapshots.load(snapshot)).table_as_given()
@@ -80,7 +84,7 @@ async def plan_reruns(
             )
         change = changes[snapshot, had_model]
         # What a seat finds in the sources is in no prompt before it has searched them.
-        alike = change.alike if had_sources == sources[run_id] else set()
+        alike = change.alike if (had_sources, had_attachments or []) == files[run_id] else set()
         if alike:
             reruns.by_run[run_id] = Rerun(run=run_id, agents=sorted(alike))
         _count(reruns, calls.get(run_id, []), change, alike)

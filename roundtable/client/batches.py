@@ -15,16 +15,19 @@ from pydantic import RootModel
 from roundtable.client import wire
 from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
-from roundtable.client.uploads import upload
+from roundtable.client.uploads import upload, upload_attachment, upload_attachments
 from roundtable.domain import frames
 from roundtable.domain.batches import BAD_BATCH_INPUT, ON_CHANGE_ADVICE, Batch, BatchSummary, ServedBatch, batch_name
 from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
+from roundtable.domain.source_files import Entry, citable, located
 from roundtable.domain.text import clean_text
 
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
+
+_PROBLEMS_SHOWN = 20
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 
@@ -42,12 +45,18 @@ async def run_batch(
         raise InvalidInputError("on_progress must be a function.")
     path = None if out is None else await asyncio.to_thread(_check_output, out, file)
     form["name"] = batch_name(form.get("name"), path)
-    batch = await _submit(api, await asyncio.to_thread(_sheet, file), form)
-    if form.get("dry_run"):
-        return _summary(batch, path)
-    batch = await _poll_until_done(api, batch, lambda now: on_progress(_summary(now, path)))
+    sheet = await asyncio.to_thread(_sheet, file)
+    if form.get("sources") is not None:
+        form["sources"] = await upload(api, form["sources"])
+    if form.get("attachments") is not None:
+        form["attachments"] = await upload_attachments(api, form["attachments"])
+    warnings = await _add_row_attachments(api, file, sheet, form) if form.get("attach_column") else []
+    batch = await _submit(api, sheet, form)
+    if not form.get("dry_run"):
+        batch = await _poll_until_done(api, batch, lambda now: on_progress(_summary(now, path)))
     summary = _summary(batch, path)
-    if path:
+    summary.warnings += warnings
+    if path and not form.get("dry_run"):
         results = await _results(api, batch, path.suffix.lower()[1:])
         summary.warnings += await asyncio.to_thread(_write_results, path, results)
     return summary
@@ -86,9 +95,32 @@ async def _results(api: Api, batch: ServedBatch, format: str) -> bytes:  # noqa:
     return (await api.send("GET", path_of(batch, "results"), params={"format": format})).content
 
 
+async def _add_row_attachments(api: Api, file: Any, sheet: tuple[str, bytes], form: dict[str, Any]) -> list[str]:
+    """Upload the files that the rows name, which a dry run tells. Returns why any could not be; their rows fail."""
+    folder = Path(file).parent if isinstance(file, str | PathLike) else Path()
+    text = json.dumps(frames.to_arrow(file).to_pylist(), default=str).encode() if frames.is_frame(file) else sheet[1]
+    ids = []
+    problems = []
+    for name in (await _submit(api, sheet, form | {"dry_run": True})).attachment_names:
+        try:
+            ids.append(await upload_attachment(api, await asyncio.to_thread(_named_file, name, folder, text)))
+        except InvalidInputError as error:
+            if error.code not in ("invalid_input", "too_large"):
+                raise
+            problems.append(error.message)
+    form["row_attachments"] = " ".join(ids)
+    return problems[:_PROBLEMS_SHOWN]
+
+
+def _named_file(name: str, folder: Path, sheet_text: bytes) -> Entry:
+    """The file of this name. The server's word is not enough to send one from outside the sheet's folder."""
+    path = Path(located(name, folder))
+    is_plainly_named = name.encode() in sheet_text or json.dumps(name)[1:-1].encode() in sheet_text
+    is_allowed = is_plainly_named or path.resolve().is_relative_to(folder.resolve())
+    return Entry(citable(name), path, None if is_allowed else "it is not in the sheet's folder; move it there")
+
+
 async def _submit(api: Api, sheet: tuple[str, bytes], form: dict[str, Any]) -> ServedBatch:
-    if form.get("sources") is not None:
-        form["sources"] = await upload(api, form["sources"])
     if isinstance(form.get("calibration"), str | PathLike):
         form["calibration"] = await asyncio.to_thread(Calibration.load, form["calibration"])
     if isinstance(form.get("calibration"), Calibration):

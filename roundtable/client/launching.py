@@ -9,7 +9,7 @@ from cachetools import FIFOCache
 from roundtable.client import wire
 from roundtable.client.api import Api
 from roundtable.client.problems import not_remote
-from roundtable.client.uploads import upload
+from roundtable.client.uploads import upload, upload_attachments
 from roundtable.domain import inputs
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.keywords import RemoteLaunchOptions, known
@@ -68,6 +68,8 @@ async def launch(api: Api, overrides: Overrides, table: object, task: str, optio
     await api.require_tenant(fields.pop("tenant_id", None))
     if fields.get("sources") is not None:
         fields["sources"] = await upload(api, fields["sources"])
+    if fields.get("attachments") is not None:
+        fields["attachments"] = await upload_attachments(api, fields["attachments"])
     return await _with_override(api, overrides, fields)
 
 

@@ -1,4 +1,4 @@
-"""Sending this machine's files, to be the sources of runs on the server."""
+"""Sending this machine's files, to be the sources or the attachments of runs on the server."""
 
 import asyncio
 import stat
@@ -10,7 +10,7 @@ from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.limits import SOURCE_BYTES
 from roundtable.domain.offers import Upload
-from roundtable.domain.source_files import Entry, cause_of, is_url, list_entries
+from roundtable.domain.source_files import Entry, cannot_be_shown, cause_of, is_url, list_attachments, list_entries
 
 
 async def upload(api: Api, sources: object) -> list[str]:
@@ -29,10 +29,24 @@ async def upload(api: Api, sources: object) -> list[str]:
     return ids
 
 
+async def upload_attachments(api: Api, attachments: object) -> list[str]:
+    return [await upload_attachment(api, entry) for entry in await asyncio.to_thread(list_attachments, attachments)]
+
+
+async def upload_attachment(api: Api, entry: Entry) -> str:
+    if is_url(entry.name) and not entry.path:
+        raise not_remote("A URL as an attachment", "Download it, and give the file.")
+    content, problem = await asyncio.to_thread(_read, entry)
+    if problem:
+        raise cannot_be_shown(entry.name, problem)
+    response = await api.send("POST", "attachments", files={"file": (entry.name, content)})
+    return parsed(Upload, response.content).id
+
+
 def _read(entry: Entry) -> tuple[bytes, str | None]:
     """A file's content, or else what the run should warn of."""
     if entry.problem or not entry.path:
-        return b"", entry.problem
+        return entry.content or b"", entry.problem
     try:
         if not stat.S_ISREG((status := entry.path.stat()).st_mode):
             return b"", "it is not a regular file"

@@ -143,6 +143,8 @@ class ServedBatch(BaseModel):
     limit: int | None = None
     # Of the summary's running rows, those that wait for a worker, a model or a provider.
     queued: int = 0
+    # In a dry run, the files that the `attach_column` names.
+    attachment_names: list[str] = []
 
 
 class ReviewQueue(BaseModel):

@@ -58,6 +58,8 @@ class BatchOptions(TypedDict, total=False):
     sources: Source | Sequence[Source] | None
     source_column: str | None
     text_column: str | None
+    attachments: Attachable | Sequence[Attachable] | None
+    attach_column: str | None
     model: str | None
     max_cost_usd: float | None
     max_total_tokens: float | None

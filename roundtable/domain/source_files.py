@@ -27,10 +27,6 @@ class Entry:
     content: bytes | None = None
 
 
-class MissingFileError(InvalidInputError):
-    """A path that was given leads nowhere."""
-
-
 def citable(name: str) -> str:
     """A file's name without what would end a citation or could not be stored."""
     return re.sub(r"[\x00-\x1f]", " ", clean_text(name)).replace('"', "'")
@@ -80,7 +76,7 @@ def _attachments_at(place: str) -> list[Entry]:
 def _at_path(source: str, noun: str = "source") -> Iterator[Entry]:
     path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
     if not source or not os.path.lexists(path):
-        raise MissingFileError(
+        raise InvalidInputError(
             f"The {noun} '{excerpt(without_password(clean_text(source)), 300)}' does not exist. "
             "Give a file, a folder or an http(s) URL."
         )
@@ -113,3 +109,25 @@ def _below(root: Path) -> Iterator[Entry]:
 
 def cause_of(error: OSError) -> str:
     return f"it cannot be opened ({error.strerror or type(error).__name__})"
+
+
+def located(name: str, folder: Path) -> str:
+    """Where the file is that a sheet names: in its folder, or else from the current one."""
+    if is_url(name):
+        return name
+    for spelling in (name, name.replace("\\", "/")):
+        for start in (folder, Path()):
+            if exists(start, spelling):
+                return str(start / spelling)
+    return name
+
+
+def exists(folder: Path, name: str) -> bool:
+    try:
+        return bool(name) and (folder / name).exists()
+    except (OSError, ValueError):
+        return False
+
+
+def cannot_be_shown(name: str, cause: object) -> InvalidInputError:
+    return InvalidInputError(f"The attachment '{excerpt(name, 300)}' cannot be shown: {str(cause).rstrip('.')}.")

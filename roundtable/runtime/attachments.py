@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from roundtable.domain.errors import InvalidInputError, TooLargeError, missing_extra
+from roundtable.domain.errors import TooLargeError, missing_extra
 from roundtable.domain.limits import ATTACHED_PICTURES
-from roundtable.domain.source_files import Entry, citable
-from roundtable.domain.text import clean_json, clean_text, excerpt
+from roundtable.domain.source_files import Entry, cannot_be_shown, citable
+from roundtable.domain.text import clean_json, clean_text
 from roundtable.domain.tooling import WebConfig
 from roundtable.domain.urls import without_password
 from roundtable.files.errors import UnreadableError
@@ -22,6 +22,7 @@ from roundtable.models.protocol import Attachment
 from roundtable.runtime.sources import downloader
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources import limits, ocr
+from roundtable.tools.sources.digests import file_digest
 from roundtable.tools.sources.extract import check_size, is_image
 from roundtable.tools.sources.gather import fetch
 from roundtable.tools.sources.isolation import ATTACHMENT, SMALLER, parse
@@ -61,7 +62,7 @@ class StoredAttachments:
             try:
                 content = entry.content if entry.content is not None else (await fetch(entry, downloader(web)))[0]
             except (UnreadableError, ToolError) as error:
-                raise _refusal(name, error) from None
+                raise cannot_be_shown(name, error) from None
             files.append(await self.keep(name, content))
         return files
 
@@ -75,7 +76,7 @@ class StoredAttachments:
                 if not await self._documents.stored([digest]):
                     await self._documents.put(digest, "", await _pictures_in(content))
         except UnreadableError as error:
-            raise _refusal(name, error) from None
+            raise cannot_be_shown(name, error) from None
         return AttachedFile(name, digest)
 
     async def check_count(self, files: Sequence[AttachedFile]) -> None:
@@ -149,6 +150,11 @@ def stored_file(digest: str, layout: dict[str, Any]) -> _StoredFile:
     return _StoredFile(pictures, [fields.get("text") for fields in pages], layout["warnings"])
 
 
+def attached_hashes(files: Sequence[AttachedFile]) -> dict[str, str]:
+    """The files' hashes, under names that no source can have, since those hold no quotation mark."""
+    return {f'{number} "{file.name}"': file_digest(file.digest) for number, file in enumerate(files)}
+
+
 def attached_digests(options: Mapping[str, Any]) -> set[str]:
     """The keys of the files that a run's stored options name."""
     return {digest for _, digest in options.get("attachments", ())}
@@ -179,7 +185,3 @@ async def _pictures_in(content: bytes) -> dict[str, Any]:
         raise missing_extra("documents", "Attaching a picture")
     layout: dict[str, Any] = clean_json((await parse(content, ATTACHMENT, is_pdf))[1])
     return layout
-
-
-def _refusal(name: str, error: Exception) -> InvalidInputError:
-    return InvalidInputError(f"The attachment '{excerpt(name, 300)}' cannot be shown: {str(error).rstrip('.')}.")

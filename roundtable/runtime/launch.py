@@ -2,9 +2,9 @@
 
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import DEFAULT_TENANT, LOCAL_USER
-from roundtable.domain.errors import ConflictError
+from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.flow import Definition
-from roundtable.domain.source_files import MissingFileError, list_attachments
+from roundtable.domain.source_files import list_attachments
 from roundtable.domain.text import excerpt
 from roundtable.runtime.attachments import AttachedFile, attached_digests
 from roundtable.runtime.execution.program import Program
@@ -134,7 +134,7 @@ async def _attachments(
     files = list(request.attached or ())
     try:
         entries = await in_thread(lambda: list_attachments(request.attachments))
-    except MissingFileError:
+    except InvalidInputError:
         for earlier in await services.store.runs.newest(first_try, limit=1) if first_try.request_id else ():
             return RunOptions(**earlier.launch.options).attachments
         raise

@@ -33,7 +33,8 @@ class Request:
     @property
     def prompt(self):
         """The text of all messages."""
-        return "\n\n".join(message.get("content") or "" for message in self.body["messages"])
+        contents = (message.get("content") or "" for message in self.body["messages"])
+        return "\n\n".join(it if isinstance(it, str) else it[-1]["text"] for it in contents)  # Pictures come first.
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,10 @@ class BatchService:
         dropped = await resending.dropped_answers(self._engine, plan)
         if dry_run:
             summary.warnings += [resending.loss_of(dropped, batch.name)] if dropped else []
-            return _view(batch, summary, plan.account, now, is_due=False)
+            view = _view(batch, summary, plan.account, now, is_due=False)
+            reader = plan.request.reading.reader(plan.sheet, source=plan.sheet)
+            view.attachment_names = sorted({name for row in plan.sheet.rows for name in reader.attachment_names(row)})
+            return view
         if asked["same_name"] == "ask":
             resending.require_same_work(plan, dropped, batch.name)
         plan.require_decision()
@@ -188,8 +191,10 @@ class BatchService:
             asked["calibration"] = Calibration.from_json(asked["calibration"], "The form's calibration")
         shared, sources_key = await uploads.source_list(self._services, who, asked.pop("sources"))
         work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
-        if asked["text_column"]:  # Only then, so that a batch of an earlier release keeps its id.
-            work["text_column"] = asked["text_column"]
+        asked["attached"] = await uploads.attached_files(self._services, who, asked.pop("attachments"))
+        asked["row_attachments"] = await uploads.attached_files(self._services, who, asked["row_attachments"].split())
+        # Only if they are given, so that a batch of an earlier release keeps its id.
+        work |= {field: asked[field] for field in ("text_column", "attached", "attach_column") if asked[field]}
         identity = name or (stem if goes_by_name else [hashlib.sha256(content).hexdigest(), work, sources_key])
         batch_id = fingerprint([who.tenant_id, who.user_id, identity])[:20]
         namesakes = await sheets.own_ids_named(self._store, who, name or stem) if goes_by_name else []

@@ -8,6 +8,7 @@ from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.domain.access import Principal
 from roundtable.domain.calibration import Calibration
 from roundtable.domain.limits import PATIENCE_SECONDS
+from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.sources import SourceList
 
@@ -39,6 +40,9 @@ class StoredBatch(BaseModel):
     retry_absent: bool = False
     patience_seconds: float = PATIENCE_SECONDS
     deferred: bool = False
+    attached: list[AttachedFile] = []
+    attach_column: str | None = None
+    row_attachments: list[AttachedFile] = []
     calibration: Calibration | None = None
     stop_when_sure: bool | None = None
     only_retries: bool = False

@@ -19,15 +19,20 @@ def template_columns(template: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def task_maker(sheet: Sheet, *, column: str | None, template: str | None) -> Callable[[Row], str]:
-    """A function that gives a row's task, or "" if it has none. A wrong column or template is refused at once."""
+def task_maker(
+    sheet: Sheet, *, column: str | None, template: str | None, about: str | None = None
+) -> Callable[[Row], str]:
+    """A function that gives a row's task, or "" if it has none. A wrong column or template is refused at once.
+
+    `about` is a column of attachments, with which all rows may have the same task.
+    """
     if template is None:
         chosen = _task_column(sheet) if column is None else sheet.require(column, "The task column option")
         _refuse_uncalculated(sheet, [chosen])
         return lambda row: _text(row, chosen)
     if column is not None:
         raise InvalidInputError("Give a task column or a template, not both.")
-    return _filler(sheet, text_of(template))
+    return _filler(sheet, text_of(template), about)
 
 
 def _task_column(sheet: Sheet) -> str:
@@ -48,12 +53,14 @@ def _task_column(sheet: Sheet) -> str:
     )
 
 
-def _filler(sheet: Sheet, template: str) -> Callable[[Row], str]:
+def _filler(sheet: Sheet, template: str, about: str | None) -> Callable[[Row], str]:
     columns = {
         braces[0]: sheet.require(_inside(braces), "The template")
         for braces in _BRACES.finditer(template)
         if _is_placeholder(braces) or (_inside(braces) and sheet.column(_inside(braces)))
     }
+    if not columns and about:
+        return lambda row: "" if is_blank(row.cells.get(about)) else template.strip()
     if not columns:
         raise InvalidInputError(
             "The template names no column, so every row would have the same task. "

@@ -31,6 +31,7 @@ async def ask(
     vote: Annotated[list[str] | None, repeatable("KIND|CHOICES")] = None,
     rounds: Count = None,
     source: Annotated[list[str] | None, repeatable("PATH")] = None,
+    attach: Annotated[list[str] | None, repeatable("PATH")] = None,
     save: Annotated[str | None, Parameter(metavar="FILE")] = None,
     request_id: Id = None,
     max_cost: Annotated[float | None, Parameter(metavar="USD")] = None,
@@ -47,6 +48,7 @@ async def ask(
         vote: Count the answers by code: number, text, or choices such as yes,no.
         rounds: Let seats that disagree debate for up to this many rounds. By default there is one.
         source: A file, folder or URL to search and quote. It may be repeated.
+        attach: An image or a PDF for the models to look at. It may be repeated.
         save: Also write the table to this file, for `run --table`.
         request_id: Your name for this request. Repeating it gives the same run, and costs nothing more.
         max_cost: Stop and ask before the run could cost more than this.
@@ -73,6 +75,7 @@ async def ask(
             task,
             request_id,
             sources=source,
+            attachments=attach,
             max_cost_usd=max_cost,
             max_total_tokens=max_tokens,
             whole_sources=bool(piped or source),
@@ -91,7 +94,7 @@ async def ask(
 
     async with opened_here(options, create=True) as rt:
         tell = partial(tell_outcome, with_drafts=True)
-        return await drive(rt, start(), out, options.hints, kept=KEPT, slow=bool(piped or source), tell=tell)
+        return await drive(rt, start(), out, options.hints, kept=KEPT, slow=bool(piped or source or attach), tell=tell)
 
 
 def _vote(words: list[str] | None) -> Any:

@@ -37,6 +37,7 @@ _COLUMN = Parameter(metavar="COLUMN")
 # The options that the library knows by another name, and those that it does not take as keywords.
 _KEYWORDS = {
     "source": "sources",
+    "attach": "attachments",
     "max_cost": "max_cost_usd",
     "max_tokens": "max_total_tokens",
     "patience": "patience_seconds",
@@ -89,6 +90,12 @@ class BatchFlags:
 
     text_column: Annotated[str | None, _COLUMN, _ROWS] = None
     """A column whose text, such as an abstract, is itself the row's source."""
+
+    attach: Annotated[list[str] | None, repeatable("PATH"), _ROWS] = None
+    """An image or a PDF for the models to look at in every row. It may be repeated."""
+
+    attach_column: Annotated[str | None, _COLUMN, _ROWS] = None
+    """The column in which each row names its own images and PDFs."""
 
     max_cost: Annotated[float | None, Parameter(metavar="USD"), _SPENDING] = None
     """A cap on all that is ever spent under the batch's name. It is remembered, and inf lifts it."""

@@ -52,6 +52,7 @@ async def run(
     max_cost: Annotated[float | None, Parameter(metavar="USD")] = None,
     max_tokens: Annotated[int | None, Parameter(metavar="N")] = None,
     source: Annotated[list[str] | None, repeatable("PATH"), _WORK] = None,
+    attach: Annotated[list[str] | None, repeatable("PATH"), _WORK] = None,
     workspace: Annotated[str | None, Parameter(metavar="DIR"), _WORK] = None,
     expect_file: Annotated[list[str] | None, repeatable("PATH[::TEXT]"), _WORK] = None,
     code: Annotated[bool, _WORK] = False,
@@ -71,6 +72,7 @@ async def run(
         max_cost: Stop and ask before the run could cost more than this.
         max_tokens: The same in tokens, for models with no known price.
         source: A file, folder or URL to search and quote. It may be repeated.
+        attach: An image or a PDF for the models to look at. It may be repeated.
         workspace: The folder in which seats read and write files and run commands.
         expect_file: Fail unless the workspace has this file in the end, with TEXT in it. It may be repeated.
         code: This is a code task, for the table's [code] program, or else for seats with the workspace tools.
@@ -81,8 +83,14 @@ async def run(
     if task == "-":
         task = keyboard.read_all()
 
+    files = [*(source or ()), *(attach or ())]
+
     async def start() -> Run:
-        reading = watcher_for(out).busy(f"Reading {_named(source)}") if source else nullcontext()
+        reading = (
+            watcher_for(out).busy(f"Reading {_named(files, 'file' if attach else 'source')}")
+            if files
+            else nullcontext()
+        )
         async with reading:
             started = await start_to_drive(
                 rt,
@@ -95,6 +103,7 @@ async def run(
                 max_cost_usd=max_cost,
                 max_total_tokens=max_tokens,
                 sources=source,
+                attachments=attach,
                 workspace=workspace,
                 expected_files=[expected_file(text) for text in expect_file or ()],
                 context=tool_context,
@@ -106,7 +115,7 @@ async def run(
 
     async with opened(options, out, create=session is None, detach=detach) as rt:
         try:
-            return await drive(rt, start(), out, options.hints, kept=KEPT, slow=bool(source), detach=detach)
+            return await drive(rt, start(), out, options.hints, kept=KEPT, slow=bool(files), detach=detach)
         except ConflictError as error:
             if error.code in ("session_busy", "pause_pending"):
                 for active in await rt.runs(session_id=session, status=[*WORKING, "waiting_input"], limit=1):
@@ -140,8 +149,8 @@ async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> None:
     out.result(ended, styled(f"Run {ended.id} {news}."))
 
 
-def _named(sources: list[str]) -> str:
-    return excerpt(sources[0], 80) if len(sources) == 1 else counted(len(sources), "source")
+def _named(files: list[str], noun: str) -> str:
+    return excerpt(files[0], 80) if len(files) == 1 else counted(len(files), noun)
 
 
 async def _latest_unfinished(rt: AnyRoundtable, out: Output) -> str:

@@ -92,6 +92,8 @@ class Catalog:
             fields["source_list"], fields["sources_key"] = await uploads.source_list(services, who, upload_ids)
         elif upload_ids is not None:
             fields["sources"] = []
+        if (attachment_ids := fields.pop("attachments", None)) is not None:
+            fields["attached"] = await uploads.attached_files(services, who, attachment_ids)
         fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
         if schema is not None:
             table = with_keys(await self._table_as_given(last) if last else table, output_schema=schema)

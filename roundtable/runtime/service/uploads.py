@@ -1,16 +1,17 @@
-"""Files that a user sends to a server, to be the sources of runs."""
+"""Files that a user sends to a server, to be the sources or the attachments of runs."""
 
 from collections.abc import Sequence
 from itertools import count
 
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
-from roundtable.domain.errors import NotFoundError, TooLargeError
+from roundtable.domain.errors import InvalidInputError, NotFoundError, TooLargeError
 from roundtable.domain.limits import SOURCE_FILES
 from roundtable.domain.offers import Upload
 from roundtable.domain.source_files import citable
 from roundtable.domain.text import clean_json, excerpt, fingerprint
 from roundtable.files.errors import UnreadableError
+from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.tools.sources import limits
@@ -20,6 +21,7 @@ from roundtable_store import Store
 from roundtable_store.uploads import UploadRow
 
 MAX_BYTES = limits.FILE_BYTES
+_ATTACHMENT_ID = "att_"
 
 
 async def upload(
@@ -44,6 +46,29 @@ async def upload(
     return Upload(id=row.id, name=name, readable=digest is not None, warnings=row.warnings)
 
 
+async def upload_attachment(services: Services, who: Principal, name: str, content: bytes, quota_bytes: int) -> Upload:
+    """Store an image or a PDF to show to models. One that cannot be shown is refused."""
+    name = inputs.text("file's name", name, 1000)
+    await require_room(services.store, who, "", len(content), quota_bytes)
+    file = await services.attachments.keep(name, content)
+    upload_id = _ATTACHMENT_ID + fingerprint([who.tenant_id, who.user_id, *file])
+    warnings = await services.attachments.warnings([file])
+    row = UploadRow(upload_id, who.user_id, who.tenant_id, file.name, len(content), file.digest, warnings)
+    await services.store.uploads.put(row)
+    return Upload(id=upload_id, name=file.name, readable=True, warnings=warnings)
+
+
+async def attached_files(services: Services, who: Principal, upload_ids: Sequence[str]) -> list[AttachedFile]:
+    found = await services.store.uploads.of_user(who.user_id, who.tenant_id, upload_ids)
+    for upload_id in upload_ids:
+        if upload_id not in found or not upload_id.startswith(_ATTACHMENT_ID):
+            raise NotFoundError(
+                f"There is no attachment '{excerpt(upload_id, 80)}'. Send the file to POST /v1/attachments, "
+                "and give its id."
+            )
+    return [AttachedFile(found[one].name, found[one].digest or "") for one in dict.fromkeys(upload_ids)]
+
+
 async def require_room(store: Store, who: Principal, replaced_id: str, size: int, quota_bytes: int) -> None:
     stored = await store.uploads.stored_bytes(who.user_id, who.tenant_id, but_for=replaced_id)
     if stored + size > quota_bytes:
@@ -63,6 +88,8 @@ async def source_list(services: Services, who: Principal, upload_ids: Sequence[s
         raise TooLargeError(f"A run takes at most {limits.TOTAL_BYTES // limits.MB} MB of sources.")
     if lacking := [upload_id for upload_id in upload_ids if upload_id not in found]:
         raise NotFoundError(f"There is no upload '{excerpt(lacking[0], 80)}'. Send the file, and give its id.")
+    if any(upload_id.startswith(_ATTACHMENT_ID) for upload_id in upload_ids):
+        raise InvalidInputError("An attachment's id is no source. To search the file, send it to POST /v1/sources.")
     rows = [found[upload_id] for upload_id in dict.fromkeys(upload_ids)]
     return _listed(await _as_read_since(services, rows)), _listed(rows).digest
 

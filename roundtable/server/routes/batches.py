@@ -34,6 +34,9 @@ class SheetForm(BaseModel, extra="forbid"):
     task_template: Text | None = None
     text_column: Text | None = Field(None, description="A column whose text is itself the row's source.")
     sources: list[Text] = Field([], description="Ids from POST /v1/sources, for every row.")
+    attachments: list[Text] = Field([], description="Ids from POST /v1/attachments, for every row.")
+    attach_column: Text | None = Field(None, description="A column in which each row names its own attachments.")
+    row_attachments: str = Field("", description="The ids of the files that it names, with spaces between them.")
     max_cost_usd: float | None = Field(None, description="A cap that is left out stays as it is, and inf lifts it.")
     max_total_tokens: int | Literal["inf"] | None = None
     concurrency: int = Field(8, ge=1, le=256)

@@ -25,6 +25,13 @@ async def upload_source(file: UploadFile, who: Who, service: ServiceDep, problem
     return await uploads.upload(service.services, who, file.filename or "", await file.read(), problem, quota)
 
 
+@router.post("/attachments", status_code=201)
+async def upload_attachment(file: UploadFile, who: Who, service: ServiceDep) -> Upload:
+    """Store an image or a PDF, for the caller's launches to name in `attachments`."""
+    quota = service.limits.stored_bytes_per_user
+    return await uploads.upload_attachment(service.services, who, file.filename or "", await file.read(), quota)
+
+
 @router.get("/runs/{run_id}/artifacts/{path:path}", response_class=Response, responses=downloads.A_FILE)
 async def get_artifact(run_id: str, path: str, who: Who, service: ServiceDep) -> Response:
     """One of `result.artifacts`, by its `path`."""

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.domain.events import Event
-from roundtable.domain.limits import WAIT_SECONDS
+from roundtable.domain.limits import ATTACHED_PICTURES, WAIT_SECONDS
 from roundtable.domain.runs import WORKING, ExpectedFile, Replay, Run, RunStatus
 from roundtable.server import sse
 from roundtable.server.holding import held
@@ -39,6 +39,11 @@ class Launch(BaseModel, extra="forbid"):
     metadata: dict[str, Any] | None = None
     force_panel: StrictBool = False
     sources: list[str] | None = Field(None, description="Ids from POST /v1/sources. A follow-up keeps the last ones.")
+    attachments: list[str] | None = Field(
+        None,
+        max_length=ATTACHED_PICTURES,
+        description="Ids from POST /v1/attachments. A follow-up keeps the last ones.",
+    )
     workspace: StrictBool = Field(False, description="Work in the user's workspace, even if no seat has file tools.")
     expected_files: list[ExpectedFile | str] | None = Field(
         None, max_length=1_000, description="Paths in that workspace."

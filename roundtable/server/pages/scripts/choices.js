@@ -6,6 +6,8 @@ import { Draft } from "./drafts.js";
 import { InputError } from "./forms.js";
 
 const HIGHEST_CAP = 1e15;
+const IMAGE = /^image\/(?!svg)/;
+const USES = { attachments: "Shown to the models", sources: "Searched and quoted" };
 
 /** Returns `read`, which gives those fields as the API takes them, and `forget`, for the form's draft. */
 export function setUpChoices(form, draftName) {
@@ -25,13 +27,13 @@ export function setUpChoices(form, draftName) {
   draft.restore();
   showTable();
   form.addEventListener("change", (event) => event.target.name === "table" && showTable());
-  const sources = attachments(form);
+  const files = attachments(form);
   return {
     read: async (data) => ({
       table: table.value,
       ...given({ model: model.value }),
       ...capOf(data),
-      sources: await sources(),
+      ...(await files()),
     }),
     forget: () => draft.forget(),
   };
@@ -58,12 +60,16 @@ export function given(fields) {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== "" && value !== null));
 }
 
-/** Uploads each file as soon as it is picked or dropped. Returns a function that waits for their ids. */
+/**
+ * Uploads each file as soon as it is picked, dropped or pasted: an image to be shown, and any other as a source.
+ * Returns a function that waits for their ids.
+ */
 function attachments(form) {
   const picker = find(".attachments [type=file]", form);
   const list = find(".attachments ul", form);
   const kept = form.elements.attached;
   const files = new Set(JSON.parse(kept.value));
+  const contents = new WeakMap();
 
   function show() {
     fill(list, [...files].map(chip));
@@ -80,14 +86,32 @@ function attachments(form) {
     };
     const remark = file.failure ?? (file.id ? file.warnings.join(" ") : "Reading…");
     const isBad = file.failure || file.readable === false;
-    return h("li", { class: isBad && "failed" }, h("bdi", file.name), h("span.hint", remark), remove);
+    return h("li", { class: isBad && "failed" }, h("bdi", file.name), h("span.hint", remark), useOf(file), remove);
   }
 
-  function add(content) {
-    const file = { name: content.name };
+  /** A choice of how to use an image or a PDF. A draft keeps no content, so after a reload the choice stands. */
+  function useOf(file) {
+    const content = contents.get(file);
+    if (!content || !(IMAGE.test(content.type) || content.type === "application/pdf"))
+      return file.use === "attachments" ? h("span.hint", USES.attachments) : null;
+    const options = Object.entries(USES).map(([value, text]) =>
+      h("option", { value, selected: value === file.use }, text),
+    );
+    const choice = h("select", { "aria-label": `How to use ${file.name}` }, options);
+    choice.onchange = () => {
+      files.delete(file);
+      add(content, choice.value);
+      picker.focus();
+    };
+    return choice;
+  }
+
+  function add(content, use = IMAGE.test(content.type) ? "attachments" : "sources") {
+    const file = { name: content.name, use };
+    contents.set(file, content);
     const body = new FormData();
     body.set("file", content);
-    file.arrival = upload("sources", body)
+    file.arrival = upload(use, body)
       .catch((error) => ({ failure: error.message }))
       .then((news) => Object.assign(file, news))
       .then(show);
@@ -96,7 +120,7 @@ function attachments(form) {
   }
 
   picker.addEventListener("change", () => {
-    [...picker.files].forEach(add);
+    [...picker.files].forEach((content) => add(content));
     picker.value = "";
   });
   const zone = picker.closest(".composer") ?? picker.closest(".attachments");
@@ -104,15 +128,20 @@ function attachments(form) {
     zone.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
-      if (type === "drop") [...event.dataTransfer.files].forEach(add);
+      if (type === "drop") [...event.dataTransfer.files].forEach((content) => add(content));
     });
   }
+  zone.addEventListener("paste", ({ clipboardData }) => {
+    // Office adds a picture of the text that was copied.
+    if (!clipboardData.types.includes("text/plain")) [...clipboardData.files].forEach((content) => add(content));
+  });
   fill(list, [...files].map(chip));
 
   return async () => {
     await Promise.all([...files].map((file) => file.arrival));
     const failed = [...files].find((file) => file.failure);
     if (failed) throw new InputError(`${failed.name} was not uploaded. Remove it, or attach it again.`);
-    return [...files].map((file) => file.id);
+    const ids = (use) => [...files].filter((file) => (file.use ?? "sources") === use).map((file) => file.id);
+    return { sources: ids("sources"), attachments: ids("attachments") };
   };
 }

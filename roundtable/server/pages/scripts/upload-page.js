@@ -6,15 +6,27 @@ import { counted, number } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { coalesced } from "./pacing.js";
 
-const OWN_FIELDS = ["file", "name", "task_column", "task_template", "text_column", "sheet", "limit", "on_change"];
+const OWN_FIELDS = [
+  "file",
+  "name",
+  "task_column",
+  "task_template",
+  "text_column",
+  "attach_column",
+  "sheet",
+  "limit",
+  "on_change",
+];
 
 const form = find("#upload");
 const choices = setUpChoices(form, "upload");
 
 async function send(data, extra = {}) {
   const own = given(Object.fromEntries(OWN_FIELDS.map((name) => [name, data.get(name)])));
+  const fields = { ...own, ...(await choices.read(data)), same_name: "ask", ...extra };
+  if (own.attach_column) Object.assign(fields, { row_attachments: fields.attachments.join(" "), attachments: [] });
   const body = new FormData();
-  for (const [name, value] of Object.entries({ ...own, ...(await choices.read(data)), same_name: "ask", ...extra })) {
+  for (const [name, value] of Object.entries(fields)) {
     for (const one of [value].flat()) body.append(name, one);
   }
   return upload("batches", body);
