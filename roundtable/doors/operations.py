@@ -41,6 +41,8 @@ class DoorRequest:
     files: Sequence[tuple[str, bytes]] = ()
     upload_ids: Sequence[str] = ()
     paths: Sequence[str] = ()
+    # Pictures for the models to see, by name and content.
+    images: Sequence[tuple[str, bytes]] = ()
     history: Sequence[Exchange] = ()
     session_id: str | None = None
     output_schema: dict[str, Any] | None = None
@@ -75,7 +77,15 @@ class Doors:
             return await start(asked.request_id)
         table = self.catalog.table(asked.table)
         rules = [table.name, table.version] if isinstance(table, Flow) else table.model_dump_json()
-        content = [rules, request.task, request.sources_key, request.history, asked.output_schema, asked.session_id]
+        content = [
+            rules,
+            request.task,
+            request.sources_key,
+            request.attached,
+            request.history,
+            asked.output_schema,
+            asked.session_id,
+        ]
         key = fingerprint([who.tenant_id, who.user_id, content, asked.variant])
         return await self.repeats.run_for(
             f"{asked.door}-{key[:32]}", partial(self.engine.by_request_id, who), start, asked.is_retry
@@ -118,10 +128,12 @@ class Doors:
         task = inputs.text("task", asked.task, limits.TASK_CHARS)
         table = self.catalog.table(asked.table)
         sent = [await uploads.upload(services, who, *file, None, self.quota_bytes) for file in asked.files]
+        shown = [await uploads.upload_attachment(services, who, *image, self.quota_bytes) for image in asked.images]
         fields = {
             "task": task,
             "table": asked.table,
             "sources": [*(upload.id for upload in sent), *asked.upload_ids] or None,
+            "attachments": [upload.id for upload in shown] or None,
             "session_id": asked.session_id,
             "output_schema": asked.output_schema,
             "metadata": {**asked.metadata, "door": asked.door},

@@ -2,11 +2,13 @@
 
 import asyncio
 import base64
+import io
 from contextlib import AsyncExitStack
 
 import httpx2
 import openai
 import pytest
+from PIL import Image
 from pydantic import BaseModel
 
 from roundtable.models import ModelError
@@ -72,6 +74,26 @@ async def test_the_seats_read_the_history_the_instructions_and_the_files(serve, 
     assert [
         text for text in ("Use French.", "I am Ada.", "Hello there.", "Who am I?", "Rent is due.") if text not in seen
     ] == []
+
+
+async def test_the_seats_see_an_image_and_another_image_is_no_retry(serve, connect):
+    client = await connect(await serve(panel := Panel()))
+    for width in (30, 40):
+        Image.new("RGB", (width, 20), "red").save(png := io.BytesIO(), "PNG")
+        url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        await ask(
+            client,
+            user([{"type": "image_url", "image_url": {"url": url}}]),
+            extra_headers={"x-stainless-retry-count": "1"},
+        )
+    assert [
+        seen.width for request in panel.of("ann") for message in request.messages for seen in message.attachments
+    ] == [30, 40]
+    for url in (str(client.base_url), "data:image/png;base64,aGVsbG8="):
+        with pytest.raises(openai.BadRequestError):
+            await ask(
+                client, user([{"type": "text", "text": "What?"}, {"type": "image_url", "image_url": {"url": url}}])
+            )
 
 
 async def test_a_stream_is_kept_alive_and_ends_with_the_tally_and_the_usage(serve, connect, monkeypatch):

@@ -143,11 +143,13 @@ class TableAgent(RequestHandler):
             metadata[tasks.CONTEXT_ID] = inputs.text("contextId", message.context_id)
             async with self.doors.engine.open() as store:
                 session_id = await sessions.open_session(store, self.who, fingerprint([_DOOR, message.context_id]))
+        files = [part for part in message.parts if part.HasField("raw")]
         asked = DoorRequest(
             door=_DOOR,
             table=self.table,
             task=_text_of(message),
-            files=[(part.filename or "file", part.raw) for part in message.parts if part.HasField("raw")],
+            files=[(part.filename or "file", part.raw) for part in files if not part.media_type.startswith("image/")],
+            images=[(part.filename or "image", part.raw) for part in files if part.media_type.startswith("image/")],
             session_id=session_id,
             metadata=metadata,
             request_id=key,

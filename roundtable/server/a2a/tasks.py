@@ -37,7 +37,7 @@ def card_of(table: Definition, url: str) -> a2a.AgentCard:
         capabilities=a2a.AgentCapabilities(streaming=True, push_notifications=False),
         security_schemes={"key": bearer},
         security_requirements=[a2a.SecurityRequirement(schemes={"key": a2a.StringList()})],
-        default_input_modes=["text/plain", "application/json", "application/pdf"],
+        default_input_modes=["text/plain", "application/json", "application/pdf", "image/png", "image/jpeg"],
         default_output_modes=["text/plain", "application/json"],
         skills=[a2a.AgentSkill(id=table.name, name=table.name, description=description, tags=["panel"])],
     )

@@ -42,6 +42,7 @@ _HARMLESS: dict[str, Sequence[Any]] = {
     "function_call": ["none", "auto"],
     "modalities": [["text"]],
 }
+_WITHOUT_WORDS = "Respond to what is attached."
 
 
 class OptionError(InvalidInputError):
@@ -139,6 +140,7 @@ class Conversation:
     task: str = ""
     history: list[Exchange] = field(default_factory=list)
     files: list[tuple[str, bytes]] = field(default_factory=list)
+    images: list[tuple[str, bytes]] = field(default_factory=list)
     upload_ids: list[str] = field(default_factory=list)
 
 
@@ -150,7 +152,7 @@ def conversation_of(messages: Sequence[ChatMessage]) -> Conversation:
         if message.role in ("tool", "function") or message.tool_calls:
             raise OptionError("messages", "A table cannot honour tool calls in 'messages'.", "unsupported_parameter")
         for part in message.parts:
-            _add_source(conversation, part)
+            _add_material(conversation, part)
         if message.role == "assistant":
             conversation.history.append(Exchange("\n\n".join(unanswered), message.text))
             unanswered = []
@@ -160,14 +162,18 @@ def conversation_of(messages: Sequence[ChatMessage]) -> Conversation:
             instructions.append(message.text)
     if conversation.history and not unanswered:
         raise OptionError("messages", "The last message must be the user's. A table cannot go on with a begun reply.")
+    if not any(text.strip() for text in unanswered) and (conversation.images or conversation.files):
+        unanswered = [_WITHOUT_WORDS]
     conversation.task = "\n\n".join(filter(None, [*instructions, *unanswered]))
     return conversation
 
 
-def _add_source(conversation: Conversation, part: ContentPart) -> None:
+def _add_material(conversation: Conversation, part: ContentPart) -> None:
     match part:
         case ContentPart(type="text" | "refusal"):
             pass
+        case ContentPart(type="image_url", image_url=ImageUrl(url=url)):
+            conversation.images.append((f"image {len(conversation.images) + 1}", _decoded(url)))
         case ContentPart(type="file", file=FilePart(file_id=str(upload_id))):
             conversation.upload_ids.append(upload_id)
         case ContentPart(type="file", file=FilePart(filename=name, file_data=str(data))):
@@ -182,4 +188,6 @@ def _decoded(data: str) -> bytes:
     try:
         return base64.b64decode("".join(data.rpartition(";base64,")[2].split()), validate=True)
     except (binascii.Error, ValueError):
-        raise OptionError("messages", "Send each file as base64, in a data URL. No address is fetched.") from None
+        raise OptionError(
+            "messages", "Send each image or file as base64, in a data URL. No address is fetched."
+        ) from None
