@@ -1,15 +1,47 @@
 """Batches: a name under which runs are launched, with its caps and all that it has ever spent."""
 
 from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from roundtable_store.dialects import insert_if_new, upsert
 from roundtable_store.repository import Repository, in_parts
-from roundtable_store.schema import ACTIVE, batch_inputs, batches, runs
+from roundtable_store.schema import ACTIVE, batch_inputs, batches, runs, sheets
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
 
 _ALL = select(*batches.c[BATCH])
+_LARGE_PRIME = 2**31 - 1
+
+
+class RunOutline(NamedTuple):
+    """A batch's run without its task and its texts. `row` is the mark of its row."""
+
+    pk: int
+    version: int
+    id: str
+    status: str
+    user_id: str
+    tenant_id: str
+    result: dict[str, Any] | None
+    row: dict[str, str]
+
+
+class RunTotals(NamedTuple):
+    """The sums over the runs with one status. `priced` counts those whose cost is known."""
+
+    status: str
+    runs: int
+    priced: int
+    began_at: float
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+def _is_current(name: str) -> ColumnElement[bool]:
+    return (runs.c.batch == name) & ~runs.c.is_replaced
 
 
 class Batches(Repository):
@@ -25,6 +57,11 @@ class Batches(Repository):
     async def newest(self) -> list[BatchRow]:
         return [BatchRow(*row) for row in await self._read(_ALL.order_by(batches.c.updated_at.desc()))]
 
+    async def local_names(self) -> list[str]:
+        """The batches that were not sent to a server, the one that was run last first."""
+        query = select(batches.c.name).where(batches.c.name.not_in(select(sheets.c.id)))
+        return [row.name for row in await self._read(query.order_by(batches.c.updated_at.desc(), batches.c.name))]
+
     async def save_input(self, name: str, content: bytes) -> None:
         async def change(tx: Transaction) -> None:
             new = {"saved_at": tx.now, "content": content}
@@ -38,6 +75,10 @@ class Batches(Repository):
         rows = await self._read(select(batch_inputs.c.content).where(batch_inputs.c.batch == name))
         return bytes(rows[0].content) if rows else None
 
+    async def input_saved_at(self, name: str) -> float | None:
+        rows = await self._read(select(batch_inputs.c.saved_at).where(batch_inputs.c.batch == name))
+        return float(rows[0].saved_at) if rows else None
+
     async def remove_idle_inputs(self, tx: Transaction, since: float) -> None:
         has_runs = select(runs.c.pk).where(runs.c.batch == batch_inputs.c.batch).exists()
         await tx.execute(batch_inputs.delete().where(batch_inputs.c.saved_at < since, ~has_runs))
@@ -49,6 +90,25 @@ class Batches(Repository):
         for name, status, count in await self._read(query.group_by(runs.c.batch, runs.c.status)):
             counts.setdefault(name, {})[status] = count
         return counts
+
+    async def totals(self, name: str) -> list[RunTotals]:
+        sums = (func.sum(runs.c[column]) for column in RunTotals._fields[4:])
+        query = select(runs.c.status, func.count(), func.count(runs.c.cost_usd), func.min(runs.c.created_at), *sums)
+        return [RunTotals(*row) for row in await self._read(query.where(_is_current(name)).group_by(runs.c.status))]
+
+    async def stamp_of_runs(self, name: str) -> tuple[Any, ...]:
+        """A value that changes when a row of the batch gets another run, or its run another status."""
+        keys = func.sum(runs.c.pk % _LARGE_PRIME)  # A sum of whole keys would overflow.
+        query = select(func.count(), keys, func.sum(runs.c.version), func.max(runs.c.updated_at))
+        return tuple((await self._read(query.where(_is_current(name))))[0])
+
+    async def run_versions(self, name: str) -> Sequence[tuple[int, str, int]]:
+        """The key, the id and the version of each run that a row has now, oldest first."""
+        return await self._read(select(runs.c.pk, runs.c.id, runs.c.version).where(_is_current(name)).order_by("pk"))
+
+    async def outlines(self, pks: Collection[int]) -> list[RunOutline]:
+        query = select(*runs.c[RunOutline._fields[:-1]], runs.c.options["row"])
+        return [RunOutline(*row) for row in await self._read_in(query, runs.c.pk, pks)]
 
     async def setups(self, name: str) -> Sequence[tuple[str, str, str, str | None, list[list[str]] | None]]:
         """Each run's id, with its snapshot, its default model, its list of sources and its attachments."""

@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Insert, null, select
+from sqlalchemy import Insert, func, select
 
 from roundtable_store.dialects import upsert
 from roundtable_store.repository import Repository
-from roundtable_store.runs import RunFilter
 from roundtable_store.schema import reviews, runs
 from roundtable_store.transaction import Transaction
 
@@ -20,11 +19,6 @@ class ReviewRow(NamedTuple):
     offered_to: str | None = None
     offered_as: str | None = None
     offered_until: float | None = None
-
-
-class AnsweredRow(NamedTuple):
-    run_id: str
-    result: dict[str, Any] | None
 
 
 _ALL = select(*reviews.c[ReviewRow._fields])
@@ -65,14 +59,10 @@ class Reviews(Repository):
     async def of_batch(self, batch: str) -> dict[str, dict[str, Any]]:
         return dict(await self._read(_MADE.where(reviews.c.batch == batch)))
 
-    async def answered_rows(self, batch: str, owner: RunFilter, *, with_results: bool) -> dict[str, AnsweredRow]:
-        """The batch's rows whose runs have succeeded, by subject."""
-        query = select(runs.c.id, runs.c.options, runs.c.result if with_results else null()).order_by(runs.c.pk)
-        query = query.where(runs.c.batch == batch, runs.c.status == "succeeded", ~runs.c.is_replaced)
-        return {
-            subject_of(run_id, batch, options["row"]): AnsweredRow(run_id, result)
-            for run_id, options, result in await self._read(query.where(*owner.conditions()))
-        }
+    async def stamp(self, batch: str) -> tuple[Any, ...]:
+        """A value that changes when one of the batch's reviews is made, replaced or removed."""
+        query = select(func.count(), func.max(reviews.c.review["reviewed_at"].as_string()))
+        return tuple((await self._read(query.where(_IS_REVIEWED, reviews.c.batch == batch)))[0])
 
     async def reviewed_sessions(self, tx: Transaction) -> set[int]:
         """The sessions with a run that has a review."""

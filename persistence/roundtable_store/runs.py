@@ -124,6 +124,9 @@ class Runs(Repository):
     async def get_or_none(self, pk: int) -> RunRow | None:
         return next((_run_row(row) for row in await self._read(_BY_PK, {"pk": pk})), None)
 
+    async def get_many(self, pks: Collection[int]) -> list[RunRow]:
+        return [_run_row(row) for row in await self._read_in(_ROWS, runs.c.pk, pks)]
+
     async def by_id(self, run_id: str) -> RunRow | None:
         return next((_run_row(row) for row in await self._read(_ROWS.where(runs.c.id == run_id))), None)
 

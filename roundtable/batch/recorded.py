@@ -47,10 +47,7 @@ async def load(services: Services, name: str) -> RecordedBatch:
     store = services.store
     await batches.require_batch(store, name)
     current = await batches.current_runs(store, name)
-    if content := await store.batches.input(name):
-        batch = await asyncio.to_thread(_unpacked, name, content)
-    else:
-        batch = await _from_runs(services, name, current)
+    batch = await _stored(services, name) or await _from_runs(services, name, current)
     for item in batch.items:
         if found := current.get(item.identity):
             mark, run = found
@@ -58,6 +55,18 @@ async def load(services: Services, name: str) -> RecordedBatch:
             item.run_ids.append(run.id)
             batch.runs[run.id] = run
     return batch
+
+
+async def load_input(services: Services, name: str) -> RecordedBatch:
+    """The batch's rows without their runs."""
+    if batch := await _stored(services, name):
+        return batch
+    return await _from_runs(services, name, await batches.current_runs(services.store, name))
+
+
+async def _stored(services: Services, name: str) -> RecordedBatch | None:
+    content = await services.store.batches.input(name)
+    return await asyncio.to_thread(_unpacked, name, content) if content else None
 
 
 def _packed(plan: Plan) -> bytes:

@@ -47,6 +47,8 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "out": str(request.out_path or ""),
             "data_columns": list(plan.data),
             "kept_under": kept,
+            "rows": len(plan.items),
+            "unusable_rows": sum(item.error is not None for item in plan.items),
             "counts_scans": plan.counts_scans,
             "task_column": request.task_column,
             "task_template": request.task_template,

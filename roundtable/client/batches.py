@@ -84,6 +84,9 @@ async def require(api: Api, name: str) -> ServedBatch:
     """The batch with this name or id, or the one that wrote this file."""
     if batch := await find(api, name, Path(name).stem):
         return batch
+    for batch in await api.all(ServedBatch, "batches", {"is_local": True}):
+        if name in (batch.name, batch.id):
+            return batch
     raise NotFoundError(f"There is no batch '{name}' on this server.")
 
 

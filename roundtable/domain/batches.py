@@ -145,6 +145,8 @@ class ServedBatch(BaseModel):
     queued: int = 0
     # In a dry run, the files that the `attach_column` names.
     attachment_names: list[str] = []
+    # The command line or Python ran it on the server's database. Its runs have its `name`, and no server steers it.
+    is_local: bool = False
 
 
 class ReviewQueue(BaseModel):

@@ -100,8 +100,8 @@ def _sparing(calibration: Calibration) -> Iterator[str]:
         )
     elif sparing := calibration.sparing:
         yield (
-            f"With stop_when_sure, {sparing.calls_spared:.0%} of the seats' first calls are spared, at an accuracy of "
-            f"{sparing.accuracy:.1%}, and {_accepted(sparing.acceptance)}."
+            f"Asking no more seats once a verdict is sure spares {sparing.calls_spared:.0%} of their first calls, "
+            f"at an accuracy of {sparing.accuracy:.1%}, and {_accepted(sparing.acceptance)}."
         )
 
 

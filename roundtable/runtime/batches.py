@@ -2,16 +2,18 @@
 
 import asyncio
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
+from roundtable.domain.access import Principal
 from roundtable.domain.batches import Batch
 from roundtable.domain.errors import NotFoundError, nearest
 from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Run, Usage
-from roundtable.runtime import entries, leases, spending
+from roundtable.runtime import access, entries, leases, spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.pauses import expire_overdue
 from roundtable.runtime.queries import find_run, views
@@ -68,6 +70,14 @@ class RecordedCall(NamedTuple):
     is_opening: bool
     is_reused: bool
     has_failed: bool
+
+
+class Totals(NamedTuple):
+    """The runs that a batch's rows have now: how many have each status, and what they have used."""
+
+    runs: Counter[str]
+    usage: Usage
+    began_at: datetime | None
 
 
 async def account_of(store: Store, name: str) -> Account | None:
@@ -160,6 +170,34 @@ async def current_runs(store: Store, name: str) -> dict[str, tuple[RowMark, Run]
         if run.id not in replaced:
             current.setdefault(mark.identity, (mark, run))
     return current
+
+
+async def runs_by_pk(store: Store, pks: Collection[int]) -> dict[str, tuple[RowMark, Run]]:
+    """These runs of a batch, by id, without their drafts."""
+    rows = await store.runs.get_many(pks)
+    runs = await views(store, rows, texts=False)
+    return {run.id: (RowMark(**row.launch.options["row"]), run) for row, run in zip(rows, runs, strict=True)}
+
+
+async def newest_run(store: Store, name: str, who: Principal | None) -> Run | None:
+    """The batch's newest run that the caller sees."""
+    rows = await store.runs.newest(replace(access.visible_to(who), batch=name), limit=1)
+    return next(iter(await views(store, rows, texts=False)), None)
+
+
+async def totals_of(store: Store, name: str) -> Totals:
+    parts = await store.batches.totals(name)
+    usages = (
+        Usage(
+            model_calls=part.model_calls,
+            input_tokens=part.input_tokens,
+            output_tokens=part.output_tokens,
+            cost_usd=part.cost_usd if part.priced == part.runs else None,
+        )
+        for part in parts
+    )
+    began_at = min((moment(part.began_at) for part in parts), default=None)
+    return Totals(Counter({part.status: part.runs for part in parts}), sum(usages, Usage()), began_at)
 
 
 async def reviews_by_row(store: Store, name: str) -> Callable[[RowMark], Mapping[str, Any] | None]:

@@ -212,11 +212,18 @@ class Engine:
     # Reviewing
 
     async def review(
-        self, run_id: str, who: Who = None, *, verdict: object = None, data: object = None, note: object = None
+        self,
+        run_id: str,
+        who: Who = None,
+        *,
+        verdict: object = None,
+        data: object = None,
+        note: object = None,
+        replace: bool = True,
     ) -> Run:
         async with self.open() as store:
             row = await access.visible_run(store, who, run_id)
-            await reviews.review(self.services, row, who, verdict, data, note)
+            await reviews.review(self.services, row, who, verdict, data, note, replace=replace)
             return await queries.view(store, row)
 
     async def undo_review(self, run_id: str, who: Who = None) -> Run:

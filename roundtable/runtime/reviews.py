@@ -1,5 +1,6 @@
 """Reviewing results: storing what a person says, and choosing which rows of a batch each reviewer sees next."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -9,13 +10,13 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import LOCAL_USER, Principal
 from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import Result, ReviewOrder
+from roundtable.domain.runs import ReviewOrder
 from roundtable.domain.text import fingerprint
-from roundtable.runtime import access, batches, queries, results
+from roundtable.runtime import access, batches, queries
+from roundtable.runtime.batch_index import IndexedRun
 from roundtable.runtime.labels import Label, corrected, review_of
 from roundtable.runtime.services import Services
 from roundtable.runtime.views import moment, run_view
-from roundtable.workflow.vote import asked_in, backers_in
 from roundtable_store import Store
 from roundtable_store.reviews import ReviewRow
 from roundtable_store.runs import RunRow
@@ -43,9 +44,19 @@ class ReviewRequest:
 
 
 async def review(
-    services: Services, row: RunRow, who: Principal | None, verdict: object, data: object, note: object
+    services: Services,
+    row: RunRow,
+    who: Principal | None,
+    verdict: object,
+    data: object,
+    note: object,
+    *,
+    replace: bool = True,
 ) -> None:
-    """Store a review in the place of any earlier one. What it does not correct stays as an earlier one left it."""
+    """Store a review in the place of any earlier one. What it does not correct stays as an earlier one left it.
+
+    Without `replace`, an earlier review stands, and only a repeat of it is no error.
+    """
     store = services.store
     if (result := run_view(row).result) is None:
         problem = f"The run {row.head.id} has no result to review, as its status is {row.head.status}."
@@ -56,10 +67,12 @@ async def review(
         raise InvalidInputError("The panel reached no verdict, so there is none to confirm. Give the right one.")
     said = None if note in (None, "") else inputs.text("note", note, limits.ANSWER_CHARS)
 
+    builds_on_it = replace and (verdict, data) != (None, None)
+
     async def change(tx: Transaction, run: RunHead) -> None:
         stored = await store.reviews.lock(tx, queries.subject_of_run(row), row.launch.batch)
         earlier = review_of(stored.review, run.id, panel)
-        start = Label.of(earlier.onto(result)) if earlier and (verdict, data) != (None, None) else panel
+        start = Label.of(earlier.onto(result)) if earlier and builds_on_it else panel
         new: dict[str, Any] = {
             **corrected(table, start, verdict, data)._asdict(),
             "status": "confirmed",
@@ -72,6 +85,8 @@ async def review(
         }
         made = review_of(new, run.id, panel)
         assert made
+        if earlier and not replace and (earlier.reviewed_by, Label.of(earlier)) != (made.reviewed_by, Label.of(made)):
+            raise ConflictError(f"{earlier.reviewed_by} has reviewed this row meanwhile.", code="already_reviewed")
         store.reviews.put(tx, stored._replace(review=made.model_dump(mode="json")))
 
     await store.writer.write_run(row.head.pk, change)
@@ -92,19 +107,16 @@ async def offer(services: Services, batch: str, who: Principal | None, request: 
     """The next rows for one reviewer. No other gets them, and those that it was offered before are free again."""
     store = services.store
     await batches.require_batch(store, batch)
-    by_sureness = request.order == "least_sure" and request.limit > 0
-    runs = await store.reviews.answered_rows(batch, access.visible_to(who), with_results=by_sureness)
-    # By a hash, so that every reviewer and every sitting goes on with one and the same shuffle.
-    subjects = sorted(runs, key=fingerprint)
-    if by_sureness:
-        subjects.sort(key=lambda subject: _sureness(results.without_texts(runs[subject].result or {})))
+    current = await services.batch_indexes.current_runs(store, batch)
+    runs = await asyncio.to_thread(_answered, current, who, request.order)
+    subjects = list(runs)
     holder = fingerprint([who and who.user_id, request.reviewer])
     skipped = set(inputs.one_or_many("skip", request.skip))
 
     async def change(tx: Transaction) -> tuple[list[str], int]:
         stored = await store.reviews.lock_batch(tx, batch)
         rows = [stored.get(subject) or ReviewRow(subject, batch) for subject in subjects]
-        wanted = [row for row in rows if runs[row.subject].run_id not in skipped]
+        wanted = [row for row in rows if runs[row.subject].id not in skipped]
         chosen = [row for row in wanted if not row.review and _is_free(row, holder, tx.now)][: request.limit]
         changed = {row.subject: ReviewRow(*row[:3]) for row in stored.values() if row.offered_to == holder}
         changed |= {row.subject: row for row in _joining_the_sample(wanted) if request.order == "random"}
@@ -115,20 +127,20 @@ async def offer(services: Services, batch: str, who: Principal | None, request: 
         return [row.subject for row in chosen], sum(bool(row.review) for row in rows)
 
     chosen, reviewed = await store.writer.write(change)
-    offered = await queries.views(store, [await queries.find_run(store, runs[subject].run_id) for subject in chosen])
+    offered = await queries.views(store, [await store.runs.get(runs[subject].pk) for subject in chosen])
     vote = (await batches.table_of_run(services, offered[0].id)).vote if offered else None
     choices = vote if isinstance(vote, list) else []
     return ReviewQueue(runs=offered, choices=choices, reviewed=reviewed, left=len(runs) - reviewed)
 
 
-def _sureness(result: Result) -> tuple[float, ...]:
-    """Sorts the results that most need a person first."""
-    if not result.tally:  # The manager answered alone, or the first release stored no tally.
-        return (result.agreement or 0,)
-    doubts = sum(field.supported is False for field in result.fields.values())
-    doubts += sum(not quote.verified for quote in result.citations)
-    votes = len(backers_in(result.tally)) / len(asked_in(result.tally))
-    return votes if result.confidence is None else result.confidence, not result.tally.tied, -doubts
+def _answered(runs: Sequence[IndexedRun], who: Principal | None, order: ReviewOrder) -> dict[str, IndexedRun]:
+    """The runs that have a result and that the caller sees, by subject, in the order in which they are offered."""
+    owner = access.visible_to(who)
+    seen = (run for run in runs if owner.tenant_id in (None, run.tenant_id) and owner.user_id in (None, run.user_id))
+    answered = sorted({run.subject: run for run in seen if run.outcome}.values(), key=lambda run: run.lot)
+    if order == "least_sure":
+        answered.sort(key=lambda run: run.outcome.sureness if run.outcome else ())
+    return {run.subject: run for run in answered}
 
 
 def _is_free(row: ReviewRow, holder: str, now: float) -> bool:

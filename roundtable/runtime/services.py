@@ -21,6 +21,7 @@ from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.registry import ModelRegistry
 from roundtable.runtime.amounts import OpenReservations
 from roundtable.runtime.attachments import StoredAttachments
+from roundtable.runtime.batch_index import BatchIndexes
 from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.live.hub import Hub
 from roundtable.runtime.live.relay import Relay
@@ -69,6 +70,7 @@ class Services:
     own_files: tuple[Path, ...]
     source_cache: SourceCache = field(default_factory=SourceCache)
     batches: defaultdict[str, ActiveBatch] = field(default_factory=lambda: defaultdict(ActiveBatch))
+    batch_indexes: BatchIndexes = field(default_factory=BatchIndexes)
     in_flight: CallsInFlight = field(default_factory=CallsInFlight)
     # Only a worker has one. A caller who waits for a run gets its failure at once, and can decide.
     retries: RetryPolicy | None = None

@@ -15,6 +15,9 @@ _CHUNK_BYTES = 1 << 16
 A_FILE: dict[int | str, dict[str, Any]] = {
     200: {"description": "The file.", "content": {"application/octet-stream": {}}}
 }
+A_PICTURE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "The picture.", "content": {f"image/{kind}": {} for kind in ("png", "jpeg", "webp")}}
+}
 A_REPORT: dict[int | str, dict[str, Any]] = {
     200: {"description": "The report.", "content": {media_type: {} for media_type, _ in _REPORTS.values()}}
 }

@@ -7,8 +7,10 @@ import pytest
 
 from roundtable.server.pages import routes as pages
 from roundtable.testing import Reply
+from tests.support import pictures
 from tests.support.panel import ASK, Panel, call, equipped, prompt, results, says, until
 from tests.support.server import ok
+from tests.support.voters import fitted, pilot
 
 SECRET = "Ada's secret"
 KEYLESS = {"GET /healthz"}
@@ -17,6 +19,7 @@ BODIES = {
     "answer_pause": {"text": "2026"},
     "interject": {"text": "Hello."},
     "take_over": {"expected_control_version": 0},
+    "apply_calibration": {"calibration": fitted(pilot(range(10))).model_dump(mode="json")},
     "render_prompt": {"name": "x"},
 }
 OF_THE_SERVER = {"table"}
@@ -24,7 +27,7 @@ OF_THE_SERVER = {"table"}
 
 @pytest.fixture
 async def world(serve):
-    """Ada has a run with an artifact and a citation, a run that waits, a batch and a key."""
+    """Ada has a run with an artifact, a citation and a picture, a run that waits, a batch and a key."""
 
     def manager(request):
         return ASK if "Vaguely" in prompt(request) else {"decision": "dispatch"}
@@ -39,7 +42,9 @@ async def world(serve):
     key = await server.rt.create_key("ada", name=SECRET)
     ada = server.with_key(key.key)
     source = ok(await ada.post("/v1/sources", files={"file": ("notes.txt", SECRET.encode())}), 201)
-    done, waiting = await ada.run(SECRET, sources=[source["id"]]), await ada.run(f"Vaguely: {SECRET}")
+    picture = ok(await ada.post("/v1/attachments", files={"file": ("chart.png", pictures.plain())}), 201)
+    done = await ada.run(SECRET, sources=[source["id"]], attachments=[picture["id"]])
+    waiting = await ada.run(f"Vaguely: {SECRET}")
     batch = ok(await ada.post("/v1/batches", files={"file": (f"{SECRET}.csv", f"task\n{SECRET}".encode())}), 202)
 
     async def batch_is_through():
@@ -62,7 +67,7 @@ async def attempt(caller, world, method, path, operation, **params):
     body = BODIES.get(operation["operationId"]) or ({} if "requestBody" in operation else None)
     async with caller.stream(method, path.format(**world.ids), json=body, params=params) as response:
         is_stream = "event-stream" in response.headers.get("content-type", "")
-        return response.status_code, "" if is_stream else (await response.aread()).decode()
+        return response.status_code, "" if is_stream else (await response.aread()).decode(errors="replace")
 
 
 def names_a_thing(path):

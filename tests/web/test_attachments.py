@@ -29,9 +29,9 @@ async def test_pictures_are_shown_in_a_run_and_to_the_rows_that_name_them(serve,
     page = await ada.open("batches/new")
     await page.get_by_label("Attach files").set_input_files(PHOTOS)
     await page.get_by_text("More options").click()
-    await page.get_by_label("Column of pictures").fill("photo")
     sheet = file("in.csv", "task,photo\nFirst?,shots/red.png\nSecond?,blue.png\n")
     await page.get_by_label("Sheet", exact=True).set_input_files(sheet)
+    await page.get_by_label("Column of pictures").select_option("photo")
     await button(page, "Start the batch").click()
     await expect(page.locator(".tally")).to_have_text("2 of 2 answered Done")
     seen = {"First?" in prompt(request): colours(request) for request in panel.of("ann")[1:]}

@@ -23,10 +23,10 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     await page.wait_for_url("**/batches/new")
     await page.get_by_label("Sheet", exact=True).set_input_files(file("claims.csv", SHEET))
     await expect(page.locator("#preview .error")).to_contain_text("claim")
-    await page.get_by_label("Column of tasks").fill("claim")
+    await page.get_by_label("Column of tasks").select_option("claim")
     await page.get_by_label("Spending cap").fill("12000")
     await page.get_by_label("The cap's unit").select_option("tokens")
-    await expect(page.locator("#preview")).to_have_text("6 rows.")
+    await expect(page.locator("#preview .found")).to_have_text("6 rows.")
     await check_page(page)
     assert panel.calls == {}
     await button(page, "Start the batch").click()
@@ -39,8 +39,8 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     await expect(page.locator("#figures")).to_contain_text("30,000of a cap of 90,000")
     rows = list(csv.DictReader(io.StringIO(await downloaded(page, "Results"))))
     assert ([row["rt_verdict"] for row in rows], panel.calls) == (["1"] * 6, {"ann": 6})
-    await page.get_by_label("Search the tasks").fill("3")
-    await expect(page.locator(".list .title")).to_have_text(["Is 3 even?"])
+    await page.get_by_label("Search the rows").fill("3")
+    await expect(page.locator(".sheet .input")).to_have_text(["3", "Is 3 even?"])
 
     await page.get_by_role("link", name="Batches").click()
     await expect(page.locator(".list li")).to_contain_text(["6 of 6 answered"])

@@ -8,17 +8,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from roundtable.batch import recorded, report_rows
 from roundtable.batch.calibrating import CalibrationRequest, calibrate
 from roundtable.batch.cells import our_columns
+from roundtable.batch.listing import RowLister
 from roundtable.batch.output import results_sheet
 from roundtable.batch.plan import Plan, make_plan
-from roundtable.batch.served import resending
+from roundtable.batch.served import local, resending
 from roundtable.batch.served.scheduler import BatchScheduler
 from roundtable.batch.served.stored import NO_RETRIES, OutputFormat, StoredBatch
-from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.sheet import Sheet
 from roundtable.batch.sheets.typed import as_rows
 from roundtable.batch.sheets.writing import render_sheet
 from roundtable.batch.summary import preview, summarise
@@ -26,7 +27,7 @@ from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRows, BatchSummary, ServedBatch
 from roundtable.domain.calibration import Calibration
-from roundtable.domain.errors import InvalidInputError, NotFoundError
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access, batches
@@ -50,9 +51,21 @@ _FORMAT_BY_SUFFIX: dict[str, OutputFormat] = {
 _STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming it goes on from here.")
 
 
+class _Results(NamedTuple):
+    """A batch's sheet with its results, which are in the columns `ours`."""
+
+    # What its runs call it, and what its user does.
+    name: str
+    title: str
+    suffix: str
+    sheet: Sheet
+    ours: list[str]
+
+
 class BatchService:
     def __init__(self, engine: Engine, catalog: Catalog, quota_bytes: int) -> None:
         self.scheduler = BatchScheduler(engine, catalog)
+        self.lister = RowLister(engine.services)
         self._engine = engine
         self._services = engine.services
         self._store = engine.services.store
@@ -104,11 +117,27 @@ class BatchService:
         return await self._shown(sheet)
 
     async def get(self, who: Principal, batch_id: str) -> ServedBatch:
-        return await self._shown(await sheets.visible_sheet(self._store, who, batch_id))
+        if name := await local.name_of(self._services, who, batch_id):
+            return await local.view(self._services, name)
+        batch = await self._shown(await sheets.visible_sheet(self._store, who, batch_id))
+        if batch.status != "working" and (batch.summary.accepted or batch.summary.to_review):
+            counts = await self.lister.counts(batch.id)  # The stored summary knows of no review made since.
+            batch.summary.accepted = counts["accepted"]
+            batch.summary.to_review = counts["needed"]
+        return batch
+
+    async def name_of(self, who: Principal, batch_id: str) -> str:
+        """The `batch` of its runs."""
+        name = await local.name_of(self._services, who, batch_id)
+        return name or (await sheets.visible_sheet(self._store, who, batch_id)).id
+
+    async def id_of(self, who: Principal, name: str) -> str:
+        """The id of the batch that a run names."""
+        return local.id_of(name) if await local.name_of(self._services, who, name) else name
 
     async def own_id(self, who: Principal, batch_id: str) -> str:
         """The whole id of a batch that is the caller's own."""
-        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        sheet = await self._steerable(who, batch_id)
         access.require_owner(who, sheet.user_id)
         return sheet.id
 
@@ -117,7 +146,7 @@ class BatchService:
 
     async def resume(self, who: Principal, batch_id: str, caps: Caps, retries: Mapping[str, bool]) -> ServedBatch:
         """Go on. `retries` has the keys of `NO_RETRIES`."""
-        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        sheet = await self._steerable(who, batch_id)
         access.require_owner(who, sheet.user_id)
         batch = StoredBatch(**sheet.order)
         plan = await self._plan(batch, caps)
@@ -137,7 +166,7 @@ class BatchService:
 
     async def apply_calibration(self, who: Principal, batch_id: str, changes: Mapping[str, Any]) -> ServedBatch:
         """Go on under a calibration. `changes` has it, with `stop_when_sure` and `on_change`."""
-        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        sheet = await self._steerable(who, batch_id)
         access.require_owner(who, sheet.user_id)
         batch = StoredBatch.model_validate(sheet.order | NO_RETRIES | {"decided_under": None, **changes})
         plan = await self._plan(batch)
@@ -149,7 +178,7 @@ class BatchService:
 
     async def stop(self, who: Principal, batch_id: str) -> ServedBatch:
         """Start no more rows. Those that have started go on."""
-        sheet = await sheets.visible_sheet(self._store, who, batch_id)
+        sheet = await self._steerable(who, batch_id)
         if sheet.due_at is not None:
             summary = sheet.summary | {"stopped": _STOPPED.model_dump()}
             await sheets.reset(self._store, sheet, is_due=False, summary=summary, summary_at=sheet.created_at)
@@ -158,25 +187,31 @@ class BatchService:
 
     async def results(self, who: Principal, batch_id: str, output: OutputFormat | None) -> tuple[str, bytes]:
         """A file's name and its content, with the rows as they stand now."""
-        batch, sheet, ours = await self._results(who, batch_id)
-        name = f"{batch.name}-results.{output or _FORMAT_BY_SUFFIX.get(batch.suffix, 'csv')}"
-        return name, await asyncio.to_thread(render_sheet, sheet, name, ours=ours)
+        found = await self._results(who, batch_id)
+        name = f"{found.title.replace('/', '-')}-results.{output or _FORMAT_BY_SUFFIX.get(found.suffix, 'csv')}"
+        return name, await asyncio.to_thread(render_sheet, found.sheet, name, ours=found.ours)
 
     async def records(self, who: Principal, batch_id: str) -> list[dict[str, Any]]:
         """The rows as they stand now, each as a dict."""
-        _, sheet, ours = await self._results(who, batch_id)
-        records: list[dict[str, Any]] = await asyncio.to_thread(as_rows, replace(sheet, typed=None), ours, "dicts")
+        found = await self._results(who, batch_id)
+        sheet = replace(found.sheet, typed=None)
+        records: list[dict[str, Any]] = await asyncio.to_thread(as_rows, sheet, found.ours, "dicts")
         return records
 
     async def rows(self, who: Principal, batch_id: str, expected: str | None, *, in_pair: bool = False) -> BatchRows:
-        batch, sheet, _ = await self._results(who, batch_id)
-        sheet = replace(sheet, rows=[Row(number, row.cells) for number, row in enumerate(sheet.rows, start=1)])
-        rows = await report_rows.rows_of(self._services, batch.batch_id, sheet, expected, in_pair=in_pair)
-        return rows._replace(name=batch.name)
+        found = await self._results(who, batch_id)
+        rows = await report_rows.rows_of(self._services, found.name, found.sheet, expected, in_pair=in_pair)
+        return rows._replace(name=found.title)
 
     async def calibrate(self, who: Principal, batch_id: str, request: CalibrationRequest) -> Calibration:
-        sheet = await sheets.visible_sheet(self._store, who, batch_id)
-        return await calibrate(self._services, sheet.id, await self.rows(who, sheet.id, None), request)
+        name = await self.name_of(who, batch_id)
+        return await calibrate(self._services, name, await self.rows(who, batch_id, None), request)
+
+    async def _steerable(self, who: Principal, batch_id: str) -> SheetRow:
+        if await local.name_of(self._services, who, batch_id):
+            problem = "This batch is run from the command line or from Python. Stop it or go on with it there."
+            raise ConflictError(problem, code="local_batch")
+        return await sheets.visible_sheet(self._store, who, batch_id)
 
     async def _stored_batch(self, who: Principal, file_name: str, content: bytes, asked: dict[str, Any]) -> StoredBatch:
         table = self._catalog.table(asked["table"])
@@ -207,19 +242,23 @@ class BatchService:
             **asked,
         )
 
-    async def _results(self, who: Principal, batch_id: str) -> tuple[StoredBatch, Sheet, list[str]]:
-        """The batch, its sheet with the results, and the columns that hold those."""
-        stored = await sheets.visible_sheet(self._store, who, batch_id)
-        batch = StoredBatch(**stored.order)
+    async def _results(self, who: Principal, batch_id: str) -> _Results:
+        if name := await local.name_of(self._services, who, batch_id):
+            out = (await batches.require_batch(self._store, name)).settings["out"]
+            return await self._recorded_results(name, name, PurePosixPath(out).suffix.lower())
+        batch = StoredBatch(**(await sheets.visible_sheet(self._store, who, batch_id)).order)
         try:
             plan = await self._plan(batch)
         except (InvalidInputError, NotFoundError):  # The server has lost its table or its model, but not its answers.
-            kept = await recorded.load(self._services, batch.batch_id)
-            sheet = await asyncio.to_thread(kept.results)
-            return batch, replace(sheet, style=replace(sheet.style, is_foreign=True)), kept.ours
+            return await self._recorded_results(batch.batch_id, batch.name, batch.suffix)
         ours = our_columns(plan.data)
         sheet = await asyncio.to_thread(results_sheet, plan.sheet, ours, plan.items, plan.rules)
-        return batch, sheet, ours
+        return _Results(batch.batch_id, batch.name, batch.suffix, sheet, ours)
+
+    async def _recorded_results(self, name: str, title: str, suffix: str) -> _Results:
+        kept = await recorded.load(self._services, name)
+        sheet = await asyncio.to_thread(kept.results)
+        return _Results(name, title, suffix, replace(sheet, style=replace(sheet.style, is_foreign=True)), kept.ours)
 
     async def _plan(self, batch: StoredBatch, caps: Caps | None = None, content: bytes | None = None) -> Plan:
         content = await self._store.sheets.content(batch.batch_id) if content is None else content
@@ -265,7 +304,7 @@ def _view(
         user_id=batch.owner.user_id,
         table=batch.table,
         model=batch.model,
-        status="working" if is_due else _status(summary),
+        status="working" if is_due else local.status_of(summary),
         summary=summary.model_copy(update={"name": batch.name, "out": "", **account.spending, **fresh}),
         spent_usd=account.spent.usd,
         spent_tokens=round(account.spent.tokens),
@@ -274,11 +313,3 @@ def _view(
         created_at=moment(created_at),
         limit=batch.limit,
     )
-
-
-def _status(summary: BatchSummary) -> Literal["working", "waiting", "stopped", "done"]:
-    if summary.running:
-        return "working"
-    if summary.stopped and summary.succeeded < summary.rows:
-        return "stopped"
-    return "waiting" if summary.waiting else "stopped" if summary.pending else "done"

@@ -58,6 +58,16 @@ def parse_sheet(content: bytes, name: str, *, sheet: str | None = None, hints: S
         raise InvalidInputError(f"Cannot read {name}: {error}. Save it again as CSV or xlsx.") from None
 
 
+def worksheets_in(content: bytes, name: str) -> list[str]:
+    """The titles of an xlsx file's visible worksheets. One that cannot be read has none, and `parse_sheet` says why."""
+    _check_size(name, len(content))
+    require_extra("Reading an xlsx file")
+    with suppress(Exception):
+        book = Workbook(content)
+        return list(filter(book.is_visible, book.titles))
+    return []
+
+
 def sheet_of(items: Iterable[str | Mapping[str, Any]] | Frame) -> Sheet:
     """Makes a sheet of rows given in Python, numbered from 1. A string is a task."""
     if is_frame(items):

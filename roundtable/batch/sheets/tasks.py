@@ -27,7 +27,7 @@ def task_maker(
     `about` is a column of attachments, with which all rows may have the same task.
     """
     if template is None:
-        chosen = _task_column(sheet) if column is None else sheet.require(column, "The task column option")
+        chosen = task_column_of(sheet) if column is None else sheet.require(column, "The task column option")
         _refuse_uncalculated(sheet, [chosen])
         return lambda row: _text(row, chosen)
     if column is not None:
@@ -35,7 +35,8 @@ def task_maker(
     return _filler(sheet, text_of(template), about)
 
 
-def _task_column(sheet: Sheet) -> str:
+def task_column_of(sheet: Sheet) -> str:
+    """The column that gives the tasks if none is named."""
     for name in TASK_COLUMNS:
         found = [column for column in sheet.columns if folded(header_of(column)) == name]
         if len(found) > 1:

@@ -1,4 +1,4 @@
-"""Handing out what a result only names: a file that the run made, and the passage around a quote."""
+"""Handing out what a result only names: a file that the run made, the passage around a quote, and a picture."""
 
 import hashlib
 import shutil
@@ -11,7 +11,9 @@ from roundtable.domain.access import Principal
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.runs import Citation, CitedPassage
 from roundtable.domain.text import excerpt
+from roundtable.models.protocol import Attachment
 from roundtable.runtime import access, entries
+from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.execution.context import add_fetched_sources
 from roundtable.runtime.services import Services
 from roundtable.tools.protocol import ToolError
@@ -54,14 +56,18 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
     citations = (row.head.result or {}).get("citations", ())
     if not 0 <= index < len(citations):
         raise NotFoundError(f"The run's result has no citation {index}. They are counted from 0.")
-    citation = Citation(**citations[index])
-    sources = await _sources_of(services, row)
-    if not (found := citation.verified and await sources.locate(citation.source, citation.quote)):
+    if not (passage := await passage_of(await sources_of(services, row), Citation(**citations[index]), _CONTEXT_CHARS)):
         raise NotFoundError("This quote was not found in its source, so it has no passage.")
+    return passage
+
+
+async def passage_of(sources: RunSources, citation: Citation, most: int) -> CitedPassage | None:
+    """A verified quote in its source, with at most so many characters on either side."""
+    if not (found := citation.verified and await sources.locate(citation.source, citation.quote)):
+        return None
     document, start, end = found
     text = document.text
-    most = _CONTEXT_CHARS
-    half = _CONTEXT_CHARS // 2
+    half = most // 2
     first = last_break(text, start - most, start - half, by_line=False) if start > most else 0
     last = last_break(text, end + half, end + most, by_line=False) if end + most < len(text) else len(text)
     return CitedPassage(
@@ -73,7 +79,20 @@ async def cited_passage(services: Services, who: Principal, run_id: str, index: 
     )
 
 
-async def _sources_of(services: Services, row: RunRow) -> RunSources:
+async def attached_picture(services: Services, who: Principal, run_id: str, number: int) -> Attachment:
+    pictures = await pictures_of(services, await access.visible_run(services.store, who, run_id))
+    if not 0 <= number < len(pictures):
+        raise NotFoundError(f"The run has no picture {number}. They are counted from 0.")
+    return pictures[number]
+
+
+async def pictures_of(services: Services, row: RunRow) -> tuple[Attachment, ...]:
+    """The images and pages that the run's models were shown."""
+    files = [AttachedFile(*file) for file in row.launch.options.get("attachments", ())]
+    return await services.attachments.pictures(files)
+
+
+async def sources_of(services: Services, row: RunRow) -> RunSources:
     """The sources that the run was given, and those that its tools fetched."""
     given = await services.sources.load_list(row.launch.options.get("sources"))
     sources = RunSources(services.sources, services.source_cache, given.documents)

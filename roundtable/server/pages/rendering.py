@@ -23,7 +23,7 @@ _POLICY = (
 )
 
 # In the order of the cascade.
-_STYLES = ("controls", "frame", "questions", "run", "lists")
+_STYLES = ("controls", "frame", "questions", "run", "lists", "rows", "review")
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 

@@ -11,9 +11,13 @@ from starlette.exceptions import HTTPException
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError, RoundtableError, UnauthorizedError
+from roundtable.domain.listing import RowQuery
 from roundtable.doors.replies import fit_to_show
+from roundtable.files.cells import text_of
+from roundtable.fitting.examples import FEWEST_LABELS
 from roundtable.report.movement import movement_of
 from roundtable.runtime import access
+from roundtable.runtime.service.review_cards import review_card
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import identify, root_of
 from roundtable.server.pages.rendering import page, static_response, wants_a_page
@@ -85,13 +89,26 @@ async def history_page(request: Request) -> Response:
 
 @router.get("/runs/{run_id}")
 async def run_page(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
-    return page(request, "run", tables=service.catalog.describe(), **await _run_and_movement(service, who, run_id))
+    shown = await _run_and_movement(service, who, run_id)
+    batch_id = shown["run"].batch and await service.batches.id_of(who, shown["run"].batch)
+    return page(request, "run", tables=service.catalog.describe(), batch_id=batch_id, **shown)
 
 
 @router.get("/runs/{run_id}/outcome")
 async def outcome_part(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
     """The parts of a run's page that the reports' macros draw, for the page to swap in."""
     return page(request, "outcome", **await _run_and_movement(service, who, run_id))
+
+
+@router.get("/runs/{run_id}/review-card")
+async def review_card_part(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
+    """A result as a reviewer sees it, for the review page to swap in."""
+    card = await review_card(service.services, who, run_id)
+    run = card.run
+    item = await service.batches.lister.item_of(run.batch, run.id) if run.batch else None
+    texts = {name: text_of(cell).strip() for name, cell in item.row.cells.items()} if item else {}
+    others = {name: text for name, text in texts.items() if text not in ("", run.task)}
+    return page(request, "review_card", card=card, item=item, cells=others)
 
 
 @router.get("/batches")
@@ -107,6 +124,19 @@ async def upload_page(request: Request, service: ServiceDep) -> Response:
 @router.get("/batches/{batch_id}")
 async def batch_page(batch_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
     return page(request, "batch", batch=await service.batches.get(who, batch_id))
+
+
+@router.get("/batches/{batch_id}/review")
+async def review_page(batch_id: str, request: Request, who: Who, service: ServiceDep, order: str = "") -> Response:
+    batch = await service.batches.get(who, batch_id)
+    order = "random" if order == "random" else "least_sure"
+    return page(request, "review", batch=batch, order=order, fewest_labels=FEWEST_LABELS)
+
+
+@router.get("/batches/{batch_id}/calibrate")
+async def calibrate_page(batch_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
+    listing = await service.batches.lister.page(await service.batches.name_of(who, batch_id), RowQuery(limit=0))
+    return page(request, "calibrate", batch=await service.batches.get(who, batch_id), listing=listing)
 
 
 @router.get("/queue")

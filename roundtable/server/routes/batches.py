@@ -1,18 +1,23 @@
 """Sheets of tasks."""
 
 import asyncio
+from functools import partial
 from io import BytesIO
 from typing import Annotated, Any, Literal
 
-from fastapi import File, Response, UploadFile
+from fastapi import File, Query, Response, UploadFile
 from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.batch.calibrating import CalibrationRequest
+from roundtable.batch.outline import outline
+from roundtable.batch.served import local
 from roundtable.batch.served.stored import OutputFormat
 from roundtable.domain.batches import ServedBatch
 from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.fields import Text
 from roundtable.domain.limits import PATIENCE_SECONDS
+from roundtable.domain.listing import RowListing, RowQuery, SheetOutline
+from roundtable.domain.text import clean_text
 from roundtable.report.batches import batch_report
 from roundtable.report.pairs import pair_report
 from roundtable.report.rendering import Format
@@ -58,6 +63,13 @@ class SheetForm(BaseModel, extra="forbid"):
     dry_run: bool = Field(False, description="Check it and count its rows, but store nothing.")
 
 
+class OutlineForm(BaseModel, extra="forbid"):
+    file: UploadFile
+    sheet: Text | None = None
+    task_column: Text | None = None
+    task_template: Text | None = None
+
+
 class Resumption(BaseModel, extra="forbid"):
     """A cap that is left out stays as it is, and null lifts it."""
 
@@ -79,6 +91,7 @@ class AppliedCalibration(BaseModel, extra="forbid"):
     calibration: Calibration
     stop_when_sure: StrictBool | None = None
     on_change: Literal["keep", "rerun"] | None = Field(None, description="What to do with the finished rows.")
+    all_rows: StrictBool = Field(False, description="Lift the batch's `limit`.")
 
 
 @router.post("/batches", status_code=202)
@@ -94,12 +107,21 @@ async def start_batch(
     )
 
 
+@router.post("/batches/outline")
+async def outline_sheet(form: Annotated[OutlineForm, File()], who: Who) -> SheetOutline:
+    """A sheet's worksheets and columns, and its first tasks. It stores nothing."""
+    content = await form.file.read()
+    choices = {"worksheet": form.sheet, "column": form.task_column, "template": form.task_template}
+    return await asyncio.to_thread(outline, content, clean_text(form.file.filename or ""), **choices)
+
+
 @router.get("/batches")
 async def list_batches(
-    who: Who, service: ServiceDep, after: str | None = None, limit: Limit = 100
+    who: Who, service: ServiceDep, after: str | None = None, limit: Limit = 100, is_local: bool = False
 ) -> Page[ServedBatch]:
-    """Those that were sent to a server, newest first."""
-    return page_of(await service.batches.newest(who, after, limit + 1), limit, lambda batch: batch.id)
+    """Those that were sent to a server, newest first. With `is_local`, those of the command line and Python."""
+    newest = partial(local.newest, service.services) if is_local else service.batches.newest
+    return page_of(await newest(who, after, limit + 1), limit, lambda batch: batch.id)
 
 
 @router.get("/batches/{batch_id}")
@@ -127,7 +149,8 @@ async def calibrate_batch(
 @router.post("/batches/{batch_id}/calibration", status_code=202)
 async def apply_calibration(batch_id: str, body: AppliedCalibration, who: Who, service: ServiceDep) -> ServedBatch:
     """Go on with the batch under this calibration."""
-    return await service.batches.apply_calibration(who, batch_id, dict(body))
+    changes = {name: value for name, value in body if name != "all_rows"} | ({"limit": None} if body.all_rows else {})
+    return await service.batches.apply_calibration(who, batch_id, changes)
 
 
 @router.post("/batches/{batch_id}/stop")
@@ -152,6 +175,14 @@ async def get_batch_results(
 async def get_batch_rows(batch_id: str, who: Who, service: ServiceDep) -> Page[dict[str, Any]]:
     """The same rows as JSON, all on one page."""
     return Page(items=await service.batches.records(who, batch_id), next=None)
+
+
+@router.get("/batches/{batch_id}/listing")
+async def list_batch_rows(
+    batch_id: str, query: Annotated[RowQuery, Query()], who: Who, service: ServiceDep
+) -> RowListing:
+    """A page of the rows as text, sorted and filtered, for a frontend's table."""
+    return await service.batches.lister.page(await service.batches.name_of(who, batch_id), query)
 
 
 @router.get("/batches/{batch_id}/report", response_class=Response, responses=downloads.A_REPORT)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.runs import ReviewOrder, Run
@@ -16,6 +16,7 @@ class NewReview(BaseModel, extra="forbid"):
     verdict: str | StrictInt | StrictFloat | None = None
     data: Any = Field(default=None, description="The fields to correct, with their right values.")
     note: str | None = None
+    replace: StrictBool = Field(default=True, description="If false, a run that has a review already is refused.")
 
 
 class RowsWanted(BaseModel, extra="forbid"):
@@ -39,5 +40,5 @@ async def undo_review(run_id: str, who: Who, service: ServiceDep) -> Run:
 @router.post("/batches/{batch_id}/to-review")
 async def rows_to_review(batch_id: str, who: Who, service: ServiceDep, body: RowsWanted | None = None) -> ReviewQueue:
     """The next rows to review. They are kept from other reviewers until this one asks again, or for half an hour."""
-    batch = await service.batches.get(who, batch_id)
-    return await service.engine.to_review(batch.id, ReviewRequest(**(body or RowsWanted()).model_dump()), who)
+    name = await service.batches.name_of(who, batch_id)
+    return await service.engine.to_review(name, ReviewRequest(**(body or RowsWanted()).model_dump()), who)

@@ -2,12 +2,14 @@
 
 import asyncio
 
+from fastapi import Response
 from pydantic import BaseModel, Field
 
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.runs import CitedPassage
 from roundtable.report import prose
 from roundtable.runtime.service import outputs
+from roundtable.server import downloads
 from roundtable.server.routing import ServiceDep, Who, api_router
 
 MARKDOWN_CHARS = 200_000
@@ -35,3 +37,10 @@ async def render_markdown(body: Markdown, who: Who) -> Rendered:
 async def get_passage(run_id: str, who: Who, service: ServiceDep, citation: int = 0) -> CitedPassage:
     """The text around a verified quote. `citation` is its index in `result.citations`."""
     return await outputs.cited_passage(service.services, who, run_id, citation)
+
+
+@router.get("/runs/{run_id}/picture", response_class=Response, responses=downloads.A_PICTURE)
+async def get_picture(run_id: str, who: Who, service: ServiceDep, number: int = 0) -> Response:
+    """An attached image or page, as the models were shown it. `number` counts those of all attachments from 0."""
+    picture = await outputs.attached_picture(service.services, who, run_id, number)
+    return Response(picture.data, media_type=picture.media_type)

@@ -25,12 +25,17 @@ export async function get(path, query = {}) {
   return readJson(await request(`v1/${path}?${new URLSearchParams(query)}`));
 }
 
-export async function post(path, body = {}) {
+export async function post(path, body = {}, options = {}) {
   const text = JSON.stringify(body);
   const key = keyFor(path + text);
-  const reply = await change(path, { body: text }, { "Content-Type": "application/json", "Idempotency-Key": key });
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  const reply = await change(path, { body: text, ...options }, headers);
   confirm(path + text);
   return reply;
+}
+
+export function remove(path) {
+  return change(path, { method: "DELETE" });
 }
 
 export function upload(path, formData) {
@@ -56,7 +61,7 @@ export function readText(response) {
 
 async function change(path, options, headers = {}) {
   const send = () =>
-    request(`v1/${path}`, { ...options, method: "POST", headers: { ...headers, "X-CSRF-Token": csrfToken } });
+    request(`v1/${path}`, { method: "POST", ...options, headers: { ...headers, "X-CSRF-Token": csrfToken } });
   const response = await send().catch(async (error) => {
     if (error.status === 403 && (await renewToken())) return send();
     throw error;

@@ -4,8 +4,8 @@ import { capOf } from "./choices.js";
 import { fill, find, h, redraw } from "./dom.js";
 import { cost, counted, dollars, duration, figure, number } from "./format.js";
 import { InputError, onSubmit } from "./forms.js";
-import { filteredRuns } from "./lists.js";
 import { coalesced, poll } from "./pacing.js";
+import { showRows } from "./rows.js";
 import { me, root } from "./settings.js";
 
 const { id } = find("#batch").dataset;
@@ -41,7 +41,8 @@ function progress(batch) {
   ];
 }
 
-function whyStopped({ summary: { stopped, pending, rows }, limit }) {
+function whyStopped({ summary: { stopped, pending, rows }, limit, is_local }) {
+  if (is_local) return "To go on, run the batch again where it was started.";
   if (stopped?.code === "budget") return "The cap does not cover another row. Set a higher one to go on.";
   if (stopped?.code === "table_changed") return `${stopped.message} Resume keeps it. To redo it, send the sheet again.`;
   const isPilot = limit && pending > rows - limit;
@@ -66,7 +67,9 @@ function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tok
     reserved_cost_usd > 0 && figure("Set aside", dollars(reserved_cost_usd), "of that, for deferred calls"),
     lost_calls > 0 &&
       figure("Lost calls", number(lost_calls), lost_cost_usd > 0 && `counted as ${dollars(lost_cost_usd)}`),
-    projection && succeeded < rows ? figure("Whole sheet", `≈${projection}`, "from the rows so far") : null,
+    projection && succeeded + summary.failed < rows
+      ? figure("Whole sheet", `≈${projection}`, "from the rows so far")
+      : null,
   ];
 }
 
@@ -99,4 +102,4 @@ onSubmit(form, async (data, action) => {
 });
 
 poll(refresh, 1000);
-filteredRuns(find("#runs"), { batch: id });
+showRows(find("#rows"), id);

@@ -15,4 +15,10 @@ function row(batch) {
   ];
 }
 
+function showLocal(list, batches) {
+  find("#local").hidden = !batches.length;
+  showItems(list, batches, row);
+}
+
 listing(find("#batches"), "batches", { show: (list, batches) => showItems(list, batches, row) });
+listing(find("#local"), "batches", { show: showLocal, query: () => ({ is_local: true }) });

@@ -8,7 +8,10 @@ const relative = new Intl.RelativeTimeFormat("en");
 
 export const number = (value) => value.toLocaleString("en");
 // Python rounds a half to the even number, and both must show five of eight alike.
-export const percent = (share) => share.toLocaleString("en", { style: "percent", roundingMode: "halfEven" });
+export const percent = (share, places = 0) =>
+  share.toLocaleString("en", { style: "percent", roundingMode: "halfEven", minimumFractionDigits: places });
+/** A confidence, never rounded up to certainty. */
+export const chance = (confidence) => percent(Math.min(confidence, 0.99));
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const speaker = ({ scope, agent_id }) => [...scope, agent_id].filter(Boolean).join("/");
 export const excerpt = (text, length) => (text.length > length ? `${text.slice(0, length).trimEnd()}…` : text);

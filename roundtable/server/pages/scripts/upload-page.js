@@ -1,10 +1,12 @@
 import { upload } from "./api.js";
+import { setUpCalibration } from "./calibration-field.js";
 import { given, setUpChoices } from "./choices.js";
 import { choose } from "./confirm.js";
 import { fill, find, h } from "./dom.js";
 import { counted, number } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { coalesced } from "./pacing.js";
+import { firstTasks, setUpSheetFields } from "./sheet-fields.js";
 
 const OWN_FIELDS = [
   "file",
@@ -16,10 +18,13 @@ const OWN_FIELDS = [
   "sheet",
   "limit",
   "on_change",
+  "calibration",
 ];
 
 const form = find("#upload");
 const choices = setUpChoices(form, "upload");
+const readSheet = setUpSheetFields(form);
+const forgetCalibration = setUpCalibration(form);
 
 async function send(data, extra = {}) {
   const own = given(Object.fromEntries(OWN_FIELDS.map((name) => [name, data.get(name)])));
@@ -38,7 +43,8 @@ const preview = coalesced(async () => {
   if (!form.elements.file.files.length) return;
   fill(box, h("p.loading", "Reading the sheet…"));
   const failure = (error) => h("p.error", { dir: "auto" }, error.message);
-  fill(box, await send(new FormData(form), { dry_run: true }).then(findings, failure));
+  const look = async (outline) => [findings(await send(new FormData(form), { dry_run: true })), firstTasks(outline)];
+  fill(box, await readSheet().then(look).catch(failure));
 });
 
 function findings({ summary: { rows, succeeded, warnings } }) {
@@ -69,5 +75,6 @@ onSubmit(form, async (data) => {
   const batch = await start(data);
   if (!batch) return;
   choices.forget();
+  forgetCalibration();
   await leaveFor(`batches/${batch.id}`);
 });

@@ -1,0 +1,78 @@
+"""Batches that the command line or Python ran on the server's database. They can be read and reviewed, not steered."""
+
+from typing import Literal
+
+from roundtable.domain.access import Principal
+from roundtable.domain.batches import BatchSummary, ServedBatch
+from roundtable.domain.errors import NotFoundError
+from roundtable.domain.text import fingerprint
+from roundtable.runtime import batches
+from roundtable.runtime.services import Services
+
+
+def id_of(name: str) -> str:
+    """A name may hold any character, and so cannot be part of an address."""
+    return fingerprint(["local", name])[:20]
+
+
+async def name_of(services: Services, who: Principal, batch_id: str) -> str | None:
+    """The name of the batch that has this id or name, if the caller sees its runs."""
+    for name in await services.store.batches.local_names():
+        if batch_id in (name, id_of(name)) and await batches.newest_run(services.store, name, who):
+            return name
+    return None
+
+
+async def newest(services: Services, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:
+    names = await services.store.batches.local_names()
+    start = next((place for place, name in enumerate(names, 1) if id_of(name) == after), len(names)) if after else 0
+    found: list[ServedBatch] = []
+    for name in names[start:]:
+        if len(found) < limit and await batches.newest_run(services.store, name, who):
+            found.append(await view(services, name))
+    return found
+
+
+async def view(services: Services, name: str) -> ServedBatch:
+    """For a caller who sees the batch. All its runs are one user's."""
+    if (newest_run := await batches.newest_run(services.store, name, None)) is None:
+        raise NotFoundError("This batch has just been pruned.")
+    account = await batches.require_batch(services.store, name)
+    totals = await batches.totals_of(services.store, name)
+    runs = totals.runs
+    rows = max(account.settings.get("rows", 0), runs.total())
+    summary = BatchSummary(
+        name=name,
+        out="",
+        rows=rows,
+        succeeded=runs["succeeded"],
+        waiting=runs["waiting_input"],
+        failed=runs["failed"] + runs["cancelled"] + account.settings.get("unusable_rows", 0),
+        running=runs["running"],
+        usage=totals.usage,
+        **account.spending,
+    )
+    summary.pending = max(0, rows - summary.succeeded - summary.waiting - summary.failed - summary.running)
+    return ServedBatch(
+        id=id_of(name),
+        name=name,
+        user_id=newest_run.user_id,
+        table=newest_run.table,
+        model=newest_run.model,
+        status=status_of(summary),
+        summary=summary,
+        spent_usd=account.spent.usd,
+        spent_tokens=round(account.spent.tokens),
+        max_cost_usd=account.max_cost_usd,
+        max_total_tokens=account.max_total_tokens,
+        created_at=totals.began_at or newest_run.created_at,
+        is_local=True,
+    )
+
+
+def status_of(summary: BatchSummary) -> Literal["working", "waiting", "stopped", "done"]:
+    if summary.running:
+        return "working"
+    if summary.stopped and summary.succeeded < summary.rows:
+        return "stopped"
+    return "waiting" if summary.waiting else "stopped" if summary.pending else "done"
