@@ -2,7 +2,8 @@
 
 import base64
 import io
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from PIL import Image, ImageOps
 
@@ -15,9 +16,20 @@ from roundtable.tools.sources.readers.pictures import LONGER_SIDE, opaque, opene
 
 _SENT_FORMATS = ("PNG", "JPEG", "WEBP")
 _PHOTO_FORMATS = ("JPEG", "MPO", "WEBP")
-_JPEG_QUALITIES = (88, 70)
 # A long strip that ends up narrower than this has lost its text.
 _LEGIBLE_SIDE = 400
+
+
+class _Form(NamedTuple):
+    kind: str
+    settings: dict[str, int]
+    colours: int | None = None
+
+
+_FOR_PHOTOS = (_Form("JPEG", {"quality": 88}), _Form("JPEG", {"quality": 70}))
+_FOR_DRAWINGS = (_Form("PNG", {"compress_level": 3}), *_FOR_PHOTOS)
+# With few colours, print stays sharp in a third of the bytes.
+_FOR_PAGES = (_FOR_PHOTOS[0], _Form("PNG", {}, colours=16))
 
 
 def read(content: bytes, is_pdf: bool) -> Extracted:
@@ -27,7 +39,7 @@ def read(content: bytes, is_pdf: bool) -> Extracted:
 
 def shrink(content: bytes, most_bytes: int) -> Extracted:
     """A picture that `read` has made, in fewer bytes."""
-    return Extracted("", details=_encoded(opened_image(content).convert("RGB"), most_bytes, is_photo=True))
+    return Extracted("", details=_encoded(opened_image(content).convert("RGB"), most_bytes, _FOR_PHOTOS))
 
 
 def _of_pdf(content: bytes) -> Extracted:
@@ -35,7 +47,7 @@ def _of_pdf(content: bytes) -> Extracted:
 
     with pdf.opened(content) as document:
         share = _share_of_bytes(len(document))
-        pictures = [_encoded(rendered(page, with_text=True), share, is_photo=True) for page in document]
+        pictures = [_encoded(rendered(page, with_text=True), share, _FOR_PAGES) for page in document]
     extracted = pdf.read(content, None)
     for page in pages_of(extracted.text, extracted.layout):
         if page.text and not page.is_scan:
@@ -59,7 +71,7 @@ def _of_image(content: bytes) -> Extracted:
         image = opened_image(content, page=number + 1)
         image.draft(None, (LONGER_SIDE, LONGER_SIDE))  # A large JPEG is then decoded at a fraction of its size.
         page = opaque(ImageOps.exif_transpose(image), longer_side=LONGER_SIDE)
-        pictures.append(_encoded(page, share, is_photo=image.format in _PHOTO_FORMATS))
+        pictures.append(_encoded(page, share, _FOR_PHOTOS if image.format in _PHOTO_FORMATS else _FOR_DRAWINGS))
     return Extracted("", warnings=warnings, details={"pictures": pictures})
 
 
@@ -81,20 +93,17 @@ def _can_go_unchanged(image: Image.Image) -> bool:
     return image.mode in ("1", "L", "P", "RGB") and not image.has_transparency_data and not image.getexif()
 
 
-def _encoded(image: Image.Image, most_bytes: int, *, is_photo: bool) -> dict[str, Any]:
-    """The best form of the picture that fits: without loss, else as a JPEG, else smaller."""
-    ways: list[tuple[str, dict[str, int]]] = [("JPEG", {"quality": quality}) for quality in _JPEG_QUALITIES]
-    if not is_photo:
-        ways.insert(0, ("PNG", {"compress_level": 3}))
+def _encoded(image: Image.Image, most_bytes: int, forms: Sequence[_Form]) -> dict[str, Any]:
+    """The picture in the first of these forms that fits, or else in the last and smaller."""
     while True:
-        for kind, settings in ways:
+        for kind, settings, colours in forms:
             file = io.BytesIO()
-            image.save(file, kind, **settings)
+            (image.quantize(colours, Image.Quantize.FASTOCTREE) if colours else image).save(file, kind, **settings)
             if file.tell() <= most_bytes:
                 return _picture(file.getvalue(), kind, image)
         scale = 0.95 * (most_bytes / file.tell()) ** 0.5
         image = image.resize((max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-        ways = ways[-1:]
+        forms = forms[-1:]
 
 
 def _picture(content: bytes, kind: str, image: Image.Image) -> dict[str, Any]:
