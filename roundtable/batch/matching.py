@@ -18,13 +18,19 @@ def match_rows(
     """An item for each earlier row: by all its input cells, else by its run, else by its task and sources."""
     shared = [(then, now) for now in columns if (then := earlier.column(now))]
     by_run = {run: item for item in items for run in item.run_ids}
+
+    def cells_then(row: Row) -> tuple[str, ...]:
+        return tuple(text_of(row.cells.get(then)) for then, _ in shared)
+
+    def cells_now(item: BatchItem) -> tuple[str, ...]:
+        return tuple(text_of(item.row.cells.get(now)) for _, now in shared)
+
     ways: list[tuple[Callable[[Row], Hashable], Callable[[BatchItem], Hashable]]] = [
-        (
-            lambda row: (task_hash(row), *(text_of(row.cells.get(then)) for then, _ in shared)),
-            lambda item: (item.task_hash, *(text_of(item.row.cells.get(now)) for _, now in shared)),
-        ),
+        (lambda row: (task_hash(row), cells_then(row)), lambda item: (item.task_hash, cells_now(item))),
         (lambda row: by_run.get(run_id(row)), lambda item: item),
         (task_hash, lambda item: item.task_hash),
+        # An output has 10³ as characters, which do not hash as the input's raised digit does.
+        (cells_then, cells_now),
     ]
     matched: list[BatchItem | None] = [None] * len(earlier.rows)
     for key_of_row, key_of_item in ways:

@@ -17,7 +17,7 @@ from roundtable.domain.runs import RunError
 from roundtable.domain.source_files import exists, located
 from roundtable.domain.text import fingerprint
 from roundtable.domain.tooling import WebConfig
-from roundtable.files.cells import text_of
+from roundtable.files.cells import StyledText, as_stored, text_of
 from roundtable.runtime.sources import SourceList, StoredSources
 
 # Words that end in a full stop, or many words.
@@ -52,6 +52,9 @@ class RowReader:
         }
 
     def task_hash(self, row: Row) -> str:
+        if any(isinstance(cell, StyledText) for cell in row.cells.values()):
+            # A row must keep the hash that it had before fonts were read, or it would be paid for again.
+            row = Row(row.number, {column: as_stored(cell) for column, cell in row.cells.items()})
         parts = [self.task(row), self.names(row), *self.texts(row).values()]
         attached = self.attachment_names(row)
         return fingerprint([*parts, attached] if attached else parts)[:24]

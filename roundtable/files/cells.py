@@ -21,6 +21,18 @@ class Uncalculated(str):
     """The text of a formula whose result was not saved with it."""
 
 
+class StyledText(str):
+    """A text as it is seen, such as 10³. `stored` has its bare characters, by which a batch knows rows and columns."""
+
+    stored: str
+
+    @classmethod
+    def of(cls, seen: str, stored: str) -> "StyledText":
+        text = cls(seen)
+        text.stored = stored
+        return text
+
+
 class ErrorValue(str):
     """The result of a formula that failed, such as #N/A."""
 
@@ -46,6 +58,10 @@ def text_of(cell: Cell) -> str:
         case list() | dict():
             return clean_text(json.dumps(cell, ensure_ascii=False))
     return _time_text(cell)
+
+
+def as_stored(cell: Cell) -> Cell:
+    return cell.stored if isinstance(cell, StyledText) else cell
 
 
 def is_blank(cell: Cell) -> bool:

@@ -7,12 +7,16 @@ from itertools import repeat
 from typing import Any
 
 from roundtable.files.archive import checked_parts, zipped
-from roundtable.files.cells import Cell, ErrorValue, Formatted, Uncalculated
+from roundtable.files.cells import Cell, ErrorValue, Formatted, StyledText, Uncalculated
 from roundtable.files.errors import UnreadableError
 from roundtable.files.grid import Line
+from roundtable.files.rich_text import Font, with_plain_texts
+from roundtable.files.scripts import Piece, joined
 
 SHEET_CELLS = 10_000_000
 FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
+# One of Unicode's noncharacters, which no text holds.
+_THEN_AS_SEEN = "\ufdd0"
 
 # Excel writes _xHHHH_ for what XML forbids. openpyxl has already undone that for an underscore in shared strings.
 _ESCAPE = re.compile(r"_x((?i:00[01][0-9A-F]|005F|FFF[EF]))_")
@@ -34,8 +38,9 @@ class Workbook:
     def __init__(self, content: bytes, *, mark_uncalculated: bool = False) -> None:
         parts = dict(checked_parts(content))
         has_formulas = any("sheets/" in name and FORMULA.search(xml) for name, xml in parts.items())
-        if b"xl\\workbook" in content or any(wrong in xml for xml in parts.values() for wrong in _REPAIRS):
-            content = zipped({name: _repaired(xml) for name, xml in parts.items()})
+        repaired = {name: with_plain_texts(_repaired(xml), _flattened) for name, xml in parts.items()}
+        if b"xl\\workbook" in content or repaired != parts:
+            content = zipped(repaired)
         # openpyxl gives either formulas or their results, so telling a missing result takes both.
         self._results = _load(content, results=True)
         self._formulas = _load(content, results=False) if mark_uncalculated and has_formulas else None
@@ -62,6 +67,13 @@ def _repaired(xml: bytes) -> bytes:
     return xml
 
 
+def _flattened(start: str, runs: list[tuple[Font, str]]) -> str:
+    """The text as it is stored, and then as it is seen if that differs. One that is all struck out stays."""
+    stored = start + "".join(text for _, text in runs)
+    seen = joined([Piece(start), *(font.piece(text) for font, text in runs)])
+    return stored + _THEN_AS_SEEN + seen if seen != stored and seen.strip() else stored
+
+
 def _load(content: bytes, *, results: bool) -> Any:
     from openpyxl import load_workbook
 
@@ -83,6 +95,9 @@ def _cell(cell: Any, formula: Any) -> Cell:
         return ""
     if isinstance(value, str):
         text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+        if _THEN_AS_SEEN in text:
+            stored, _, seen = text.partition(_THEN_AS_SEEN)
+            return StyledText.of(seen, stored)
         return ErrorValue(text) if cell.data_type == "e" else text
     if isinstance(value, bool) or cell.number_format == "General":
         typed: Cell = value

@@ -5,6 +5,9 @@ import pytest
 from roundtable.batch.sheets.reading import sheet_of
 from roundtable.batch.sheets.tasks import task_maker, template_columns
 from roundtable.domain.errors import InvalidInputError
+from tests.support.panel import Panel, equipped, prompt
+from tests.tools.test_sources_sheets import rich
+from tests.tools.test_sources_sheets import sheet_of as worksheet
 
 FIRM = {"Company Name": " Acme ", "city": "{answer}", "answer": 42, "size: m²": 9, "note": None}
 
@@ -59,3 +62,16 @@ def test_a_template_lists_each_of_its_columns_once():
 def test_an_unclear_choice_of_task_is_refused(row, options, message):
     with pytest.raises(InvalidInputError, match=message):
         task(row, **options)
+
+
+async def test_a_task_is_read_as_its_fonts_show_it_and_its_row_keeps_its_hash(open_rt, tmp_path):
+    rt = await open_rt(panel := Panel())
+    sheet, out = tmp_path / "in.xlsx", tmp_path / "out.csv"
+    runs = ["Is 10", ("3", {"vertAlign": "superscript"}), (" not", {"strike": True}), " even?"]
+    worksheet([["task"], ["Is 103 not even?"]]).parent.save(sheet)
+    await rt.batch(sheet, equipped(), out=out)
+    worksheet([["task"], [rich(*runs)], [rich(*runs, " Sure?")]]).parent.save(sheet)
+    for _ in range(2):
+        summary = await rt.batch(sheet, equipped(), out=out)
+        assert (summary.succeeded, summary.warnings, panel.calls) == (2, [], {"ann": 2})
+    assert "Is 10³ even? Sure?" in prompt(panel.requests[-1])

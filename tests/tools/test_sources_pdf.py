@@ -69,6 +69,12 @@ POWER = f"(holds 10) Tj {small('-4', 4)} ( tonnes) Tj"
             "seen",
         ),
         ("90 690 100 30 re f " + line("1 g (white on black) Tj"), "white on black"),
+        (line("(is not due) Tj") + "117 696 20 14 re f", "is \ufffd due"),
+        ("117 696 20 14 re f " + line("(is not due) Tj"), "is \ufffd due"),
+        (line("(pay 500) Tj") + "q 1 g 123 696 30 14 re f Q " + line("24 0 Td (725) Tj"), "pay \ufffd 725"),
+        (line("(is not due) Tj") + "q 0 0 9 9 re W n 117 696 20 14 re f Q", "is not due"),
+        ("0 0 600 800 re f q 1 g 90 690 99 30 re f Q " + line("(is not due) Tj"), "is not due"),
+        (line("(12) Tj 30 0 Td (345) Tj"), "12\t345"),
     ],
 )
 def test_text_is_read_as_it_is_drawn(drawing, text):
@@ -118,3 +124,7 @@ def test_a_quote_may_pass_over_a_running_header_but_not_over_a_line_of_the_text(
         False,
         False,
     ]
+
+
+def test_a_letter_in_a_symbol_font_is_the_sign_that_it_draws():
+    assert read(file(line("(m) Tj")).replace(b"Courier", b"BAAAAA+OpenSymbol"), None).text == "μ"

@@ -7,7 +7,8 @@ import openpyxl
 import pytest
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
-from openpyxl.styles import Font
+from openpyxl.formatting.rule import CellIsRule
+from openpyxl.styles import Color, Font, PatternFill
 
 from roundtable.batch.sheets.reading import parse_sheet
 from roundtable.files.archive import zipped
@@ -46,6 +47,14 @@ def rich(*parts):
         ("ü", {"name": "Wingdings"}, "General", "✓"),
         (900, {"strike": True}, "General", None),
         (900, {}, ";;;", None),
+        (900, {}, ";;", None),
+        (-9, {}, "0;;0", None),
+        ("secret", {}, "0;0;0;", None),
+        ("kept", {}, ";;", "kept"),
+        (900, {"color": "FFFFFF"}, "General", None),
+        (900, {"color": Color(theme=0)}, "General", None),
+        (900, {"color": Color(theme=0, tint=-0.5)}, "General", "900"),
+        (rich("is ", ("not ", {"color": "FFFFFFFF"}), "due"), {}, "General", "is due"),
         (0.125, {}, "0.0%", "12.5%"),
         (0.12, {}, "0%", "12%"),
         (-1234.5, {}, '"$"#,##0.00;("$"#,##0.00)', "($1,234.50)"),
@@ -58,6 +67,16 @@ def test_a_cell_is_read_as_it_is_shown(value, font, number_format, text):
     sheet["B3"].font = Font(**font)
     sheet["B3"].number_format = number_format
     assert lines(sheet)[-1] == (f"item: rice | note: {text}" if text else "item: rice")
+
+
+def test_a_cells_colour_counts_against_what_is_behind_it():
+    sheet = sheet_of([["item", "cost"], ["tea", 1], ["rice", 2], ["salt", 3]])
+    for cell, ink, ground in (("B2", "FFFFFF", "000080"), ("B3", "000080", "000080"), ("B4", "FFFFFF", "FFFFFF")):
+        sheet[cell].font = Font(color=ink)
+        sheet[cell].fill = PatternFill("solid", fgColor=ground)
+    assert lines(sheet)[1:] == ["item: tea | cost: 1", "item: rice", "item: salt"]
+    sheet.conditional_formatting.add("B4", CellIsRule("equal", ["3"], fill=PatternFill(bgColor="000000")))
+    assert lines(sheet)[-1] == "item: salt | cost: 3"
 
 
 def test_what_is_hidden_is_left_out_with_a_warning():
@@ -119,6 +138,20 @@ PARTS = "part,price,stock\nhinge,4,120\nlatch,7,45\n"
         ("Yields,By Lena,Draft\n\nname,city,role\nAda,York,cook\nBo,Hull,maid", "Bo | Hull | maid"),
         ("name,city\nAda,York\n\nBo,York\nCy,Hull", "name: Cy | city: Hull"),
         ("name,city\nAda,York\n\ntool,shed\nsaw,east", "saw | east"),
+        (PARTS + "\nsite,2024-01-31,2024-02-29\nYork,5,6", "site: York | 2024-01-31: 5 | 2024-02-29: 6"),
+        (PARTS + "\nDoses\npatient,5 mg,10 mg\nAda,50,60", "patient: Ada | 5 mg: 50 | 10 mg: 60"),
+        ("a,b,c,d,e\nx,9,7,8,3\n\nweek,1,2,3,4\nrain,5,0,9,2", "week: rain | 1: 5 | 2: 0 | 3: 9 | 4: 2"),
+        (PARTS + "\nTotal,$11,$165\nnut,1,8", "part: nut | price: 1 | stock: 8"),
+        ("region,sales\nNorth,10\nSouth,30\n\n,staff\nNorth,5", "North | 5"),
+        ("region,sales\nNorth,10\nSouth,30\nregion,staff\nNorth,5", "region: North | staff: 5"),
+        ("part,price\nnut,3\nbolt,4\nfitter,pay\nAda,5000\nBo,4000", "fitter: Bo | pay: 4000"),
+        ("part,price\nnut,3\nbolt,4\nhinge,free\npin,50\nlatch,7", "part: latch | price: 7"),
+        (
+            "name,age,,city,size\nAda,36,,Oslo,700\nBo,41\nCy,9,,part,price\nDi,22,,nut,13",
+            "name: Di | age: 22 | part: nut | price: 13",
+        ),
+        ("arm,n,,mean,sd\ndrug,9,,1,2\nnone,8,,3,4", "arm: none | n: 8 | mean: 3 | sd: 4"),
+        ("Name:,Ada,Role:,cook\nCity:,York,Since:,May", "City: | York | Since: | May"),
     ],
 )
 def test_no_value_gets_another_tables_heading(table, last_line):

@@ -71,6 +71,10 @@ BOX = f"<w:txbxContent>{para('Boxed')}</w:txbxContent>"
         (["is ", run("not ", "<w:strike/>"), run("never ", "<w:dstrike/>"), run("due", val("strike", 0))], "is due"),
         (["a", run("b", val("rStyle", "Heir")), run("c", val("rStyle", "Heir") + val("vanish", "false"))], "ac"),
         (["a", run("b", val("color", "FFFFFF")), run("c", val("color", "FFFFFF") + val("highlight", "blue"))], "ac"),
+        (["a", run("b", val("color", "FDFDFD")), run("c", val("color", "DDDDDD"))], "ac"),
+        (["a", run("b", val("highlight", "black")), run("c", '<w:shd w:fill="000000"/>')], "a\ufffdc"),
+        (["a", run("b", val("color", "FF0000") + '<w:shd w:val="clear" w:fill="FF0000"/>')], "a\ufffd"),
+        (["101", run("2", val("position", -2) + val("sz", 14)), run(" 7", val("position", -2))], "101₂ 7"),
         (["a", f"<w:moveFrom>{run('b')}</w:moveFrom><w:moveTo>{run('c')}</w:moveTo>"], "ac"),
         (["See ", field("REF x", "Table 2"), field("XE secret")], "See Table 2"),
         ([field(run("<w:instrText>IF </w:instrText>") + field("MERGEFIELD n", "7"), "many")], "many"),
@@ -208,3 +212,12 @@ def test_only_the_notes_and_headers_that_are_shown_are_read():
     section = '<w:headerReference w:type="default" r:id="header1"/><w:headerReference w:type="first" r:id="header2"/>'
     body = para("48", marks, " boats") + f"<w:sectPr>{section}</w:sectPr>"
     assert shown(body, footnotes=notes, header1=para("Top"), header2=para("Unused")) == "48 boats\nNote 1\nTop"
+
+
+def test_white_text_in_a_table_is_read_only_where_a_cell_may_be_shaded():
+    white = para(run("99", val("color", "FFFFFF")))
+    cells = f'<w:tc>{para("a")}</w:tc><w:tc><w:tcPr><w:shd w:fill="000080"/></w:tcPr>{white}</w:tc><w:tc>{white}</w:tc>'
+    table = f"<w:tbl><w:tblPr>{val('tblStyle', 'Banded')}</w:tblPr><w:tr>{cells}</w:tr></w:tbl>"
+    assert shown(table).strip() == "a | 99 |"
+    banded = style("Banded", more='<w:tblStylePr><w:tcPr><w:shd w:fill="000080"/></w:tcPr></w:tblStylePr>')
+    assert shown(table, styles=banded) == "a | 99 | 99"

@@ -7,7 +7,7 @@ from itertools import count, pairwise, takewhile
 from roundtable.batch.sheets.sheet import TASK_COLUMNS, RenamedColumn, Row, Sheet
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import excerpt
-from roundtable.files.cells import Cell, is_blank, text_of
+from roundtable.files.cells import Cell, as_stored, is_blank, text_of
 from roundtable.files.grid import Line, find_header, head_of, heads_a_table, is_label, named_row, word_count
 
 _TITLE_ROWS = 5
@@ -21,7 +21,7 @@ def sheet_from(lines: Sequence[Line], hints: Sequence[str], origin: str) -> Shee
     header = header_in(lines, hints, origin)
     body = [line for line in lines if (header is None or line.number > header.number) and line.texts]
     places = _filled_places([header, *body] if header else body)
-    columns = _keys([text_of(_cell(header, place)) for place in places]) if header else ["task"]
+    columns = _keys([text_of(as_stored(_cell(header, place))) for place in places]) if header else ["task"]
     by_column = list(zip(columns, places, strict=True))
     rows = [Row(line.number, {column: _cell(line, place) for column, place in by_column}) for line in body]
     return Sheet(columns, rows, origin=origin)

@@ -8,7 +8,6 @@ FILE_BYTES = SOURCE_BYTES
 TEXT_CHARS = 10_000_000
 LINE_CHARS = 1_000_000
 PDF_PAGES = 10_000
-XML_TAGS = 10_000_000
 IMAGE_PIXELS = 100_000_000
 
 # For what a model is shown. In base64 these are under 5 MB and 20 MB, the lowest limits that a provider states.

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from roundtable.tools.sources.readers.scripts import RAISED_LETTERS, shifted
+from roundtable.files.scripts import RAISED_LETTERS, shifted
 from roundtable.tools.sources.terms import UNSPACED
 
 _BLOCK = 128

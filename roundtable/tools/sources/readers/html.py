@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 import trafilatura
 
 from roundtable.files.decoding import decode
+from roundtable.files.scripts import shifted
 from roundtable.tools.sources.documents import Extracted
-from roundtable.tools.sources.readers.scripts import shifted
 
 _DECLARED = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _SUPERSCRIPT = re.compile(r"<sup>([-+−]?\d{1,9})</sup>", re.IGNORECASE)

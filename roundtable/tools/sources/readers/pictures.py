@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from roundtable.files.errors import UnreadableError
+from roundtable.files.symbols import UNKNOWN
 from roundtable.tools.sources import limits
 from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.pages import Page, paged
-from roundtable.tools.sources.readers.symbols import UNKNOWN
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
 # Pixels, which for a sheet of A4 is 170 to the inch. Anthropic takes no more in a request with many pictures.
@@ -98,7 +98,8 @@ def opaque(image: Image.Image, longer_side: int | None = None) -> Image.Image:
         image.thumbnail((longer_side, longer_side), Image.Resampling.LANCZOS)
     flat = Image.new("RGB", image.size, "white")
     flat.paste(image, mask=image if mode == "RGBA" else None)
-    if mode == "RGBA" and not any(flat.convert("L").histogram()[:_PALE]):
+    has_solid_parts = mode == "RGBA" and any(image.getchannel("A").histogram()[_PALE:])
+    if has_solid_parts and not any(flat.convert("L").histogram()[:_PALE]):
         flat = Image.new("RGB", image.size, "black")
         flat.paste(image, mask=image)
     return flat

@@ -1,6 +1,5 @@
 """A workbook as Excel shows it. Calamine reads the values, quickly, and the XML says how they look."""
 
-import html
 import io
 import re
 from collections import defaultdict
@@ -14,14 +13,15 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 from roundtable.files import numbers
 from roundtable.files.archive import checked_parts, zipped
 from roundtable.files.cells import text_of
+from roundtable.files.colours import WHITE, Colour, are_alike
 from roundtable.files.errors import UnreadableError
+from roundtable.files.markup import parse, related
+from roundtable.files.rich_text import Font, colour_of, with_plain_texts
+from roundtable.files.scripts import Piece, joined
 from roundtable.files.workbook import SHEET_CELLS
 from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.readers.headings import Row
-from roundtable.tools.sources.readers.markup import is_on, parse, related, value
 from roundtable.tools.sources.readers.rows import tabulate
-from roundtable.tools.sources.readers.scripts import Level, Piece, joined
-from roundtable.tools.sources.readers.symbols import as_drawn, is_symbolic
 
 _BUILT_IN_FORMATS = {"1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%"}
 _BUILT_IN_FORMATS |= dict.fromkeys(("37", "38"), "#,##0;(#,##0)") | dict.fromkeys(("39", "40"), "#,##0.00;(#,##0.00)")
@@ -31,41 +31,27 @@ _PLACE = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^
 _STYLED = rb"""<(?:\w+:)?c(?=[^<>]*?\ss=["'](%b)["'])[^<>]*?\sr=["']([A-Z]{1,3})(\d+)["']"""
 _HIDDEN = re.compile(rb"""<(?:\w+:)?(row|col)(\s[^<>]*?\bhidden=["'](?:1|true)["'][^<>]*)>""")
 _ATTRIBUTE = re.compile(rb"""(\w+)=["']([^"']*)""")
-_RICH_TEXT = re.compile(rb"<(\w+:|)(si|is)>\s*(?=<\1[rt][ >]).*?</\1\2>", re.DOTALL)
-_HAS_RUNS = re.compile(rb"<(?:\w+:)?r>")
 # Begins a text whose runs have fonts of their own, so that the cell's font is not applied as well.
 _OWN_FONTS = "\ue000"
 # Parts the first run, if that has the cell's font, from the rest.
 _FIRST_RUN_END = "\ue001"
-
-
-class _Font(NamedTuple):
-    name: str = ""  # Only that of a symbol font.
-    level: Level = "baseline"
-    is_struck: bool = False
-    is_bold: bool = False
-
-    @classmethod
-    def of(cls, font: Element) -> "_Font":
-        name = value(font, "name") or value(font, "rFont")
-        levels: dict[str, Level] = {"superscript": "superscript", "subscript": "subscript"}
-        level = levels.get(value(font, "vertAlign"), "baseline")
-        return cls(name if is_symbolic(name) else "", level, is_on(font.find("strike")), is_on(font.find("b")))
-
-    def piece(self, text: str) -> Piece:
-        return Piece("" if self.is_struck else as_drawn(text, self.name) if self.name else text, self.level)
+# Around a run in white, which is seen only if its cell has a colour.
+_WHITE_RUN = re.compile("\ue002([^\ue003]*)\ue003")
+# What may put a colour behind a cell, or change its font's, without its style saying so.
+_OTHER_COLOURS = re.compile(rb"<(?:\w+:)?(?:conditionalFormatting|tablePart|picture)\b")
 
 
 class _Style(NamedTuple):
-    font: _Font = _Font()
+    font: Font = Font()
     number_format: str = ""
+    ground: Colour | None = WHITE
 
 
 _PLAIN = _Style()
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
-    parts = {name: _with_plain_texts(xml) for name, xml in checked_parts(content)}
+    parts = {name: with_plain_texts(xml, _flattened) for name, xml in checked_parts(content)}
     styles = _styles(parse(parts.get("xl/styles.xml")))
     names = related(parts, "xl/workbook.xml")
     sheets = {
@@ -83,32 +69,36 @@ def read(content: bytes, charset: str | None) -> Extracted:
     return extracted
 
 
-def _with_plain_texts(xml: bytes) -> bytes:
-    """The part with each text of several fonts replaced by what is seen of it. Calamine would just join the runs."""
+def _flattened(start: str, runs: list[tuple[Font, str]]) -> str:
+    """What is seen of a text of several fonts, with marks for what depends on its cell."""
+    pieces = [Piece(start)]
+    for font, text in runs:
+        piece = font.piece(text)
+        pieces.append(Piece(f"\ue002{piece.text}\ue003") if are_alike(font.colour, WHITE) else piece)
+    return _OWN_FONTS + start + _FIRST_RUN_END + joined(pieces).removeprefix(start)
 
-    def plain(found: re.Match[bytes]) -> bytes:
-        if not _HAS_RUNS.search(found[0]):
-            return found[0]
-        prefix, tag = found[1], found[2]
-        text = parse(re.sub(rb"(</?)\w+:", rb"\1", found[0]))
-        runs = [(run.find("rPr"), run.findtext("t", "")) for run in text.findall("r")]
-        first = text.findtext("t", "") + (runs.pop(0)[1] if runs and runs[0][0] is None else "")
-        rest = joined([Piece(first), *((_Font() if font is None else _Font.of(font)).piece(it) for font, it in runs)])
-        marked = html.escape(_OWN_FONTS + first + _FIRST_RUN_END + rest.removeprefix(first)).encode()
-        return b'<%b%b><%bt xml:space="preserve">%b</%bt></%b%b>' % (prefix, tag, prefix, marked, prefix, prefix, tag)
 
-    return _RICH_TEXT.sub(plain, xml) if b"rPr" in xml else xml
+def _ground(fill: Element) -> Colour | None:
+    if fill.find("gradientFill") is not None:
+        return None
+    kind = next((pattern.get("patternType", "none") for pattern in fill.findall("patternFill")), "none")
+    return {"none": WHITE, "solid": colour_of(fill.find("patternFill/fgColor"))}.get(kind)
 
 
 def _styles(root: Element) -> dict[bytes, _Style]:
     """The styles that change what is read, by the number that cells give."""
-    fonts = {str(number): _Font.of(font) for number, font in enumerate(root.findall("fonts/font"))}
+    fonts = {str(number): Font.of(font) for number, font in enumerate(root.findall("fonts/font"))}
     formats = {one.get("numFmtId"): one.get("formatCode", "") for one in root.findall("numFmts/numFmt")}
+    grounds = {str(number): _ground(fill) for number, fill in enumerate(root.findall("fills/fill"))}
     styles = {}
     for number, style in enumerate(root.findall("cellXfs/xf")):
         chosen = style.get("numFmtId", "0")
         code = formats.get(chosen, _BUILT_IN_FORMATS.get(chosen, ""))
-        styles[b"%d" % number] = _Style(fonts.get(style.get("fontId", "0"), _Font()), "" if code == "General" else code)
+        font = fonts.get(style.get("fontId", "0"), Font())
+        ground = grounds.get(style.get("fillId", "0"), WHITE)
+        if not are_alike(font.colour, ground):
+            font = font._replace(colour=None)  # So that most styles are plain, and need not be looked for.
+        styles[b"%d" % number] = _Style(font, "" if code == "General" else code, ground)
     return {number: style for number, style in styles.items() if style != _PLAIN}
 
 
@@ -146,11 +136,14 @@ def _rows(sheet: CalamineSheet, xml: bytes, styles: dict[bytes, _Style]) -> Iter
     starting = defaultdict[int, list[tuple[int, int, int]]](list)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         starting[top + 1].append((bottom + 1, left, right))
+    knows_colours = not _OTHER_COLOURS.search(xml, xml.rfind(b"sheetData>"))
     merges: list[tuple[int, range, str]] = []  # The last row, the columns and the text of those under way.
     skipped = 0
     for number, values in enumerate(sheet.to_python(skip_empty_area=False), 1):
         own = styled.get(number, {})
-        cells = ["" if cell == "" else _shown(cell, own.get(at, _PLAIN)) for at, cell in enumerate(values)]
+        cells = [
+            "" if cell == "" else _shown(cell, own.get(at, _PLAIN), knows_colours) for at, cell in enumerate(values)
+        ]
         is_stored = values.count("") < len(values)
         merges = [merge for merge in merges if merge[0] >= number]
         merges += [
@@ -171,10 +164,10 @@ def _rows(sheet: CalamineSheet, xml: bytes, styles: dict[bytes, _Style]) -> Iter
         skipped = 0
 
 
-def _shown(cell: Any, style: _Style) -> str:
+def _shown(cell: Any, style: _Style, knows_colours: bool) -> str:
     """The cell's text on one line."""
     rest = ""
-    if style.number_format == ";;;":  # The usual way to hide a value.
+    if style.number_format and _is_formatted_away(cell, style.number_format):
         return ""
     if isinstance(cell, str):
         text, _, rest = cell[1:].partition(_FIRST_RUN_END) if cell[0] == _OWN_FONTS else (cell, "", "")
@@ -185,4 +178,17 @@ def _shown(cell: Any, style: _Style) -> str:
     font = style.font
     if font.is_struck or font.name or font.level != "baseline":
         text = joined([font.piece(text)])
+    if knows_colours and font.colour and "[" not in style.number_format:  # A format may name another colour.
+        text = ""
+    if rest:
+        rest = _WHITE_RUN.sub("" if knows_colours and are_alike(style.ground, WHITE) else r"\1", rest)
     return " ".join((text + rest).split())
+
+
+def _is_formatted_away(cell: Any, number_format: str) -> bool:
+    """Whether the format's section for this kind of value is empty, as all are in ";;;"."""
+    if ";" not in number_format or re.search(r"\[[<>=]", number_format):
+        return False
+    sections = number_format.split(";")
+    place = 3 if isinstance(cell, str) else 0 if type(cell) not in (int, float) or cell > 0 else 1 if cell < 0 else 2
+    return sections[place : place + 1] == [""]

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import string
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -10,11 +11,15 @@ from functools import cache
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from roundtable.files.symbols import UNKNOWN, as_drawn
 from roundtable.tools.sources.readers.pdf.drawing import Box, address
-from roundtable.tools.sources.readers.symbols import UNKNOWN, as_drawn
 
 # A carriage return alone is a glyph with that code, such as TeX's "fl".
 _LINE = re.compile(r"(?:[^\r\n]+|\r(?!\n))+")
+# A symbol font has none of these, so a file that names one gives its code: "m" for μ, and "³" for ≥.
+_SYMBOL_CODES = frozenset(string.ascii_letters + "£³¹´¸")
+# The fonts with which LibreOffice and Ghostscript draw Symbol.
+_SYMBOL_STAND_IN = re.compile("OpenSymbol|StandardSymbolsPS|StandardSymL")
 
 
 class Characters:
@@ -79,8 +84,8 @@ class Characters:
             return "-\n"  # PDFium has dropped the line break after it.
         if raw.FPDFText_HasUnicodeMapError(self._page, index) == 1:
             text = self._glyph(self._font(index), code)
-        elif 0xF000 <= code <= 0xF0FF:
-            text = as_drawn(stored, self._font(index))
+        elif 0xF000 <= code <= 0xF0FF or stored in _SYMBOL_CODES:
+            text = as_drawn(stored, _SYMBOL_STAND_IN.sub("Symbol", self._font(index)))
         elif code < 32 or 0xE000 <= code <= 0xF8FF or code in (0xFFFE, 0xFFFF):
             text = " " if stored in "\t\r" else UNKNOWN
         else:

@@ -11,7 +11,8 @@ from roundtable.tools.sources.documents import Extracted
 from roundtable.tools.sources.pages import Page, paged
 from roundtable.tools.sources.readers.pdf.annotations import field_values, strike_marks
 from roundtable.tools.sources.readers.pdf.characters import Characters
-from roundtable.tools.sources.readers.pdf.drawing import Drawing
+from roundtable.tools.sources.readers.pdf.covering import visibility
+from roundtable.tools.sources.readers.pdf.drawing import Drawing, address
 from roundtable.tools.sources.readers.pdf.glyphs import GlyphNames
 from roundtable.tools.sources.readers.pdf.text import PageText
 
@@ -57,6 +58,8 @@ def _page(document: pdfium.PdfDocument, index: int, glyphs: GlyphNames) -> Page:
     text = PageText(Characters(characters, partial(glyphs.text, index)), drawing.unseen)
     text.drop_outside(page.get_bbox())
     text.drop_struck(drawing.rules, strike_marks(page))
+    if doubtful := drawing.maybe_covered():
+        text.mark_covered(set(map(address, doubtful)), visibility(page, doubtful))
     text.mark_scripts()
     printed = len(str(text))
     for box, value in field_values(document, page):

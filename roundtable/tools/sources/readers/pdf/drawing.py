@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from roundtable.files.colours import WHITE, Colour, are_alike
+
 _RULE_POINTS = 2.0
 _FORM_DEPTH = 15
-_WHITE = 250
+# Of texts and shapes. A page with more is a map or a chart.
+_MOST_PAIRS = 300_000
 
 
 class Box(NamedTuple):
@@ -22,9 +25,21 @@ class Box(NamedTuple):
     def area(self) -> float:
         return max(self.right - self.left, 0) * max(self.top - self.bottom, 0)
 
+    @property
+    def is_thick(self) -> bool:
+        return min(self.right - self.left, self.top - self.bottom) > _RULE_POINTS
+
     def shared_with(self, other: "Box") -> "Box":
         left, bottom = max(self.left, other.left), max(self.bottom, other.bottom)
         return Box(left, bottom, min(self.right, other.right), min(self.top, other.top))
+
+
+class _Patch(NamedTuple):
+    """A filled shape, with how many of the page's text objects were drawn before it."""
+
+    box: Box
+    colour: Colour | None
+    texts_before: int
 
 
 class Drawing:
@@ -36,6 +51,8 @@ class Drawing:
         grounds: list[Box] = []
         invisible: list[tuple[int, Box]] = []
         white: list[tuple[int, Box]] = []
+        self._texts: list[tuple[Any, pdfium.PdfMatrix | None]] = []
+        self._patches: list[_Patch] = []
         for thing, kind, matrix in objects(page):
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 mode = raw.FPDFTextObj_GetTextRenderMode(thing)
@@ -43,6 +60,8 @@ class Drawing:
                     invisible.append((address(thing), _bounds(thing, matrix)))
                 elif mode == raw.FPDF_TEXTRENDERMODE_FILL and _is_white(thing):
                     white.append((address(thing), _bounds(thing, matrix)))
+                else:
+                    self._texts.append((thing, matrix))
                 continue
             box = _bounds(thing, matrix)
             self.shapes += 1
@@ -52,6 +71,8 @@ class Drawing:
                 self.rules.append(box)
             elif kind != raw.FPDF_PAGEOBJ_PATH or not _is_white(thing):
                 grounds.append(box)
+            if kind == raw.FPDF_PAGEOBJ_PATH and box.is_thick and _is_filled(thing):
+                self._patches.append(_Patch(box, _colour(thing), len(self._texts)))
         whole = Box(*page.get_bbox())
         # The share of the page that pictures cover.
         self.pictured = min(sum(box.shared_with(whole).area for box in pictures) / (whole.area or 1), 1)
@@ -60,6 +81,23 @@ class Drawing:
         self.has_ocr_layer = len(hidden) < len(invisible)
         grounds += pictures
         self.unseen = hidden | {text for text, box in white if not _touches(box, grounds)}
+
+    def maybe_covered(self) -> list[Any]:
+        """The text objects that meet a later shape, or one of their own colour."""
+        if not 0 < len(self._texts) * len(self._patches) <= _MOST_PAIRS:
+            return []
+        found = []
+        for number, (thing, matrix) in enumerate(self._texts):
+            left, bottom, right, top = _bounds(thing, matrix)
+            middle = (bottom + top) / 2
+            met = [
+                it
+                for it in self._patches
+                if it.box.bottom < middle < it.box.top and left < it.box.right and it.box.left < right
+            ]
+            if any(patch.texts_before > number or are_alike(patch.colour, _colour(thing)) for patch in met):
+                found.append(thing)
+        return found
 
 
 def objects(page: pdfium.PdfPage) -> Iterator[tuple[Any, int, pdfium.PdfMatrix | None]]:
@@ -95,8 +133,18 @@ def _bounds(thing: Any, matrix: pdfium.PdfMatrix | None) -> Box:
     return Box(*(matrix.on_rect(*box) if matrix else box))
 
 
+def _is_filled(path: Any) -> bool:
+    raw.FPDFPath_GetDrawMode(path, fill := ctypes.c_int(), ctypes.c_int())
+    return bool(fill.value != raw.FPDF_FILLMODE_NONE)
+
+
 def _is_white(thing: Any) -> bool:
+    return are_alike(_colour(thing), WHITE)
+
+
+def _colour(thing: Any) -> Colour | None:
+    """What it is filled with. Something wholly transparent counts as white."""
     red, green, blue, alpha = ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint()
     if not raw.FPDFPageObj_GetFillColor(thing, red, green, blue, alpha):
-        return False
-    return min(red.value, green.value, blue.value) >= _WHITE or not alpha.value
+        return None
+    return (red.value, green.value, blue.value) if alpha.value else WHITE

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from roundtable.tools.sources.readers.symbols import UNKNOWN
+from roundtable.files.symbols import UNKNOWN
 
 # TeX's bitmap fonts name no glyph, but keep their ligatures and punctuation at fixed codes.
 _TEX = dict(enumerate(("ff", "fi", "fl", "ffi", "ffl"), 11)) | dict(enumerate(("ff", "fi", "fl", "ffi", "ffl"), 27))

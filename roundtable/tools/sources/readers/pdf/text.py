@@ -4,17 +4,19 @@ import math
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from roundtable.files.scripts import Level, in_prose
+from roundtable.files.symbols import UNKNOWN
 from roundtable.tools.sources.readers.pdf.characters import Characters
 from roundtable.tools.sources.readers.pdf.drawing import Box
-from roundtable.tools.sources.readers.scripts import Level, in_prose
 
 # Distances are in ems, of the text on the line.
 _SPACE = 0.15
 _KERN = 0.04
+_COLUMN_GAP = 0.8
 _RAISED = (0.17, 0.75)
 _LOWERED = (-0.5, -0.08)
 _STRIKE_HEIGHT = (0.18, 0.48)
@@ -100,6 +102,15 @@ class PageText:
                     if box.left < (self._origin(index)[0] + self._characters.box(index).right) / 2 < box.right:
                         self._slots[index] = ""
 
+    def mark_covered(self, owners: set[int], is_seen: Callable[[Box], bool]) -> None:
+        """Put one mark for each row of these text objects' characters that cannot be seen."""
+        for owner, indexes in self._characters.strings():
+            was_covered = False
+            for index in indexes if owner in owners else ():
+                if is_covered := bool(self._slots[index]) and not is_seen(self._characters.box(index)):
+                    self._slots[index] = "" if was_covered else UNKNOWN
+                was_covered = is_covered
+
     def mark_scripts(self) -> None:
         """Write raised and lowered characters as such, and undo the line breaks that PDFium puts around them."""
         base: _Run | None = None
@@ -166,6 +177,8 @@ class PageText:
             # The box of a slanted "f" reaches over the space after it.
             elif -1.5 < points < 0.8 and points < _KERN * self._size(first) and "f" not in self._slots[first]:
                 self._slots[first + 1 : second] = [it.strip(" ") for it in self._slots[first + 1 : second]]
+            elif (self._slots[first] + self._slots[second]).isdecimal() and points > _COLUMN_GAP * self._size(first):
+                self._slots[first + 1] = "\t"  # With a space, 12 and 345 in two cells would read as one number.
         for index in missing if touching > len(missing) else ():  # Otherwise the whole line is letter-spaced.
             self._slots[index] += " "
 

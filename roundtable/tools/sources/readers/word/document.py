@@ -1,16 +1,17 @@
 """A Word document as it is shown with its tracked changes accepted, and without struck or hidden text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
 from roundtable.files.archive import checked_parts
+from roundtable.files.colours import BLACK, WHITE, Colour, are_alike, from_hex
 from roundtable.files.errors import UnreadableError
+from roundtable.files.markup import is_on, number, parse, related, value
+from roundtable.files.scripts import Level, Piece, joined
+from roundtable.files.symbols import UNKNOWN, as_drawn
 from roundtable.tools.sources.documents import Extracted
-from roundtable.tools.sources.readers.markup import is_on, number, parse, related, value
-from roundtable.tools.sources.readers.scripts import Level, Piece, joined
-from roundtable.tools.sources.readers.symbols import UNKNOWN, as_drawn
 from roundtable.tools.sources.readers.word.equations import Equation
 from roundtable.tools.sources.readers.word.numbering import Numbering
 from roundtable.tools.sources.readers.word.styles import Properties, Styles
@@ -27,6 +28,8 @@ _UNSEEN = {"del", "moveFrom", "rt", "pPr", "rPr", "sdtPr"}
 # Marks the ends of an equation, so that "3" before "1/2" does not become 31/2. XML cannot hold it.
 _EDGE = "\0"
 _HIDING = ("vanish", "strike", "dstrike", "del", "moveFrom")
+_USUAL_SIZE = 20  # In half points.
+_HIGHLIGHTS = {"black": BLACK, "white": WHITE}
 _SYMBOL_FIELD = re.compile(r'\s*SYMBOL\s+(\d{1,3})\b.*?\\f\s*"([^"]*)"', re.IGNORECASE)
 
 
@@ -36,8 +39,8 @@ class _Place:
 
     paragraph_style: str = ""
     table_style: str = ""
-    # Whether there may be a colour behind it, on which white text can be read.
-    is_shaded: bool = False
+    # The colour behind it, if that is known.
+    ground: Colour | None = WHITE
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
@@ -48,7 +51,7 @@ def read(content: bytes, charset: str | None) -> Extracted:
     document = parse(parts[main])
     styles = Styles(parse(parts.get("word/styles.xml")))
     reader = _Reader(styles, Numbering(parse(parts.get("word/numbering.xml")), styles))
-    place = _Place(is_shaded=document.find("background") is not None)
+    place = _Place(ground=WHITE if document.find("background") is None else None)
     texts = [reader.blocks(document, place)]
     for kind in ("footnote", "endnote"):
         notes = parse(parts.get(f"word/{kind}s.xml"))
@@ -91,7 +94,7 @@ class _Reader:
     def _paragraph(self, paragraph: Element, around: _Place, carried: str) -> str:
         style = self._styles.of_paragraph(paragraph)
         shades = (holder.find("pPr/shd") for holder in [paragraph, *self._styles.lineage(style)])
-        place = replace(around, paragraph_style=style, is_shaded=around.is_shaded or any(map(_has_colour, shades)))
+        place = replace(around, paragraph_style=style, ground=_ground(shades, around.ground))
         mark = self._styles.of_run(paragraph.findall("pPr/rPr"), style, place.table_style)
         boxes: list[Element] = []
         text = carried + joined(self._pieces(paragraph, place, boxes))
@@ -103,12 +106,16 @@ class _Reader:
         if label and (text.strip() or not _is_hidden(mark)):
             text = f"{label}\t{text}" if text[:1].isdigit() else f"{label} {text}"
         # A text box comes after the paragraph that it is anchored in, so that it parts no sentence.
-        boxed = "".join(self.blocks(box, _Place(is_shaded=True)) for box in boxes)
+        boxed = "".join(self.blocks(box, _Place(ground=None)) for box in boxes)
         return f"{text}\n{boxed}"
 
     def _table(self, table: Element, around: _Place) -> str:
         """A line for each row. A cell that spans columns is followed by a bar for each, so the rest stay in place."""
-        place = replace(around, table_style=value(table, "tblPr/tblStyle"), is_shaded=True)
+        style = value(table, "tblPr/tblStyle")
+        # Which cells a style or a row's exception shades is not worked out.
+        holders = [*self._styles.lineage(style), *table.findall("tr/tblPrEx")]
+        ground = None if any(holder.find(".//shd") is not None for holder in holders) else around.ground
+        place = replace(around, table_style=style, ground=_ground([table.find("tblPr/shd")], ground))
         lines = []
         above: dict[int, str] = {}
         for row in _nearest(table, "tr"):
@@ -133,7 +140,7 @@ class _Reader:
         return "\n" + "\n".join(lines) + "\n"
 
     def _cell(self, cell: Element, place: _Place) -> str:
-        text = self.blocks(cell, place).strip()
+        text = self.blocks(cell, replace(place, ground=_ground([cell.find("tcPr/shd")], place.ground))).strip()
         if next(_nearest(cell, "tbl"), None) is not None:
             # In brackets, the cells of an inner table do not pass for those of the outer.
             text = "[" + "; ".join(filter(str.strip, text.split("\n"))) + "]"
@@ -149,7 +156,12 @@ class _Reader:
 
     def _run(self, run: Element, place: _Place, boxes: list[Element]) -> Iterator[Piece]:
         properties = self._styles.of_run(run.findall("rPr"), place.paragraph_style, place.table_style)
-        is_seen = not _is_hidden(properties) and not _is_white_on_white(properties, place)
+        ground = _ground_of_run(properties, place)
+        blends_in = are_alike(_ink(properties), ground)
+        is_seen = not _is_hidden(properties) and not blends_in
+        if blends_in and not are_alike(ground, WHITE) and run.findtext("t", "").strip():
+            yield Piece(UNKNOWN)  # It is blacked out, and the words on either side must not meet.
+        usual = self._styles.of_run([], place.paragraph_style, place.table_style) if "position" in properties else {}
         for child in _nearest(run, *_RUN_CONTENT):
             text = self._field(child) if child.tag in ("fldChar", "instrText") else _characters(child, properties)
             if not is_seen or any(self._fields):
@@ -160,7 +172,7 @@ class _Reader:
                 yield from self._pieces(child, place, boxes)
             elif child.tag.endswith("noteReference"):
                 self.notes.add((child.tag.removesuffix("Reference"), child.get("id")))
-            yield Piece(text, _level(properties, text))
+            yield Piece(text, _level(properties, usual, text))
 
     def _field(self, element: Element) -> str:
         """Follow a field's code, which is not shown. Returns what a field without a stored result shows."""
@@ -217,29 +229,43 @@ def _form_value(field: Element) -> str:
     return "".join(entries[chosen : chosen + 1])
 
 
-def _level(properties: Properties, text: str) -> Level:
+def _level(properties: Properties, usual: Properties, text: str) -> Level:
+    """Whether the text is raised or lowered. `usual` has the properties of the paragraph's plain text."""
     alignment = properties["vertAlign"].get("val") if "vertAlign" in properties else None
     # Some raise an exponent by hand. Longer text is moved only to line it up with something.
     shift = properties["position"].get("val", "") if "position" in properties and len(text.strip()) <= 4 else ""
     half_points = int(shift) if shift.removeprefix("-").isdecimal() else 0
-    if alignment == "superscript" or half_points >= 4:
+    is_smaller = number(properties.get("sz"), ".", _USUAL_SIZE) < number(usual.get("sz"), ".", _USUAL_SIZE)
+    least = 2 if is_smaller else 4
+    if alignment == "superscript" or half_points >= least:
         return "superscript"
-    return "subscript" if alignment == "subscript" or half_points <= -4 else "baseline"
+    return "subscript" if alignment == "subscript" or half_points <= -least else "baseline"
 
 
 def _is_hidden(properties: Properties) -> bool:
     return any(is_on(properties.get(tag)) for tag in _HIDING)
 
 
-def _is_white_on_white(properties: Properties, place: _Place) -> bool:
-    is_white = "color" in properties and properties["color"].get("val", "").upper() == "FFFFFF"
-    return is_white and not (place.is_shaded or "highlight" in properties or _has_colour(properties.get("shd")))
+def _ink(properties: Properties) -> Colour | None:
+    """The text's colour. Without one of its own, Word turns it white on dark shading, but not under a highlighter."""
+    own = from_hex(value(properties.get("color"), "."))
+    return own or (BLACK if value(properties.get("highlight"), ".") == "black" else None)
 
 
-def _has_colour(shade: Element | None) -> bool:
-    return shade is not None and (
-        shade.get("fill", "auto").upper() not in ("AUTO", "FFFFFF") or shade.get("val") == "solid"
-    )
+def _ground_of_run(properties: Properties, place: _Place) -> Colour | None:
+    if (highlight := value(properties.get("highlight"), ".", "none")) != "none":
+        return _HIGHLIGHTS.get(highlight)
+    return _ground([properties.get("shd")], place.ground)
+
+
+def _ground(shades: Iterable[Element | None], behind: Colour | None) -> Colour | None:
+    """The colour of the first shading that has any, or else what is behind. That of a pattern is unknown."""
+    for shade in shades:
+        if value(shade, ".", "clear") not in ("clear", "nil"):
+            return None
+        if shade is not None and (fill := from_hex(shade.get("fill", ""))):
+            return fill
+    return behind
 
 
 def _continues(cell: Element, merge: str) -> bool:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
-from roundtable.tools.sources.readers.markup import is_on, value
-from roundtable.tools.sources.readers.scripts import shifted
+from roundtable.files.markup import is_on, value
+from roundtable.files.scripts import shifted
 
 _ROOTS = {"": "√", "2": "√", "3": "∛", "4": "∜"}
 _ONE_TERM = re.compile(r"(?:[\d.]+|[^\W\d])[⁰¹²³⁴-₉]*|\([^()]*\)")

@@ -3,8 +3,8 @@
 import re
 from xml.etree.ElementTree import Element
 
-from roundtable.tools.sources.readers.markup import is_on, number, value
-from roundtable.tools.sources.readers.symbols import UNKNOWN
+from roundtable.files.markup import is_on, number, value
+from roundtable.files.symbols import UNKNOWN
 from roundtable.tools.sources.readers.word.styles import Styles
 
 _LEVELS = 9

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from roundtable.tools.sources.readers.markup import is_on, value
+from roundtable.files.markup import is_on, value
 
 Properties = dict[str, Element]
 

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element, fromstring
 
 from roundtable.files.errors import UnreadableError
-from roundtable.tools.sources import limits
+
+XML_TAGS = 10_000_000
 
 
 def parse(xml: bytes | None) -> Element:
     """The root element, which is empty for a part that the file lacks."""
-    if xml and xml.count(b"<") > limits.XML_TAGS:
-        raise UnreadableError(f"it has more than {limits.XML_TAGS:,} XML tags")
+    if xml and xml.count(b"<") > XML_TAGS:
+        raise UnreadableError(f"it has more than {XML_TAGS:,} XML tags")
     root = fromstring(xml or b"<none/>")
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
