@@ -23,6 +23,8 @@ from tests.tools.test_sources_samples import SCAN, as_first_read, pdf
         ("Total hours,7", 0),
         ("Total the angles of a hexagon.,80", 0),
         ("Total,in French", 0),
+        ("Totals,80,2 items", 1),
+        ("Totals,7,2 items", 0),
         ("Total,80\nHow?,1", 0),
     ],
 )

@@ -32,14 +32,15 @@ def without_totals(sheet: Sheet) -> tuple[Sheet, list[str]]:
 
 
 def _total_label(row: Row, above: list[Row]) -> str | None:
-    """The row's first text, if that names a total and only figures follow it."""
+    """The row's first text, if that names a total and only figures, or a true sum, follow it."""
     filled = [(column, cell) for column, cell in row.cells.items() if not is_blank(cell)]
-    if not filled or not all(_is_figure(cell) for _, cell in filled[1:]):
+    if not filled:
         return None
+    has_only_figures = all(_is_figure(cell) for _, cell in filled[1:])
     label = text_of(filled[0][1]).strip()
-    if _LABEL.fullmatch(label) and (len(filled) > 1 or "total" in label.lower()):
+    if has_only_figures and _LABEL.fullmatch(label) and (len(filled) > 1 or "total" in label.lower()):
         return label
-    if _LONGER_LABEL.fullmatch(label) and len(above) > 1:
+    if (_LONGER_LABEL if has_only_figures else _LABEL).fullmatch(label) and len(above) > 1:
         sums = ((_amount(cell), sum(_amount(it.cells.get(column)) for it in above)) for column, cell in filled[1:])
         return label if any(stated and math.isclose(stated, real) for stated, real in sums) else None
     return None
