@@ -53,7 +53,9 @@ def is_from_database(error: BaseException) -> bool:
 def is_outage(error: BaseException) -> bool:
     """Whether the connection is gone, and a new one may do."""
     lost = isinstance(error, OSError) or getattr(error, "connection_invalidated", False)
-    return lost or _sqlstate(error).startswith(_AWAY)
+    # So asyncpg refuses a statement if the server's last words have come, but not yet the end of the connection.
+    is_ending = str(getattr(error, "orig", None) or error).startswith("cannot switch to state")
+    return lost or is_ending or _sqlstate(error).startswith(_AWAY)
 
 
 def is_race(error: BaseException) -> bool:

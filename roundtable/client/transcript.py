@@ -5,14 +5,13 @@ from datetime import UTC, datetime
 from roundtable.client.drafts import Drafts, derived, mismatch, overflow
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Pause
+from roundtable.domain.runs import ASKED, Pause
 from roundtable.domain.sessions import Message, Session, message_of
 
 MAX_REMEMBERED = 100_000
 
 _OPENINGS = ("clarification.required", "approval.required")
 _CLOSINGS = ("pause.answered", "pause.closed")
-_ASKED = {"kind", "question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap"}
 
 
 class Transcript:
@@ -126,7 +125,7 @@ class Transcript:
 
 
 def _opening(pause: Pause, snapshot: Session) -> Event:
-    data = {"pause_id": pause.id, **pause.model_dump(mode="json", include={*_ASKED, "expires_at"})}
+    data = {"pause_id": pause.id, **pause.model_dump(mode="json", include={"kind", *ASKED, "expires_at"})}
     kind = "approval.required" if pause.kind in ("approval", "unknown_outcome") else "clarification.required"
     return _in(snapshot, kind, run_id=pause.run_id, scope=pause.scope, agent_id=pause.agent_id, data=data)
 

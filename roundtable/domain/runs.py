@@ -230,6 +230,10 @@ class Decision(BaseModel):
     reason: str = ""
 
 
+# The fields of a pause that say what it asks.
+ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap", "step")
+
+
 class Pause(BaseModel):
     """A question to a person. It accepts exactly one answer."""
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Pause, Run, Usage
+from roundtable.domain.runs import ASKED, Pause, Run, Usage
 from roundtable.domain.text import clip
 from roundtable.runtime import entries, results
 from roundtable_store.events import EventRow
@@ -14,7 +14,6 @@ from roundtable_store.journal import Entry
 from roundtable_store.pauses import AskingRun, PauseRow
 from roundtable_store.runs import RunRow
 
-_ASKED = ("question", "missing_fields", "options", "assumption", "answer_schema", "url", "calls", "cap", "step")
 _ANSWERED = ("action", "answer", "data", "decisions", "answered_by", "answered_via")
 _NO_RUN = AskingRun("", "", "", {}, "")
 _RESULT_CHARS = 20_000
@@ -73,7 +72,7 @@ def pause_view(pause: PauseRow, run: AskingRun) -> Pause:
             "status": pause.status,
             "agent_id": pause.agent_id,
             "scope": pause.request.get("scope", []),
-            **{name: pause.request[name] for name in _ASKED if name in pause.request},
+            **{name: pause.request[name] for name in ASKED if name in pause.request},
             "expires_at": pause.expires_at and moment(pause.expires_at),
             "action": answer.get("action"),
             # The address that a login ends at holds a code.
@@ -110,7 +109,7 @@ def _pointed_at(event: EventRow, pauses: Mapping[str, PauseRow]) -> dict[str, An
     if event.entry:
         return _from_journal(event.type, event.entry, data.get("call_id"))
     if "pause_id" in data and event.type != "pause.closed":
-        fields = _ANSWERED if event.type == "pause.answered" else ("kind", *_ASKED, "expires_at")
+        fields = _ANSWERED if event.type == "pause.answered" else ("kind", *ASKED, "expires_at")
         return pause_view(pauses[data["pause_id"]], _NO_RUN).model_dump(mode="json", include=set(fields))
     return {}
 

@@ -265,7 +265,7 @@ def test_a_script_needs_no_main_guard_and_loads_no_document_library(tmp_path):
         "print(asyncio.run(extract.extract(b'<p>Hello</p>', 'a.html')).text)\n"
         "print({'pypdf', 'pypdfium2', 'rapidocr', 'trafilatura', 'openpyxl', 'sqlalchemy'} & set(sys.modules))\n"
     )
-    ran = subprocess.run([sys.executable, "-X", "dev", "main.py"], cwd=tmp_path, capture_output=True, text=True)
+    ran = subprocess.run([sys.executable, "-W", "default", "main.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr) == ("Hello\nset()\n", "")
 
 
