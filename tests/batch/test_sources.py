@@ -23,8 +23,6 @@ from tests.tools.test_sources_samples import SCAN, as_first_read, pdf
         ("Total hours,7", 0),
         ("Total the angles of a hexagon.,80", 0),
         ("Total,in French", 0),
-        ("Totals,80,2 items", 1),
-        ("Totals,7,2 items", 0),
         ("Total,80\nHow?,1", 0),
     ],
 )
@@ -32,6 +30,12 @@ def test_closing_totals_are_no_tasks(ending, left_out):
     sheet = parse_sheet(f"task,hours\nWhy?,30\nWho?,50\n{ending}".encode(), "a.csv")
     kept, warnings = without_totals(sheet)
     assert (len(sheet.rows) - len(kept.rows), len(warnings)) == (left_out, left_out)
+
+
+@pytest.mark.parametrize(("hours", "left_out"), [(80, 1), (7, 0)])
+def test_a_total_with_words_beside_it_counts_only_with_a_true_sum(hours, left_out):
+    sheet = parse_sheet(f"task,who,hours\nWhy?,Ada,30\nWho?,Bo,50\nTotals,2 people,{hours}".encode(), "a.csv")
+    assert len(without_totals(sheet)[1]) == left_out
 
 
 async def test_a_total_row_is_not_run_and_the_summary_says_so(open_rt, desk):
