@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, Unpack
 from roundtable.batch import report_rows
 from roundtable.batch.calibrating import CalibrationRequest, calibrate_stored
 from roundtable.batch.request import BatchRequest, Rows
+from roundtable.batch.reviewing import update_outdated
 from roundtable.batch.runner import run_batch
 from roundtable.domain import inputs
 from roundtable.domain.access import DEFAULT_TENANT, Grant, Key, NewKey, Role
@@ -88,7 +89,10 @@ class Roundtable:
 
     async def close(self) -> None:
         """Hand unfinished runs back, to be resumed by any process, and close the database."""
-        await self._engine.close()
+        try:
+            await update_outdated(self._engine)
+        finally:
+            await self._engine.close()
 
     async def start(self, table: Launchable, task: str, **options: Unpack[LaunchOptions]) -> Run:
         """Store a run, and return it without working on it.
@@ -212,11 +216,17 @@ class Roundtable:
         self, run_id: str, *, verdict: str | float | None = None, data: Any = None, note: str | None = None
     ) -> Run:
         """Confirm a result, or correct its `verdict` or some fields of its `data`. `result` stays the panel's."""
-        return await self._engine.review(run_id, verdict=verdict, data=data, note=note)
+        return self._reviewed(await self._engine.review(run_id, verdict=verdict, data=data, note=note))
 
     async def undo_review(self, run_id: str) -> Run:
         """Remove the review of a run's result."""
-        return await self._engine.undo_review(run_id)
+        return self._reviewed(await self._engine.undo_review(run_id))
+
+    def _reviewed(self, run: Run) -> Run:
+        """Note that the output of the run's batch is behind. To rewrite it for each review would be slow."""
+        if run.batch:
+            self._engine.outdated_outputs.add(run.batch)
+        return run
 
     async def to_review(
         self,
@@ -281,6 +291,7 @@ class Roundtable:
 
     async def rows(self, batch: str | PathLike[str], format: RowFormat = "dicts") -> Any:  # noqa: A002
         """A batch's input with the results beside it, as they stand now: a list of dicts, or a data frame."""
+        await update_outdated(self._engine)
         return await report_rows.rows_as(self._engine, inputs.target("batch", batch), format)
 
     async def calibrate(
@@ -319,6 +330,7 @@ class Roundtable:
         if format not in ("html", "markdown"):
             raise InvalidInputError("The format must be 'html' or 'markdown'.")
         name = inputs.target("run or batch", target)
+        await update_outdated(self._engine)
         if other is not None:
             first = await report_rows.one_of_pair(self._engine, name, expected_column)
             second = await report_rows.one_of_pair(self._engine, inputs.target("batch", other), expected_column)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from roundtable.batch import report_rows
-from roundtable.batch.expected import Labels, field_labels, label_reader, verdict_in
+from roundtable.batch.expected import label_reader
 from roundtable.batch.sheets.sheet import Sheet
 from roundtable.domain import inputs
 from roundtable.domain.batches import BatchRow, BatchRows
@@ -21,10 +21,12 @@ from roundtable.runtime.engine import Engine
 from roundtable.runtime.services import Services
 from roundtable.runtime.table.panel import panel_of
 from roundtable.runtime.table.resolve import resolve
-from roundtable.workflow.fields.schema import fields_of
+from roundtable.workflow.right_answers import Labels, reviewed_labels, verdict_in
 from roundtable.workflow.weighing.subjects import RunVotes, Votes, subjects_of
 
 _ROWS_NAMED = 5
+# If a smaller share of hand-picked reviews confirm the panel, the rows were picked for being wrong.
+_FEWEST_CONFIRMED = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,8 +135,12 @@ def _examples(votes: _Votes, column: str | None) -> tuple[list[Example], list[st
     """An example for each row, and what there is to say about the labels."""
     table = votes.table
     subjects = subjects_of(table.vote, table.output_schema)
+    mistakes = _only_mistakes([run for _, run, _ in votes.rows]) if column is None else set()
     if column is None:
-        labels = [_reviewed(table, run) for _, run, _ in votes.rows]
+        labels = [
+            {} if run.id in mistakes else reviewed_labels(run, table.vote, table.output_schema)
+            for _, run, _ in votes.rows
+        ]
     else:
         columns = list(dict.fromkeys(name for row, _, _ in votes.rows for name in row.cells))
         read = label_reader(table, Sheet(columns, [], origin="the batch"), column) if votes.rows else None
@@ -150,18 +156,21 @@ def _examples(votes: _Votes, column: str | None) -> tuple[list[Example], list[st
         )
         for (_, run, result), own in zip(votes.rows, labels, strict=True)
     ]
-    return examples, [*_unreadable(votes, labels, column), *_about_the_sample(examples, column)]
+    notes = [*_unreadable(votes, labels, column), *_about_the_sample(examples, column)]
+    if mistakes:
+        notes.append(
+            f"Left out, as people picked them for being wrong: {counted(len(mistakes), 'review')}. Mistakes alone "
+            "would teach that the seats are always wrong. Confirm the right rows too, as with ok in rt_correction."
+        )
+    return examples, notes
 
 
-def _reviewed(table: Table, run: Run) -> Labels:
-    if run.review is None:
-        return {}
-    if table.vote != "fields":
-        return {} if run.review.verdict is None else {VERDICT: verdict_in(run.review.verdict, table.vote)}
-    fields = fields_of(table.output_schema).parts
-    # The data may leave out a field that is not reported. But the review of an earlier run may be older than a field.
-    unreported = dict.fromkeys(fields if run.review.run_id == run.id else ())
-    return field_labels(fields, unreported | (run.review.data or {}))
+def _only_mistakes(runs: Sequence[Run]) -> set[str]:
+    """The ids of the runs that people chose to review themselves, if they did little but correct them."""
+    chosen = {run.id: run.review for run in runs if run.review and run.review.picked is None}
+    confirmed = sum(review.status == "confirmed" for review in chosen.values())
+    is_one_sided = confirmed < _FEWEST_CONFIRMED * len(chosen) and not all(run.review for run in runs)
+    return set(chosen) if is_one_sided else set()
 
 
 def _votes_of(result: Result) -> RunVotes:

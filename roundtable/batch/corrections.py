@@ -1,9 +1,6 @@
 """The column `rt_correction`: what a person typed there, and how a review is shown in a row."""
 
-import json
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +16,7 @@ from roundtable.runtime.engine import Engine
 from roundtable.runtime.labels import Label, same_verdict
 from roundtable.workflow.fields.schema import fields_of
 from roundtable.workflow.fields.values import in_words
+from roundtable.workflow.right_answers import fields_in, json_in
 
 _CONFIRMING = ("ok", "confirm", "confirmed", "✓")
 # Its key among corrected fields.
@@ -76,7 +74,7 @@ def _shows_its_correction(sheet: Sheet, row: Row) -> bool:
         return False
     if text in (_text(sheet, row, column) for column in ("rt_verdict", "rt_data")):
         return True
-    fields = _json(text)
+    fields = json_in(text)
     return isinstance(fields, dict) and all(
         _text(sheet, row, f"rt_data_{name}" if sheet.column(f"rt_data_{name}") else name) == text_of(value).strip()
         for name, value in fields.items()
@@ -111,10 +109,10 @@ def _read(text: str, schema: Mapping[str, Any] | None, result: Result, *, has_ve
     if schema is None:
         return Label(text, None)
     names = list(fields_of(schema).parts)
-    given = _json(text)
+    given = json_in(text)
     if not names:
         return Label(result.verdict, given) if isinstance(given, list | dict) else Label(text, result.data)
-    fields = given if isinstance(given, dict) else _pairs(text)
+    fields = fields_in(text)
     if not fields and not has_verdict:
         if len(names) > 1:
             raise InvalidInputError(f"Name the field to correct, as in: {names[0]} = VALUE.")
@@ -123,20 +121,6 @@ def _read(text: str, schema: Mapping[str, Any] | None, result: Result, *, has_ve
         return Label(text, result.data)
     verdict = fields.pop(_VERDICT, result.verdict if has_verdict else None)
     return Label(verdict, (result.data or {}) | fields)
-
-
-def _pairs(text: str) -> dict[str, Any]:
-    """The fields in `patients = 120; country: Norway`, or in such lines."""
-    _, *parts = split = re.split(r"(?:\A|[;\n])\s*([^\W\d][\w .-]{0,100}?)\s*[=:](?!//)", text)
-    if split[0].strip():
-        return {}
-    return {name: typed_value(value.strip(" ;\n")) for name, value in zip(parts[::2], parts[1::2], strict=True)}
-
-
-def _json(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
 
 
 def _text(sheet: Sheet, row: Row, column: str) -> str:

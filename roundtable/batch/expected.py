@@ -1,23 +1,20 @@
-"""Reading the right answers that people typed into a sheet, with the readers that the seats' votes go through."""
+"""Finding the columns in which people typed the right answers, for a calibration or a report."""
 
-import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from roundtable.batch.sheets.excel import unguard
 from roundtable.batch.sheets.sheet import Sheet
+from roundtable.domain.batches import BatchRow
 from roundtable.domain.calibration import VERDICT
 from roundtable.domain.errors import InvalidInputError
-from roundtable.domain.table import Table, Vote
+from roundtable.domain.flow import Definition
+from roundtable.domain.table import Table
 from roundtable.files.cells import Cell, text_of
 from roundtable.files.grid import folded
 from roundtable.workflow.fields.schema import Field, fields_of
-from roundtable.workflow.fields.values import UnfitError, shown, typed
-from roundtable.workflow.positions import position_of
+from roundtable.workflow.right_answers import Labels, field_labels, fields_in, json_in, verdict_in
 
-# A row's labels, spelled as positions are, by field or under `VERDICT`. None stands for one that cannot be read.
-Labels = dict[str, str | None]
 LabelReader = Callable[[Mapping[str, Cell]], Labels]
 
 _OPTION = "The expected column option"
@@ -32,15 +29,25 @@ def label_reader(table: Table, sheet: Sheet, name: str) -> LabelReader:
     return lambda cells: {VERDICT: verdict_in(text, table.vote)} if (text := _text(cells, column)) else {}
 
 
-def verdict_in(text: str, vote: Vote) -> str | None:
-    # A spreadsheet may have turned the choice 2 into 2.0.
-    return position_of(text, vote) or (position_of(position_of(text, "number"), vote) if vote != "text" else None)
+def with_expected(rows: Sequence[BatchRow], sheet: Sheet, table: Definition | None, name: str) -> list[BatchRow]:
+    """The rows with what the column `name`, or its fields' columns, expects of them."""
+    if not isinstance(table, Table) or table.vote != "fields":
+        column = sheet.require(name, _OPTION)
+        return [replace(row, expected=_text(row.cells, column)) for row in rows]
+    read = label_reader(table, sheet, name)
+    labelled = ((row, read(row.cells)) for row in rows)
+    return [replace(row, labels=labels, expected=_in_words(labels)) for row, labels in labelled]
 
 
-def field_labels(fields: Mapping[str, Field], values: Mapping[str, Any]) -> Labels:
-    by_folded = {folded(name): value for name, value in values.items()}
-    given = {name: values.get(name, by_folded.get(folded(name), "")) for name in fields}
-    return {name: _value(fields[name], value) for name, value in given.items() if value != ""}
+def check_expected(sheet: Sheet, table: Definition | None, name: str) -> None:
+    """Refuse a name that finds no column. If the table is not known, any column that may be a field's will do."""
+    stem = folded(name.replace(_FIELD, ""))
+    if table or not (_FIELD in name or any(stem in folded(column) for column in sheet.columns)):
+        with_expected([], sheet, table, name)
+
+
+def _in_words(labels: Labels) -> str:
+    return "; ".join(f"{name} = {'(unreadable)' if label is None else label}" for name, label in labels.items())
 
 
 def _field_reader(fields: Mapping[str, Field], sheet: Sheet, name: str) -> LabelReader:
@@ -59,35 +66,18 @@ def _field_reader(fields: Mapping[str, Field], sheet: Sheet, name: str) -> Label
 
 
 def _one_column_reader(fields: Mapping[str, Field], column: str) -> LabelReader:
-    """The column holds a JSON object or, if it is named after one field, that field's value."""
+    """A cell names its fields, as a correction does. In a column that is named after a field, it may be that value."""
     named = [name for name in fields if folded(name) in folded(column) or len(fields) == 1]
 
     def read(cells: Mapping[str, Cell]) -> Labels:
         text = _text(cells, column)
-        values = _parsed(text)
-        if isinstance(values, dict) and (labels := field_labels(fields, values)):
+        if labels := field_labels(fields, fields_in(text)):
             return labels
-        if named or not text or values == {}:
+        if named or not text or json_in(text) == {}:
             return field_labels(fields, {max(named, key=len): text} if named else {})
         return dict.fromkeys(fields)
 
     return read
-
-
-def _value(field: Field, given: Any) -> str | None:
-    readings = [given]
-    if isinstance(given, str) and (field.parts or field.member):
-        readings = [_parsed(given), *([given.split(";" if ";" in given else ",")] if field.member else ())]
-    for reading in readings:
-        with suppress(UnfitError):
-            return shown(typed(field, reading))
-    return None
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_constant=lambda _: None)
-    return text
 
 
 def _text(cells: Mapping[str, Cell], column: str) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from roundtable.batch import recorded
-from roundtable.batch.expected import Labels, label_reader
+from roundtable.batch.expected import with_expected
+from roundtable.batch.guarantee import about_calibration
 from roundtable.batch.output import read_output
 from roundtable.batch.reviewing import take_corrections
 from roundtable.batch.sheets.excel import text_in
@@ -19,10 +20,7 @@ from roundtable.batch.sheets.typed import as_rows
 from roundtable.domain import frames
 from roundtable.domain.batches import BatchRow, BatchRows, Spending
 from roundtable.domain.errors import InvalidInputError, NotFoundError
-from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Run, Usage
-from roundtable.domain.table import Table
-from roundtable.files.cells import text_of
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.services import Services
@@ -76,33 +74,19 @@ async def rows_of(
         output = batch.results()
     account = await batches.account_of(store, name)
     rows = _from_sheet(output, runs, account.settings if account else {})
-    ids = [row.run.id for row in rows if row.run]
-    table = await batches.table_of_run(services, ids[-1]) if ids else None
+    current = [row.run for row in rows if row.run]
+    tables = await batches.tables_of_runs(services, name)
+    table = tables[current[-1].id] if current else None
     if expected_column:
         with suppress(InvalidInputError) if in_pair else nullcontext():
-            rows = _with_expected(rows, output, table, expected_column)
+            rows = with_expected(rows, output, table, expected_column)
     if expected_column or in_pair:
         calls = await batches.recorded_calls(store, name)
         rows = [_with_usage(row, calls[row.run.id]) if row.run else row for row in rows]
     spending = Spending(**account.spending) if account else Spending()
-    return (
-        BatchRows(name, rows, table.vote, spending, table.output_schema)
-        if table
-        else BatchRows(name, rows, None, spending)
-    )
-
-
-def _with_expected(rows: list[BatchRow], sheet: Sheet, table: Definition | None, name: str) -> list[BatchRow]:
-    if not isinstance(table, Table) or table.vote != "fields":
-        column = sheet.require(name, "The expected column option")
-        return [replace(row, expected=text_of(row.cells.get(column))) for row in rows]
-    read = label_reader(table, sheet, name)
-    labelled = ((row, read(row.cells)) for row in rows)
-    return [replace(row, labels=labels, expected=_in_words(labels)) for row, labels in labelled]
-
-
-def _in_words(labels: Labels) -> str:
-    return "; ".join(f"{name} = {'(unreadable)' if label is None else label}" for name, label in labels.items())
+    if table is None:
+        return BatchRows(name, rows, None, spending)
+    return BatchRows(name, rows, table.vote, spending, table.output_schema, about_calibration(current, tables))
 
 
 def _with_usage(row: BatchRow, calls: list[batches.RecordedCall]) -> BatchRow:

@@ -11,6 +11,7 @@ from roundtable.batch.items import BatchItem
 from roundtable.batch.output import OutputFile
 from roundtable.batch.rows import ReadingOptions
 from roundtable.batch.sheets.sheet import Sheet
+from roundtable.domain.errors import RoundtableError
 from roundtable.runtime import batches
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.labels import review_of
@@ -19,6 +20,7 @@ from roundtable.telemetry.logs import logger
 
 async def write_reviewed(engine: Engine, name: str, output: OutputFile, items: Sequence[BatchItem], rules: str) -> None:
     """Rewrite the output, with the corrections that were typed into it and the reviews made anywhere else."""
+    engine.outdated_outputs.discard(name)
     await _refresh(engine, name, items)
     await asyncio.to_thread(output.write, items, rules)
     # The write has first read what was typed since the last one.
@@ -43,6 +45,17 @@ async def update_output(engine: Engine, name: str) -> list[str]:
         await asyncio.to_thread(output.read_edits, earlier, batch.items, before_work=False)
         await write_reviewed(engine, name, output, batch.items, batch.rules)
         return [*output.warnings, *unused_corrections(batch.items)]
+
+
+async def update_outdated(engine: Engine) -> None:
+    """Write the reviews that were made from Python into their batches' outputs. The database has them either way."""
+    while engine.outdated_outputs:
+        try:
+            warnings = await update_output(engine, engine.outdated_outputs.pop())
+        except RoundtableError as error:
+            warnings = [error.message]
+        for warning in warnings:
+            logger.warning("%s", warning)
 
 
 async def take_corrections(engine: Engine, output: Sheet, saved_at: float) -> None:

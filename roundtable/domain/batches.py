@@ -1,5 +1,6 @@
 """What callers see of batches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -121,6 +122,8 @@ class BatchRows(NamedTuple):
     vote: Vote
     spending: Spending = Spending()
     output_schema: dict[str, Any] | None = None
+    # Sentences on what a calibration accepted, and what it promises.
+    about_calibration: Sequence[str] = ()
 
 
 class ServedBatch(BaseModel):

@@ -18,6 +18,8 @@ from roundtable.fitting.logit import Array
 
 # Thresholds are a twentieth of the rows apart.
 _STEPS = 20
+# Confidences are flat if they expect the surer rows to be wrong at least this share as often as all rows.
+_FLAT = 0.6
 
 
 class Scored(NamedTuple):
@@ -37,6 +39,10 @@ class _Test(NamedTuple):
     expected: float
     rate: float
 
+    @property
+    def expected_rate(self) -> float:
+        return self.expected / max(self.rows, 1)
+
     def passes(self, risk: float) -> bool:
         return self.errors <= _most_errors(self.rows, self.rate, risk)
 
@@ -44,7 +50,7 @@ class _Test(NamedTuple):
         """The chance of passing. Noisy confidences pick the surest rows, so only half their lead is trusted."""
         if (allowed := _most_errors(self.rows, self.rate, risk)) < 0:
             return 0
-        rate = (self.expected / self.rows + min(on_all_rows.expected / on_all_rows.rows, self.rate)) / 2
+        rate = (self.expected_rate + min(on_all_rows.expected_rate, self.rate)) / 2
         return float(_binomial_cdf(self.rows, rate)[allowed])
 
 
@@ -56,9 +62,7 @@ def acceptance_of(rows: Sequence[Scored], as_fitted: Sequence[Scored], target: T
     """
     tests = {threshold: _tests(rows, threshold, target) for threshold in _thresholds(rows)}
     order = list(tests)
-    pairs = (zip(own, tests[order[-1]], strict=True) for own in tests.values())
-    powers = [math.prod(test.power(widest, target.risk) for test, widest in own) for own in pairs]
-    start = int(np.argmax(powers)) if order else 0
+    start = _start(list(tests.values()), target.risk) if tests else 0
     passed = list(takewhile(lambda threshold: _all_pass(tests[threshold], target), order[start:]))
     for threshold in reversed(passed):
         if _all_pass(final := _tests(as_fitted, threshold, target), target):
@@ -75,6 +79,16 @@ def curve_of(rows: Sequence[Scored]) -> list[CurvePoint]:
         CurvePoint(share=round(test.rows / len(rows), 4), confidence=at, accuracy=round(1 - test.errors / test.rows, 4))
         for at, test in tests.items()
     ]
+
+
+def _start(tests: Sequence[list[_Test]], risk: float) -> int:
+    """The place of the threshold to test first. It must not depend on which rows were right."""
+    on_all_rows = tests[-1]
+    pairs = (zip(own, on_all_rows, strict=True) for own in tests)
+    likeliest = int(np.argmax([math.prod(test.power(widest, risk) for test, widest in own) for own in pairs]))
+    # Where one seat decides, the confidences barely tell rows apart, and a part of the rows only has fewer labels.
+    is_flat = tests[likeliest][0].expected_rate >= _FLAT * on_all_rows[0].expected_rate
+    return len(tests) - 1 if is_flat and all(test.expected_rate < test.rate for test in on_all_rows) else likeliest
 
 
 def _all_pass(tests: Sequence[_Test], target: Target) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from threadpoolctl import threadpool_limits
+
 from roundtable.domain.calibration import Calibration, Panel
 from roundtable.fitting.acceptance import acceptance_of
 from roundtable.fitting.examples import Pilot, Target
@@ -14,6 +16,12 @@ from roundtable.fitting.weights import fit_weights
 
 def fit_calibration(pilot: Pilot, panel: Panel, target: Target, notes: Sequence[str] = ()) -> Calibration:
     """The same pilot always gives the same calibration. `notes` end its findings."""
+    # The matrices are so narrow that more threads only spin, which on a busy machine triples the time.
+    with threadpool_limits(1):
+        return _fit(pilot, panel, target, notes)
+
+
+def _fit(pilot: Pilot, panel: Panel, target: Target, notes: Sequence[str]) -> Calibration:
     subjects = pilot.labelled_subjects
     fit = fit_weights(subjects, pilot.examples)
     trials = trials_of(fit, subjects, pilot.examples)

@@ -22,21 +22,22 @@ def findings_of(calibration: Calibration, *, random_labels: int) -> list[str]:
 def _acceptance(calibration: Calibration, random_labels: int) -> str:
     acceptance = calibration.acceptance
     if acceptance.threshold is not None:
-        return f"{acceptance.share:.0%} of rows accepted; {_promise(calibration)}."
+        return f"{acceptance.share:.0%} of rows accepted; {promise_of(calibration)}."
     wanted = counted(acceptance.labels_needed or 0, "more label")
     if not random_labels:
         return (
             "Nothing can be accepted: only a random sample supports a guarantee, and no row of one is fully labelled. "
             f"It takes at least {wanted}, from a random sample."
         )
-    promise = _promise(calibration, "the accepted rows")
+    promise = promise_of(calibration, "the accepted rows")
     return (
         f"Nothing can be accepted: {counted(random_labels, 'label')} cannot show that {promise}. "
         f"About {wanted} would be needed{_doubt(calibration)}."
     )
 
 
-def _promise(calibration: Calibration, rows: str = "those") -> str:
+def promise_of(calibration: Calibration, rows: str = "those") -> str:
+    """What the calibration promises of the rows that it accepts, as part of a sentence."""
     promise = (
         f"with {_exact(1 - calibration.risk)} confidence at least {_exact(calibration.accuracy)} of {rows} are right"
     )

@@ -60,7 +60,7 @@ class Line:
 
 def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
     """A whole document for a batch. If any row has an expected answer, it compares the panel with its seats."""
-    name, rows, vote, spending, _ = batch
+    name, rows, vote, spending, *_ = batch
     lines = sorted((_line(row, batch) for row in rows), key=_least_agreed_first)
     by_state = {state: [line for line in lines if line.state == state] for state in STATES}
     comparison = None if vote == "fields" else compare(rows, vote)
@@ -82,6 +82,7 @@ def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
         steps=steps,
         by_share=acceptance_chart(steps),
         by_cost=comparison and cost_chart(_answerers(comparison)),
+        about_calibration=batch.about_calibration,
         about_reviews=_about_reviews(lines),
     )
 

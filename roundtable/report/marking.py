@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from roundtable.domain.batches import BatchRow, BatchRows
 from roundtable.report.scoring import Score, expected_position, matches
 from roundtable.workflow.fields.values import shown
+from roundtable.workflow.right_answers import reviewed_labels
 from roundtable.workflow.weighing.subjects import subjects_of
 
 _NULL = shown(None)
@@ -60,9 +61,9 @@ def position_in(row: BatchRow, name: str) -> str:
     return shown(data.get(name) if isinstance(data, dict) else None)
 
 
-def expecting_its_review(row: BatchRow) -> BatchRow:
+def expecting_its_review(row: BatchRow, batch: BatchRows) -> BatchRow:
     """The row with a person's review as what is expected, unless it has an expected answer."""
     if row.expected or not (row.run and (review := row.run.review)):
         return row
-    data = review.data if isinstance(review.data, dict) else {}
-    return replace(row, expected=review.verdict, labels={name: shown(value) for name, value in data.items()})
+    labels = reviewed_labels(row.run, batch.vote, batch.output_schema) if batch.vote == "fields" else {}
+    return replace(row, expected=review.verdict, labels=labels)

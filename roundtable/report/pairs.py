@@ -54,7 +54,7 @@ def pair_report(first: BatchRows, second: BatchRows, format: Format, expected_co
     shared = list(_paired(first, second))
     if not shared:
         raise InvalidInputError(f"The batches '{first.name}' and '{second.name}' share no row, so cannot be compared.")
-    pairs = [_with_one_label(*pair) for pair in shared if all(map(_result, pair))]
+    pairs = [_with_one_label(pair, first, second) for pair in shared if all(map(_result, pair))]
     marks = [(is_right(one, first), is_right(other, second)) for one, other in pairs]
     score = PairScore.of([(one, other) for one, other in marks if one is not None and other is not None])
     usages = [sum((pair[side].full_usage for pair in pairs), Usage()) for side in (0, 1)]
@@ -108,12 +108,13 @@ def _result(row: BatchRow) -> Result | None:
     return row.run.result if row.run else None
 
 
-def _with_one_label(one: BatchRow, other: BatchRow) -> Pair:
+def _with_one_label(pair: Pair, first: BatchRows, second: BatchRows) -> Pair:
     """Both rows with the same expected answer: that of a column of either, or else of a review of either."""
-    sources = (one, other, expecting_its_review(one), expecting_its_review(other))
+    one, other = pair
+    sources = (one, other, expecting_its_review(one, first), expecting_its_review(other, second))
     source = next((row for row in sources if row.expected or row.labels), one)
-    first, second = (replace(row, expected=source.expected, labels=source.labels) for row in (one, other))
-    return first, second
+    one, other = (replace(row, expected=source.expected, labels=source.labels) for row in pair)
+    return one, other
 
 
 def _differing(pair: Pair, first: BatchRows, second: BatchRows) -> tuple[str, str] | None:

@@ -9,7 +9,8 @@ from statistics import NormalDist
 from roundtable.domain.batches import BatchRow
 from roundtable.domain.runs import Result, Tally, Usage
 from roundtable.domain.table import Vote
-from roundtable.workflow.positions import normalised, position_of
+from roundtable.workflow.positions import normalised
+from roundtable.workflow.right_answers import verdict_in
 from roundtable.workflow.vote import asked_in, backers_in, count
 
 SIGNIFICANCE = 0.05
@@ -117,8 +118,8 @@ def compare(rows: Sequence[BatchRow], vote: Vote) -> Comparison | None:
 
 
 def expected_position(row: BatchRow, vote: Vote) -> str | None:
-    """The expected answer, read as a seat's would be. None if it is blank or unreadable."""
-    return position_of((row.expected or "").strip(), vote)
+    """The expected answer, spelled as a position is. None if it is blank or unreadable."""
+    return verdict_in((row.expected or "").strip(), vote)
 
 
 def matches(position: str | None, expected: str) -> bool:

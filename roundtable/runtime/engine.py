@@ -66,6 +66,8 @@ class Engine:
     migrate: bool
     approvals: bool
     is_closed: bool = False
+    # The batches that were reviewed from Python since their output files were written.
+    outdated_outputs: set[str] = field(default_factory=set)
     _driver: Driver | None = None
     _pools: set[RunPool] = field(default_factory=set)
     _opening: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -1,6 +1,7 @@
 """A person's label for a result: reading it as the table's vote and schema take it, and setting it against a result."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from roundtable.domain import inputs, limits
@@ -11,7 +12,8 @@ from roundtable.domain.schemas import violations
 from roundtable.domain.text import excerpt
 from roundtable.workflow.fields.schema import Field, fields_of
 from roundtable.workflow.fields.values import UnfitError, compared, shown, typed
-from roundtable.workflow.positions import normalised, position_of
+from roundtable.workflow.positions import normalised
+from roundtable.workflow.right_answers import verdict_in
 
 
 class Label(NamedTuple):
@@ -69,14 +71,20 @@ def read_field(field: Field, name: str, given: Any) -> Any:
 def _verdict(table: Definition, now: str | None, given: object) -> str:
     if table.vote == "fields":
         raise InvalidInputError("This table votes on fields, and has no verdict. Correct a field of its data.")
-    is_number = isinstance(given, int | float) and not isinstance(given, bool)
-    text = inputs.text("verdict", shown(given) if is_number else given, limits.ANSWER_CHARS).strip()
+    text = inputs.text("verdict", _as_text(given), limits.ANSWER_CHARS).strip()
     # A person means all that they type, where a seat's line may carry remarks.
-    verdict = text if table.vote in (None, "text") else position_of(text, table.vote)
+    verdict = text if table.vote in (None, "text") else verdict_in(text, table.vote)
     if verdict is None:
         takes = f"one of: {', '.join(table.vote)}" if isinstance(table.vote, list) else "a number"
         raise InvalidInputError(f"The verdict '{excerpt(text, 60)}' is not {takes}.")
     return now if now and same_verdict(verdict, now) else verdict
+
+
+def _as_text(verdict: object) -> object:
+    """Spell out a number or a truth value, which may come from a data frame's cell."""
+    if isinstance(verdict, Integral) and not isinstance(verdict, bool):
+        return shown(int(verdict))
+    return shown(verdict) if isinstance(verdict, bool | float) else verdict
 
 
 def _data(table: Definition, now: Any, given: Any) -> Any:

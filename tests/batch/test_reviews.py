@@ -100,6 +100,19 @@ async def test_an_old_cell_never_overrules_a_later_review(rt, desk):
     assert shown(desk.rows()) == [("7", "corrected", "7"), ("8", "corrected", "8")]
 
 
+async def test_reviews_from_python_reach_the_output_without_another_batch(rt, desk):
+    desk.fill("a", "bb")
+    await desk.run(rt)
+    first, second = await ids(rt)
+    await rt.review(first, verdict="6")
+    await rt.rows("results")
+    assert shown(desk.rows()) == [("6", "corrected", "6"), ("2", "", "")]
+    await rt.undo_review(first)
+    await rt.review(second)
+    await rt.close()
+    assert shown(desk.rows()) == [("1", "", ""), ("2", "confirmed", "")]
+
+
 async def test_a_correction_is_found_under_a_respelled_header(rt, desk):
     desk.fill("a")
     await desk.run(rt)

@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
+from roundtable.workflow.right_answers import verdict_in
 from tests.support.fields import fills
 from tests.support.fields import voting as voting_on_fields
 from tests.support.panel import Panel, refused, says, table
@@ -35,6 +37,9 @@ async def test_a_pilot_with_labels_as_people_type_them(open_rt):
     assert (summary.accepted + summary.to_review, summary.warnings) == (30, [])
     least_sure = [run.result.confidence for run in (await rt.to_review("all", order="least_sure")).runs]
     assert least_sure == sorted(row["rt_confidence"] for row in found)[:10]
+    report = await rt.report("all", format="markdown")
+    assert f"{summary.accepted} of 30 rows accepted; with 90% confidence at least 80% of such rows are right." in report
+    assert "Calibration" not in await rt.report("pilot", format="markdown")
 
     too_much = await rt.calibrate("pilot", expected_column="gold", accuracy=0.99)
     assert (too_much.acceptance.threshold, too_much.weights) == (None, calibration.weights)
@@ -55,6 +60,7 @@ async def test_a_batch_whose_agreement_has_drifted_is_warned_of(open_rt):
     rt = await open_rt(voters(dict.fromkeys(SKILLS, 1)))
     summary = await rt.batch(rows(range(20)), voting(calibration=fitted(pilot(range(100)))), name="all")
     assert "drifted from the calibration's pilot: the seats all agree on 100% of these rows" in summary.warnings[0]
+    assert "The promised accuracy may not hold." in await rt.report("all")
 
 
 async def test_what_cannot_be_calibrated_is_refused_with_its_cause(open_rt):
@@ -195,3 +201,51 @@ async def test_a_debate_is_calibrated_with_its_blind_votes(open_rt):
 def test_applying_a_calibration_needs_no_numpy():
     code = "import sys, roundtable.api; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+async def test_calibrations_reports_and_reviews_read_a_label_alike(open_rt):
+    rt = await open_rt(Panel(ann=says("yes")))
+    labels = [True, "Y", "TRUE", 1, "1.0", "yes", False, "n", 0, "No.", float("nan"), "2"]
+    given = [{"task": f"Row {number}?", "gold": label} for number, label in enumerate(labels)]
+    await rt.batch(given, table(["ann"], vote=["no", "yes"], routing=False), name="pilot")
+    measured = (await rt.calibrate("pilot", expected_column="gold")).measured
+    assert (measured.labels, measured.plain_accuracy) == (10, 0.6)
+    assert "| The panel | 6/10 |" in await rt.report("pilot", format="markdown", expected_column="gold")
+    run_id = (await rt.rows("pilot"))[0]["rt_run_id"]
+    for label, verdict in [("N", "no"), (True, "yes"), (pd.Series([0])[0], "no")]:
+        assert (await rt.review(run_id, verdict=label)).review.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "choices", "verdict"),
+    [
+        ("2.0", ["1", "2"], "2"),
+        ("yes", ["1", "0"], "1"),
+        ("y", ["yes", "no", "maybe"], "yes"),
+        ("1", ["yes", "no", "maybe"], None),
+        ("yes", ["0", "1", "2"], None),
+        ("1", ["include", "exclude"], None),
+    ],
+)
+def test_a_short_label_counts_only_where_it_has_one_meaning(text, choices, verdict):
+    assert verdict_in(text, choices) == verdict
+
+
+async def test_one_column_may_name_its_fields_as_a_correction_does(open_rt):
+    rt = await open_rt(Panel(ann=fills(patients=120, country=None)))
+    given = [{"task": f"Row {number}?", "gold": "Patients = 120; country: Peru"} for number in range(10)]
+    await rt.batch(given, voting_on_fields(seats=["ann"]), name="pilot")
+    assert (await rt.calibrate("pilot", expected_column="gold")).measured.plain_accuracy == 0.5
+
+
+async def test_corrections_without_confirmations_teach_no_weights(open_rt):
+    rt = await open_rt(Panel())
+    await rt.batch([f"Row {number}?" for number in range(14)], table(["ann"], vote="number", routing=False), name="p")
+    runs = await rt.runs()
+    for run in runs[:10]:
+        await rt.review(run.id, verdict=7)
+    with refused("too_few_labels", "picked them for being wrong: 10 reviews"):
+        await rt.calibrate("p")
+    for run in runs[10:13]:
+        await rt.review(run.id)
+    assert (await rt.calibrate("p")).measured.labels == 13

@@ -80,6 +80,12 @@ def test_rows_with_equal_votes_are_accepted_together_or_not_at_all():
     assert acceptance_of(sure + spread, sure + alike, Target(accuracy=0.8)).share == 0.5
 
 
+def test_where_confidences_barely_differ_all_rows_are_tested_first():
+    # By chance, the mistakes are among the rows that seem a little surer.
+    rows = [Scored(0.88 if at < 200 else 0.76, not 100 < at <= 145) for at in range(300)]
+    assert acceptance_of(rows, rows, Target(accuracy=0.8)).share == 1
+
+
 def test_the_guarantee_holds_even_if_the_confidences_are_too_high():
     chance = random.Random(0)
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from roundtable import Calibration
 from tests.cli import apps
+from tests.support.fields import fills
+from tests.support.panel import Panel
 from tests.support.voters import CHOICES, SKILLS, rows, voters
 
 
@@ -32,3 +34,20 @@ def test_each_command_names_the_next(cli, write_table, monkeypatch):
     )
     assert "0 accepted, and 4 for a person" in rest.out
     assert "review all --order least-sure --limit 4" in rest.err
+
+    write_table("routing = false", 'vote = "text"', 'calibration = "pilot.calibration.json"', seats=SKILLS)
+    checked = cli("check", "t.toml", "--app", apps.SHARED)
+    assert (checked.status, "fitted on another table" in checked.err) == (2, True)
+
+
+def test_fields_are_scored_against_columns_that_were_added_to_the_output(cli, write_table, monkeypatch):
+    monkeypatch.setattr(apps, "panel", Panel(ann=fills(patients=120)))
+    schema = 'output_schema = {type = "object", properties = {patients = {type = "integer"}}}'
+    write_table("routing = false", 'vote = "fields"', schema, seats=["ann"])
+    Path("rows.txt").write_text("How many?")
+    batch = ["batch", "rows.txt", "--table", "t.toml", "--app", apps.SHARED, "--out", "out.jsonl"]
+    assert "none for a field" in cli(*batch, "--expected-column", "gold").err
+    cli(*batch)
+    out = Path("out.jsonl")
+    out.write_text(json.dumps(json.loads(out.read_text()) | {"gold_patients": 120}))
+    assert cli(*batch, "--expected-column", "gold").status == 0

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -200,30 +201,27 @@ async def batches(*, options: Options = DEFAULTS, out: Out) -> None:
 def _check_scoring(file: str, flags: BatchFlags, column: str, *, is_remote: bool) -> None:
     """Find out before anything is spent whether the report could be made."""
     # Slow to import, and --help has no need of them.
-    from roundtable.batch.expected import label_reader
+    from roundtable.batch.expected import check_expected
     from roundtable.batch.output import read_output
     from roundtable.batch.request import BatchRequest
 
     request = BatchRequest(file, flags.table, flags.out, **flags.keywords())
     REPORT.check(report_of_batch(request.batch_name, flags.out))
-    # The user may have added the column to the output.
-    if not (flags.out and (earlier := read_output(Path(flags.out))) and earlier.column(column)):
-        sheet = request.read()
-        # A server's table is not known here, so its fields' columns are checked only with the report.
-        if not is_remote and (table := _voting_on_fields(flags.table)):
-            label_reader(table, sheet, column)
-        elif not (is_remote and "{field}" in column):
-            sheet.require(column, "--expected-column")
+    table = None if is_remote else _known_table(flags.table)
+    # The user may have added the columns to the output.
+    if flags.out and (earlier := read_output(Path(flags.out))):
+        with suppress(InvalidInputError):
+            return check_expected(earlier, table, column)
+    return check_expected(request.read(), table, column)
 
 
-def _voting_on_fields(name: str | None) -> "Table | None":
+def _known_table(name: str | None) -> "Table | None":
     from roundtable.runtime.requests import table_of
 
     try:
-        table = table_of(name)
+        return table_of(name)
     except InvalidTableError:  # It may name a flow. If it does not, the batch says so.
         return None
-    return table if table.vote == "fields" else None
 
 
 async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, out: Output) -> BatchSummary:

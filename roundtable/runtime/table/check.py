@@ -13,6 +13,7 @@ from roundtable.models.calling import ModelCaller
 from roundtable.models.protocol import Message, ModelRequest
 from roundtable.models.registry import Endpoint, ModelRegistry
 from roundtable.runtime.mcp_prompts import server_errors
+from roundtable.runtime.table.panel import check_calibrations
 from roundtable.runtime.table.resolve import ResolvedTable, default_model, resolve
 from roundtable.tools.protocol import InputNeededError
 from roundtable.tools.registry import RunFeatures, ToolRegistry, select_mcp_tools
@@ -41,9 +42,14 @@ class _LoadingObserver:
 async def check_table(
     models: ModelRegistry, tools: ToolRegistry, table: Table, model: str | None, user: str, on_loading: OnLoading | None
 ) -> list[ModelCheck]:
-    """Try every model that an agent uses, fallbacks too, each alone and without retries. Raises for a missing tool."""
+    """Try every model that an agent uses, fallbacks too, each alone and without retries.
+
+    Raises for a missing tool, or for a calibration that was fitted on another table.
+    """
     used: dict[str, tuple[ResolvedTable, _Connect]] = {}
-    for at in resolve(table, default_model(table, model)).all():
+    resolved = resolve(table, default_model(table, model))
+    check_calibrations(resolved)
+    for at in resolved.all():
         prompt_texts(short=False, overrides=at.table.prompts_dir)
         await _find_tools(tools, at.table, user)
         for name in (name for first in at.model_names() for name in models.names(first, at.configs)):

@@ -1,0 +1,88 @@
+"""Reading what a person gives as the right answer. Reviews, calibrations and reports all read it here."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from roundtable.domain.calibration import VERDICT
+from roundtable.domain.runs import Run
+from roundtable.domain.table import Vote
+from roundtable.domain.text import typed_value
+from roundtable.files.grid import folded
+from roundtable.workflow.fields.schema import Field, fields_of
+from roundtable.workflow.fields.values import UnfitError, shown, typed
+from roundtable.workflow.positions import normalised, position_of
+
+# A row's labels, spelled as positions are, by field or under `VERDICT`. None stands for one that cannot be read.
+Labels = dict[str, str | None]
+
+_YES = {"yes", "y", "true", "1"}
+_NO = {"no", "n", "false", "0"}
+
+
+def verdict_in(text: str, vote: Vote) -> str | None:
+    """The verdict that a person's text gives. It is read as a seat's is, and then as sheets abbreviate it."""
+    if (position := position_of(text, vote)) or not isinstance(vote, list):
+        return position
+    # A spreadsheet may have turned the choice 2 into 2.0.
+    number = position_of(text, "number")
+    return position_of(number, vote) or _yes_or_no(text, vote)
+
+
+def field_labels(fields: Mapping[str, Field], values: Mapping[str, Any]) -> Labels:
+    by_folded = {folded(name): value for name, value in values.items()}
+    given = {name: values.get(name, by_folded.get(folded(name), "")) for name in fields}
+    return {name: _value(fields[name], value) for name, value in given.items() if value != ""}
+
+
+def reviewed_labels(run: Run, vote: Vote, output_schema: Mapping[str, Any] | None) -> Labels:
+    """The labels that the run's review gives, if it has one."""
+    if run.review is None:
+        return {}
+    if vote != "fields":
+        return {} if run.review.verdict is None else {VERDICT: verdict_in(run.review.verdict, vote)}
+    fields = fields_of(output_schema).parts
+    # The data may leave out a field that is not reported. But the review of an earlier run may be older than a field.
+    unreported = dict.fromkeys(fields if run.review.run_id == run.id else ())
+    return field_labels(fields, unreported | (run.review.data or {}))
+
+
+def fields_in(text: str) -> dict[str, Any]:
+    """The fields in a JSON object, in `patients = 120; country: Norway`, or in such lines."""
+    if isinstance(given := json_in(text), dict):
+        return given
+    before, *parts = re.split(r"(?:\A|[;\n])\s*([^\W\d][\w .-]{0,100}?)\s*[=:](?!//)", text)
+    if before.strip():
+        return {}
+    return {name: typed_value(value.strip(" ;\n")) for name, value in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def json_in(text: str) -> Any:
+    """The value of a text that is JSON, and otherwise the text."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_constant=lambda _: None)
+    return text
+
+
+def _yes_or_no(text: str, choices: list[str]) -> str | None:
+    """The choice that `Y`, `FALSE` or `1` means, where some of the choices say yes and no."""
+    word = normalised(text).removesuffix(".0")
+    # Among more than two choices, a digit may be any one's code.
+    if word.isdigit() and len(choices) > 2:
+        return None
+    yes, no = ([one for one in choices if normalised(one) in words] for words in (_YES, _NO))
+    if len(yes) != 1 or len(no) != 1 or (yes[0].isdigit() and len(choices) > 2):
+        return None
+    return yes[0] if word in _YES else no[0] if word in _NO else None
+
+
+def _value(field: Field, given: Any) -> str | None:
+    readings = [given]
+    if isinstance(given, str) and (field.parts or field.member):
+        readings = [json_in(given), *([given.split(";" if ";" in given else ",")] if field.member else ())]
+    for reading in readings:
+        with suppress(UnfitError):
+            return shown(typed(field, reading))
+    return None
