@@ -1,6 +1,8 @@
 """Tables of pandas, Polars and Arrow. Arrow carries their types, in memory and as Parquet."""
 
 import io
+import json
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
@@ -48,7 +50,10 @@ def to_arrow(frame: Any) -> Arrow:
     """The frame as an Arrow table, which also remembers a pandas index."""
     arrow = pyarrow()
     try:
-        return arrow.table(_unmixed(frame) if hasattr(type(frame), "iloc") else frame)
+        if hasattr(type(frame), "iloc"):
+            return arrow.table(_unmixed(frame))
+        # As a stream, Polars gives its texts as views, and pandas cannot take a list of those.
+        return arrow.table(frame.to_arrow() if hasattr(type(frame), "to_arrow") else frame)
     except (arrow.ArrowException, ValueError) as error:
         raise InvalidInputError(f"Cannot read the data frame: {'; '.join(map(str, error.args))}.") from None
 
@@ -79,14 +84,28 @@ def from_parquet(content: bytes) -> Arrow:
 
 def _unmixed(frame: Any) -> Any:
     """Turn the pandas columns that have no one type, such as numbers among text, into text."""
-    arrow = pyarrow()
     frame = frame.copy(deep=False)
     for place, (_, column) in enumerate(frame.items()):
-        try:
-            arrow.array(column)
-        except (arrow.ArrowException, OverflowError):
-            frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
+        if not _has_one_type(column):
+            frame.isetitem(place, column.astype(object).map(_as_text, na_action="ignore"))
     return frame
+
+
+def _has_one_type(column: Any) -> bool:
+    arrow = pyarrow()
+    try:
+        arrow.array(column)
+    except (arrow.ArrowException, OverflowError):
+        return False
+    # Arrow would give each dict the keys of all, and a label that was left out would then say "not reported".
+    return len({frozenset(value) for value in column if isinstance(value, dict)}) < 2
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict | list):
+        with suppress(TypeError):  # Its keys may be none that JSON has.
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
 
 
 def _to_pandas(table: Arrow) -> Any:

@@ -1,5 +1,6 @@
 """Batches with no file: data frames and lists in, rows out."""
 
+import json
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.batch.conftest import clerk, solo
-from tests.support.panel import refused
+from tests.support.panel import Panel, refused, table
 
 TYPED = pa.table(
     {
@@ -135,3 +136,19 @@ async def test_mistakes_are_named(rt):
         await rt.rows("pilto")
     with refused("invalid_input", "Did you mean 'pandas'"):
         await rt.rows("pilot", format="panda")
+
+
+async def test_polars_lists_of_text_come_back_in_pandas_too(open_rt):
+    rt = await open_rt(Panel())
+    given = pl.DataFrame({"task": ["a"], "tags": [["x"]], "kind": pl.Series(["b"], dtype=pl.Enum(["c", "b"]))})
+    await rt.batch(given, table(["ann"], routing=False), name="tagged")
+    assert list((await rt.rows("tagged", format="pandas"))["tags"][0]) == ["x"]
+    assert (await rt.rows("tagged", format="polars")).select(given.columns).schema == given.schema
+
+
+async def test_dicts_that_differ_in_their_keys_or_types_stay_as_they_were_as_json(open_rt):
+    rt = await open_rt(Panel())
+    dicts = {"keys": [{"a": 1}, {"b": "x"}], "types": [{"a": 1}, {"a": "n/a"}]}
+    await rt.batch(pd.DataFrame({"task": ["a", "b"], **dicts}), table(["ann"], routing=False), name="labelled")
+    found = await rt.rows("labelled")
+    assert {name: [json.loads(row[name]) for row in found] for name in dicts} == dicts
