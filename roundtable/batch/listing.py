@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +28,7 @@ from roundtable.runtime.labels import Label, review_of, same_verdict
 from roundtable.runtime.services import Services
 
 _NUMBER = "#"
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _CELL_CHARS = 300
 _MOST_LEADING = 3
 _ROWS_SAMPLED = 20
@@ -85,7 +88,7 @@ class _Line:
     def words(self) -> str:
         verdict, data = self.label
         cells = [*self.item.row.cells.values(), verdict, *(data.values() if isinstance(data, dict) else [data])]
-        return "\n".join(map(text_of, cells)).casefold()
+        return _searchable("\n".join(map(text_of, cells)))
 
 
 @dataclass(slots=True)
@@ -221,9 +224,14 @@ def _filtered(lines: Sequence[_Line], query: RowQuery) -> Sequence[_Line]:
     if query.verdict is not None:
         spellings = {said for said in {line.label.verdict for line in lines} if same_verdict(query.verdict, said)}
         lines = [line for line in lines if line.label.verdict in spellings]
-    for word in query.search.casefold().split():
+    for word in _searchable(query.search).split():
         lines = [line for line in lines if word in line.words]
     return lines
+
+
+def _searchable(text: str) -> str:
+    """The text without its case and its accents."""
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
 
 
 def _sorted(lines: Sequence[_Line], key: Callable[[_Line], Any], *, descending: bool) -> list[_Line]:

@@ -146,5 +146,7 @@ def _shared_wording(table: Table) -> list[Any]:
 
 
 def _cost(usage: Usage) -> str:
+    if usage == Usage():
+        return "nothing"
     tokens = f"{usage.input_tokens + usage.output_tokens:,} tokens"
     return tokens if usage.cost_usd is None else f"${usage.cost_usd:,.4f} ({tokens})"

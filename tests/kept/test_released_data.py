@@ -278,6 +278,11 @@ async def test_a_server_honours_the_stored_keys_and_serves_the_finished_batch(db
         assert column(rows, "question") == ["How many owls?", "How many bats?"]
         assert column(rows, "rt_status") == ["succeeded"] * 2
         assert "How many bats?" in (await ada.get(f"/v1/{path}/report")).text
+        listed = (await ada.read(f"{path}/listing", sort="task"))["rows"]
+        assert [row["cells"]["task"] for row in listed] == ["How many bats?", "How many owls?"]
+        assert "How many bats?" in (await ada.get(f"/runs/{listed[0]['run_id']}/review-card")).text
+        local = (await (await server.caller("local")).read("batches", is_local=True))["items"]
+        assert {batch["name"] for batch in local} == set(BATCHES)
 
         sheet = {"file": ("night.csv", b"id,question\n1,How many owls?\n2,How many bats?\n3,How many moths?\n")}
         longer = ok(await ada.post("/v1/batches", files=sheet, data={"name": "night", "dry_run": True}), 202)

@@ -6,6 +6,7 @@ import io
 import pytest
 from openpyxl import Workbook
 
+from roundtable.client import RemoteRoundtable
 from roundtable.models import ModelError
 from tests.support import fields
 from tests.support.panel import Panel, says, table, until
@@ -62,7 +63,7 @@ async def test_rows_are_sorted_filtered_and_paged_and_follow_reviews_and_new_run
     assert await listed(sort="id") == [7, 3, 2, 4, 5, 6]
     assert await listed(sort="id", descending=True) == [5, 4, 2, 3, 7, 6]
     assert await listed(sort="#", offset=1, limit=2) == [3, 4]
-    assert (await listed(search="üBER row"), await listed(show="failed")) == ([3], [6, 7])
+    assert (await listed(search="uBER rów"), await listed(show="failed")) == ([3], [6, 7])
     assert refusal(await ada.get(f"/v1/{batch}/listing", params={"sort": "taks"})) == (422, "invalid_input")
 
     least_sure = f"runs/{listing['rows'][0]['run_id']}/review"
@@ -112,6 +113,9 @@ async def test_a_local_batch_is_read_and_reviewed_by_those_who_see_its_runs(serv
     assert "trials/2026" in (await olga.get(f"/v1/{path}/report")).text
     assert refusal(await olga.do(f"{path}/calibrate")) == (422, "too_few_labels")
     assert refusal(await olga.do(f"{path}/resume")) == (409, "local_batch")
+
+    async with RemoteRoundtable(server.url, api_key=await server.key("local")) as remote:
+        assert (await remote.rows("trials/2026"))[0]["patients"] == 64
 
     for stranger in (await server.caller("bo"), await server.caller("local", tenant_id="other", role="admin")):
         assert (await stranger.read("batches", is_local=True))["items"] == []

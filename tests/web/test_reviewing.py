@@ -68,6 +68,7 @@ async def test_from_a_pilot_to_the_download_on_postgresql_with_a_separate_worker
     await expect(page.get_by_role("img", name="Accuracy against the share")).to_be_visible()
     await check_page(page)
     await button(page, "Apply to this batch").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("would cost from nothing to")
     await button(page, "Weigh them").click()
 
     await expect(page.locator(".tally")).to_contain_text("16 of 17 answered Done")
@@ -76,6 +77,8 @@ async def test_from_a_pilot_to_the_download_on_postgresql_with_a_separate_worker
     least_sure = await shown_row(page)
     await page.keyboard.press("y")
     await expect(page.locator("#last")).to_contain_text(f"Row {least_sure + 2} was confirmed.")
+    batch = await ada.api.read(f"batches/{page.url.split('/')[-2]}")
+    assert batch["summary"]["accepted"] + batch["summary"]["to_review"] == 5
     await page.get_by_role("link", name="claims").click()
     rows = list(csv.DictReader(io.StringIO(await downloaded(page, "Results"))))
     assert [row["rt_verdict"] for row in rows[:10]] == [truth(number) for number in range(10)]
