@@ -37,6 +37,7 @@ from roundtable.runtime.flow_registry import FlowRegistry
 from roundtable.runtime.group_answers import GroupAnswer
 from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest, TableSource, table_of
 from roundtable.runtime.reviews import ReviewRequest
+from roundtable.runtime.service import outputs
 from roundtable.runtime.workers import pool
 from roundtable.tools.registry import GivenTools, ToolRegistry
 
@@ -252,12 +253,14 @@ class Roundtable:
         model: str | None = None,
         request_id: str | None = None,
         key: str | None = None,
+        note: str | None = None,
     ) -> Run:
         """Store a new run that starts from a round, a pause or a flow's key of this one, and pays only from there.
 
         Like `start`, it does not work on it: `wait` does. The same `request_id` gives the same fork.
         """
-        return await self._engine.fork(run_id, ForkRequest(round, pause_id, answer, table, model, request_id, key))
+        request = ForkRequest(round, pause_id, answer, table, model, request_id, key, note)
+        return await self._engine.fork(run_id, request)
 
     async def replay(self, run_id: str, *, table: Launchable = None) -> Replay:
         """Derive the run again from its journal, offline, and name the first call that differs."""
@@ -343,7 +346,7 @@ class Roundtable:
             raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
         if expected_column is not None:
             raise InvalidInputError("An expected column goes with a batch, not with one run.")
-        return run_report(run, events, format)
+        return run_report(run, events, format, await outputs.quotes_of_turns(self._engine.services, run, events))
 
     async def work(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import bindparam, func, or_, select
 
 from roundtable_store.ids import starts_with
 from roundtable_store.repository import Repository
@@ -35,6 +35,10 @@ _VALID = _ALL.join_from(keys, _root, _root.c.id == keys.c.root_id).where(
     _root.c.revoked_at.is_(None),
     or_(keys.c.expires_at.is_(None), keys.c.expires_at > bindparam("now")),
 )
+# What came from a key is revoked with it.
+_LISTED = select(*keys.c[KeyRow._fields[:-1]], func.coalesce(keys.c.revoked_at, _root.c.revoked_at)).outerjoin_from(
+    keys, _root, _root.c.id == keys.c.root_id
+)
 _BY_HASH = _VALID.where(keys.c.hash == bindparam("digest"))
 
 
@@ -62,4 +66,4 @@ class Keys(Repository):
         where: list[Any] = [keys.c.kind.in_(kinds), starts_with(keys.c.id, prefix)]
         if tenant_id is not None:
             where.append(keys.c.tenant_id == tenant_id)
-        return [KeyRow(*row) for row in await self._read(_ALL.where(*where).order_by(keys.c.created_at))]
+        return [KeyRow(*row) for row in await self._read(_LISTED.where(*where).order_by(keys.c.created_at))]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from roundtable_store.ids import short_hash, starts_with
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
 from roundtable_store.repository import Repository
 from roundtable_store.schema import ACTIVE, journal, run_tags, runs
+from roundtable_store.search import pattern_for
 from roundtable_store.transaction import HEAD, RunHead, Transaction, head_values
 
 
@@ -65,8 +67,14 @@ class RunFilter:
         return [
             *(runs.c[name] == value for name, value in equal.items() if value is not None),
             *(runs.c.pk.in_(query) for query in tagged),
-            *(runs.c.task.icontains(word, autoescape=True) for word in (self.search or "").split()),
+            *map(_has_word, (self.search or "").split()),
         ]
+
+
+def _has_word(word: str) -> ColumnElement[bool]:
+    """The task has the word, or the id begins with it. A short word would begin some id by chance."""
+    in_task = runs.c.task.regexp_match(pattern_for(word))
+    return in_task | starts_with(runs.c.id, word.lower()) if re.fullmatch("[0-9a-fA-F]{6,}", word) else in_task
 
 
 _INSERT = runs.insert()

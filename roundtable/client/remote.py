@@ -212,10 +212,11 @@ class RemoteRoundtable:
         model: str | None = None,
         request_id: str | None = None,
         key: str | None = None,
+        note: str | None = None,
     ) -> Run:
         fields = {"round": round, "pause_id": pause_id, "answer": answer, "model": model, "request_id": request_id}
         return await self._api.post(
-            Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table), "key": key}
+            Run, path_of(run_id, "fork"), fields | {"table": wire.table_name(table), "key": key, "note": note}
         )
 
     async def replay(self, run_id: str, *, table: str | None = None) -> Replay:

@@ -5,13 +5,15 @@ copied: it is parsed, and written anew with all of its text escaped.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from markupsafe import Markup
 
-from roundtable.report.prose import parse
+from roundtable.domain.runs import Citation
+from roundtable.report.prose import UNVERIFIED, parse, places_of
 
 # A last "!" would make an image of a link that follows.
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|!\Z")
@@ -36,8 +38,10 @@ def quoted(block: Markup) -> Markup:
     return Markup("\n".join(f"> {text}" if text else ">" for text in str(block).strip("\n").split("\n")))
 
 
-def rewritten(text: str) -> Markup:
-    tokens = parse(text)
+def rewritten(text: str, citations: Sequence[Citation] = ()) -> Markup:
+    ends = [end for _, end, index in places_of(citations, text) if not citations[index].verified]
+    parts = (text[start:end] for start, end in pairwise([0, *ends, len(text)]))
+    tokens = parse(f" ({UNVERIFIED})".join(parts))
     # Emphasis can nest without limit, so it is kept out of the tree.
     for token in tokens:
         token.meta["rewritten"], token.children = "".join(_inline(token.children or ())), None

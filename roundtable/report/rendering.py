@@ -52,7 +52,7 @@ def environment(format: Format) -> Environment:  # noqa: A002
     if format == "markdown":
         templates.filters |= {"prose": markdown.rewritten, "fenced": markdown.fenced, "quoted": markdown.quoted}
     else:
-        templates.filters["prose"] = prose.as_html
+        templates.filters |= {"prose": prose.as_html, "phrase": prose.phrase_as_html}
         templates.globals["asset"] = asset
     return templates
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from roundtable.domain.events import Event
+from roundtable.domain.runs import Citation
 from roundtable.domain.text import excerpt
 from roundtable.report.wording import ACTIONS, CUT_OFF, PAUSES, Description, Tone, choices, describe
 from roundtable.workflow.state import POSITION, SEAT_ROUND
@@ -36,10 +37,12 @@ class Entry:
     hint: str | None = None
     calls: list[Call] = field(default_factory=list)
     inner: list["Entry"] = field(default_factory=list)
+    # Checked quotes, among them those in `prose`.
+    citations: Sequence[Citation] = ()
 
 
-def transcript_of(events: Sequence[Event]) -> list[Entry]:
-    transcript = _TableTranscript(depth=0)
+def transcript_of(events: Sequence[Event], quotes: Sequence[Citation] = ()) -> list[Entry]:
+    transcript = _TableTranscript(0, quotes)
     for event in events:
         transcript.take(event)
     return transcript.close()
@@ -48,7 +51,8 @@ def transcript_of(events: Sequence[Event]) -> list[Entry]:
 class _TableTranscript:
     """One table's entries. Seats work at once, so what belongs to a turn is held until the turn ends."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, quotes: Sequence[Citation]) -> None:
+        self._quotes = quotes
         self._depth = depth
         self._entries: list[Entry] = []
         self._calls: dict[str, dict[str, Call]] = {}
@@ -58,7 +62,9 @@ class _TableTranscript:
         who = event.agent_id or ""
         data = event.data
         if len(event.scope) > self._depth:
-            self._tables.setdefault(event.scope[self._depth], _TableTranscript(self._depth + 1)).take(event)
+            self._tables.setdefault(event.scope[self._depth], _TableTranscript(self._depth + 1, self._quotes)).take(
+                event
+            )
         elif event.type in ("tool.started", "tool.completed"):
             call = self._calls.setdefault(who, {}).setdefault(data["call_id"], Call(data["tool"]))
             call.arguments = data.get("arguments", call.arguments)
@@ -91,6 +97,7 @@ class _TableTranscript:
 
     def _end_turn(self, turn: Entry) -> None:
         self._end_table(turn.who)
+        turn.citations = self._quotes
         turn.calls = list(self._calls.pop(turn.who, {}).values())
         self._entries.append(turn)
 
@@ -110,6 +117,8 @@ def _turn(who: str, data: Data) -> Entry:
 def _question(who: str, data: Data) -> Entry:
     offered = (f"{fact.label}: {fact}" for fact in choices(data["options"], data["assumption"]))
     lines = [data["question"], *offered]
+    if data["kind"] == "clarification":
+        return Entry("question", who, PAUSES["clarification"], prose="\n\n".join(lines))
     calls = [Call(call["tool"], call["arguments"], "proposed", call["diff"]) for call in data["calls"]]
     return Entry("question", who, PAUSES.get(data["kind"], "asks"), "\n".join(lines), calls=calls)
 

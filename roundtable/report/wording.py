@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rich.filesize import decimal
 
-from roundtable.domain.batches import Spending
+from roundtable.domain.batches import WAITING_FOR_BATCH, Spending
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, Result, Review, Run, Tally, Usage
 from roundtable.domain.text import counted
@@ -89,6 +89,7 @@ _EVENTS: dict[str, tuple[Tone, str, str]] = {
     "validation.failed": ("trouble", "The result failed its checks", "{reason}"),
     "run.failed": ("trouble", "The run failed ({code})", "{message}"),
     "run.cancelled": ("trouble", "The run was cancelled.", ""),
+    "run.cancelled operator": ("trouble", "The run was cancelled.", "{cancelled_by} stopped it."),
 }
 # The web app's scripts describe events as they arrive, from these.
 FOR_SCRIPTS = {
@@ -99,6 +100,7 @@ FOR_SCRIPTS = {
     "AGREEMENT": AGREEMENT,
     "NO_DISSENT_LINE": NO_DISSENT_LINE,
     "CUT_OFF": CUT_OFF,
+    "WAITING_FOR_BATCH": WAITING_FOR_BATCH,
     "ROUTES": _ROUTES,
     "OVERRULED": _OVERRULED,
     "EVENTS": _EVENTS,
@@ -248,9 +250,15 @@ def choices(options: Sequence[str], assumption: str | None) -> Iterator[Fact]:
         yield Fact("Without an answer", assumption)
 
 
-def what_ran(run: Run) -> str:
+def models_in(events: Sequence[Event]) -> list[str]:
+    """The models that have spoken. A run's own `model` is only for agents that name none."""
+    models = (event.data.get("model") for event in events if event.type == "turn.completed")
+    return sorted(set(filter(None, models)))
+
+
+def what_ran(run: Run, models: Sequence[str] | None = None) -> str:
     if run.flow_version is None:
-        return f"table {run.table} · {run.model}"
+        return " · ".join(filter(None, [f"table {run.table}", run.model if models is None else some(models, 4)]))
     return f"flow {run.table} · version {run.flow_version}"
 
 

@@ -8,7 +8,6 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -181,7 +180,9 @@ class Engine:
     async def cancel(self, run_id: str, who: Who = None) -> Run:
         async with self.open() as store:
             row = await access.visible_run(store, who, run_id)
-            await store.writer.write_run(row.head.pk, partial(control.cancel, store))
+            user_id = who.user_id if who else row.launch.user_id
+            by = {} if user_id == row.launch.user_id else {"reason": "operator", "cancelled_by": user_id}
+            await store.writer.write_run(row.head.pk, lambda tx, run: control.cancel(store, tx, run, **by))
             if row.head.awaited_calls and self.drives:
                 self.driver.collecting.start()  # To cancel the provider's batch, if no other run has calls in it.
             return await queries.current(store, row)

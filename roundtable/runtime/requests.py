@@ -106,6 +106,7 @@ class ForkRequest:
     model: str | None = None
     request_id: str | None = None
     key: str | None = None
+    note: str | None = None
 
 
 class RunOptions(BaseModel):

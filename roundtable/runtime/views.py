@@ -123,7 +123,8 @@ def _from_journal(kind: str, entry: Entry, call_id: str | None) -> dict[str, Any
     if kind == "tool.started":
         return next(call.shown for call in entries.calls_of(entry) if call.id == call_id)
     if kind == "tool.completed":
-        return {"call_id": data["call_id"], "tool": data["tool"], "status": data["status"], "result": entry.text}
+        about = {name: data[name] for name in ("call_id", "tool", "status", "arguments") if name in data}
+        return about | {"result": entry.text}
     if kind == "step.failed":
         return {"code": data["code"], "message": entry.text}
     if kind == "step.completed":

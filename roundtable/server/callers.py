@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 from dataclasses import dataclass, replace
-from urllib.parse import unquote_to_bytes
+from urllib.parse import quote, unquote_to_bytes
 
 from fastapi import Request, Response
 
@@ -33,7 +33,14 @@ async def identify(request: Request, service: Service) -> Caller:
     if users := request.headers.getlist("on-behalf-of"):
         caller = replace(caller, who=access.acting_for(caller.who, _user_in(users)))
     service.rate.count((caller.who.tenant_id, caller.who.user_id))
+    # A browser's tabs share one cookie, so a page says whom it was made for.
+    if request.headers.get("x-page-user", page_user(caller.who)) != page_user(caller.who):
+        raise UnauthorizedError(f"This browser is now logged in as {caller.who.user_id}.", code="another_user")
     return caller
+
+
+def page_user(who: Principal) -> str:
+    return f"{quote(who.tenant_id, safe='')}/{quote(who.user_id, safe='')}"
 
 
 def bearer_of(request: Request) -> str | None:

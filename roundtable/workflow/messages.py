@@ -54,6 +54,7 @@ class Exchange:
     answer: str | None
     clarifications: Sequence[Clarification] = ()
     replies: Mapping[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 class _Opening(NamedTuple):
@@ -264,6 +265,7 @@ def _as_seen_by(agent_id: str, exchange: Exchange) -> dict[str, Any]:
     return {
         "task": exchange.task,
         "clarifications": exchange.clarifications,
+        "notes": exchange.notes,
         "own_reply": exchange.replies.get(agent_id),
         "answer": exchange.answer,
     }

@@ -205,3 +205,16 @@ async def test_a_note_to_a_queued_or_waiting_run_is_kept_for_it(open_rt):
     assert [prompt(request).count(" note.") for request in model.requests[:3]] == [1, 2, 2]
     assert (await rt.replay(run.id)).matches
     assert (await rt.wait((await rt.fork(run.id, round=3)).id)).usage.model_calls == 1
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize("first_round", [1, 2])
+async def test_a_forks_note_is_read_from_its_point_on_and_makes_nothing_earlier_paid_again(open_rt, first_round):
+    rt = await open_rt(panel := Panel(bob=says(2)))
+    run = await rt.run(table(["ann", "bob"], vote="number", mode="debate", max_rounds=2), "How many?")
+    before = len(panel.requests)
+    fork = await rt.wait((await rt.fork(run.id, round=first_round, note="Mind the tax.")).id)
+    paid = panel.requests[before:]
+    assert all("Mind the tax." in prompt(request) for request in paid)
+    assert [request.agent_id for request in paid].count("ann") == 3 - first_round
+    assert (await rt.replay(fork.id)).matches

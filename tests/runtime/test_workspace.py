@@ -145,7 +145,9 @@ async def test_an_approval_does_not_cover_a_file_that_changed_meanwhile(open_rt,
     run = await rt.run(equipped("write_file", write_policy="confirm_all"), "Go", workspace=workspace)
     (workspace / "a.txt").write_text("mine")
     await rt.decide(run.pauses[0].id, decisions(run.pauses[0], "approve"))
-    assert "the file changed" in (await rt.wait(run.id)).result.answer
+    result = (await rt.wait(run.id)).result
+    assert "the file changed" in result.answer
+    assert "An approved call of write_file by ann failed. Not run: the file changed" in " ".join(result.warnings)
     assert (workspace / "a.txt").read_text() == "mine"
 
 

@@ -131,7 +131,8 @@ async def test_an_approval_shows_exact_calls_and_takes_a_decision_for_each(serve
 
     await page.get_by_role("link", name="Watch the run").click()
     await expect(page.locator(".answer")).to_contain_text("Wrong order.")
-    await expect(page.locator(".call summary")).to_contain_text(["refundrejected", "write_file"])
+    await expect(page.locator(".call summary")).to_contain_text(["refundaU+202Ebrejected", "write_file"])
+    await expect(page.locator(".remark .proposal").last).to_contain_text("9007199254740993")
     assert (await downloaded(page, "a b#.txt"), refunded) == ("new\n", [])
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import re
 
 from playwright.async_api import expect
@@ -6,7 +7,7 @@ from roundtable import Table
 from roundtable.models import ModelError
 from roundtable.testing import Reply
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, prompt, says, table
-from tests.web.visitor import Dictation, button, check_page, downloaded, file, in_the_browsers_loop
+from tests.web.visitor import PHONE, Dictation, button, check_page, downloaded, file, in_the_browsers_loop
 
 pytestmark = in_the_browsers_loop
 
@@ -58,6 +59,7 @@ async def test_a_run_is_launched_watched_and_read_with_its_citations(serve, log_
     await expect(page.locator("#outcome .remarks")).to_contain_text(["cy: down", "No such model.", "This year."])
     await expect(page.get_by_text("They rose [")).to_have_count(1)
     await expect(page.locator(".cite.doubtful")).to_contain_text("each year")
+    await expect(page.locator("#files")).to_contain_text("notes.txt")
     await expect(page.locator(".quote.unverified button")).to_have_count(0)
     await check_page(page)
     await page.locator(".cite:not(.doubtful)").click()
@@ -124,31 +126,40 @@ async def test_a_run_takes_a_note_is_stopped_forked_and_followed_up(serve, log_i
     await expect(page.locator("#say textarea")).to_have_value("And the")
     await expect(page.locator(".remark.person")).to_contain_text("Mind the tax.")
     await button(page, "Stop").click()
+    await button(page, "Stop the run").click()
     await expect(page.locator("#outcome")).to_contain_text("The run was cancelled.")
     await page.reload()
     await expect(text_of(page, "ann")).to_have_text("So far")
 
     await button(page, "Fork").click()
+    await expect(page.get_by_label("A note, read from")).to_have_value("Mind the tax.")
     await check_page(page)
     await button(page, "Start the fork").click()
     await expect(page.get_by_role("link", name="forked from another run")).to_have_attribute(
         "href", f"/runs/{first['id']}"
     )
     await expect(text_of(page, "ann")).to_have_text("Ann again.")
+    await expect(page.locator("#given")).to_contain_text("Mind the tax.")
     await page.get_by_placeholder("Ask a follow-up").fill("And then?")
     await button(page, "Follow up").click()
     await expect(page.locator("#thread li")).to_have_text(["First task", "And then?"])
     await expect(page.locator(".answer")).to_be_visible()
-    assert "First task" in prompt(panel.of("ann")[-1])
+    assert "First task\n\nThe user added: Mind the tax." in prompt(panel.of("ann")[-1])
+    await page.get_by_role("link", name="History").click()
+    await expect(page.locator(".list li", has_text="a fork")).to_have_count(1)
 
 
 async def test_a_failed_run_says_why_and_is_resumed_with_its_inner_table(serve, log_in):
-    panel = Panel(chair=[ModelError("The key was refused."), "Inner answer.", "Outer answer."])
+    panel = Panel(
+        chair=[ModelError("The key was refused."), ModelError("Still refused."), "Inner answer.", "Outer answer."]
+    )
     inner = table(["ann"], routing=False)
     outer = Table(model="main", routing=False, seats=[{"id": "board", "table": inner}])
     ada = await log_in(await serve(panel, outer))
     page = await ada.open(f"runs/{(await ada.api.run())['id']}")
     await expect(page.locator("#outcome")).to_contain_text("The key was refused.")
+    await button(page, "Resume").click()
+    await expect(page.locator("#outcome")).to_contain_text("Still refused.")
     await button(page, "Resume").click()
     await expect(page.locator(".answer")).to_have_text("Outer answer.")
     await page.get_by_text("At its own table").last.click()
@@ -159,13 +170,16 @@ async def test_history_is_searched_filtered_and_paged_and_an_operator_sees_the_q
     server = await serve(worker=False)
     olga, bo = await log_in(server, "olga", "operator"), await server.caller("bo")
     await olga.api.do(f"runs/{(await olga.api.launch('Oldest, about pears'))['id']}/cancel")
-    for number in range(50):
+    for number in range(51):
         await bo.launch(f"Apples {number}")
     page = await olga.open("runs")
     titles = page.locator(".list .title")
     await expect(titles).to_have_count(50)
     await button(page, "Show more").click()
-    await expect(titles.last).to_have_text("Oldest, about pears")
+    await titles.get_by_text("Oldest, about pears").click()
+    await page.wait_for_url("**/runs/*")
+    await page.go_back()
+    await expect(titles.get_by_text("Oldest, about pears")).to_be_in_viewport()
     await page.get_by_label("Search the tasks").fill("apples 42")
     await expect(titles).to_have_text(["Apples 42"])
     await check_page(page)
@@ -174,13 +188,18 @@ async def test_history_is_searched_filtered_and_paged_and_an_operator_sees_the_q
     await expect(page.get_by_text("No run matches")).to_be_visible()
 
     await page.get_by_role("link", name="Queue").click()
-    await expect(page.locator("#queue .figures > div").first).to_have_text(re.compile("Queued50the oldest for"))
+    await expect(page.locator("#queue .figures > div").first).to_have_text(re.compile("Queued51the oldest for"))
+    await button(page, "Show more").click()
+    await expect(titles).to_have_count(51)
     await check_page(page)
     await titles.first.click()
     await expect(page.get_by_text("Waiting for a worker")).to_be_visible()
     await expect(page.locator("main").get_by_role("button")).to_have_text(["Stop"])
+    await button(page, "Stop").click()
+    await button(page, "Stop the run").click()
+    await expect(page.locator("#outcome")).to_contain_text("olga stopped it.")
     await page.goto(f"{olga.url}/runs?status=cancelled")
-    await expect(titles).to_have_text(["Oldest, about pears"])
+    await expect(titles).to_have_text(["Apples 50", "Oldest, about pears"])
 
 
 async def test_a_launch_whose_reply_is_lost_is_one_run_even_after_a_reload(serve, log_in):
@@ -233,3 +252,42 @@ async def test_a_spared_seat_is_not_left_waiting_for_its_turn(serve, log_in):
     await button(page, "Start the run").click()
     await expect(page.get_by_role("article", name="cy", exact=True)).to_contain_text("Spared")
     await expect(page.get_by_text("of the seats that answered (1 spared)")).to_be_visible()
+
+
+async def test_a_run_that_ends_keeps_the_readers_place_and_makes_no_run_of_a_note(serve, log_in):
+    draft = 'So 3*4*5 = $\\frac{120}{2}$ [notes.txt: "sales *fell* (a lot)"].\n\n' + "More.\n\n" * 60
+    panel = Panel(ann=says(1, draft), chair=(chair := Gate("All in all.")))
+    seats = [{"id": "ann", "model": "main"}]
+    server = await serve(
+        panel, Table(model="unused", routing=False, seats=seats, chair={"model": "main"}, manager={"model": "main"})
+    )
+    ada = await log_in(server, **PHONE)
+    ada.expect_failed_requests("409")
+    upload = await ada.api.post("/v1/sources", files={"file": ("notes.txt", NOTES.encode())})
+    page = await ada.open(f"runs/{(await ada.api.launch(sources=[upload.json()['id']]))['id']}")
+    await expect(text_of(page, "ann").locator("mfrac")).to_be_visible()
+    await expect(text_of(page, "ann").locator(".cite.doubtful")).to_contain_text("sales fell (a lot)")
+    await expect(text_of(page, "ann")).to_contain_text("So 3*4*5 =")
+    await expect(page.locator("#say")).to_be_in_viewport()
+    await page.locator("#say textarea").fill("Mind the tax.")
+    await (middle := page.get_by_text("More.").nth(30)).scroll_into_view_if_needed()
+    chair.opened.set()
+
+    await expect(button(page, "The answer is ready")).to_be_visible()
+    await expect(middle).to_be_in_viewport()
+    await button(page, "Add a note").click()
+    await expect(page.get_by_role("alert")).to_contain_text("The run has ended")
+    await expect(button(page, "Follow up")).to_be_visible()
+    assert len((await ada.api.read("runs"))["items"]) == 1
+    await expect(page.locator("#what-ran")).not_to_contain_text("unused")
+    await check_page(page)
+
+
+async def test_a_waiting_retry_says_when_and_can_be_tried_now(serve, log_in, sql):
+    ada = await log_in(await serve(worker=False))
+    run = await ada.api.launch()
+    await asyncio.to_thread(sql, "UPDATE rt_runs SET retry_at = 4102444800")
+    page = await ada.open(f"runs/{run['id']}")
+    await expect(page.locator("#activity")).to_contain_text(re.compile(r"Next try at \d\d:\d\d"))
+    await button(page, "Try now").click()
+    await expect(page.locator("#activity")).to_have_text("Waiting for a worker…")

@@ -48,7 +48,6 @@ _FORMAT_BY_SUFFIX: dict[str, OutputFormat] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
-_STOPPED = RunError(code="cancelled", message="The batch was stopped. Resuming it goes on from here.")
 
 
 class _Results(NamedTuple):
@@ -180,7 +179,9 @@ class BatchService:
         """Start no more rows. Those that have started go on."""
         sheet = await self._steerable(who, batch_id)
         if sheet.due_at is not None:
-            summary = sheet.summary | {"stopped": _STOPPED.model_dump()}
+            by = "" if who.user_id == sheet.user_id else f" by {who.user_id}"
+            stopped = RunError(code="cancelled", message=f"The batch was stopped{by}. Resuming it goes on from here.")
+            summary = sheet.summary | {"stopped": stopped.model_dump()}
             await sheets.reset(self._store, sheet, is_due=False, summary=summary, summary_at=sheet.created_at)
             self.scheduler.stop(sheet.id)
         return await self.get(who, sheet.id)

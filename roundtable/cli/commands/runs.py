@@ -168,6 +168,7 @@ async def fork(
     pause: Id = None,
     key: Annotated[str | None, Prose, Parameter(metavar="KEY")] = None,
     answer: Annotated[str | None, Prose, Parameter(metavar="TEXT")] = None,
+    note: Annotated[str | None, Prose, Parameter(metavar="TEXT")] = None,
     model: Model = None,
     table: TableName = None,
     options: Options = DEFAULTS,
@@ -181,11 +182,14 @@ async def fork(
         pause: Start from this question.
         key: Start from the call of a flow that has this key.
         answer: Another answer to that question. If the run asked only one, --pause is not needed.
+        note: A note that every agent reads from that point on.
         table: Go on with this table.
     """
 
     async def start() -> Run:
-        new = await rt.fork(run, round=round, pause_id=pause, answer=answer, table=table, model=model, key=key)
+        new = await rt.fork(
+            run, round=round, pause_id=pause, answer=answer, table=table, model=model, key=key, note=note
+        )
         parent = (new.forked_from or run)[:SHORT_ID]
         out.inform(one_line(f"Run {new.id} · fork of {parent} · {what_ran(new)}", "dim"))
         return new

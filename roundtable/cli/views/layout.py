@@ -93,10 +93,13 @@ def prose(text: str, *, rendered: bool) -> RenderableType:
     from markdown_it import MarkdownIt
     from rich.markdown import Markdown
 
+    from roundtable.report.syntax import keep_meaning
+
     # Without hyperlinks, a link's address is printed beside its text.
     markdown = Markdown("", hyperlinks=False, code_theme="ansi_dark")
     # Rich drops HTML, and with it the end of `List<int>`. This parser takes it for text.
-    markdown.parsed = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).parse(safe(text))
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+    markdown.parsed = keep_meaning(parser).parse(safe(text))
     _make_safe(markdown.parsed)
     return markdown
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from roundtable.domain import inputs
+from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.flow import Definition
 from roundtable.domain.text import fingerprint
@@ -17,6 +17,7 @@ from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import AnySnapshot
 from roundtable_store import Store
 from roundtable_store.ids import new_id, new_pk
+from roundtable_store.journal import Entry
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 from roundtable_store.transaction import Transaction
@@ -30,6 +31,7 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
     (before, beside), pauses = await _starting_point(store, original, parent, request)
     recorded = await store.journal.load(parent.head.pk, before_seq=before)
     interjections = [entry for entry in recorded.values() if entry.kind == entries.INTERJECTION]
+    note = _note(request, parent, len(pauses), sum(bool(entry.text) for entry in interjections))
     checkpoint = await store.runs.checkpoint(parent.head.pk)
 
     options = RunOptions(**parent.launch.options)
@@ -50,9 +52,10 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
         snapshot = original.snapshot
     options.flow_version = snapshot.flow_version
     point = request.key or request.pause_id or request.answer or request.round_number or 1
+    asked = [parent.head.id, point, request.answer, snapshot.digest, model, *filter(None, [request.note])]
     launch = parent.launch._replace(
         request_id=request_id,
-        request_hash=request_id and fingerprint([parent.head.id, point, request.answer, snapshot.digest, model]),
+        request_hash=request_id and fingerprint(asked),
         batch=None,
         table_name=snapshot.table.name,
         snapshot=snapshot.digest,
@@ -69,12 +72,26 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
             asked = pause.request | {"seq": 0}
             copy = replace(pause, pk=new_pk(tx.now), id=new_id(), run_pk=run.pk, request=asked, receipt=None)
             store.pauses.add(tx, copy)
-        for entry in interjections:
+        notes = [*interjections, *filter(None, [note])]
+        for entry in notes:
             store.journal.add(tx, run, entry)
-        run.notes = sum(bool(entry.text) for entry in interjections)
+        run.notes = sum(bool(entry.text) for entry in notes)
         return RunRow(run.copy(), row.launch)
 
     return await store.writer.write(change)
+
+
+def _note(request: ForkRequest, parent: RunRow, answers: int, earlier_notes: int) -> Entry | None:
+    """The fork's own note. It is held back until the fork's point, so that the calls before that stay the same."""
+    if request.note is None:
+        return None
+    if parent.launch.options.get("flow_version") is not None:
+        raise InvalidInputError("Only the fork of a table's run takes a note.")
+    text = inputs.text("note", request.note, limits.ANSWER_CHARS)
+    is_from_pause = request.pause_id is not None or request.answer is not None
+    first_round = (request.round_number or 1) if parent.head.round else 0
+    held = {"after_answers": answers} if is_from_pause else {"from_round": first_round}
+    return Entry(entries.interjection_key(earlier_notes + 1), entries.INTERJECTION, text, held)
 
 
 async def _pinned_before(

@@ -104,7 +104,7 @@ class JournalledToolCall:
         """Record a result without running the tool."""
 
         async def result() -> Entry:
-            return self._result(status, text, assumed)
+            return self._result(status, text, assumed, arguments=self.call.arguments)
 
         await self._record(result)
 
@@ -187,7 +187,8 @@ class JournalledToolCall:
             raise PausedError([questions.elicitation(key, self._user.agent_id, requests[key]) for key in unanswered])
         self._invocation.answers = Answers({r.id: given[key] for key, r in requests.items()}, asked.data["state"])
 
-    def _result(self, status: str, text: str, assumed: str | None = None) -> Entry:
+    def _result(self, status: str, text: str, assumed: str | None = None, arguments: object = None) -> Entry:
+        """`arguments` are for a call that never starts, so that no other event shows them."""
         call = self.call
         invocation = self._invocation
         warnings = []
@@ -195,6 +196,8 @@ class JournalledToolCall:
             warnings.append(f"A call of {call.name} by {self._user.agent_id} may or may not have taken effect.")
         elif self._changes and status in ("rejected", "refused", "skipped"):
             warnings.append(f"A call of {call.name} by {self._user.agent_id} was {status}.")
+        elif status == "error" and call.id in self._context.closed.approvals:
+            warnings.append(f"An approved call of {call.name} by {self._user.agent_id} failed. {excerpt(text, 200)}")
         if len(text) > invocation.max_chars:
             text = f"{clip(text, invocation.max_chars)}\n(Cut from {len(text):,} characters.)"
             warnings.append(f"A long result of {call.name} was cut.")
@@ -204,6 +207,7 @@ class JournalledToolCall:
             "files": sorted(invocation.changed_files),
             "notes": warnings,
             "assumed": assumed,
+            "arguments": arguments,
             "doubtful": status in ("unknown", "skipped") and self._fingerprint,
             "by": self._changes and [*self._user.scope, self._user.agent_id],
             "action": self._changes and f"{call.name} {excerpt(json.dumps(call.arguments, ensure_ascii=False), 160)}",

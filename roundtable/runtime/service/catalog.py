@@ -70,6 +70,12 @@ class Catalog:
             raise InvalidInputError(f"This server has no model '{excerpt(name, 80)}'. {nearest(name, known)}")
         return default_model(table, name, self._usual_model)
 
+    def models_used(self, name: str, model: str) -> list[str]:
+        """The models that the agents of this table use, if `model` is for those that name none."""
+        table = self._tables.get(name)
+        tables = resolve(table, model).all() if isinstance(table, Table) else ()
+        return list(dict.fromkeys(used for at in tables for used in at.model_names()))
+
     async def launch_request(self, who: Principal, asked: Mapping[str, Any]) -> LaunchRequest:
         """Check what a caller asks: the keywords of `start`, with names for `table`, and upload ids for `sources`."""
         services = self._engine.services

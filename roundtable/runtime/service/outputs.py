@@ -1,21 +1,24 @@
-"""Handing out what a result only names: a file that the run made, the passage around a quote, and a picture."""
+"""Handing out what a run only names: the files and pictures that it had and made, and its quotes' passages."""
 
 import hashlib
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ConflictError, NotFoundError
-from roundtable.domain.runs import Citation, CitedPassage
+from roundtable.domain.events import Event
+from roundtable.domain.runs import Citation, CitedPassage, Pause, Run
 from roundtable.domain.text import excerpt
 from roundtable.models.protocol import Attachment
-from roundtable.runtime import access, entries
+from roundtable.runtime import access, entries, queries
 from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.execution.context import add_fetched_sources
 from roundtable.runtime.services import Services
+from roundtable.runtime.views import asking_run_of, pause_view
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.passages import last_break
 from roundtable.tools.sources.run_sources import RunSources
@@ -77,6 +80,45 @@ async def passage_of(sources: RunSources, citation: Citation, most: int) -> Cite
         quote=text[start:end],
         after=text[end:last].rstrip(),
     )
+
+
+async def checked_quotes(
+    services: Services, who: Principal | None, run_id: str, texts: Iterable[str]
+) -> list[Citation]:
+    """The citations in these texts, checked against the run's sources."""
+    row = await access.visible_run(services.store, who, run_id)
+    sources = await sources_of(services, row)
+    checked = {(one.source, one.quote): one for text in texts for one in await sources.citations(text)}
+    # A flow's tables may have had sources of their own, so a quote that is not found here may yet be true.
+    return [one for one in checked.values() if one.verified or row.launch.options.get("flow_version") is None]
+
+
+async def quotes_of_turns(services: Services, run: Run, events: Iterable[Event]) -> list[Citation]:
+    texts = (event.data["text"] for event in events if event.type == "turn.completed")
+    return await checked_quotes(services, None, run.id, texts)
+
+
+class Given(NamedTuple):
+    """What a run began with, and none of its events shows. Only a fork has answers and notes."""
+
+    files: list[str]
+    answers: list[Pause]
+    notes: list[str]
+
+
+async def given_to(services: Services, who: Principal, run_id: str) -> Given:
+    store = services.store
+    row = await access.visible_run(store, who, run_id)
+    sources = await services.sources.load_list(row.launch.options.get("sources"))
+    files = list(sources.documents)
+    if "fork" not in row.launch.options:
+        return Given(files, [], [])
+    copied = [pause for pause in await store.pauses.of_runs([row.head.pk]) if not pause.request["seq"]]
+    events = queries.stored_events(store, row, 0, row.head.last_seq)
+    added = {event.data["text"] async for event in events if event.type == "run.interjected"}
+    notes = [entry.text for entry in await store.journal.of_kind(row.head.pk, entries.INTERJECTION)]
+    answers = [pause_view(pause, asking_run_of(row)) for pause in copied]
+    return Given(files, answers, [text for text in notes if text and text not in added])
 
 
 async def attached_picture(services: Services, who: Principal, run_id: str, number: int) -> Attachment:

@@ -55,13 +55,15 @@ async def load_history(store: Store, row: RunRow) -> History:
 
 async def _exchange(store: Store, run: RunRow) -> Exchange:
     drafts = _draft_keys(await store.runs.checkpoint(run.head.pk))
-    said = await store.journal.load(run.head.pk, list(drafts.values()))
+    notes = [entries.interjection_key(number) for number in range(1, run.head.notes + 1)]
+    said = await store.journal.load(run.head.pk, [*drafts.values(), *notes])
     pauses = await store.pauses.of_runs([run.head.pk])
     return Exchange(
         task=run.launch.task,
         answer=run.answer and entries.shown(run.answer).text,
         clarifications=list(ClosedPauses.of(pauses).clarifications.values()),
         replies={seat: entries.shown(said[key]).text for seat, key in drafts.items() if key in said},
+        notes=[said[key].text for key in notes if key in said],
     )
 
 
@@ -78,4 +80,5 @@ def _clipped(exchange: Exchange) -> Exchange:
         exchange.answer and clip(exchange.answer, MAX_TEXT_CHARS),
         exchange.clarifications,
         {seat: clip(text, MAX_TEXT_CHARS) for seat, text in exchange.replies.items()},
+        [clip(text, MAX_TEXT_CHARS) for text in exchange.notes],
     )

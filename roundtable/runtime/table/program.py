@@ -232,6 +232,13 @@ def _is_outage(failure: StepFailedError) -> bool:
     return failure.passing or failure.code in SETUP_FAULTS
 
 
+def _is_due(note: Entry | None, state: RoundtableState) -> bool:
+    """Whether the run has come to the point that a fork's note is for. Any other note is due at once."""
+    held = note.data if note else {}
+    has_answers = len(state.clarification_keys) >= held.get("after_answers", 0)
+    return (has_answers and state.round >= held.get("from_round", 0)) or state.stage == SYNTHESIS
+
+
 async def _take_interjections(context: RunContext, state: RoundtableState, *, new_too: bool) -> None:
     """Show the next step what people have said. The step that first saw each is recorded, so it sees the same again."""
 
@@ -243,7 +250,7 @@ async def _take_interjections(context: RunContext, state: RoundtableState, *, ne
     takes_new = new_too and state.stage != VALIDATION and not context.claim.is_replay
     for number in range(len(state.note_keys) + 1, journal.interjections + 1):
         key = entries.interjection_key(number)
-        if not takes_new and f"{key}/taken" not in journal:
+        if f"{key}/taken" not in journal and not (takes_new and _is_due(journal.get(key), state)):
             return
         taken = await journal.once(f"{key}/taken", partial(first_seen, key))
         if taken.data["step"] > state.step:

@@ -13,7 +13,7 @@ from roundtable.domain.errors import NotFoundError
 from roundtable.domain.text import clean_text, fingerprint
 from roundtable.report import wording
 from roundtable.report.rendering import asset, environment
-from roundtable.server.callers import Caller, root_of
+from roundtable.server.callers import Caller, page_user, root_of
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -33,6 +33,7 @@ def page(request: Request, name: str, status: int = 200, **values: Any) -> Respo
     who = caller and caller.who
     csrf = caller and caller.csrf_token
     for_scripts = {"root": root, "me": who and who.model_dump(), "csrf": csrf, "words": wording.FOR_SCRIPTS}
+    for_scripts["pageUser"] = who and page_user(who)
     frame = {"root": root, "static": f"{root}static/{_version()}/", "who": who, "for_scripts": for_scripts}
     text = _templates().get_template(f"{name}.html").render(frame | values)
     return HTMLResponse(clean_text(text), status, {"Content-Security-Policy": _POLICY})

@@ -16,7 +16,9 @@ from roundtable.doors.replies import fit_to_show
 from roundtable.files.cells import text_of
 from roundtable.fitting.examples import FEWEST_LABELS
 from roundtable.report.movement import movement_of
+from roundtable.report.wording import models_in
 from roundtable.runtime import access
+from roundtable.runtime.service import outputs
 from roundtable.runtime.service.review_cards import review_card
 from roundtable.runtime.services import store_errors
 from roundtable.server.callers import identify, root_of
@@ -34,7 +36,9 @@ class _PageRoute(APIRoute):
                 with store_errors():
                     request.state.caller = await identify(request, await service_of(request))
                     return await handle(request)
-            except UnauthorizedError:
+            except UnauthorizedError as error:
+                if error.code == "another_user":  # Only a script can be told so.
+                    raise
                 return _to_login(request)
             except RoundtableError as error:
                 return page(request, "refusal", error.status, error=fit_to_show(error))
@@ -89,15 +93,16 @@ async def history_page(request: Request) -> Response:
 
 @router.get("/runs/{run_id}")
 async def run_page(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
-    shown = await _run_and_movement(service, who, run_id)
-    batch_id = shown["run"].batch and await service.batches.id_of(who, shown["run"].batch)
-    return page(request, "run", tables=service.catalog.describe(), batch_id=batch_id, **shown)
+    given = await outputs.given_to(service.services, who, run_id)
+    facts = await _facts_of_run(service, who, run_id)
+    batch_id = facts["run"].batch and await service.batches.id_of(who, facts["run"].batch)
+    return page(request, "run", tables=service.catalog.describe(), batch_id=batch_id, given=given, **facts)
 
 
 @router.get("/runs/{run_id}/outcome")
 async def outcome_part(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
     """The parts of a run's page that the reports' macros draw, for the page to swap in."""
-    return page(request, "outcome", **await _run_and_movement(service, who, run_id))
+    return page(request, "outcome", **await _facts_of_run(service, who, run_id))
 
 
 @router.get("/runs/{run_id}/review-card")
@@ -123,7 +128,9 @@ async def upload_page(request: Request, service: ServiceDep) -> Response:
 
 @router.get("/batches/{batch_id}")
 async def batch_page(batch_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
-    return page(request, "batch", batch=await service.batches.get(who, batch_id))
+    batch = await service.batches.get(who, batch_id)
+    models = [] if batch.is_local else service.catalog.models_used(batch.table, batch.model)
+    return page(request, "batch", batch=batch, models=models)
 
 
 @router.get("/batches/{batch_id}/review")
@@ -150,6 +157,8 @@ async def static_file(version: str, name: str) -> Response:
     return static_response(version, name)
 
 
-async def _run_and_movement(service: Service, who: Principal, run_id: str) -> dict[str, Any]:
+async def _facts_of_run(service: Service, who: Principal, run_id: str) -> dict[str, Any]:
     run, events = await service.engine.get_with_events(run_id, who)
-    return {"run": run, "movement": movement_of(run, events)}
+    last = events[-1].data if events else {}
+    stopped_by = last.get("cancelled_by") or last.get("taken_over_by")
+    return {"run": run, "movement": movement_of(run, events), "models": models_in(events), "stopped_by": stopped_by}

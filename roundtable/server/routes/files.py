@@ -42,4 +42,5 @@ async def get_artifact(run_id: str, path: str, who: Who, service: ServiceDep) ->
 @router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
 async def get_report(run_id: str, who: Who, service: ServiceDep, format: Format = "html") -> Response:  # noqa: A002
     run, events = await service.engine.get_with_events(run_id, who)
-    return downloads.report(await asyncio.to_thread(run_report, run, events, format), format, f"run-{run.id}")
+    quotes = await outputs.quotes_of_turns(service.services, run, events)
+    return downloads.report(await asyncio.to_thread(run_report, run, events, format, quotes), format, f"run-{run.id}")

@@ -66,6 +66,7 @@ class Fork(BaseModel, extra="forbid"):
     model: str | None = None
     request_id: str | None = Field(default=None, description="By default the Idempotency-Key.")
     key: str | None = Field(default=None, description="The key of a flow's call.")
+    note: str | None = Field(default=None, description="Every agent reads it from the fork's point on.")
 
 
 class Note(BaseModel, extra="forbid"):

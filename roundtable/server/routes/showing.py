@@ -1,9 +1,10 @@
 """What a frontend needs to show a run's text."""
 
 import asyncio
+from functools import partial
 
 from fastapi import Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from roundtable.domain.errors import TooLargeError
 from roundtable.domain.runs import CitedPassage
@@ -19,6 +20,8 @@ router = api_router("showing")
 
 class Markdown(BaseModel, extra="forbid"):
     texts: list[str] = Field(max_length=100, description=f"Up to {MARKDOWN_CHARS:,} characters in all.")
+    inline: StrictBool = Field(default=False, description="As a phrase, with no paragraph, list or link.")
+    run_id: str | None = Field(default=None, description="Check the quotes against this run's sources, and mark them.")
 
 
 class Rendered(BaseModel):
@@ -26,11 +29,13 @@ class Rendered(BaseModel):
 
 
 @router.post("/markdown")
-async def render_markdown(body: Markdown, who: Who) -> Rendered:
+async def render_markdown(body: Markdown, who: Who, service: ServiceDep) -> Rendered:
     """Models' Markdown as HTML that runs nothing and loads nothing, as in reports. It stores nothing."""
     if sum(map(len, body.texts)) > MARKDOWN_CHARS:
         raise TooLargeError(f"Send at most {MARKDOWN_CHARS:,} characters of Markdown at a time.")
-    return Rendered(html=await asyncio.to_thread(lambda: [str(prose.as_html(text)) for text in body.texts]))
+    quotes = await outputs.checked_quotes(service.services, who, body.run_id, body.texts) if body.run_id else []
+    render = prose.phrase_as_html if body.inline else partial(prose.as_html, citations=quotes)
+    return Rendered(html=await asyncio.to_thread(lambda: [str(render(text)) for text in body.texts]))
 
 
 @router.get("/runs/{run_id}/passage")

@@ -53,28 +53,43 @@ class Quote(NamedTuple):
     text: str
 
 
+class PlacedQuote(NamedTuple):
+    """A quote, and the part of the model's text that cites it, with its brackets."""
+
+    source: str
+    text: str
+    start: int
+    end: int
+
+
 def find_quotes(text: str, known: Known = lambda _: None) -> list[Quote]:
     """The quotes in order, each once. Fenced code has none; inline code and links only those of known sources."""
+    return list(dict.fromkeys(Quote(quote.source, quote.text) for quote in place_quotes(text, known)))
+
+
+def place_quotes(text: str, known: Known) -> Iterator[PlacedQuote]:
+    """The same quotes, each as often as it is cited."""
     known = cache(known)
-    quotes = (quote for prose in _outside_fences(text) for quote in _in_prose(prose, known))
-    return list(dict.fromkeys(Quote(known(source) or source, words) for source, words in quotes))
+    for offset, prose in _outside_fences(text):
+        for source, words, start, end in _in_prose(prose, known):
+            yield PlacedQuote(known(source) or source, words, offset + start, offset + end)
 
 
-def _outside_fences(text: str) -> Iterator[str]:
+def _outside_fences(text: str) -> Iterator[tuple[int, str]]:
     start = 0
     opening = ""
     for line in _FENCE.finditer(text):
         if not opening:
-            yield text[start : line.start()]
+            yield start, text[start : line.start()]
             opening = line["fence"]
         elif line["fence"].startswith(opening) and not line["info"].strip():
             start = line.end()
             opening = ""
     if not opening:
-        yield text[start:]
+        yield start, text[start:]
 
 
-def _in_prose(text: str, known: Known) -> Iterator[Quote]:
+def _in_prose(text: str, known: Known) -> Iterator[PlacedQuote]:
     heads = _heads(text, known)
     code = _InlineCode(text)
     position = read = 0
@@ -89,7 +104,7 @@ def _in_prose(text: str, known: Known) -> Iterator[Quote]:
         position = max(position, tail.end())
         if is_known or not _LINK_TARGET.match(text, tail.end(), stop):
             yield from _left_over(text, read, head.start(), known)
-            yield from _split(head["source"], text[head.end() : tail.start()])
+            yield from _split(head, tail)
             read = tail.end()
     yield from _left_over(text, read, len(text), known)
 
@@ -130,25 +145,30 @@ def _ending(bracket: str, *, loose: bool, single: bool) -> re.Pattern[str]:
     return re.compile(rf"{_TAIL}|{mark}{remark}\)?[\]】］]" if loose else _TAIL, re.IGNORECASE)
 
 
-def _left_over(text: str, start: int, stop: int, known: Known) -> Iterator[Quote]:
+def _left_over(text: str, start: int, stop: int, known: Known) -> Iterator[PlacedQuote]:
     """The quotes between the other citations, such as `("exact quote", report.pdf)`."""
     for found in _LONE_QUOTE.finditer(text, start, stop):
         if not _OPERAND.match(text, found.start()) and (source := known(found["after"]) or known(found["before"])):
-            yield Quote(source, found["text"])
+            yield PlacedQuote(source, found["text"], *found.span())
 
 
-def _split(source: str, body: str) -> Iterator[Quote]:
+def _split(head: re.Match[str], tail: re.Match[str]) -> Iterator[PlacedQuote]:
     """The quotes in one bracket. Marks that pair up inside a quote do not end it."""
+    source = head["source"]
+    body = head.string[head.end() : tail.start()]
+    cited_from = head.start()
     start = counted = marks = 0
     for between in _BETWEEN.finditer(body):
         marks += sum(character in _DOUBLE for character in body[counted : between.start()])
         counted = between.start()
         if marks % 2 == 0 and start < between.start() and between.end() < len(body) and _separates(between[0]):
-            yield Quote(source.strip(), body[start : between.start()])
+            cited_to = head.end() + between.start() + len(re.split(f"(?<={_MARK})", between[0], maxsplit=1)[0])
+            yield PlacedQuote(source.strip(), body[start : between.start()], cited_from, cited_to)
+            cited_from = cited_to
             source = between["source"] or source
             start = between.end()
             counted = between.end()
-    yield Quote(source.strip(), body[start:])
+    yield PlacedQuote(source.strip(), body[start:], cited_from, tail.end())
 
 
 def _separates(between: str) -> bool:

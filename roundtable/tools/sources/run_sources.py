@@ -14,7 +14,7 @@ from roundtable.tools.sources.index import Index, search
 from roundtable.tools.sources.matching import QuoteMatcher
 from roundtable.tools.sources.names import SourceNames
 from roundtable.tools.sources.passages import Passage
-from roundtable.tools.sources.quotes import find_quotes
+from roundtable.tools.sources.quotes import PlacedQuote, place_quotes
 from roundtable.tools.threads import in_thread
 
 __all__ = ["Passage", "RunSources", "SourceCache"]
@@ -140,8 +140,8 @@ class RunSources:
 
     async def citations(self, text: str) -> list[Citation]:
         """Each citation in a model's text, once, in order, and checked."""
-        quotes = await in_thread(partial(_quotes_by_id, text, self.ids))
-        return [await self._check(source, quote) for source, quote in dict.fromkeys(quotes)]
+        quotes = await in_thread(partial(quotes_by_id, text, self.ids))
+        return [await self._check(source, quote) for source, quote in dict.fromkeys(one[:2] for one in quotes)]
 
     async def citation(self, name: str, quote: str) -> Citation:
         """One quote, checked. If `name` is no source's, the quote is looked for in those likeliest to have it."""
@@ -174,6 +174,7 @@ class RunSources:
         return Citation(source=source, quote=quote, verified=False)
 
 
-def _quotes_by_id(text: str, ids: Collection[str]) -> list[tuple[str, str]]:
+def quotes_by_id(text: str, ids: Collection[str]) -> list[PlacedQuote]:
+    """The text's quotes, each under the id of the source that it names, if one fits."""
     names = SourceNames(ids)
-    return [(names.resolve(name) or name, quote) for name, quote in find_quotes(text, names.within)]
+    return [one._replace(source=names.resolve(one.source) or one.source) for one in place_quotes(text, names.within)]

@@ -1,41 +1,50 @@
 // The form for each kind of pause. Each gives its `elements`, and `read`, which makes the body of the answer
-// from the form's data and the button that was pressed.
+// from the form's data and the button that was pressed. One that depends on all who ask also gives `update`.
 
 import { argumentList, diffView, exact } from "./calls.js";
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { InputError } from "./forms.js";
+import { formatted } from "./markdown.js";
 import { schemaFields } from "./schema-fields.js";
 
 const DECLINE = "decline";
+const ASSUMPTIONS_LISTED = 3;
 
-export function answerForm(pauses) {
-  const [pause] = pauses;
+export function answerForm(pause) {
   if (pause.calls.length) return decisions(pause);
-  const { elements, read } = ({ clarification, budget }[pause.kind] ?? elicitation)(pause, pauses);
-  return { elements, read: (data, pressed) => (pressed === DECLINE ? { action: DECLINE } : read(data, pressed)) };
+  const form = ({ clarification, budget }[pause.kind] ?? elicitation)(pause);
+  return { ...form, read: (data, pressed) => (pressed === DECLINE ? { action: DECLINE } : form.read(data, pressed)) };
 }
 
-function clarification({ options, assumption, missing_fields }, pauses) {
+function clarification({ options, missing_fields }) {
   const choose = (option, place) =>
-    h("button.option", { value: place, formnovalidate: true }, shortcut(place + 1), h("bdi", option));
+    h("button.option", { value: place, formnovalidate: true }, shortcut(place + 1), phrase(option));
   const wanted = missing_fields.join(", ").replaceAll("_", " ");
   const placeholder = options.length ? "Or write your own" : `Your answer${wanted && `: ${wanted}`}`;
-  const isShared = pauses.every((pause) => pause.assumption === assumption);
-  const fallback = isShared
-    ? (assumption ?? "The panel uses its own judgement.")
-    : "Each run has its own, listed above.";
+  const fallback = h("div.assumption");
   return {
     elements: [
       options.length > 0 && h("div.options", options.map(choose)),
       composer(placeholder, { required: true }),
-      h(
-        "div.assumption",
-        h("p", h("span.hint", "Without an answer: "), h("bdi", fallback)),
-        decline(assumption || !isShared ? "Accept the assumption" : "Skip the question"),
-      ),
+      fallback,
     ],
+    update: (pauses) => redraw(fallback, [...new Set(pauses.map((pause) => pause.assumption))], withoutAnswer),
     read: (data, pressed) => ({ text: pressed === "send" ? data.get("text") : options[pressed] }),
   };
+}
+
+function withoutAnswer(assumptions) {
+  const shown = (text) => phrase(text ?? "The panel uses its own judgement.");
+  if (assumptions.length === 1) {
+    const label = assumptions[0] ? "Accept the assumption" : "Skip the question";
+    return [h("p", h("span.hint", "Without an answer: "), shown(assumptions[0])), decline(label)];
+  }
+  const listed = assumptions.slice(0, ASSUMPTIONS_LISTED).map((text, place) => [place > 0 && " · ", shown(text)]);
+  const more = assumptions.length > ASSUMPTIONS_LISTED && ` and ${assumptions.length - ASSUMPTIONS_LISTED} more`;
+  return [
+    h("p", h("span.hint", "Without an answer, each has its own: "), listed, more),
+    decline("Accept the assumptions"),
+  ];
 }
 
 function budget({ answer_schema }) {
@@ -128,6 +137,7 @@ function composer(placeholder, { required = false } = {}) {
   return h("div.composer.say", h("textarea", field), send("Send"));
 }
 
+const phrase = (text) => formatted(text, { inline: true });
 const optionalText = (data) => (data.get("text").trim() ? { text: data.get("text").trim() } : {});
 const send = (label) => h("button.primary", { value: "send", "data-default": true }, label);
 const decline = (label) => h("button", { value: DECLINE, formnovalidate: true }, label);

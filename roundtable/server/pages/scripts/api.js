@@ -1,11 +1,10 @@
 // Calling /v1 with the browser's cookie, with a banner while the server cannot be reached or no longer knows us.
 
 import { find, h, redraw } from "./dom.js";
-import { csrf, me, root, storagePrefix, withSessionStorage } from "./settings.js";
+import { csrf, me, pageUser, root, storagePrefix, withSessionStorage } from "./settings.js";
 
 const TIMEOUT_MS = 120_000;
 const UNREACHABLE = "The server cannot be reached. Nothing is lost: try again in a moment.";
-const LOGGED_OUT = "You are logged out. Log in, and try again.";
 
 let csrfToken = csrf;
 
@@ -22,7 +21,8 @@ export class ApiError extends Error {
 }
 
 export async function get(path, query = {}) {
-  return readJson(await request(`v1/${path}?${new URLSearchParams(query)}`));
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return readJson(await request(`v1/${path}?${new URLSearchParams(pairs)}`));
 }
 
 export async function post(path, body = {}, options = {}) {
@@ -44,15 +44,20 @@ export function upload(path, formData) {
 
 /** Like `fetch`, below the app's root. Every failure is an ApiError. */
 export async function request(path, options = {}) {
-  const response = await fetch(root + path, { signal: AbortSignal.timeout(TIMEOUT_MS), ...options }).catch((error) => {
+  const headers = { ...options.headers, ...(me && { "X-Page-User": pageUser }) };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(root + path, { signal, ...options, headers }).catch((error) => {
     if (error.name !== "AbortError") setConnection("lost");
     unreachable();
   });
   const { status } = response;
-  setConnection(status === 401 ? "loggedOut" : status > 501 ? "lost" : "open");
+  if (status !== 401) setConnection(status > 501 ? "lost" : "open");
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({ detail: `The server answered with status ${status}.` }));
-  throw new ApiError(status, problem.code, status === 401 && me ? LOGGED_OUT : problem.detail);
+  if (status !== 401 || !me) throw new ApiError(status, problem.code, problem.detail);
+  const why = problem.code === "another_user" ? problem.detail : "You are logged out.";
+  setConnection("loggedOut", why);
+  throw new ApiError(status, problem.code, `${why} Log in as ${me.user_id}, and try again.`);
 }
 
 export function readText(response) {
@@ -73,9 +78,6 @@ async function change(path, options, headers = {}) {
 async function renewToken() {
   const now = await get("me");
   if (now.csrf_token === csrfToken) return false;
-  if (now.user_id !== me.user_id || now.tenant_id !== me.tenant_id) {
-    throw new ApiError(403, "forbidden", `This browser is now logged in as ${now.user_id}. Reload the page.`);
-  }
   csrfToken = now.csrf_token;
   return true;
 }
@@ -99,9 +101,9 @@ function unreachable() {
 const BANNERS = {
   open: () => null,
   lost: () => h("p", "The connection is lost. Trying again… What you have typed is kept."),
-  loggedOut: () => {
+  loggedOut: (why) => {
     const href = `${root}login?${new URLSearchParams({ next: location.pathname + location.search })}`;
-    return h("p", "You are logged out. What you have typed is kept. ", h("a", { href }, "Log in again"));
+    return h("p", h("bdi", why), " What you have typed is kept. ", h("a", { href }, "Log in again"));
   },
 };
 
@@ -112,8 +114,8 @@ addEventListener("beforeunload", () => {
   setTimeout(() => (isLeaving = false), 1000);
 });
 
-function setConnection(state) {
-  if (me && !isLeaving) redraw(find("#connection"), state, BANNERS[state]);
+function setConnection(state, why) {
+  if (me && !isLeaving) redraw(find("#connection"), [state, why], () => BANNERS[state](why));
 }
 
 // The keys of requests that got no reply. The same request is sent again with the same key, and is done once.

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { find } from "./dom.js";
-import { forgetDrafts } from "./drafts.js";
+import { forgetDraftsAtLogout, forgetOldDrafts } from "./drafts.js";
 import { counted, updateTime } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { onInbox } from "./inbox-feed.js";
@@ -19,12 +19,12 @@ onSubmit(find("#account"), async () => {
   await post("logout").catch((error) => {
     if (error.status !== 401) throw error;
   });
-  forgetDrafts({ olderThanMs: 0 });
+  forgetDraftsAtLogout();
   await leaveFor("login");
 });
 
 poll(() => document.querySelectorAll("time").forEach(updateTime), 15_000);
-forgetDrafts();
+forgetOldDrafts();
 
 // A page that the Back button restores has dead streams, and may have a form that is still busy.
 addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -7,7 +7,6 @@ import { Questions } from "./questions.js";
 import { me } from "./settings.js";
 
 const questions = new Questions(find("#questions"), {
-  namesRuns: true,
   onChange(open) {
     find("#empty").hidden = open > 0;
     find("#keys").hidden = open === 0;

@@ -22,7 +22,11 @@ export function showItems(list, items, draw) {
 export function listing(box, path, { show, query = () => ({}), emptiness = () => "none" }) {
   const more = find(".more", box);
   const status = find(".loading", box);
-  let pages = 1;
+  // The Back button returns to as many pages as there were, and to the place in them.
+  let { pages = 1, top } = history.state ?? {};
+  const remember = () => history.replaceState({ pages, top: scrollY }, "");
+  box.addEventListener("click", remember);
+  addEventListener("pagehide", remember);
 
   async function load() {
     const asked = query();
@@ -36,6 +40,8 @@ export function listing(box, path, { show, query = () => ({}), emptiness = () =>
     show(find(".list", box), items);
     more.hidden = !next;
     status.hidden = true;
+    if (top) scrollTo({ top });
+    top = null;
     for (const state of box.querySelectorAll("[data-when]")) {
       state.hidden = items.length > 0 || state.dataset.when !== emptiness();
     }
@@ -82,11 +88,13 @@ export function filteredRuns(box, fixed = {}) {
   });
 }
 
-function summary({ id, task, status, table, user_id, created_at, usage, result, error, pauses, blocked_reason }) {
+function summary(run) {
+  const { id, task, status, table, user_id, created_at, usage, result, error, pauses, blocked_reason } = run;
   const gist = result?.verdict ?? result?.answer ?? error?.message ?? pauses[0]?.question ?? blocked_reason ?? "";
   const facts = [
     typeof result?.agreement === "number" && agreementOf(result),
     user_id !== me.user_id && `by ${user_id}`,
+    run.forked_from && "a fork",
     table,
     usage.cost_usd && cost(usage),
   ];

@@ -3,6 +3,12 @@
 import { ApiError, get, readText, request } from "./api.js";
 import { announce, fill, find, fromServer, h } from "./dom.js";
 
+/** A run that is resumed may fail again between two looks, so its status alone does not tell. */
+export function isOutdated(run) {
+  const { status, seq } = find("#outcome").dataset;
+  return status !== run.status || (status === "failed" && Number(seq) < run.last_seq);
+}
+
 /** `run` may be older than what the server draws. Then the outcome waits for the next call. */
 export async function drawOutcome(run) {
   const response = await request(`runs/${run.id}/outcome`);
@@ -13,9 +19,8 @@ export async function drawOutcome(run) {
   if (find("#positions details[open]")) find("details", positions).open = true;
   find("#positions").replaceWith(positions);
   colourPositions();
-
-  const { status } = outcome.dataset;
-  if (status !== run.status || status === find("#outcome").dataset.status) return;
+  find("#what-ran").replaceWith(find("#what-ran", parts));
+  if (!isOutdated(run) || outcome.dataset.status !== run.status) return;
   find("#outcome").replaceWith(outcome);
   if (run.result) {
     setUpCitations(outcome, run);
@@ -43,32 +48,14 @@ function offerCopy(button, text) {
   });
 }
 
-const BRACKETED = /(\[[^[\]]+\])/;
-
 // A citation opens its passage, from the list of quotes and from its place in the answer.
 function setUpCitations(outcome, run) {
-  const { citations } = run.result;
-  const texts = document.createTreeWalker(find(".answer", outcome), NodeFilter.SHOW_TEXT);
-  const nodes = [];
-  while (texts.nextNode()) if (!texts.currentNode.parentNode.closest("pre, a")) nodes.push(texts.currentNode);
-  for (const node of nodes) node.replaceWith(...node.data.split(BRACKETED).map((part) => marked(part, citations)));
-
   outcome.addEventListener("click", (event) => {
     const index = event.target.closest("[data-citation]")?.dataset.citation;
     if (index === undefined) return;
     event.preventDefault();
     openPassage(run, index);
   });
-}
-
-// Only the exact form counts as verified, so that a false quote cannot borrow the mark of a true one within it.
-function marked(text, citations) {
-  if (!BRACKETED.test(text)) return text;
-  if (citations.some(({ verified, quote }) => !verified && text.includes(quote))) {
-    return h("a.cite.doubtful", { href: "#quotes" }, text, h("b", " ✗ unverified"));
-  }
-  const index = citations.findIndex(({ source, quote }) => text === `[${source}: "${quote}"]`);
-  return index < 0 ? text : h("a.cite", { href: "#quotes", "data-citation": index, title: "Show the passage" }, text);
 }
 
 async function openPassage(run, index) {

@@ -1,7 +1,7 @@
 import { get } from "./api.js";
 import { fill, find, h, redraw } from "./dom.js";
 import { counted, duration, figure, number } from "./format.js";
-import { showRuns } from "./lists.js";
+import { listing, showRuns } from "./lists.js";
 import { coalesced, poll } from "./pacing.js";
 import { root, words } from "./settings.js";
 
@@ -37,18 +37,10 @@ function concerns({ oldest_queued: oldest, in_flight, blocked, retrying, stale }
 
 const refresh = coalesced(
   async () => {
-    const active = [
-      ["status", "queued"],
-      ["status", "running"],
-      ["limit", 50],
-    ];
-    const [queue, { items }] = await Promise.all([get("queue"), get("runs", active)]);
-    redraw(find("#queue"), queue, overview);
-    find("#active").hidden = false;
-    find("#active .empty").hidden = items.length > 0;
-    showRuns(find("#active ol"), items);
+    redraw(find("#queue"), await get("queue"), overview);
   },
   { onRefusal: (error) => fill(find("#queue"), h("p.error", error.message)) },
 );
 
 poll(refresh, 2000);
+listing(find("#active"), "runs", { show: showRuns, query: () => ({ status: ["queued", "running"] }) });

@@ -3,10 +3,11 @@
 import { get } from "./api.js";
 import { announce, fill, find, h, redraw } from "./dom.js";
 import { badge, cost, excerpt, figure, tokens } from "./format.js";
-import { colourPositions, drawOutcome } from "./outcome.js";
+import { colourPositions, drawOutcome, isOutdated } from "./outcome.js";
 import { coalesced } from "./pacing.js";
+import { keepUnderPointer, pointTo } from "./place.js";
 import { Questions } from "./questions.js";
-import { hasEnded, setUpActions } from "./run-actions.js";
+import { hasEnded, setUpActions, waitsToRetry } from "./run-actions.js";
 import { root, words } from "./settings.js";
 import { follow } from "./stream.js";
 import { Timeline } from "./timeline.js";
@@ -16,8 +17,8 @@ const ACTIVITIES = { manager_dispatch: "The manager is deciding what comes next�
 const CHANGES_PICTURE = ["round.started", "turn.completed", "turn.failed"];
 
 const { id } = find("#run").dataset;
-const timeline = new Timeline();
-const questions = new Questions(find("#questions"), { namesRuns: false });
+const timeline = new Timeline(id);
+const questions = new Questions(find("#questions"), { runId: id });
 const offerActions = setUpActions(id, timeline, watch);
 let run = null;
 let lastSeq = 0;
@@ -33,12 +34,13 @@ const refresh = coalesced(
     showStatus();
     offerActions(run);
     questions.show(run.pauses.map((pause) => [pause]));
-    if (pictureSeq > drawnSeq || run.status !== find("#outcome").dataset.status) {
+    const isNews = isOutdated(run);
+    if (pictureSeq > drawnSeq || isNews) {
       await drawOutcome(run);
       drawnSeq = run.last_seq;
     }
     colourPositions();
-    if (before && before.status !== run.status) onNewStatus();
+    if (before && isNews) onNewStatus();
     if (!before) showThread();
     if (lastSeq >= run.last_seq) await onCaughtUp();
   },
@@ -63,7 +65,7 @@ function watch() {
 
 function take(event) {
   if (event.type === "stream.gap" && "cursor" in event.data) return location.reload();
-  timeline.take(event);
+  keepUnderPointer(() => timeline.take(event));
   if (event.type === "model.loading" && run?.stage in ACTIVITIES) showActivity(loading(event.data));
   if (event.seq === null) return;
   lastSeq = event.seq;
@@ -77,7 +79,8 @@ function showStatus() {
     figure("Cost", cost(run.usage)),
     figure("Tokens", tokens(run.usage)),
   ]);
-  const queued = run.blocked_reason ?? (run.retry_at ? "Waiting to try again…" : "Waiting for a worker…");
+  const next = waitsToRetry(run) && `Next try at ${new Date(run.retry_at).toLocaleTimeString("en-GB")}.`;
+  const queued = [run.blocked_reason, next].filter(Boolean).join(" ") || "Waiting for a worker…";
   showActivity({ queued, running: ACTIVITIES[run.stage] }[run.status]);
 }
 
@@ -87,13 +90,14 @@ function showActivity(text) {
 
 function onNewStatus() {
   announce(`The run is now: ${words.STATES[run.status]}.`);
-  if (hasEnded(run) && !isTyping()) scrollTo({ top: 0 });
+  if (hasEnded(run)) pointTo(find("#outcome"), run.result ? "The answer is ready" : "The run has stopped");
 }
 
 // The discussion is now as long as it will be, until the run moves on.
 async function onCaughtUp() {
   const [pause] = run.pauses;
-  if (pause && pause.id !== revealedPauseId && !isTyping()) find("#questions").scrollIntoView({ block: "nearest" });
+  const isBusy = isTyping() || find("#questions").matches(":hover");
+  if (pause && pause.id !== revealedPauseId && !isBusy) find("#questions").scrollIntoView({ block: "nearest" });
   revealedPauseId = pause?.id;
   if (run.status === "cancelled") await showCutOffText();
 }
@@ -107,6 +111,7 @@ async function showCutOffText() {
 
 function showFailure(error) {
   fill(find("#outcome"), h("p.notice.failed", `${error.message} `, h("a", { href: `${root}runs` }, "See all runs")));
+  pointTo(find("#outcome"), "The run cannot be shown");
   if (!("status" in error)) throw error;
 }
 

@@ -1,7 +1,7 @@
 // What the server wrote into the page, and what the browser stores for this user.
 
 // Where the app is mounted, who is logged in, and the reports' wording.
-export const { root, me, csrf, words } = JSON.parse(document.getElementById("settings").textContent);
+export const { root, me, pageUser, csrf, words } = JSON.parse(document.getElementById("settings").textContent);
 
 // A prefix for what this user's tabs share, since other users and other mounts may have the same origin.
 export const storagePrefix = `roundtable:${JSON.stringify([root, me?.tenant_id, me?.user_id])}:`;

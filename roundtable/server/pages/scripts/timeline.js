@@ -1,7 +1,9 @@
 // The discussion at one table, or the steps of a flow, built from its events. docs/events.md describes them.
 
+import { argumentList, diffView } from "./calls.js";
 import { h } from "./dom.js";
 import { speaker } from "./format.js";
+import { formatted } from "./markdown.js";
 import { remark, remarkOn, replyTo } from "./remarks.js";
 import { words } from "./settings.js";
 import { Step } from "./step.js";
@@ -18,6 +20,7 @@ const HOLDS = {
 
 export class Timeline {
   element = h("ol.timeline");
+  #runId;
   #depth;
   #turns = new Map(); // By key. It has null for those that are JSON, and show nothing.
   #early = new Map(); // Live events that came before their turn's start, by its key.
@@ -29,8 +32,13 @@ export class Timeline {
   #rankings = null;
   /** The keys of a flow's steps and model calls, in the order that they began. */
   keys = new Set();
+  /** The notes that people added, as `{ seq, text }`. */
+  notes = [];
+  /** The `seq` at which each round began, by its number, and the one at which the chair did, as "end". */
+  starts = new Map();
 
-  constructor(depth = 0) {
+  constructor(runId, depth = 0) {
+    this.#runId = runId;
     this.#depth = depth;
   }
 
@@ -49,6 +57,9 @@ export class Timeline {
     if (type in HOLDS) this.#setUnfinished("working", "held", HOLDS[type]);
     if (type === "run.started") this.#setUnfinished("held", "working", "Thinking");
     if (type === "turn.started" && data.stage === "flow") this.keys.add(event.agent_id);
+    if (type === "run.interjected") this.notes.push({ seq: event.seq, text: data.text });
+    if (type === "round.started" && !scope.length) this.starts.set(data.round, event.seq);
+    if (type === "turn.started" && data.stage === "synthesis" && !scope.length) this.starts.set("end", event.seq);
     if (type === "run.succeeded") this.#conclude(data.answer);
   }
 
@@ -73,7 +84,7 @@ export class Timeline {
     const manner = execution_mode === "sequential" ? "The seats speak one after another" : "";
     const grid = this.#addGroup(`Round ${round}`, manner);
     this.#rankings = null;
-    this.#seats = new Map(seats.map((seat) => [seat, new Turn(seat)]));
+    this.#seats = new Map(seats.map((seat) => [seat, new Turn(this.#runId, seat)]));
     for (const [seat, turn] of this.#seats) {
       if (this.#depth === 0) turn.element.dataset.place = `${round}/${seat}`;
       grid.append(turn.element);
@@ -83,7 +94,7 @@ export class Timeline {
   #takeStep(event) {
     const { step: key, kind } = event.data;
     if (!this.#steps.has(key)) {
-      this.#steps.set(key, new Step(kind === "table" ? new Timeline(this.#depth + 1) : null));
+      this.#steps.set(key, new Step(kind === "table" ? new Timeline(this.#runId, this.#depth + 1) : null));
       this.#add(h("li", this.#steps.get(key).element));
       this.keys.add(key);
     }
@@ -108,7 +119,8 @@ export class Timeline {
   #newTurn(agentId, stage) {
     const action = words.ACTIONS[stage];
     if (!action && stage !== "seat_round") return null;
-    const turn = (!action && this.#seats.get(agentId)) || new Turn(agentId, stage === "peer_ranking" ? null : action);
+    const label = stage === "peer_ranking" ? null : action;
+    const turn = (!action && this.#seats.get(agentId)) || new Turn(this.#runId, agentId, label);
     if (stage === "peer_ranking") (this.#rankings ??= this.#addGroup("The seats rank the drafts")).append(turn.element);
     else if (!turn.element.parentNode) this.#add(h("li", turn.element));
     this.#latest.set(agentId, turn);
@@ -123,7 +135,7 @@ export class Timeline {
     if (this.#steps.has(seat)) return this.#steps.get(seat).inner;
     const turn = this.#turnOf(seat);
     if (!this.#tables.has(turn)) {
-      const inner = new Timeline(this.#depth + 1);
+      const inner = new Timeline(this.#runId, this.#depth + 1);
       turn.addWork(h("details.call", h("summary", "At its own table"), inner.element));
       this.#tables.set(turn, inner);
     }
@@ -136,15 +148,18 @@ export class Timeline {
     if (type.endsWith(".required")) return this.#asked.set(data.pause_id, event);
     const asked = this.#asked.get(data.pause_id);
     if (!asked) return;
-    const entry = remark("question", speaker(asked), words.PAUSES[asked.data.kind], asked.data.question);
+    const { kind, question, calls } = asked.data;
+    const entry = remark("question", speaker(asked), words.PAUSES[kind]);
+    entry.append(h("div.plain", kind === "clarification" ? formatted(question) : question), ...calls.map(proposed));
     const reply = () => [h("b", h("bdi", data.answered_by)), ": ", h("bdi", replyTo(asked.data, data))];
     entry.append(h("p.reply", type === "pause.answered" ? reply() : remarkOn(event).textContent));
     this.#add(entry);
   }
 
-  /** The clarifications that were asked, as `{ pause_id, question }`. */
+  /** The clarifications that were asked, as `{ pause_id, question, seq }`. */
   get clarifications() {
-    return [...this.#asked.values()].map(({ data }) => data).filter(({ kind }) => kind === "clarification");
+    const asked = [...this.#asked.values()].map(({ data, seq }) => ({ ...data, seq }));
+    return asked.filter(({ kind }) => kind === "clarification");
   }
 
   #setUnfinished(from, to, label) {
@@ -164,4 +179,9 @@ export class Timeline {
       }
     }
   }
+}
+
+function proposed({ tool, arguments: values, diff }) {
+  const shown = [argumentList(values, { foldLong: true }), diff ? diffView(diff) : null];
+  return h("details.proposal", h("summary.tool", h("code", tool)), shown);
 }

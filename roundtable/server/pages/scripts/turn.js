@@ -9,7 +9,7 @@ import { words } from "./settings.js";
 const TROUBLED = ["error", "rejected", "refused", "unknown"];
 
 export class Turn {
-  prose = new Prose();
+  prose;
   /** "waiting" for its go, "working", "held" while the run is not running, "done" or "failed". */
   state;
   #status = h("span.hint");
@@ -18,7 +18,8 @@ export class Turn {
   #calls = new Map();
   #messageId = null;
 
-  constructor(agentId, action) {
+  constructor(runId, agentId, action) {
+    this.prose = new Prose({ run_id: runId });
     const name = h("p", h("b", h("bdi", agentId)), action ? ` ${action}` : null);
     const heading = h("header", avatar(agentId), name, this.#status);
     this.element = h(
@@ -99,12 +100,15 @@ export class Turn {
     const known = this.#calls.get(news.call_id) ?? { element: this.#work.appendChild(h("details.call")) };
     const { element, tool, status = "running", result, arguments: values } = Object.assign(known, news);
     this.#calls.set(news.call_id, known);
-    const gist = Object.values(values ?? {}).find((value) => typeof value === "string") ?? "";
+    const gist =
+      Object.values(typeof values === "string" ? [values] : (values ?? {})).find(
+        (value) => typeof value === "string",
+      ) ?? "";
     const tone = TROUBLED.includes(status) ? "failed" : status === "running" && status;
     const mark = status !== "ok" && h("span.badge", { class: tone }, status);
     fill(
       element,
-      h("summary", h("code", tool), h("bdi.hint", excerpt(gist, 80)), mark),
+      h("summary", h("code", tool), h("bdi.hint", exact(excerpt(gist, 80))), mark),
       values ? argumentList(values) : null,
       result ? h("pre", { tabindex: 0 }, exact(result)) : null,
     );

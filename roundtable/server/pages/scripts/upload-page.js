@@ -6,6 +6,7 @@ import { fill, find, h } from "./dom.js";
 import { counted, number } from "./format.js";
 import { leaveFor, onSubmit } from "./forms.js";
 import { coalesced } from "./pacing.js";
+import { pointTo } from "./place.js";
 import { firstTasks, setUpSheetFields } from "./sheet-fields.js";
 
 const OWN_FIELDS = [
@@ -45,6 +46,7 @@ const preview = coalesced(async () => {
   const failure = (error) => h("p.error", { dir: "auto" }, error.message);
   const look = async (outline) => [findings(await send(new FormData(form), { dry_run: true })), firstTasks(outline)];
   fill(box, await readSheet().then(look).catch(failure));
+  if (find(".error", box)) pointTo(box, "The sheet has a mistake");
 });
 
 function findings({ summary: { rows, succeeded, warnings } }) {
