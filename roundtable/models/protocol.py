@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 from roundtable.domain.errors import RoundtableError
 
@@ -181,12 +181,3 @@ class OwnedModel(Model, Protocol):
     """A model that Roundtable made, and so must close."""
 
     async def aclose(self) -> None: ...
-
-
-@runtime_checkable
-class SlowToStart(Protocol):
-    """A model with set-up that should not count against a seat's time."""
-
-    async def prepare(self, progress: Progress) -> None:
-        """Return at once if ready. `progress` is called on the event loop."""
-        ...
