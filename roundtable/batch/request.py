@@ -137,5 +137,10 @@ class BatchRequest:
             sheet = parse_sheet(self.file.content, self.file.name, sheet=self.sheet, hints=hints)
             return replace(as_it_was_sent(sheet), style=replace(sheet.style, is_foreign=True))
         if isinstance(self.file, str | PathLike):
+            if Path(self.file).is_dir():
+                raise InvalidInputError(
+                    f"{self.file} is a folder, but a batch reads one sheet. For a row for each file, list their paths "
+                    "in a column of a CSV file, and name that as the source column."
+                )
             return read_sheet(self.file, sheet=self.sheet, hints=hints)
         return sheet_of(self.file)

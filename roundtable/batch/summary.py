@@ -36,6 +36,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         short=sum(item.run.is_short for item in plan.items if item.run and item.status == "succeeded"),
         accepted=verdicts["accepted"],
         to_review=verdicts["needed"],
+        doubtful=sum(bool(run.tints) for run in runs if not run.review),
         to_do=to_do,
         done_now=done_now,
         usage=total_of([run.usage for run in runs]),

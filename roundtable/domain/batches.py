@@ -83,6 +83,8 @@ class BatchSummary(Spending):
     # With a calibration: the rows that it accepted, and those that still need a review.
     accepted: int = 0
     to_review: int = 0
+    # The rows that nobody has reviewed in which a field is disputed, or has no quote to support it.
+    doubtful: int = 0
 
     def _repr_html_(self) -> str:
         return notebook.summary_html(self)

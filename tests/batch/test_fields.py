@@ -3,6 +3,7 @@ import csv
 import openpyxl
 import pytest
 
+from roundtable import RoundtableError
 from roundtable.models import ModelError
 from tests.support.fields import COUNTRY, PAPER, PATIENTS, SCHEMA, claim, fills, voting
 from tests.support.panel import Panel, table
@@ -79,6 +80,19 @@ async def test_disputed_and_unsupported_cells_are_tinted(open_rt, tmp_path):
         assert "| country | not reported | 2 of 3 | |" in report
         assert "| drug | aspirin | 3 of 3 | **✗ Unsupported: no quote was given** |" in report
         assert "Unsupported: no quote was given" in await rt.report(target)
+
+
+async def test_a_row_is_doubtful_until_it_is_reviewed(open_rt):
+    rt = await open_rt(agreeing(fills(patients=PATIENTS, country="Chile")))
+    assert (await rt.batch(ROWS, voting(), name="trials", text_column="abstract")).doubtful == 1
+    await rt.review((await rt.runs())[0].id, data={"country": "Peru"})
+    assert (await rt.batch(ROWS, voting(), name="trials", text_column="abstract")).doubtful == 0
+
+
+async def test_a_folder_of_papers_in_place_of_the_sheet_is_told_what_to_do(open_rt, tmp_path):
+    rt = await open_rt(agreeing())
+    with pytest.raises(RoundtableError, match=r"is a folder.*source column"):
+        await rt.batch(tmp_path, voting(), name="trials")
 
 
 @pytest.mark.parametrize("typed", ["121", ""])

@@ -305,6 +305,8 @@ def _next_steps(
 
 def _with_the_results(summary: BatchSummary, flags: BatchFlags, hints: Hints) -> Iterator[Hint]:
     target = _target(summary)
+    if summary.doubtful and not (summary.to_review or summary.accepted):
+        yield hints.to("To check the doubtful rows first", "review", target, "--order", "least-sure")
     if summary.to_review:
         least_sure = ["--order", "least-sure", "--limit", str(summary.to_review)]
         yield hints.to("To review the rows that need it", "review", target, *least_sure)

@@ -56,6 +56,7 @@ def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: st
         ("Usage", full_usage(summary.usage) if summary.usage.model_calls else None),
         ("Spent", spent_in_all(summary)),
         ("Short", f"{counted(summary.short, 'row')} answered with a seat absent" if summary.short else None),
+        ("To check", _to_check(summary)),
         ("Review", _to_review(summary)),
         ("Projected", _projection(summary) if projects else None),
         ("Output", None if dry_run else summary.out),
@@ -109,6 +110,12 @@ def _outlook(summary: BatchSummary) -> Text:
     if summary.stopped:
         return styled(f"{spent} · stopping")
     return styled(spent if summary.seconds_left is None else f"{spent} · {duration(summary.seconds_left)} left")
+
+
+def _to_check(summary: BatchSummary) -> str | None:
+    if not summary.doubtful:
+        return None
+    return f"{counted(summary.doubtful, 'row')} with a value that is disputed, or that no quote supports"
 
 
 def _to_review(summary: BatchSummary) -> str | None:
