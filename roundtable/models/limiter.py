@@ -63,7 +63,9 @@ class Limiter:
         self, config: ModelConfig, concurrency: int | None, prompt_tokens: int, *, can_come_back: bool
     ) -> Ticket:
         """Wait until a call may start. A caller that `can_come_back` gets `NotNowError` rather than a long wait."""
-        slots = self._slots.setdefault(concurrency, asyncio.Semaphore(concurrency)) if concurrency else None
+        if concurrency and concurrency not in self._slots:
+            self._slots[concurrency] = asyncio.Semaphore(concurrency)
+        slots = self._slots[concurrency] if concurrency else None
         if slots:
             await slots.acquire()
         try:

@@ -55,6 +55,8 @@ class Rates:
 
     def wait(self, tokens: float, now: float) -> float:
         """The seconds until a call of so many tokens may start."""
+        if not (self._stated or self._found):
+            return 0
         cost = _cost(tokens)
         times = [limit.ready_at(cost[kind], self._total[kind], self._recent) for kind, limit in self._stated.items()]
         found = self._window or self._found

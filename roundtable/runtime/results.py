@@ -41,9 +41,11 @@ def with_texts_of(row: RunRow, result: Result) -> RunRow:
 async def completed(store: Store, rows: Sequence[RunRow], *, texts: bool = True) -> list[RunRow]:
     """The rows with all that their results lack, in at most two queries. Without `texts`, no draft is loaded."""
     early = [row.head.pk for row in rows if row.head.result and "tally" not in row.head.result]
-    checkpoints = await store.runs.checkpoints(early)
+    checkpoints = await store.runs.checkpoints(early) if early else {}
     rows = [_with_tally(row, checkpoints[row.head.pk]) if row.head.pk in checkpoints else row for row in rows]
     wanted = {row.head.pk: keys for row in rows if texts and (keys := list(_keys_in(row)))}
+    if not wanted:
+        return rows
     journals = await store.journal.load_many(wanted, {key for keys in wanted.values() for key in keys})
     return [_filled_in(row, journals[row.head.pk]) if row.head.pk in wanted else row for row in rows]
 

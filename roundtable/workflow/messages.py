@@ -203,11 +203,13 @@ class MessageBuilder:
 
     def _passages(self, passages: Sequence[Passage], chars: int | None) -> list[Passage]:
         """As many as fit. They are never cut, since a quote across a cut would not verify."""
+        if not passages:
+            return []
         sizes = accumulate(len(passage.text) for passage in passages)
         fitting = [passage for passage, size in zip(passages, sizes, strict=True) if chars is None or size <= chars]
         whole = {passage.source for passage in fitting if passage.is_whole}
         needed = [passage for passage in fitting if passage.is_whole or passage.source not in whole]
-        if needed and self.state.workflow_version >= 2:
+        if self.state.workflow_version >= 2:
             needed = [replace(one, text=numbered_if_code(one.source, one.locator, one.text)) for one in needed]
         return [replace(passage, text=_framed(passage.text)) for passage in needed]
 
@@ -254,7 +256,7 @@ def _ending(text: str) -> str:
 
 def _framed(text: str) -> str:
     """Material must not be able to close its own frame and speak as the prompt."""
-    return _FRAME_END.sub(r"<\\/", text)
+    return _FRAME_END.sub(r"<\\/", text) if "<" in text else text
 
 
 def _clip_results(messages: Sequence[Message], chars: int) -> list[Message]:

@@ -61,6 +61,12 @@ def position_in(prose: Prose, vote: Vote, *, cut_off: bool = False) -> str | Non
 
 def position_of_turn(state: RoundtableState, recorded: RecordedTurn) -> str | None:
     """The position of one reply, by the rules of the run's version."""
+    if state.workflow_version not in recorded.positions:
+        recorded.positions[state.workflow_version] = _read_position(state, recorded)
+    return recorded.positions[state.workflow_version]
+
+
+def _read_position(state: RoundtableState, recorded: RecordedTurn) -> str | None:
     if state.workflow_version < 2:
         line = line_as_written(recorded.prose)
         return position_of(line, state.vote) if state.vote else line

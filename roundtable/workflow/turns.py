@@ -70,6 +70,8 @@ class RecordedTurn:
     notes: Sequence[str] = ()
     assumptions: Sequence[str] = ()
     has_fields: bool = False
+    # Its position once that has been read, by the version of the rules.
+    positions: dict[int, str | None] = field(default_factory=dict, compare=False)
 
     @cached_property
     def prose(self) -> Prose:

@@ -1,7 +1,6 @@
 """One table within a claimed run: the run's own, or one that sits at it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from roundtable.domain.calibration import Calibration
@@ -9,6 +8,7 @@ from roundtable.domain.runs import Artifact, Citation
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
+from roundtable.runtime.execution.journal import Journal
 from roundtable.runtime.snapshots import Snapshot
 from roundtable.runtime.table.panel import calibration_warnings
 from roundtable.runtime.table.passages import VotePassages
@@ -41,18 +41,16 @@ class TableContext:
         self.resolved = resolved
         self.state = state
         self.vote_passages = VotePassages(run, resolved.subject)
-        # A reply is read many times, so it is parsed and checked once. Nothing here refers back to `self`, since a
-        # cycle would keep each ended run in memory until the collector comes by.
-        self.recorded = recorded = cache(lambda key: entries.recorded_turn(run.journal[key]))
-        recall = partial(_recall, run, recorded)
+        # Nothing here refers back to `self`, since a cycle would keep each ended run in memory for the collector.
+        self.turns = turns = RecordedTurns(run.journal)
         self._citations: dict[str, list[Citation]] = {}
         self.messages = MessageBuilder(
             snapshot.prompts,
             history,
             state,
             self.closed,
-            self.recorded,
-            lambda key: counted_position(state, recall, recorded(key)),
+            turns.under,
+            lambda key: counted_position(state, turns.recall, turns.under(key)),
             self._citations,
             run.options.date,
             run.attachments,
@@ -74,11 +72,11 @@ class TableContext:
         return self.snapshot.output_problems(data)
 
     def recall(self, key: str) -> RecordedTurn | None:
-        return _recall(self.run, self.recorded, key)
+        return self.turns.recall(key)
 
     async def citations(self, key: str) -> list[Citation]:
         if key not in self._citations:
-            prose = prose_of(self.run.journal[key].data["stage"], self.recorded(key))
+            prose = prose_of(self.run.journal[key].data["stage"], self.turns.under(key))
             self._citations[key] = await self.run.citations(prose.text)
         return self._citations[key]
 
@@ -157,6 +155,22 @@ def first_state(row: RunRow, snapshot: Snapshot, resolved: ResolvedTable, task: 
     return state
 
 
-def _recall(run: RunContext, recorded: Callable[[str], RecordedTurn], key: str) -> RecordedTurn | None:
-    entry = run.journal.get(key)
-    return recorded(key) if entry and entry.kind == entries.REPLY else None
+class RecordedTurns:
+    """The journal's replies. Each is read many times, so it is parsed once."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._turns: dict[str, RecordedTurn] = {}
+
+    def of(self, entry: Entry) -> RecordedTurn:
+        """The turn of an entry that the journal has, or is about to get."""
+        if entry.key not in self._turns:
+            self._turns[entry.key] = entries.recorded_turn(entry)
+        return self._turns[entry.key]
+
+    def under(self, key: str) -> RecordedTurn:
+        return self.of(self._journal[key])
+
+    def recall(self, key: str) -> RecordedTurn | None:
+        entry = self._journal.get(key)
+        return self.of(entry) if entry and entry.kind == entries.REPLY else None

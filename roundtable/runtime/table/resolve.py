@@ -65,9 +65,8 @@ class ResolvedTable:
         return list(dict.fromkeys(name for first in self.model_names() for name in models.names(first, self.configs)))
 
     def is_small(self, models: ModelRegistry) -> bool:
-        if any(at.outside_seats() for at in self.all()):
-            return False
-        return all(is_small(models.address(name, at.configs) or "") for at in self.all() for name in at.model_names())
+        addresses = (models.address(name, at.configs) for at in self.all() for name in at.model_names())
+        return all(is_small(one or "") for one in addresses) and not any(at.outside_seats() for at in self.all())
 
     def risks(self) -> dict[str, Risk]:
         return {name: tool.risk for at in self.all() for seat in at.tools.values() for name, tool in seat.tools.items()}

@@ -19,7 +19,7 @@ from roundtable.telemetry.tracing import NO_SPAN
 from roundtable.tools.line_numbers import with_code_numbered
 from roundtable.tools.sources.run_sources import Passage
 from roundtable.workflow.positions import position_of_turn
-from roundtable.workflow.state import CODE_TASK, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS, place_of
+from roundtable.workflow.state import CODE_TASK, PEER_RANKING, POSITION, SEAT_ROUND, SYNTHESIS
 from roundtable.workflow.turns import RecordedTurn, Turn
 from roundtable_store.journal import Entry
 
@@ -45,7 +45,7 @@ class JournalledAdapter(TableContext):
             reservation.release(None)
         if entry.kind == entries.FAILURE:
             raise entries.failure_of(entry)
-        return self.recorded(turn.key)
+        return self.turns.of(entry)
 
     async def _make(self, turn: Turn, text: LiveText, reservation: Reservation) -> Entry:
         """The turn's outcome: a reply or a failure. Raises `PausedError` if it needs a person."""
@@ -105,7 +105,7 @@ class JournalledAdapter(TableContext):
             text.finish(entries.shown(outcome).text)
         data: dict[str, Any] = {"message_id": text.message_id} if text.message_id else {}
         if outcome.kind == entries.REPLY and turn.stage in (SEAT_ROUND, POSITION):
-            data["position"] = position_of_turn(self.state, entries.recorded_turn(outcome))
+            data["position"] = position_of_turn(self.state, self.turns.of(outcome))
         if usage := self._usage_with_tools(outcome):
             data["usage"] = usage
         return self._event("turn.completed" if outcome.kind == entries.REPLY else "turn.failed", turn, data)
@@ -115,9 +115,8 @@ class JournalledAdapter(TableContext):
 
     def _usage_with_tools(self, outcome: Entry) -> dict[str, Any] | None:
         """The whole turn's usage, if it took more calls than the one that its outcome records."""
-        place = place_of(outcome.key)
         steps: list[Usage] = []
-        # A turn made again after a failure has reported its earlier calls already.
-        while place == outcome.key and (step := self.run.journal.get(f"{place}/model/{len(steps) + 1}")):
+        # A turn made again after a failure has reported its earlier calls already, and none is below its new key.
+        while step := self.run.journal.get(f"{outcome.key}/model/{len(steps) + 1}"):
             steps.append(entries.usage_of(step))
         return sum(steps, entries.usage_of(outcome)).model_dump() if steps else None
