@@ -1,4 +1,4 @@
-"""The instant model as an OpenAI-compatible server on loopback. It prints its address, and ends with its stdin."""
+"""The model as an OpenAI-compatible server on loopback. It prints its address, and ends with its stdin."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from workload import MANAGER, InstantModel
 
 MODEL = InstantModel()
+REPLY_SECONDS = 0.05
 
 
 def completion(request: bytes) -> object:
@@ -28,6 +29,7 @@ async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
         while True:
             length = re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
             body = json.dumps(completion(await reader.readexactly(int(length[1]))) if length else MODEL.calls())
+            await asyncio.sleep(REPLY_SECONDS)
             head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
             writer.write(f"{head}\r\n\r\n{body}".encode())
 

@@ -16,9 +16,10 @@ async def side(db: Path, rounds: int, model: InstantModel, setting: str | None) 
     async def reply(request: ModelRequest) -> str:
         return model.reply(request.agent_id)
 
-    served = {"m": {"model": "m", "base_url": model.url, "max_concurrency": 1000}} if model.url else {}
+    served = {"m": {"model": "m", "base_url": model.url, "max_concurrency": 2000}} if model.url else {}
     table = Table(model="m", models=served, vote="number", max_rounds=rounds, seats=[{"id": seat} for seat in SEATS])
-    async with Roundtable(db, models={} if served else {"m": FunctionModel(reply)}, max_concurrent_runs=1000) as rt:
+    limit = {} if setting == "limited" else {"max_concurrent_runs": 1000}
+    async with Roundtable(db, models={} if served else {"m": FunctionModel(reply)}, **limit) as rt:
 
         async def launch(task: str) -> None:
             run = await rt.run(table, task)
