@@ -1,6 +1,7 @@
 """Sending a chat completion without the OpenAI library's own request code, which costs more than all the rest."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,7 +10,8 @@ from openai import AsyncOpenAI, NotGiven, Omit
 from openai.types.chat import ChatCompletion
 from pydantic_core import to_json
 
-_JSON = {"accept": "application/json", "content-type": "application/json"}
+_HEADERS = {"accept": "application/json", "accept-encoding": "gzip, deflate", "content-type": "application/json"}
+_UNSET = (Omit, NotGiven)
 _NOT_IN_BODY = ("extra_body", "extra_headers", "stream", "timeout")
 
 
@@ -20,7 +22,9 @@ def client_that_calls(create: Callable[..., Awaitable[Any]]) -> Any:
 
 def body_of(arguments: Mapping[str, Any]) -> bytes:
     """The JSON that asks for a whole completion."""
-    fields = {name: value for name, value in arguments.items() if name not in _NOT_IN_BODY and _is_given(value)}
+    fields = {
+        name: value for name, value in arguments.items() if type(value) not in _UNSET and name not in _NOT_IN_BODY
+    }
     return to_json(fields | (arguments["extra_body"] or {}))
 
 
@@ -36,19 +40,25 @@ class ChatClient:
         """A completion, the text of a response that is none, or a stream."""
         if arguments["stream"]:
             return await self._library.chat.completions.create(**arguments)
-        response = await self._http.post(
+        timeout = self._http.timeout if isinstance(arguments["timeout"], NotGiven) else arguments["timeout"]
+        request = httpx2.Request(
+            "POST",
             self._url,
             content=body_of(arguments),
-            headers=_JSON | arguments["extra_headers"],
-            timeout=arguments["timeout"] if _is_given(arguments["timeout"]) else self._http.timeout,
+            headers=_HEADERS | arguments["extra_headers"],
+            cookies=self._http.cookies,
+            extensions={"timeout": httpx2.Timeout(timeout).as_dict()},
         )
+        response = await self._http.send(request)
         if not response.is_success:
             raise self._library._make_status_error_from_response(response)
-        try:
-            return ChatCompletion.construct(**response.json())
-        except (ValueError, TypeError):
-            return response.text
+        return _completion_in(response)
 
 
-def _is_given(value: object) -> bool:
-    return not isinstance(value, (Omit, NotGiven))
+def _completion_in(response: httpx2.Response) -> ChatCompletion | str:
+    with suppress(ValueError):
+        return ChatCompletion.model_validate_json(response.content, strict=True)
+    # Much slower, but it lets through what servers get wrong, for the model to mend or refuse.
+    with suppress(ValueError, TypeError):
+        return ChatCompletion.construct(**response.json())
+    return response.text

@@ -32,6 +32,8 @@ def cost_of(response: ModelResponse, endpoint: Endpoint) -> float | None:
 
 
 def list_price(endpoint: Endpoint, usage: RequestUsage, terms: dict[str, Any] | None = None) -> float | None:
+    if endpoint.client is not None:
+        return None
     model = endpoint.model
     response = ModelResponse(
         [],

@@ -1,6 +1,7 @@
 """What Ollama does without a word: it cuts a long prompt, and ignores some settings."""
 
-import httpx2
+from urllib.parse import urlsplit
+
 from pydantic_ai.messages import ModelResponse
 
 from roundtable.models.hosted.endpoints import Endpoint
@@ -17,7 +18,7 @@ def is_ollama(endpoint: Endpoint, response: ModelResponse) -> bool:
     return (
         (response.provider_details or {}).get("system_fingerprint") == "fp_ollama"
         or endpoint.name.startswith("ollama:")
-        or httpx2.URL(endpoint.model.base_url or "").port == _USUAL_PORT
+        or urlsplit(endpoint.model.base_url or "").port == _USUAL_PORT
     )
 
 

@@ -23,12 +23,12 @@ _on_status: ContextVar[Callable[[int], None] | None] = ContextVar("on_status", d
 
 def client_for(base_url: str, credentials: Mapping[str, str]) -> httpx2.AsyncClient:
     """A client whose requests carry `credentials`, and no other identity."""
-    unwanted = [*_IDENTITY_HEADERS, *_headers_named_in_environment()]
+    unwanted = {*_IDENTITY_HEADERS, *_headers_named_in_environment()}
 
     # The SDKs read the environment again for each request, so only the wire is a safe place to filter.
     async def replace_identity(request: httpx2.Request) -> None:
-        for name in unwanted:
-            request.headers.pop(name, None)
+        for name in unwanted.intersection(request.headers):
+            del request.headers[name]
         request.headers.update(credentials)
 
     return httpx2.AsyncClient(
@@ -59,7 +59,7 @@ def hearing_status(listener: Callable[[int], None]) -> Iterator[None]:
 
 def _headers_named_in_environment() -> list[str]:
     blocks = (os.environ.get(f"{sdk}_CUSTOM_HEADERS", "") for sdk in ("OPENAI", "ANTHROPIC"))
-    return [line.partition(":")[0].strip() for block in blocks for line in block.splitlines()]
+    return [line.partition(":")[0].strip().lower() for block in blocks for line in block.splitlines()]
 
 
 def _is_loopback(host: str) -> bool:
