@@ -4,7 +4,6 @@ Models decorate these lines, change their case, or run them into a paragraph, so
 """
 
 import re
-from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ POSITION_CHARS = 200
 
 _WORDS = ("answer", "dissent", "data", "final")
 _DECORATION = " \t\r\n>#*_`-"
-_COLON = re.compile("[:：]")
 _LABEL = re.compile(r"(?<![A-Za-z0-9])(?:final[ _])?(answer|dissent|data)[*_` ]{0,4}\Z", re.IGNORECASE)
 _VALUE = re.compile(r"[\s*_]*[^\n]*")
 # A value that starts on the next line may be display maths, a fence or a list.
@@ -27,6 +25,7 @@ _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]) ", re.MULTILINE)
 # A model stuck in a loop may write thousands.
 _LINES_READ = 60
 _MARKS = " \t\r\n*_`"
+_EMPHASIS = re.compile(r"\*\*|__|[*`]")
 # Within a sentence, "answer:" gives the writer's own only after these. "A tempting answer: 12" does not.
 _OWN_ANSWER = re.compile(r"(?:\A|[^\w\s]|\b(?:the|my|our|correct|right|short|best|so|thus))[\s*_]*\Z", re.IGNORECASE)
 _AFTER_ANSWER_CHARS = 2000
@@ -114,18 +113,16 @@ def settled_text(partial: str) -> str:
 
 def _closing_lines(raw: str) -> list[_Line]:
     lines: list[_Line] = []
-    # `find` is many times quicker than the pattern, and most of a reply has no colon.
-    first = min((at for colon in ":：" if (at := raw.find(colon)) >= 0), default=len(raw))
-    found = ((_LABEL.search(raw, max(0, c.start() - 20), c.start()), c) for c in _COLON.finditer(raw, first))
-    for label, colon in deque(((label, colon) for label, colon in found if label), _LINES_READ):
+    for label in _labels(raw)[-_LINES_READ:]:
+        value_start = label.end() + 1
         before = raw[raw.rfind("\n", 0, label.start()) + 1 : label.start()]
         starts_line = not before.strip(_DECORATION)
         start = label.start() - len(before) + (0 if starts_line else len(before.rstrip("*_`")))
         is_quoted = before.lstrip().startswith(">") or (not starts_line and before.endswith(('"', "“", "'", "`")))
-        line = _Line(label[1].lower(), label[1].isupper(), starts_line, is_quoted, start, colon.end())
+        line = _Line(label[1].lower(), label[1].isupper(), starts_line, is_quoted, start, value_start)
         after_label = lines and lines[-1].value_start > label.start() - len(before)
         if line.label == "data":
-            is_json = re.match(r'[\s*]*(?:[\[{"]|```)', raw[colon.end() : colon.end() + 20])
+            is_json = re.match(r'[\s*]*(?:[\[{"]|```)', raw[value_start : value_start + 20])
             if not (line.shouted and starts_line and is_json):
                 continue
         elif (after_label and not line.shouted) or (lines and lines[-1].label == "data" and not starts_line):
@@ -135,6 +132,17 @@ def _closing_lines(raw: str) -> list[_Line]:
         limit = following.start if following else len(raw)
         line.end, line.value = _value(raw, line, limit)
     return lines
+
+
+def _labels(raw: str) -> list[re.Match[str]]:
+    """The labels that stand before a colon. Looking for the colons first is many times quicker than one pattern."""
+    text = raw.replace("：", ":")
+    labels = []
+    colon = -1
+    while (colon := text.find(":", colon + 1)) >= 0:
+        if label := _LABEL.search(raw, max(0, colon - 20), colon):
+            labels.append(label)
+    return labels
 
 
 def _value(raw: str, line: _Line, limit: int) -> tuple[int, str]:
@@ -153,10 +161,12 @@ def _value(raw: str, line: _Line, limit: int) -> tuple[int, str]:
 def _without_outer_marks(written: str, *, is_label_marked: bool) -> str:
     """A value without the emphasis around it or its label. Marks that pair with one inside it stay."""
     value = written.strip(_MARKS)
+    if not _EMPHASIS.search(written):
+        return value
     before, _, after = written.partition(value) if value else ("", "", "")
     if "*" not in before + value and after.rstrip() == "*" and not is_label_marked:
         return value + "*"  # As in the grade A*.
-    if not (marks := list(re.finditer(r"\*\*|__|[*`]", value))):
+    if not (marks := list(_EMPHASIS.finditer(value))):
         return value
     first = marks[0]
     last = marks[-1]

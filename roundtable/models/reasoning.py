@@ -23,7 +23,8 @@ _LONGEST_TAG = 120
 
 def without_reasoning(text: str, *, cut_off: bool = False) -> str:
     """The reply without its reasoning, wherever that stands, and whether or not it is closed."""
-    if not (any(mark in text for mark in ("<", "[/", "[T", "◁", "assistantfinal")) and _TAG.search(text)):
+    may_have_tag = "<" in text or "[/" in text or "[T" in text or "◁" in text or "assistantfinal" in text
+    if not (may_have_tag and _TAG.search(text)):
         return text
     kept: list[str] = []
     start = 0

@@ -4,7 +4,7 @@ from roundtable.domain.runs import Usage
 from roundtable.models.pricing import price_of
 from roundtable.models.protocol import ModelRequest, Reply
 from roundtable.models.registry import Endpoint
-from roundtable.models.vision import estimate_picture, pictures_in
+from roundtable.models.vision import estimate_picture
 
 
 def estimate_tokens(text: str) -> int:
@@ -13,8 +13,10 @@ def estimate_tokens(text: str) -> int:
 
 
 def estimate_prompt(request: ModelRequest) -> int:
-    text = sum(estimate_tokens(message.content) for message in request.messages)
-    return text + sum(map(estimate_picture, pictures_in(request)))
+    tokens = 0
+    for message in request.messages:
+        tokens += estimate_tokens(message.content) + sum(map(estimate_picture, message.attachments))
+    return tokens
 
 
 def usage_of(request: ModelRequest, reply: Reply, endpoint: Endpoint) -> Usage:

@@ -73,6 +73,7 @@ class TablePrompts:
         self._agents = {agent.id: {"id": agent.id, "instructions": agent.instructions} for agent in table.agents}
         self._openings: dict[tuple[str, str], _Opening] = {}
         self._twins = _twins(table)
+        self._sharers: dict[tuple[str, str], bool] = {}
         self._first_runs = LRUCache[int, str](1024)
         self._constants = {
             "seats": [
@@ -112,11 +113,15 @@ class TablePrompts:
         marks = []
         if start and self._first_runs.setdefault(hash(text[:start]), run_id) != run_id:
             marks.append(start)
-        system = self.opening(turn.prompt, turn.agent_id).system
-        is_shared = any(self.opening(turn.prompt, twin).system == system for twin in self._twins[turn.agent_id])
-        if is_shared and start + len(task) < len(text):
+        if start + len(task) < len(text) and self._opens_like_a_twin(turn.prompt, turn.agent_id):
             marks.append(start + len(task))
         return marks
+
+    def _opens_like_a_twin(self, prompt: str, seat: str) -> bool:
+        if (prompt, seat) not in self._sharers:
+            theirs = [self.opening(prompt, twin).system for twin in self._twins[seat]]
+            self._sharers[prompt, seat] = self.opening(prompt, seat).system in theirs
+        return self._sharers[prompt, seat]
 
     def _has_instructions_in_system(self, agent_id: str, system: str, prompt: str) -> bool:
         """Whether the system message gives the instructions, or the prompt. Users' templates have the first say."""

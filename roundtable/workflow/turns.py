@@ -39,7 +39,8 @@ class Repair:
     problems: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+# Not frozen, which makes a class several times slower to build.
+@dataclass(slots=True, kw_only=True)
 class Turn:
     """One agent's contribution, not yet made. It names earlier text by key, and the adapter looks it up."""
 
@@ -60,7 +61,7 @@ class Turn:
     queries: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class RecordedTurn:
     """A recorded turn. `notes` are the warnings that the result must carry about it."""
 

@@ -44,7 +44,7 @@ class Count:
     @property
     def outweighs(self) -> bool:
         """Whether the winning position has fewer votes than another."""
-        return bool(self.positions) and self.leaders[0] not in self.most_held
+        return bool(self.weighed_leaders) and self.leaders[0] not in self.most_held
 
     @property
     def most_held(self) -> list[str]:

@@ -25,7 +25,7 @@ from roundtable_store.transaction import RunHead, Transaction
 _LONE_PATIENCE_SECONDS = 60.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class DeferredCall:
     """The `Deferral` of the call under one journal key.
 
@@ -44,7 +44,7 @@ class DeferredCall:
         """A call that is stored is awaited even if its model is direct by now, since it may be paid for."""
         batch = self.claim.batch
         is_deferred = endpoint.config.deferred or (batch is not None and batch.settings.get("deferred", False))
-        return is_deferred or self._key(endpoint, form) in self.stored
+        return is_deferred or (bool(self.stored) and self._key(endpoint, form) in self.stored)
 
     async def reply(self, endpoint: Endpoint, request: ModelRequest, form: int) -> tuple[Reply, Usage]:
         """The call's result. Raises `PostponedError` until there is one, and `ModelError` if it failed."""

@@ -1,6 +1,7 @@
 """One table within a claimed run: the run's own, or one that sits at it."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from roundtable.domain.calibration import Calibration
@@ -40,7 +41,6 @@ class TableContext:
         self.snapshot = snapshot
         self.resolved = resolved
         self.state = state
-        self.vote_passages = VotePassages(run, resolved.subject)
         # Nothing here refers back to `self`, since a cycle would keep each ended run in memory for the collector.
         self.turns = turns = RecordedTurns(run.journal)
         self._citations: dict[str, list[Citation]] = {}
@@ -55,6 +55,10 @@ class TableContext:
             run.options.date,
             run.attachments,
         )
+
+    @cached_property
+    def vote_passages(self) -> VotePassages:
+        return VotePassages(self.run, self.resolved.subject)
 
     @property
     def output_schema(self) -> Mapping[str, Any] | None:
@@ -169,7 +173,7 @@ class RecordedTurns:
         return self._turns[entry.key]
 
     def under(self, key: str) -> RecordedTurn:
-        return self.of(self._journal[key])
+        return self._turns.get(key) or self.of(self._journal[key])
 
     def recall(self, key: str) -> RecordedTurn | None:
         entry = self._journal.get(key)
