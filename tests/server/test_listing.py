@@ -91,6 +91,15 @@ async def test_a_review_that_must_not_replace_another_is_refused_but_may_be_repe
     assert ok(await olga.do(path))["review"]["verdict"] == "yes"
 
 
+async def test_a_review_card_shows_the_passage_of_a_seats_quote_and_marks_an_invented_one(serve):
+    true, invented = '[trial.txt: "64 got aspirin"]', '[trial.txt: "nobody got aspirin"]'
+    ada = await (await serve(Panel(ann=says("yes", true), bob=says("no", invented), chair="So."), yes_or_no())).caller()
+    source = ok(await ada.post("/v1/sources", files={"file": ("trial.txt", fields.PAPER.encode())}), 201)
+    card = (await ada.get(f"/runs/{(await ada.run(sources=[source['id']]))['id']}/review-card")).text
+    assert "Of them, <mark>64 got aspirin</mark>" in card
+    assert [card.count(mark) for mark in ("cite doubtful", "passage unverified")] == [1, 1]
+
+
 @pytest.mark.databases("sqlite", "postgres")
 async def test_a_local_batch_is_read_and_reviewed_by_those_who_see_its_runs(serve):
     seats = {"ann": fields.fills(patients=120, country="Peru"), "bob": fields.fills(patients=64, country="Peru")}

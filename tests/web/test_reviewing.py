@@ -112,6 +112,9 @@ async def test_two_reviewers_behind_an_https_proxy_get_different_rows_and_can_un
         await check_page(page)
         await page.get_by_role("link", name="Review the least sure").click()
         first = await shown_row(page)
+        for part in ("table", "math", "pre"):
+            await expect(page.locator(f".side {part}")).to_have_count(len(SKILLS))
+        await expect(page.locator(".side td").first).to_have_text("3*4*5")
         await check_page(page)
 
         async def reviews():

@@ -13,9 +13,10 @@ from roundtable.domain.text import typed_value
 from roundtable.models.protocol import Attachment
 from roundtable.runtime import access, entries, queries
 from roundtable.runtime.labels import same_verdict
-from roundtable.runtime.service.outputs import passage_of, pictures_of, sources_of
+from roundtable.runtime.service.outputs import checked_quotes, passage_of, pictures_of, sources_of
 from roundtable.runtime.services import Services
 from roundtable.tools.sources.run_sources import RunSources
+from roundtable.workflow.fields.evidence import distinct
 from roundtable.workflow.fields.replies import Claim, read_reply
 from roundtable.workflow.fields.schema import Field, fields_of
 from roundtable.workflow.fields.values import UnfitError, compared, in_words, shown, typed
@@ -81,7 +82,8 @@ class ReviewCard:
     takes_verdict: bool
     sides: list[Side]
     fields: list[FieldChoice]
-    # The answer's quotes, unless the fields show them.
+    # All that the answer and the seats cite, and the passages of those unless the fields show them.
+    citations: list[Citation]
     quotes: list[Evidence]
     pictures: Sequence[Attachment]
 
@@ -106,6 +108,8 @@ async def review_card(services: Services, who: Principal, run_id: str) -> Review
     choices = table.vote if isinstance(table.vote, list) else []
     sides = _sides(result, choices)
     voted = [side.verdict for side in sides if side.verdict is not None]
+    by_seats = await checked_quotes(services, who, run.id, (draft.text for draft in result.drafts))
+    citations = distinct([*result.citations, *by_seats])
     return ReviewCard(
         run=run,
         verdicts=choices if 0 < len(choices) <= _KEYS else voted[:_KEYS],
@@ -113,7 +117,8 @@ async def review_card(services: Services, who: Principal, run_id: str) -> Review
         takes_verdict=table.vote != "fields",
         sides=sides,
         fields=fields,
-        quotes=[] if result.fields else await _evidence(sources, result.citations),
+        citations=citations,
+        quotes=[] if result.fields else await _evidence(sources, citations),
         pictures=await pictures_of(services, row),
     )
 
