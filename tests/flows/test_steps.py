@@ -132,6 +132,30 @@ async def test_a_mistake_fails_the_run_and_names_the_key(run_flow, fn, said):
     assert said in run.error.message
 
 
+async def test_a_key_used_twice_fails_the_run_even_in_a_loop_that_catches_it(run_flow):
+    caught = []
+
+    async def job(ctx, task):
+        while len(caught) < 9:
+            try:
+                return await ctx.step("k", Counted(OSError()))
+            except Exception as error:
+                caught.append(error)
+
+    _, run = await run_flow(job)
+    assert (run.error.message.partition(".")[0], len(caught)) == ("The key 'k' is used twice", 2)
+
+
+async def test_results_that_are_not_json_fail_the_run_even_if_caught_and_are_all_made_again(run_flow):
+    async def job(ctx, task):
+        return await ctx.gather(*(ctx.step(key, fn) for key, fn in steps.items()), return_exceptions=True)
+
+    steps = {"a": Counted({1}, 1), "b": Counted({2}, 2), "fine": Counted(3, 4)}
+    rt, run = await run_flow(job)
+    assert "cannot be recorded: a value of type set" in run.error.message
+    assert (await rt.resume(run.id)).result.data == [1, 2, 3]
+
+
 @pytest.mark.parametrize("given", [lambda ctx, task: 1, asyncio.Event.wait])
 def test_only_an_async_function_of_a_context_and_a_task_is_a_flow(given):
     with refused("invalid_input", "async def"):

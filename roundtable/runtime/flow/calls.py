@@ -74,6 +74,8 @@ class FlowCalls:
         # By the id of the exception that the function got.
         self._failures: dict[int, list[CallFailedError]] = {}
         self._latest_failures: list[CallFailedError] = []
+        # Wrong uses of the context. They fail the run even if they are caught, since it would go on with wrong values.
+        self._mistakes: list[Exception] = []
         self._is_closed = False
 
     async def run(self, function: Callable[[], Awaitable[Any]]) -> Ending:
@@ -90,6 +92,8 @@ class FlowCalls:
             if not isinstance(stop, PausedError):
                 raise stop
         unless_paused([stop for stop in stops if isinstance(stop, PausedError)])
+        if self._mistakes:
+            return Ending(error=self._mistakes[0])
         return Ending(error=asyncio.CancelledError()) if main.cancelled() else main.result()
 
     def call(self, kind: str, key: str, make: Callable[[CallKey], Awaitable[T]]) -> Coroutine[Any, Any, T]:
@@ -98,14 +102,10 @@ class FlowCalls:
         try:
             name = inputs.text("key of a call", key)
         except InvalidInputError as error:
-            raise misuse(f"{error.message} It was {key!r:.80}.") from None
-        if branch.within:
-            raise misuse(f"The call '{name}' is made within the step '{branch.within}'. Make it in the flow itself.")
-        if name in self._numbers:
-            raise misuse(f"The key '{name}' is used twice. Give each call its own, as with f\"{name}-{{number}}\".")
+            raise self._mistake(branch, misuse(f"{error.message} It was {key!r:.80}.")) from None
         call = self._state.key_for(name)
-        if (recorded := self._state.recorded_kind(call)) not in (None, kind):
-            raise misuse(f"The key '{name}' is on record for ctx.{recorded}. Give this ctx.{kind} another.")
+        if problem := self._problem_with(call, kind, branch):
+            raise self._mistake(branch, misuse(problem))
         self._numbers[name] = len(self._numbers)
         self._unawaited[name] = self._awaited(call, make)
         return self._unawaited[name]
@@ -141,8 +141,25 @@ class FlowCalls:
 
     def keys_to_retry(self, error: BaseException) -> list[str]:
         """What a resume makes again: the failures behind the error, and those after which the flow began no call."""
-        failures = [*self.failures_behind(error), *self._latest_failures]
+        behind = [failure for one in (error, *self._mistakes) for failure in self.failures_behind(one)]
+        failures = [*behind, *self._latest_failures]
         return list(dict.fromkeys(key for failure in failures for key in failure.keys))
+
+    def _problem_with(self, call: CallKey, kind: str, branch: _Branch) -> str | None:
+        name = call.name
+        if branch.within:
+            return f"The call '{name}' is made within the step '{branch.within}'. Make it in the flow itself."
+        if name in self._numbers:
+            return f"The key '{name}' is used twice. Give each call its own, as with f\"{name}-{{number}}\"."
+        if (recorded := self._state.recorded_kind(call)) not in (None, kind):
+            return f"The key '{name}' is on record for ctx.{recorded}. Give this ctx.{kind} another."
+        return None
+
+    def _mistake(self, branch: _Branch, error: Exception) -> Exception:
+        """Note an error that fails the run. Its branch makes no more calls, so a loop that catches it ends too."""
+        self._mistakes.append(error)
+        branch.is_suspended = not branch.within
+        return error
 
     async def _main(self, function: Callable[[], Awaitable[Any]]) -> Ending:
         ending = await _in_branch(_Branch(), function())
@@ -180,6 +197,8 @@ class FlowCalls:
             raise
         if ending is None:
             _suspend(branch)
+        if isinstance(ending.error, RoundtableError) and ending.error.code == FLOW_ERROR:
+            raise self._mistake(branch, ending.error)
         if ending.error is not None:
             raise ending.error
         value: T = ending.value
