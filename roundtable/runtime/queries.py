@@ -190,3 +190,13 @@ def _owner(where: RunFilter) -> RunFilter:
 
 def _open(pauses: Sequence[PauseRow]) -> list[PauseRow]:
     return [pause for pause in pauses if pause.status == "open"]
+
+
+async def originals_of(store: Store, row: RunRow) -> list[RunRow]:
+    """The run that this one is a fork of, the one that that is a fork of, and so on, as far as they are still there."""
+    runs = {row.head.id: row}
+    while (fork := row.launch.options.get("fork")) and fork["run"] not in runs:
+        if not (original := await store.runs.by_id(fork["run"])):
+            break
+        row = runs[original.head.id] = original
+    return list(runs.values())[1:]

@@ -44,6 +44,8 @@ class Fork(BaseModel):
     attempts: dict[str, int]
     # The places of a flow's calls that were at work then, and are kept too.
     beside: list[str] = []
+    # The run whose journal that is instead, if the point is a question that `run` inherited from it.
+    asked_in: str | None = None
 
 
 class Rerun(BaseModel):

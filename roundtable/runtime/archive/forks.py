@@ -1,6 +1,8 @@
 """A new run that starts from a point in another, and draws on that one's journal up to there."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, NotFoundError
@@ -11,7 +13,7 @@ from roundtable.runtime.answer_forms import Reply, content_of
 from roundtable.runtime.execution.program import ForkPoint, Program
 from roundtable.runtime.launch import same_request, store_run
 from roundtable.runtime.programs import definition_of, load_program, pin_program, program_of
-from roundtable.runtime.queries import find_pause
+from roundtable.runtime.queries import find_pause, originals_of
 from roundtable.runtime.requests import Fork, ForkRequest, RunOptions
 from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import AnySnapshot
@@ -22,23 +24,35 @@ from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 from roundtable_store.transaction import Transaction
 
+# A copied pause has this for its `seq`, since the fork never stopped for it.
+_INHERITED = 0
+
+
+class _Start(NamedTuple):
+    """The run whose work is kept, the point up to which it is, and the answers that go with it."""
+
+    source: RunRow
+    point: ForkPoint
+    pauses: list[PauseRow]
+
 
 async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunRow:
     store = services.store
     chosen_model = inputs.name("model", request.model)
     request_id = inputs.name("request_id", request.request_id)
     original = await load_program(services, parent.launch)
-    (before, beside), pauses = await _starting_point(store, original, parent, request)
-    recorded = await store.journal.load(parent.head.pk, before_seq=before)
+    source, (before, beside), pauses = await _starting_point(services, original, parent, request)
+    recorded = await store.journal.load(source.head.pk, before_seq=before)
     interjections = [entry for entry in recorded.values() if entry.kind == entries.INTERJECTION]
     note = _note(request, parent, len(pauses), sum(bool(entry.text) for entry in interjections))
-    checkpoint = await store.runs.checkpoint(parent.head.pk)
+    checkpoint = await store.runs.checkpoint(source.head.pk)
 
     options = RunOptions(**parent.launch.options)
     options.model = chosen_model or options.model
     options.history_of = options.history_of or (parent.head.id if options.joins_session else None)
-    attempts = original.attempts(parent, checkpoint) if checkpoint else {}
-    options.fork = Fork(run=parent.head.id, before=before, attempts=attempts, beside=list(beside))
+    attempts = (await load_program(services, source.launch)).attempts(source, checkpoint) if checkpoint else {}
+    asked_in = None if source is parent else source.head.id
+    options.fork = Fork(run=parent.head.id, before=before, attempts=attempts, beside=list(beside), asked_in=asked_in)
     options.joins_session = False
     options.row = options.rerun = None
     table = None if request.table is None else definition_of(services.flows, request.table)
@@ -69,7 +83,7 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
         row = await store_run(store, tx, launch, program_of(services, snapshot, launch), None)
         run = tx.heads[row.head.pk]
         for pause in pauses:
-            asked = pause.request | {"seq": 0}
+            asked = pause.request | {"seq": _INHERITED}
             copy = replace(pause, pk=new_pk(tx.now), id=new_id(), run_pk=run.pk, request=asked, receipt=None)
             store.pauses.add(tx, copy)
         notes = [*interjections, *filter(None, [note])]
@@ -106,30 +120,66 @@ async def _pinned_before(
     return None
 
 
-async def _starting_point(
-    store: Store, original: Program, parent: RunRow, request: ForkRequest
-) -> tuple[ForkPoint, list[PauseRow]]:
-    """The point up to which the parent's work is kept, and the answers that go with it.
-
-    Approvals never do: a call that the fork makes again is a new call.
-    """
+async def _starting_point(services: Services, original: Program, parent: RunRow, request: ForkRequest) -> _Start:
+    """Where the fork starts. No approval goes with it: a call that the fork makes again is a new call."""
+    store = services.store
     asked = [pause for pause in await store.pauses.of_runs([parent.head.pk]) if pause.kind == "clarification"]
     pause_id = _pause_meant(request, asked)
-    kept = [pause for pause in asked if pause.status != "open"]
+    closed = [pause for pause in asked if pause.status != "open"]
     if pause_id is None:
         point = await original.fork_point(parent, request)
-        return point, [pause for pause in kept if pause.request["seq"] < point.before or point.keeps(pause.key)]
+        later = await _inherited_but_later(services, parent, request)
+        return _Start(parent, point, [pause for pause in closed if _precedes(pause, point) and pause.key not in later])
     owner = RunFilter(user_id=parent.launch.user_id, tenant_id=parent.launch.tenant_id)
     chosen = await find_pause(store, pause_id, owner)
     if chosen.run_pk != parent.head.pk:
         raise NotFoundError(f"The pause {chosen.id} belongs to another run.")
-    before = chosen.request["seq"] + 1
-    kept = [pause for pause in kept if pause.request["seq"] < before and pause.key != chosen.key]
+    source, point = await _where_asked(store, parent, chosen)
+    earlier = {pause.key for pause in await store.pauses.of_runs([source.head.pk]) if _precedes(pause, point)}
+    kept = [pause for pause in closed if pause.key in earlier and pause.key != chosen.key and _precedes(pause, point)]
     if request.answer is not None:
         if chosen.kind != "clarification":
             raise InvalidInputError("Only a clarification takes an answer here. Without one, the fork asks anew.")
         kept.append(replace(chosen, status="answered", answer=content_of(chosen, Reply(request.answer))))
-    return ForkPoint(before), kept
+    return _Start(source, point, kept)
+
+
+def _precedes(pause: PauseRow, point: ForkPoint) -> bool:
+    return pause.request["seq"] < point.before or point.keeps(pause.key)
+
+
+async def _own_pauses(store: Store, row: RunRow) -> list[PauseRow]:
+    return [pause for pause in await store.pauses.of_runs([row.head.pk]) if pause.request["seq"] != _INHERITED]
+
+
+async def _where_asked(store: Store, parent: RunRow, pause: PauseRow) -> tuple[RunRow, ForkPoint]:
+    """The run that stopped for this pause, and the point at which it did. Only its record shows what came before."""
+    if pause.request["seq"] != _INHERITED:
+        return parent, ForkPoint(pause.request["seq"] + 1)
+    for run in await originals_of(store, parent):
+        if stops := [own.request["seq"] for own in await _own_pauses(store, run) if own.key == pause.key]:
+            if run.launch.options.get("flow_version") != parent.launch.options.get("flow_version"):
+                raise InvalidInputError(
+                    f"That question was asked in run {run.head.id}, under another version of the flow. "
+                    "Fork that run, or fork this one from the key of a later call."
+                )
+            return run, ForkPoint(stops[-1] + 1)
+    raise InvalidInputError("That question was asked in an earlier run, which is gone. Fork from another point.")
+
+
+async def _inherited_but_later(services: Services, parent: RunRow, request: ForkRequest) -> set[str]:
+    """The keys of the parent's inherited pauses that came after the requested point, in the run that asked them."""
+    store = services.store
+    pauses = await store.pauses.of_runs([parent.head.pk])
+    unplaced = {pause.key for pause in pauses if pause.request["seq"] == _INHERITED}
+    later: set[str] = set()
+    for run in await originals_of(store, parent) if unplaced else ():
+        theirs = [pause for pause in await _own_pauses(store, run) if pause.key in unplaced]
+        unplaced -= {pause.key for pause in theirs}
+        with suppress(InvalidInputError):  # That run never came to the point.
+            point = await (await load_program(services, run.launch)).fork_point(run, request)
+            later.update(pause.key for pause in theirs if not _precedes(pause, point))
+    return later
 
 
 def _pause_meant(request: ForkRequest, asked: list[PauseRow]) -> str | None:

@@ -94,7 +94,7 @@ class RunContext:
             # It begins with an empty journal, and takes each entry only if it asks for the same.
             context.journal.parent = ParentJournal(recorded)
             recorded = {key: entry for key, entry in recorded.items() if entry.kind == entries.INTERJECTION}
-        elif (fork := context.options.fork) and (parent := await store.runs.by_id(fork.run)):
+        elif (fork := context.options.fork) and (parent := await store.runs.by_id(fork.asked_in or fork.run)):
             context.journal.parent = ParentJournal(
                 await store.journal.load(parent.head.pk, before_seq=fork.before, or_below=fork.beside)
             )

@@ -107,6 +107,11 @@ class Journal:
             await self._commit([entry], event(entry) if event else None, reservation)
         return entry
 
+    async def put(self, entry: Entry) -> None:
+        """Record an entry that takes no work to make, unless its key has one."""
+        if entry.key not in self._entries:
+            await self._commit([entry], None)
+
     def get(self, key: str) -> Entry | None:
         return self._entries.get(key)
 

@@ -14,6 +14,8 @@ from roundtable_store import ParticipantRow
 from roundtable_store.journal import Entry
 from roundtable_store.runs import RunRow
 
+ORIGINAL_GONE = "The original run is gone, so this fork paid for everything."
+
 
 class Waiting(NamedTuple):
     """The run needs a person. Once all the questions have closed, it is queued at `stage`."""

@@ -15,7 +15,7 @@ from roundtable.domain.text import clean_text, fingerprint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.execution.journal import DivergedError
-from roundtable.runtime.execution.program import Finished, ForkPoint, Waiting
+from roundtable.runtime.execution.program import ORIGINAL_GONE, Finished, ForkPoint, Waiting
 from roundtable.runtime.flow import exceptions, values
 from roundtable.runtime.flow.arguments import HiddenDeps
 from roundtable.runtime.flow.calls import FLOW_ERROR, FlowCalls
@@ -41,6 +41,7 @@ class _Saved(BaseModel):
     """The checkpoint. Where the flow stands follows from the journal."""
 
     attempts: dict[str, int]
+    lacks_original: bool = False
 
     def at(self, stage: str) -> Checkpoint:
         return Checkpoint(self.model_dump_json(), stage, 0)
@@ -71,7 +72,7 @@ class FlowProgram:
         # How to reach a model may be what a fix has mended. The other rules are those that the run began with.
         flow = self.snapshot.table.model_copy(update={"models": code.models})
         saved = self._saved(context)
-        state = FlowRun(context, flow, saved.attempts, HiddenDeps(self._services.deps))
+        state = FlowRun(context, flow, saved.attempts, HiddenDeps(self._services.deps), saved.lacks_original)
         calls = FlowCalls(state, partial(context.save, saved.at(FLOW)))
         try:
             returned, error = await calls.run(partial(code, FlowContext(state, calls), context.claim.row.launch.task))
@@ -88,11 +89,7 @@ class FlowProgram:
         result = _result(state, returned)
         # Under a key of its own, since a flow that is run again may return something else.
         key = f"/answer/{fingerprint(result.answer)[:8]}"
-
-        async def answer() -> Entry:
-            return Entry(key, entries.REPLY, result.answer, {"stage": FLOW, "round": 0})
-
-        await context.journal.once(key, answer)
+        await context.journal.put(Entry(key, entries.REPLY, result.answer, {"stage": FLOW, "round": 0}))
         texts = result.model_dump(include=set(TEXT_LISTS))
         return Finished(saved.at(DONE), result, key, state.interjections_seen, texts)
 
@@ -136,9 +133,11 @@ class FlowProgram:
         return []
 
     def _saved(self, context: RunContext) -> _Saved:
-        if context.checkpoint is None:
-            return _Saved(attempts=self._options.fork.attempts if self._options.fork else {})
-        return _restore(context.claim.row, context.checkpoint)
+        if context.checkpoint is not None:
+            return _restore(context.claim.row, context.checkpoint)
+        if fork := self._options.fork:
+            return _Saved(attempts=fork.attempts, lacks_original=fork.before > 0 and not context.journal.parent)
+        return _Saved(attempts={})
 
 
 def _restore(row: RunRow, checkpoint: str) -> _Saved:
@@ -150,7 +149,7 @@ def _restore(row: RunRow, checkpoint: str) -> _Saved:
 
 
 def _result(state: FlowRun, returned: Any) -> Result:
-    warnings = state.warnings
+    warnings = state.warnings | ({ORIGINAL_GONE} if state.lacks_original else set())
     assumptions = state.assumptions
     try:
         if isinstance(returned, Result):

@@ -46,6 +46,8 @@ class FlowRun:
     # Places that failed and ended the run, with the attempt that a resume makes there.
     attempts: dict[str, int]
     hidden: HiddenDeps
+    # It is a fork whose original was gone before it could take anything over.
+    lacks_original: bool
     # What the result must disclose. Sets, since the order in which branches finish must not show.
     warnings: set[str] = field(default_factory=set)
     assumptions: set[str] = field(default_factory=set)

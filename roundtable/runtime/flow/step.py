@@ -14,7 +14,7 @@ from roundtable.domain.hints import innermost
 from roundtable.domain.text import clean_text, excerpt, fingerprint
 from roundtable.domain.tooling import Risk, WritePolicy
 from roundtable.runtime import entries, questions
-from roundtable.runtime.execution.journal import InterruptedCallError, Reuse, Start
+from roundtable.runtime.execution.journal import InterruptedCallError, Journal, Reuse, Start
 from roundtable.runtime.execution.tracing import step_span
 from roundtable.runtime.flow import exceptions, values
 from roundtable.runtime.flow.calls import FLOW_ERROR, CallFailedError, misuse
@@ -110,12 +110,15 @@ class Step:
         call = self._call
         journal = self._run.journal
         started = step_event("step.started", call, self._about)
-        if f"{call.key}/start/1" not in journal:
+        first_start = f"{call.key}/start/1"
+        if first_start not in journal:
             if self._request.risk == "read":
                 self._run.events.post(started)
                 return await self._with_retries()
-            before = journal.get(call._replace(attempt=call.attempt - 1).key)
-            if before and "doubtful" in before.data:
+            if self._is_doubtful_in_original():
+                # As a start of its own, so that a fork of this fork knows too.
+                await journal.put(Entry(first_start, entries.START, "", {}))
+            elif self._left_doubt(journal):
                 if not self._may_run_again(0):
                     return self._skipped()
             elif refusal := self._refusal():
@@ -128,6 +131,18 @@ class Step:
                 if not self._may_run_again(number):
                     break
         return self._skipped()
+
+    def _is_doubtful_in_original(self) -> bool:
+        """Whether the run that this one is a fork of may have made the change, before the fork's starting point."""
+        parent = self._run.journal.parent
+        if parent is None:
+            return self._state.lacks_original and self._call.attempt == 1
+        return f"{self._call.key}/start/1" in parent.recorded or self._left_doubt(parent.recorded)
+
+    def _left_doubt(self, recorded: Journal | Mapping[str, Entry]) -> bool:
+        """Whether the attempt before this one failed with its outcome unknown."""
+        before = recorded.get(self._call._replace(attempt=self._call.attempt - 1).key)
+        return before is not None and "doubtful" in before.data
 
     def _refusal(self) -> Entry | None:
         """The step's failure, if it may not run. Raises `PausedError` if a person must say."""

@@ -10,7 +10,7 @@ from roundtable.domain.errors import SETUP_FAULTS, InvalidInputError, StorageErr
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.execution.events import NewEvent
-from roundtable.runtime.execution.program import Finished, ForkPoint, Waiting
+from roundtable.runtime.execution.program import ORIGINAL_GONE, Finished, ForkPoint, Waiting
 from roundtable.runtime.queries import stored_events
 from roundtable.runtime.requests import ForkRequest, RunOptions
 from roundtable.runtime.services import Services
@@ -195,7 +195,7 @@ class TableProgram:
         if self.snapshot.workflow_version >= 2 and not options.model and (borrowed := self._resolved.borrowed_model()):
             warnings.append(borrowed)
         if options.fork and not context.journal.parent:
-            warnings.append("The original run is gone, so this fork paid for everything.")
+            warnings.append(ORIGINAL_GONE)
         return first_state(
             row,
             self.snapshot,
