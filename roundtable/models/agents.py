@@ -1,9 +1,11 @@
 """Someone else's agent at a seat. It is called as a model is, so time limits, caps, forks and replays hold for it."""
 
-import asyncio
 import inspect
+import math
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+
+import anyio.to_thread
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
@@ -27,7 +29,12 @@ class FunctionAgent:
     async def complete(self, request: ModelRequest) -> Reply:
         function = self._function
         prompt = prompt_of(request)
-        reply = function(prompt) if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function, prompt)
+        if inspect.iscoroutinefunction(function):
+            reply = function(prompt)
+        else:
+            # Not in the loop's small pool, where waiting for a thread would use up the seat's time.
+            unlimited = anyio.CapacityLimiter(math.inf)
+            reply = await anyio.to_thread.run_sync(function, prompt, abandon_on_cancel=True, limiter=unlimited)
         if inspect.isawaitable(reply):
             reply = await reply
         if not isinstance(reply, str | Reply):

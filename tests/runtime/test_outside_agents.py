@@ -1,7 +1,9 @@
 """Seats that a function or an A2A agent takes."""
 
+import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -146,3 +148,17 @@ async def test_an_agent_that_asks_is_told_to_go_on(run_with, agent):
 async def test_a_failed_task_is_an_absence(run_with, agent):
     agent.results = [task("FAILED", "Out of ink.")]
     assert "Out of ink." in (await run_with(Panel(), seated(a2a=agent.url))).result.absent[0].reason
+
+
+async def test_functions_that_are_not_async_do_not_wait_for_each_others_threads(open_rt):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    both = threading.Barrier(2, timeout=20)
+
+    def meet(_):
+        both.wait()
+        return says(1)
+
+    seats = [{"id": seat, "agent": "meet"} for seat in ("ann", "bob")]
+    rt = await open_rt(Panel(), agents={"meet": meet})
+    run = await rt.run(Table(model="main", routing=False, vote="number", seats=seats), "How many?")
+    assert run.result.tally.positions == {"1": ["ann", "bob"]}
