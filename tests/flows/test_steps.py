@@ -119,6 +119,7 @@ def stepping(*args, **kwargs):
         (stepping(lambda: {1}), "step 'k' cannot be recorded: a value of type set is not JSON"),
         (stepping(dated), "step 'k' cannot be recorded: a value of type date"),
         (stepping(lambda: Paper(Title="A")), "no return type hint"),
+        (stepping(lambda: [{"years": {2020: 5}}]), "step 'k' cannot be recorded: the key 2020 is not text"),
         (stepping(float, "nan"), "step 'k' cannot be recorded: it holds NaN"),
         (stepping("text"), "step 'k' cannot be made. Give the function itself"),
         (stepping(str, risk="low"), "risk must be"),

@@ -27,7 +27,9 @@ def write(value: Any, fn: Callable[..., Any]) -> Written:
     try:
         if not _is_plain(value) and (hint := return_hint(fn)) is not None and (text := _typed(value, hint)):
             return _within_limit(Written(text, is_typed=True))
-        return _within_limit(Written(_as_json(value, _refuse)))
+        text = _as_json(value, _refuse)
+        _refuse_other_keys(value)
+        return _within_limit(Written(text))
     except RecursionError:
         raise ValueError("it contains itself, or is nested too deeply") from None
 
@@ -95,6 +97,16 @@ def _refuse(value: Any) -> Any:
     raise TypeError(
         f"a value of type {type(value).__name__} is not JSON, and no return type hint brings it back as it went in"
     )
+
+
+def _refuse_other_keys(value: Any) -> None:
+    """JSON would turn the key 2020 into "2020", and the flow would not find it."""
+    if isinstance(value, dict):
+        if others := [key for key in value if not isinstance(key, str)]:
+            raise ValueError(f"the key {others[0]!r} is not text, and no return type hint brings it back as it went in")
+        value = list(value.values())
+    for item in value if isinstance(value, list | tuple) else ():
+        _refuse_other_keys(item)
 
 
 def _within_limit(written: Written) -> Written:
