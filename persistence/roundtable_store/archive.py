@@ -80,8 +80,9 @@ class Archive(Repository):
             await tx.execute(sessions.delete().where(sessions.c.pk.in_(some)))
 
     async def in_use(self, tx: Transaction) -> tuple[set[str], set[str], set[str]]:
-        """The snapshots and the source lists that runs name, their attachments, and what their tools saved."""
-        saved = select(journal.c.data["sources"]).where(journal.c.kind == "result")
+        """The snapshots and the source lists that runs name, their attachments, and what their journals list."""
+        of_tools = select(journal.c.data["sources"]).where(journal.c.kind == "result")
+        saved = of_tools.union_all(select(journal.c.data["documents"]).where(journal.c.kind == "pin"))
         pinned = select(journal.c.data["snapshot"].as_string()).where(journal.c.kind == "pin")
         attached = select(runs.c.options["attachments"]).where(runs.c.options["attachments"].as_string().is_not(None))
         shown = {digest for (files,) in await tx.fetch(attached) for _, digest in files}

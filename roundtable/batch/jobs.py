@@ -157,7 +157,8 @@ def _ready_reply(plan: Plan, account: Account, pause: Pause) -> Reply | None:
 
 def _higher_cap(plan: Plan, pause: Pause) -> dict[str, float] | None:
     """The answer to a budget pause whose cap has been raised since: the batch's, or in the table the run's."""
-    if pause.kind != "budget" or not pause.answer_schema:
+    # With a `step` it is the cap of one of a flow's tables, which the batch does not know.
+    if pause.kind != "budget" or not pause.answer_schema or pause.step:
         return None
     ((name, field),) = pause.answer_schema["properties"].items()
     cap = getattr(plan.account if pause.cap == "batch" else plan.table, name) or NO_CAP

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roundtable.batch.rules import essence_of, model_essence
-from roundtable.domain.flow import Definition
+from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.runs import Usage
 from roundtable.domain.table import Agent, Seat, Table
 from roundtable.domain.text import counted
@@ -57,7 +57,7 @@ class _Change:
     seats_added: int
 
 
-# Which models and tools a flow calls shows only as it runs, so none of its calls is known to be the same.
+# Between a table and a flow, or flows whose models or sources differ.
 _ALL_NEW = _Change(set(), set(), set(), set(), 0)
 
 
@@ -71,24 +71,41 @@ async def plan_reruns(
     """`files` has the stale runs' ids, each with what its row has now: the sources' digest, and the attachments."""
     reruns = Reruns()
     changes: dict[tuple[str, str], _Change] = {}
+    earlier: dict[str, Definition] = {}
     calls = await batches.recorded_calls(services.store, name)
     for run_id, snapshot, had_model, had_sources, had_attachments in await services.store.batches.setups(name):
         if run_id not in files:
             continue
+        if snapshot not in earlier:
+            earlier[snapshot] = (await services.snapshots.load(snapshot)).table_as_given()
+        then = earlier[snapshot]
+        # What a seat finds in the sources is in no prompt before it has searched them.
+        has_same_files = (had_sources, had_attachments or []) == files[run_id]
+        if has_same_files and _reach_same_models(then, table):
+            # Which of a flow's calls are the same shows only as it runs.
+            reruns.by_run[run_id] = Rerun(run=run_id, agents=[])
+            reruns.uncertain = sum((call.usage for call in calls.get(run_id, [])), reruns.uncertain)
+            continue
         if (snapshot, had_model) not in changes:
-            then = (await services.snapshots.load(snapshot)).table_as_given()
             changes[snapshot, had_model] = (
                 _change(services, resolve(then, had_model), resolve(table, model))
                 if isinstance(then, Table) and isinstance(table, Table)
                 else _ALL_NEW
             )
         change = changes[snapshot, had_model]
-        # What a seat finds in the sources is in no prompt before it has searched them.
-        alike = change.alike if (had_sources, had_attachments or []) == files[run_id] else set()
+        alike = change.alike if has_same_files else set()
         if alike:
             reruns.by_run[run_id] = Rerun(run=run_id, agents=sorted(alike))
         _count(reruns, calls.get(run_id, []), change, alike)
     return reruns
+
+
+def _reach_same_models(then: Definition, now: Definition) -> bool:
+    """Whether both are flows, in which each model's name means the same."""
+    if not (isinstance(then, Flow) and isinstance(now, Flow)):
+        return False
+    names = {*then.models, *now.models}
+    return all(model_essence(then.models.get(name)) == model_essence(now.models.get(name)) for name in names)
 
 
 def _count(reruns: Reruns, calls: list[RecordedCall], change: _Change, alike: set[str]) -> None:

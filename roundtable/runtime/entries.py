@@ -31,7 +31,7 @@ RESULT = "result"
 # A flow's function or table: its result as JSON, or its failure.
 STEP = "step"
 STEP_FAILURE = "step_failure"
-PIN = "pin"  # The snapshot that a flow's table began with.
+PIN = "pin"  # The snapshot and the sources that a flow's table began with.
 # From outside the run.
 INTERJECTION = "note"
 IDEMPOTENCY_KEY = "once"
@@ -154,10 +154,19 @@ def agent_of(key: str) -> str:
 
 def reusable(recorded: Mapping[str, Entry], agent_ids: Collection[str]) -> dict[str, Entry]:
     """These agents' replies and tool results, each under the key of a first attempt. Failures are tried again."""
-    theirs = [entry for entry in recorded.values() if agent_of(entry.key) in agent_ids and entry.kind != FAILURE]
-    theirs.sort(key=lambda entry: (len(entry.key), entry.key))  # So the last attempt stands.
-    calls = (entry for entry in theirs if "request" in entry.data or reply_key_above(entry))
-    return {place_of(entry.key): entry._replace(key=place_of(entry.key)) for entry in calls}
+    return _last_calls(entry for entry in recorded.values() if agent_of(entry.key) in agent_ids)
+
+
+def reusable_in_flow(recorded: Mapping[str, Entry]) -> dict[str, Entry]:
+    """The same for all of a flow's model calls, with its tables' pins. A step's code may have changed, so it runs."""
+    pins = {entry.key: entry for entry in recorded.values() if entry.kind == PIN}
+    return pins | _last_calls(entry for entry in recorded.values() if entry.kind not in (STEP, STEP_FAILURE))
+
+
+def _last_calls(recorded: Iterable[Entry]) -> dict[str, Entry]:
+    in_order = sorted(recorded, key=lambda entry: (len(entry.key), entry.key))  # So the last attempt stands.
+    calls = (entry for entry in in_order if "request" in entry.data or reply_key_above(entry))
+    return {place_of(entry.key): entry._replace(key=place_of(entry.key)) for entry in calls if entry.kind != FAILURE}
 
 
 def _about(turn: Turn, call: CompletedCall | None, more: dict[str, Any]) -> dict[str, Any]:

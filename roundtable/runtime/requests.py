@@ -49,7 +49,10 @@ class Fork(BaseModel):
 
 
 class Rerun(BaseModel):
-    """The run that a row had before. These agents' calls are taken from it wherever their requests are the same."""
+    """The run that a row had before. These agents' calls are taken from it wherever their requests are the same.
+
+    A flow's has no agents, since each of its calls decides for itself.
+    """
 
     run: str
     agents: list[str]

@@ -26,6 +26,16 @@ class OpenCall(NamedTuple):
         return Amount(self.usd, self.tokens)
 
 
+class Bid(NamedTuple):
+    """One way to make a call: with this limit on its reply, if the cap has room for `needs`."""
+
+    reply_tokens: int
+    call: OpenCall
+    needs: Amount
+    # Only once no other call is in flight, which might have made room for a better bid.
+    is_last_resort: bool
+
+
 class _ModelCosts(NamedTuple):
     """What a batch knows of one model's calls."""
 

@@ -38,7 +38,7 @@ async def screen(ctx, task):
         except ZeroDivisionError:
             numbers.append(None)
     said = await ctx.ask("tie", "Include it?") if fit.tally.tied else "unasked"
-    extracted = await ctx.table("extract", EXTRACT, f"{task} {said}")
+    extracted = await ctx.table("extract", EXTRACT, f"{task} {said}", sources={"abstract": "Two."})
     await ctx.step("save", work, "save", 1, risk="write")
     return [gist, numbers, said, extracted.verdict]
 

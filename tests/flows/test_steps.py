@@ -139,7 +139,7 @@ async def test_a_key_used_twice_fails_the_run_even_in_a_loop_that_catches_it(run
     async def job(ctx, task):
         while len(caught) < 9:
             try:
-                return await ctx.step("k", Counted(OSError()))
+                await ctx.step("k", Counted(OSError()))
             except Exception as error:
                 caught.append(error)
 

@@ -196,4 +196,5 @@ def _pinned(journal: list[dict[str, Any]]) -> set[str]:
 
 def _digests(sources: SourceList, journal: list[dict[str, Any]]) -> set[str]:
     saved = (row["data"].get("sources", {}) for row in journal if row["kind"] == entries.RESULT)
-    return {digest for listed in (sources.documents, *saved) for digest in listed.values()}
+    pinned = (row["data"].get("documents", {}) for row in journal if row["kind"] == entries.PIN)
+    return {digest for listed in (sources.documents, *saved, *pinned) for digest in listed.values()}

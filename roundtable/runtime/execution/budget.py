@@ -5,6 +5,7 @@ Nearer the cap the request gets a `max_tokens`. A reply that this cuts short is 
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from roundtable.models.registry import Endpoint
 from roundtable.runtime import deferred_calls, questions, spending
 from roundtable.runtime.amounts import Amount, OpenReservations
 from roundtable.runtime.execution.closed_pauses import ClosedPauses
+from roundtable.runtime.execution.table_cap import TableCap
 from roundtable.runtime.leases import Claim
 from roundtable.runtime.services import Services
-from roundtable.runtime.spending import OpenCall
+from roundtable.runtime.spending import Bid, OpenCall
 from roundtable.workflow.state import BUDGET
 from roundtable.workflow.turns import PausedError, StepFailedError
 from roundtable_store.transaction import RunHead, Transaction
@@ -32,16 +34,6 @@ _ROOM_FOR_CALLS = 8
 # Thousands of deferred calls hold their share at once, so theirs follow from the longest reply on record.
 _DEFERRED_REPLY_LIMITS = (*_REPLY_LIMITS, 2_048, 1_024, 512, 256)
 _TIMES_THE_LONGEST = 4
-
-
-class Bid(NamedTuple):
-    """One way to make a call: with this limit on its reply, if the cap has room for `needs`."""
-
-    reply_tokens: int
-    call: OpenCall
-    needs: Amount
-    # Only once no other call is in flight, which might have made room for a better bid.
-    is_last_resort: bool
 
 
 class _Shortfall(NamedTuple):
@@ -77,6 +69,15 @@ class Budget:
         self.is_capped = any(cap is not None for cap in (*self._caps, *batch_caps))
         self.has_cap_in_dollars = any(cap is not None for cap in (self._caps[0], *batch_caps[:1]))
         self._batch_has_cap = any(cap is not None for cap in batch_caps)
+        self._table_cap: TableCap | None = None
+
+    def under(self, cap: TableCap) -> "Budget":
+        """The same caps, for calls that must keep a table's as well."""
+        budget = copy(self)
+        budget._table_cap = cap
+        budget.is_capped = True
+        budget.has_cap_in_dollars |= cap.max_cost_usd is not None
+        return budget
 
     @property
     def deferred_calls_expected(self) -> int:
@@ -90,6 +91,18 @@ class Budget:
 
     async def reserve(self, bids: Sequence[Bid], agent_id: str) -> Bid:
         """Set the first bid aside that fits. Raises `PausedError` at a cap, or `StepFailedError` if that stays."""
+        if self._table_cap is None:
+            return await self._reserve(bids, agent_id)
+        bids = await self._table_cap.reserve(bids, agent_id)
+        try:
+            bid = await self._reserve(bids, agent_id)
+        except BaseException:
+            self._table_cap.release(bids[0].call, Amount())
+            raise
+        self._table_cap.replace(bids[0].call, bid.call)
+        return bid
+
+    async def _reserve(self, bids: Sequence[Bid], agent_id: str) -> Bid:
         attempt = self._claim.row.head.attempts
         if self._closed.declined_in_attempt == attempt:
             raise StepFailedError(BUDGET, "The cap was reached, and was not raised.")
@@ -116,7 +129,9 @@ class Budget:
     def post(self, change: Callable[..., Awaitable[object]], **arguments: object) -> None:
         self._writer.post(self._claim.lease, partial(change, **arguments))
 
-    def end_reservation(self) -> None:
+    def end_reservation(self, call: OpenCall, unrecorded: Amount) -> None:
+        if self._table_cap:
+            self._table_cap.release(call, unrecorded)
         for reservations in self._open.values():
             reservations.settle()
 
@@ -204,11 +219,16 @@ class Reservation:
                 self._budget.post(spending.lose, call=self.call)
         elif self.call or billed.model_calls:
             self._budget.post(spending.charge, call=self.call, usage=billed.model_copy(update={"model_calls": 0}))
-        self.settled()
+        self._end(None if billed is None else Amount.of(billed))
 
     def settled(self) -> None:
+        """End it, now that its reply is in the journal, or a stored deferred call holds what it had set aside."""
+        self._end(None if self.call and self.call.is_unsent else Amount())
+
+    def _end(self, unrecorded: Amount | None) -> None:
+        """`unrecorded` is what the call counts for outside the journal. None is all that it had set aside."""
         if self.call and self._budget.is_capped:
-            self._budget.end_reservation()
+            self._budget.end_reservation(self.call, self.call.amount if unrecorded is None else unrecorded)
         self.call = None
         self.is_paid = False
 

@@ -31,6 +31,9 @@ class ClosedPauses:
     budget_pauses: int = 0
     # Declining ends one attempt at the run. A resume asks again.
     declined_in_attempt: int | None = None
+    # The same for a flow's tables, by the key of the call.
+    table_caps: dict[str, dict[str, float]] = field(default_factory=dict)
+    declined_tables: set[tuple[str, int]] = field(default_factory=set)
 
     @classmethod
     def of(cls, pauses: Iterable[PauseRow]) -> "ClosedPauses":
@@ -52,7 +55,11 @@ class ClosedPauses:
             self.inputs[pause.key] = InputAnswer(answer.get("action") == "accept", text, data)
         elif pause.kind == "budget":
             self.budget_pauses += 1
-            if not data:
+            if (step := pause.request.get("step")) and data:
+                self.table_caps.setdefault(step, {}).update(data)
+            elif step:
+                self.declined_tables.add((step, pause.request["attempt"]))
+            elif not data:
                 self.declined_in_attempt = pause.request["attempt"]
             elif pause.request["cap"] == "run":
                 self.caps |= data

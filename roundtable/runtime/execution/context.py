@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -99,8 +100,10 @@ class RunContext:
                 await store.journal.load(parent.head.pk, before_seq=fork.before, or_below=fork.beside)
             )
         elif (rerun := context.options.rerun) and (earlier := await store.runs.by_id(rerun.run)):
+            before = await store.journal.load(earlier.head.pk)
+            is_flow = context.options.flow_version is not None
             context.journal.parent = ParentJournal(
-                entries.reusable(await store.journal.load(earlier.head.pk), rerun.agents)
+                entries.reusable_in_flow(before) if is_flow else entries.reusable(before, rerun.agents)
             )
         context.journal.load(recorded.values())
         return context
@@ -108,6 +111,21 @@ class RunContext:
     @property
     def workspace(self) -> Path | None:
         return Path(self.options.workspace) if self.options.workspace else None
+
+    def for_table(self, sources: SourceList, budget: Budget) -> "RunContext":
+        """The run as one of a flow's tables sees it, with sources and a budget that the others do not share."""
+        context = copy(self)
+        context.budget = budget
+        if sources.documents:
+            given = context.given_sources = self.given_sources.with_more(sources)
+            own = {name: digest for name, digest in given.documents.items() if name not in self.given_sources.documents}
+            context.sources = self.sources.with_more(own)
+            digests = [*self.options.own_documents, *own.values()]
+            context.options = self.options.model_copy(
+                update={"sources": given.digest, "own_documents": digests, "whole_sources": True}
+            )
+            context._passages = {}
+        return context
 
     def tool_context(self, call_id: str) -> ToolContext:
         run, launch, _ = self.claim.row

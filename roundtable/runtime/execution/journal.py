@@ -59,6 +59,9 @@ class ParentJournal:
             if reply_key := entries.reply_key_above(entry):
                 self.below[reply_key].append(entry)
 
+    def forget_below(self, prefix: str) -> None:
+        self.recorded = {key: entry for key, entry in self.recorded.items() if not key.startswith(prefix)}
+
 
 class Journal:
     """`on_load` is told of each entry that was not made by this claim."""
@@ -123,6 +126,9 @@ class Journal:
 
     def turns(self) -> list[Entry]:
         return [entry for entry in self._entries.values() if entry.kind in (entries.REPLY, entries.FAILURE)]
+
+    def below(self, prefix: str) -> list[Entry]:
+        return [entry for key, entry in self._entries.items() if key.startswith(prefix)]
 
     def tool_results(self) -> list[Entry]:
         return [entry for entry in self._entries.values() if entry.kind == entries.RESULT]

@@ -37,6 +37,10 @@ class CallFailedError(Exception):
         self.passing = passing
 
 
+class _MisuseError(InvalidInputError):
+    """A wrong use of the context. It fails the run even if it is caught, or the flow would go on with wrong values."""
+
+
 class Ending(NamedTuple):
     """How a function or a branch ended."""
 
@@ -56,7 +60,7 @@ _branch = ContextVar[_Branch]("roundtable_flow_branch")
 
 
 def misuse(message: str) -> InvalidInputError:
-    return InvalidInputError(message, code=FLOW_ERROR)
+    return _MisuseError(message, code=FLOW_ERROR)
 
 
 class FlowCalls:
@@ -74,7 +78,6 @@ class FlowCalls:
         # By the id of the exception that the function got.
         self._failures: dict[int, list[CallFailedError]] = {}
         self._latest_failures: list[CallFailedError] = []
-        # Wrong uses of the context. They fail the run even if they are caught, since it would go on with wrong values.
         self._mistakes: list[Exception] = []
         self._is_closed = False
 
@@ -197,7 +200,7 @@ class FlowCalls:
             raise
         if ending is None:
             _suspend(branch)
-        if isinstance(ending.error, RoundtableError) and ending.error.code == FLOW_ERROR:
+        if isinstance(ending.error, _MisuseError):
             raise self._mistake(branch, ending.error)
         if ending.error is not None:
             raise ending.error

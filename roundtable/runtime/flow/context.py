@@ -12,6 +12,7 @@ from roundtable.runtime.flow.question import answer_to
 from roundtable.runtime.flow.state import FlowRun
 from roundtable.runtime.flow.step import Step, StepRequest
 from roundtable.runtime.flow.table_call import TableCall, TableRequest
+from roundtable.runtime.flow.table_sources import GivenSources
 from roundtable.runtime.requests import TableSource
 from roundtable.tools.function import FunctionTool
 
@@ -70,10 +71,20 @@ class FlowContext:
         return self._calls.call("step", key, lambda call: Step(self._state, request, call).result())
 
     def table(
-        self, key: str, table: TableSource, task: str, *, model: str | None = None, force_panel: bool = False
+        self,
+        key: str,
+        table: TableSource,
+        task: str,
+        *,
+        model: str | None = None,
+        force_panel: bool = False,
+        sources: GivenSources = None,
     ) -> Coroutine[Any, Any, Result]:
-        """Put a task before a table: a Table, a file or a built-in name. Raises `RoundtableError` if that fails."""
-        request = TableRequest(table, task, model, force_panel)
+        """Put a task before a table: a Table, a file or a built-in name. Raises `RoundtableError` if that fails.
+
+        It reads `sources` besides the run's. They are files, folders and URLs, or a dict of texts by name.
+        """
+        request = TableRequest(table, task, model, force_panel, sources)
         return self._calls.call("table", key, lambda call: TableCall(self._state, request, call).result())
 
     def model(

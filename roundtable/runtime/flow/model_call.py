@@ -50,6 +50,7 @@ class ModelCall:
         self._state = state
         self._run = run = state.run
         self._given = given
+        self._model = given.model or run.claim.row.launch.model
         self._request = given.checked(call.name, run.attachments)
         self._turn = Turn(key=call.key, agent_id=call.name, stage=FLOW, round=0, task=given.prompt, prompt=FLOW)
         self._text = LiveText(run, self._turn, ())
@@ -59,7 +60,7 @@ class ModelCall:
         """The whole reply. Raises `CallFailedError`, or `PausedError` at a cap or when the call is postponed."""
         key = self._turn.key
         name = self._turn.agent_id
-        reuse = Reuse(key, lambda: [entries.request_hash(self._request)])
+        reuse = Reuse(key, self._request_hashes)
         try:
             with self._text.kept_if_cut_short():
                 entry = await self._run.journal.once(
@@ -75,6 +76,13 @@ class ModelCall:
             self._state.warnings.add(f"The reply to '{name}' was cut off at the model's limit.")
         return entry.text
 
+    def _request_hashes(self) -> list[str]:
+        """None for a rerun that names another model. A fork keeps what came before its point, whoever wrote it."""
+        parent = self._run.journal.parent
+        if parent and self._state.is_rerun and parent.recorded[self._turn.key].data.get("asked") != self._model:
+            return []
+        return [entries.request_hash(self._request)]
+
     async def _outcome(self) -> Entry:
         turn = self._turn
         await self._run.events.post_before_live(
@@ -85,9 +93,7 @@ class ModelCall:
 
     async def _chain(self) -> list[Endpoint]:
         run = self._run
-        chain = await run.services.models.chain(
-            self._given.model or run.claim.row.launch.model, self._state.flow.models
-        )
+        chain = await run.services.models.chain(self._model, self._state.flow.models)
         for endpoint in chain if run.budget.has_cap_in_dollars else ():
             require_price(endpoint)
         return chain
@@ -104,7 +110,7 @@ class ModelCall:
             return failed_turn(run, self._turn, error, ())
         if not call.reply.text.strip():
             return entries.failure_entry(self._turn, "empty_reply", f"{call.model} sent an empty reply.", call)
-        return entries.reply_entry(self._turn, call.reply.text, call)
+        return entries.reply_entry(self._turn, call.reply.text, call, asked=self._model)
 
     def _ended(self, outcome: Entry) -> NewEvent:
         if outcome.kind == entries.REPLY and self._run.events.is_watched:

@@ -8,6 +8,7 @@ from roundtable.domain.flow import Flow
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.execution.events import NewEvent
+from roundtable.runtime.execution.journal import ParentJournal
 from roundtable.runtime.flow.arguments import HiddenDeps
 from roundtable.workflow.state import place_of
 from roundtable_store.journal import Entry
@@ -56,10 +57,19 @@ class FlowRun:
     table_assumptions: set[str] = field(default_factory=set)
     interjections_seen: int = 0
 
+    @property
+    def is_rerun(self) -> bool:
+        """Whether it does a batch's row again, and may take model replies from the row's earlier run."""
+        return self.run.options.rerun is not None and not self.run.claim.is_replay
+
+    @property
+    def original(self) -> ParentJournal | None:
+        """The record that a fork or a replay goes through again."""
+        return None if self.is_rerun else self.run.journal.parent
+
     def recorded_kind(self, call: CallKey) -> str | None:
         """What made the outcome that is on record under the call's key, here or in the run that this one draws on."""
-        journal = self.run.journal
-        entry = journal.get(call.key) or (journal.parent.recorded.get(call.key) if journal.parent else None)
+        entry = self.run.journal.get(call.key) or (self.original.recorded.get(call.key) if self.original else None)
         if entry is None:
             return None
         if entry.kind in (entries.REPLY, entries.FAILURE):

@@ -98,13 +98,15 @@ class Step:
     async def _record(self) -> Entry:
         key = self._call.key
         journal = self._run.journal
+        original = self._state.original
         hashes = [self._request_hash]
         # A change that came before a fork's starting point has been made, whatever its arguments would be now.
-        if self._request.risk != "read" and journal.parent and not self._run.claim.is_replay:
-            hashes += [earlier.data["request"] for earlier in [journal.parent.recorded.get(key)] if earlier]
+        if self._request.risk != "read" and original and not self._run.claim.is_replay:
+            hashes += [earlier.data["request"] for earlier in [original.recorded.get(key)] if earlier]
         ended = partial(step_ended, self._call, self._about)
+        reuse = Reuse(key, lambda: hashes) if original else None
         async with self._run.services.in_flight:
-            return await journal.once(key, self._outcome, event=ended, reuse=Reuse(key, lambda: hashes))
+            return await journal.once(key, self._outcome, event=ended, reuse=reuse)
 
     async def _outcome(self) -> Entry:
         call = self._call
@@ -134,10 +136,10 @@ class Step:
 
     def _is_doubtful_in_original(self) -> bool:
         """Whether the run that this one is a fork of may have made the change, before the fork's starting point."""
-        parent = self._run.journal.parent
-        if parent is None:
+        original = self._state.original
+        if original is None:
             return self._state.lacks_original and self._call.attempt == 1
-        return f"{self._call.key}/start/1" in parent.recorded or self._left_doubt(parent.recorded)
+        return f"{self._call.key}/start/1" in original.recorded or self._left_doubt(original.recorded)
 
     def _left_doubt(self, recorded: Journal | Mapping[str, Entry]) -> bool:
         """Whether the attempt before this one failed with its outcome unknown."""
@@ -263,4 +265,5 @@ def _is_tool_context(hint: Any) -> bool:
 def _error_in(failure: Entry) -> Exception:
     if "exception" in failure.data:
         return exceptions.restored(failure.data["exception"])
-    return RoundtableError(failure.text, code=failure.data["code"])
+    code = failure.data["code"]
+    return misuse(failure.text) if code == FLOW_ERROR else RoundtableError(failure.text, code=code)

@@ -7,16 +7,21 @@ from functools import partial
 from typing import Any
 
 from roundtable.domain import inputs, limits
-from roundtable.domain.errors import InvalidInputError, InvalidTableError, RoundtableError, SetupError
+from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.runs import Result
 from roundtable.domain.table import ModelConfig, Table
+from roundtable.domain.text import fingerprint
 from roundtable.models.providers import DEFAULT_MODEL
 from roundtable.runtime import entries
-from roundtable.runtime.execution.journal import Reuse
+from roundtable.runtime.execution.budget import Budget
+from roundtable.runtime.execution.journal import DivergedError, Reuse
+from roundtable.runtime.execution.table_cap import TableCap
 from roundtable.runtime.flow.calls import CallFailedError, misuse
-from roundtable.runtime.flow.state import CallKey, FlowRun, step_ended, step_event
+from roundtable.runtime.flow.state import CallKey, FlowRun, name_in, step_ended, step_event
+from roundtable.runtime.flow.table_sources import GivenSources, TableSources
 from roundtable.runtime.requests import TableSource, table_of
 from roundtable.runtime.snapshots import Snapshot
+from roundtable.runtime.sources import SourceList
 from roundtable.runtime.table.context import first_state
 from roundtable.runtime.table.nested import result_of
 from roundtable.runtime.table.panel import check_calibrations
@@ -36,6 +41,7 @@ class TableRequest:
     task: str
     model: str | None
     force_panel: bool
+    sources: GivenSources
 
 
 class TableCall:
@@ -56,7 +62,7 @@ class TableCall:
         journal = self._run.journal
         key = self._call.key
         # A table that could not sit left nothing to go through again, but its failure.
-        never_sat = journal.parent and key in journal.parent.recorded and not self._original_pin()
+        never_sat = state.original and key in state.original.recorded and not self._original_pin()
         ended = partial(step_ended, self._call, self._about)
         entry = await journal.once(key, self._outcome, event=ended, reuse=Reuse(key) if never_sat else None)
         if entry.kind == entries.STEP_FAILURE:
@@ -77,6 +83,7 @@ class TableCall:
         try:
             task = inputs.text("task", self._request.task, limits.TASK_CHARS)
             inputs.name("model", self._request.model)
+            given = TableSources.checked(self._request.sources)
         except InvalidInputError as error:
             raise misuse(f"The table '{call.name}' cannot sit. {error.message}") from None
         pinned = run.journal.get(self._pin_key)
@@ -84,8 +91,8 @@ class TableCall:
         self._about["name"] = snapshot.table.name
         run.events.post(step_event("step.started", call, self._about))
         try:
-            result = await self._sit(snapshot, task, self._connections() if pinned else {})
-        except (SetupError, InvalidTableError) as error:
+            result = await self._sit(snapshot, task, given, self._connections() if pinned else {})
+        except InvalidInputError as error:
             return Entry(call.key, entries.STEP_FAILURE, error.message, {"code": error.code})
         except StepFailedError as error:
             data = {"code": error.code, "causes": list(error.keys), "passing": error.passing}
@@ -93,13 +100,24 @@ class TableCall:
         self._about["verdict"] = result.verdict
         return Entry(call.key, entries.STEP, result.model_dump_json(), {"table": snapshot.table.name})
 
-    async def _sit(self, snapshot: Snapshot, task: str, connections: Mapping[str, ModelConfig]) -> Result:
-        run = self._run
+    async def _sit(
+        self, snapshot: Snapshot, task: str, given: TableSources, connections: Mapping[str, ModelConfig]
+    ) -> Result:
         resolved = self._resolved(snapshot.table, connections)
         check_calibrations(resolved)
+        sources = await self._sources(given, snapshot.table)
+        run = self._run.for_table(sources, self._budget(snapshot.table))
         if not run.claim.is_replay:
             await resolved.connect(run.services, run.options.features, with_prices=run.budget.has_cap_in_dollars)
-        pin = await run.journal.once(self._pin_key, partial(self._pin, snapshot))
+        about = {
+            "given": given.digest,
+            "documents": sources.documents,
+            "unread": sources.warnings,
+            # All that shapes its replies, and is not in the text of its requests.
+            "setup": fingerprint([snapshot.digest, resolved.model, resolved.policy, sources.documents]),
+        }
+        pin = await run.journal.once(self._pin_key, partial(self._pin, snapshot, about))
+        self._reuse_only_if_unchanged(pin)
         state = first_state(
             run.claim.row,
             snapshot,
@@ -110,10 +128,42 @@ class TableCall:
             force_panel=self._request.force_panel or run.options.force_panel,
             has_material=run.options.has_material,
             note_keys=await self._interjections(pin.data["notes"]),
+            warnings=list(sources.warnings),
         )
-        if snapshot.table.max_cost_usd or snapshot.table.max_total_tokens:
-            state.warn("The table's own cap does not hold within a flow. Give it to the flow or to the run.")
         return await result_of(run, snapshot, resolved, state, JournalledAdapter)
+
+    async def _sources(self, given: TableSources, table: Table) -> SourceList:
+        """Its own sources. They are read once, and a fork or a replay that names the same ones needs no file."""
+        run = self._run
+        pin = run.journal.get(self._pin_key)
+        if pin is None and (original := self._original_pin()):
+            if original.data.get("given") == given.digest:
+                pin = original
+            elif run.claim.is_replay:
+                raise DivergedError(self._call.key, missing=False)
+        if pin:
+            return SourceList(pin.data.get("documents", {}), pin.data.get("unread", []))
+        if run.claim.is_replay and given.digest:
+            raise DivergedError(self._call.key, missing=True)
+        return await given.read(run.services.sources, table.web)
+
+    def _budget(self, table: Table) -> Budget:
+        run = self._run
+        caps = {"max_cost_usd": table.max_cost_usd, "max_total_tokens": table.max_total_tokens}
+        if not any(caps.values()):
+            return run.budget
+        prefix = f"{self._call.place}/table/"
+        cap = TableCap(self._call.name, prefix, caps, run.closed, run.claim, partial(run.journal.below, prefix))
+        return run.budget.under(cap)
+
+    def _reuse_only_if_unchanged(self, pin: Entry) -> None:
+        """In a batch's rerun, give up the earlier run's replies unless each of its attempts had this very setup."""
+        parent = self._run.journal.parent
+        if parent and self._state.is_rerun:
+            earlier = (one for one in parent.recorded.values() if one.kind == entries.PIN)
+            setups = {one.data.get("setup") for one in earlier if name_in(one.key) == self._call.name}
+            if setups != {pin.data.get("setup")}:
+                parent.forget_below(f"{self._call.place}/")
 
     async def _snapshot(self) -> Snapshot:
         """The table as it is now. If a fork or a replay finds it unchanged, it keeps the prompts of the original."""
@@ -145,10 +195,10 @@ class TableCall:
         return {}
 
     def _original_pin(self) -> Entry | None:
-        parent = self._run.journal.parent
-        return parent.recorded.get(self._pin_key) if parent else None
+        original = self._state.original
+        return original.recorded.get(self._pin_key) if original else None
 
-    async def _pin(self, snapshot: Snapshot) -> Entry:
+    async def _pin(self, snapshot: Snapshot, about: Mapping[str, Any]) -> Entry:
         run = self._run
         store = run.services.store
 
@@ -159,7 +209,8 @@ class TableCall:
             store.writer.post(run.claim.lease, add)
         original = self._original_pin()
         notes = original.data["notes"] if original else run.journal.interjections
-        return Entry(self._pin_key, entries.PIN, "", {"snapshot": snapshot.digest, "notes": notes})
+        more = {name: value for name, value in about.items() if value}
+        return Entry(self._pin_key, entries.PIN, "", {"snapshot": snapshot.digest, "notes": notes, **more})
 
     async def _interjections(self, number: int) -> list[str]:
         """The keys of what people had said when the table began."""

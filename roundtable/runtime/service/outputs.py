@@ -18,6 +18,7 @@ from roundtable.runtime import access, entries, queries
 from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.execution.context import add_fetched_sources
 from roundtable.runtime.services import Services
+from roundtable.runtime.sources import SourceList
 from roundtable.runtime.views import asking_run_of, pause_view
 from roundtable.tools.protocol import ToolError
 from roundtable.tools.sources.passages import last_break
@@ -135,9 +136,13 @@ async def pictures_of(services: Services, row: RunRow) -> tuple[Attachment, ...]
 
 
 async def sources_of(services: Services, row: RunRow) -> RunSources:
-    """The sources that the run was given, and those that its tools fetched."""
+    """The sources that the run or its tables were given, and those that its tools fetched."""
     given = await services.sources.load_list(row.launch.options.get("sources"))
     sources = RunSources(services.sources, services.source_cache, given.documents)
+    for pin in await services.store.journal.of_kind(row.head.pk, entries.PIN):
+        own = SourceList(pin.data.get("documents", {}))
+        for source, digest in given.with_more(own).documents.items():
+            sources.add(source, digest)
     for result in await services.store.journal.of_kind(row.head.pk, entries.RESULT):
         add_fetched_sources(sources, result)
     return sources

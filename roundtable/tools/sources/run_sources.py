@@ -1,7 +1,9 @@
 """A run's sources: searching them, reading them and checking quotes against them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, MutableMapping
+from copy import copy
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -99,11 +101,20 @@ class RunSources:
         self._indexes = indexes
         self._given = frozenset(documents.values())
         self._own = self._given.intersection(own)
-        self._versions = {source_id: [digest] for source_id, digest in documents.items()}  # Newest first.
+        # Newest first.
+        self._versions: MutableMapping[str, list[str]] = {source: [digest] for source, digest in documents.items()}
 
     @property
     def ids(self) -> list[str]:
         return list(self._versions)
+
+    def with_more(self, documents: Mapping[str, str]) -> "RunSources":
+        """These sources and some that only the new object has. What is added to either later, both have."""
+        more = copy(self)
+        more._given = self._given.union(documents.values())
+        more._own = self._own | (more._given - self._given)
+        more._versions = ChainMap(self._versions, {source: [digest] for source, digest in documents.items()})
+        return more
 
     def add(self, source_id: str, digest: str) -> None:
         """Take in a document that is already stored, as the newest version of this source."""
