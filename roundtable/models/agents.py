@@ -29,6 +29,7 @@ class FunctionAgent:
     async def complete(self, request: ModelRequest) -> Reply:
         function = self._function
         prompt = prompt_of(request)
+        reply: Awaitable[str | Reply] | str | Reply
         if inspect.iscoroutinefunction(function):
             reply = function(prompt)
         else:

@@ -391,6 +391,18 @@ async def test_a_flows_calls_are_deferred_together_and_its_code_cannot_swallow_t
     assert len(await events_of(rt, (await rt.runs())[0].id, "run.deferred")) == 2
 
 
+async def test_the_cap_of_a_flows_table_holds_for_deferred_calls(open_rt, provider):
+    provider.script = lambda call: Text(says(1), usage=(100, 4_900))
+    model = {"deferred": True, "settings": {"max_tokens": 5_000}}
+
+    @flow
+    async def job(ctx, task):
+        return await ctx.table("t", panel(provider, seats=("a", "b", "c"), model=model, max_total_tokens=13_000), task)
+
+    run = await (await open_rt()).run(job, "task 1")
+    assert ([(pause.kind, pause.step) for pause in run.pauses], len(provider.paid)) == ([("budget", "t")], 2)
+
+
 async def test_a_seat_is_sent_only_the_rows_that_the_earlier_ones_left_open(open_rt, desk, provider):
     fill(desk, 2)
     sure = panel(provider, seats=("ann", "bob", "cy", "di", "eve"), stop_when_sure=True)

@@ -129,6 +129,11 @@ class Budget:
     def post(self, change: Callable[..., Awaitable[object]], **arguments: object) -> None:
         self._writer.post(self._claim.lease, partial(change, **arguments))
 
+    def note_recorded(self, deferred_ids: Sequence[str]) -> None:
+        """Say that the journal now has the reply that these stored calls led to."""
+        if self._table_cap:
+            self._table_cap.forget_stored(deferred_ids)
+
     def end_reservation(self, call: OpenCall, unrecorded: Amount) -> None:
         if self._table_cap:
             self._table_cap.release(call, unrecorded)
@@ -223,6 +228,8 @@ class Reservation:
 
     def settled(self) -> None:
         """End it, now that its reply is in the journal, or a stored deferred call holds what it had set aside."""
+        if self.is_paid:
+            self._budget.note_recorded(self.deferred_ids)
         self._end(None if self.call and self.call.is_unsent else Amount())
 
     def _end(self, unrecorded: Amount | None) -> None:

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from roundtable.runtime import deferred_calls, entries, questions
 from roundtable.runtime.amounts import Amount, OpenReservations
+from roundtable.runtime.deferred_calls import Outcome
 from roundtable.runtime.execution.closed_pauses import ClosedPauses
 from roundtable.runtime.leases import Claim
 from roundtable.runtime.spending import Bid, OpenCall
 from roundtable.workflow.state import BUDGET
 from roundtable.workflow.turns import PausedError, StepFailedError
+from roundtable_store.deferred import CallRow
 from roundtable_store.journal import Entry
 
 
 class TableCap:
-    """`step` is the key of the flow's call, and `recorded` gives the entries below `prefix`."""
+    """`step` is the key of the flow's call, and `recorded` and `deferred` are its entries and stored calls."""
 
     def __init__(
         self,
@@ -23,6 +25,7 @@ class TableCap:
         closed: ClosedPauses,
         claim: Claim,
         recorded: Callable[[], Iterable[Entry]],
+        deferred: Sequence[CallRow],
     ) -> None:
         caps = {**caps, **closed.table_caps.get(step, {})}
         tokens = caps["max_total_tokens"]
@@ -36,14 +39,17 @@ class TableCap:
         self._open = OpenReservations()
         # What calls in flight have set aside, and what calls of this claim have used without leaving an entry.
         self._unrecorded = Amount()
-        self._has_deferred = False
+        # The stored calls that the journal does not have yet, by id.
+        self._stored = {call.id: _amount_of(call) for call in deferred}
+        self._has_deferred = any(call.outcome is None for call in deferred)
 
     async def reserve(self, bids: Sequence[Bid], agent_id: str) -> list[Bid]:
         """The bids that fit, with the first set aside. Raises `PausedError`, or `StepFailedError` if the cap stays."""
         if (self._step, self._attempt) in self._closed.declined_tables:
             raise StepFailedError(BUDGET, "The table's cap was reached, and was not raised.")
         while True:
-            spent = sum((Amount.of(entries.usage_of(entry)) for entry in self._recorded()), self._unrecorded)
+            recorded = (Amount.of(entries.usage_of(entry)) for entry in self._recorded())
+            spent = sum([*recorded, *self._stored.values()], self._unrecorded)
             fitting = [bid for bid in bids if not self._exceeded_by(spent + bid.needs)]
             if fitting and not (fitting[0].is_last_resort and self._open.count):
                 self._open.add(fitting[0].needs)
@@ -66,6 +72,10 @@ class TableCap:
         self._unrecorded += unrecorded - call.amount
         self._open.settle()
 
+    def forget_stored(self, call_ids: Iterable[str]) -> None:
+        for call_id in call_ids:
+            self._stored.pop(call_id, None)
+
     def _exceeded_by(self, amount: Amount) -> tuple[str, float] | None:
         return amount.over(self.max_cost_usd, self._max_total_tokens)
 
@@ -74,3 +84,9 @@ class TableCap:
         asked = questions.budget(key, agent_id, self._attempt, "table", cap, limit)
         # Callers know the caps of a run and of a batch, and a table's is what it would have as a run of its own.
         return asked | {"cap": "run", "step": self._step}
+
+
+def _amount_of(call: CallRow) -> Amount:
+    if call.outcome is None:
+        return Amount(call.held_usd, call.held_tokens)
+    return Amount.of(Outcome.load(call.outcome).usage)

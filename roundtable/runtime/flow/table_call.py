@@ -153,8 +153,9 @@ class TableCall:
         if not any(caps.values()):
             return run.budget
         prefix = f"{self._call.place}/table/"
-        cap = TableCap(self._call.name, prefix, caps, run.closed, run.claim, partial(run.journal.below, prefix))
-        return run.budget.under(cap)
+        recorded = partial(run.journal.below, prefix)
+        deferred = [call for key, call in run.deferred.items() if key.startswith(prefix)]
+        return run.budget.under(TableCap(self._call.name, prefix, caps, run.closed, run.claim, recorded, deferred))
 
     def _reuse_only_if_unchanged(self, pin: Entry) -> None:
         """In a batch's rerun, give up the earlier run's replies unless each of its attempts had this very setup."""
