@@ -2,6 +2,7 @@
 
 import html
 import re
+from functools import lru_cache
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
@@ -23,6 +24,7 @@ _ROW_GAP = re.compile(r"(?<=\\\\)\[-?[\d.]+[a-z]{2}\]")
 _REFUSED = re.compile(r"\\(?:(?:re)?new|provide|def|let|Declare)|\u2045")
 
 
+@lru_cache(1024)  # A text is drawn again each time that it has grown.
 def as_mathml(tex: str, *, displayed: bool) -> Markup | None:
     """None for a formula that would not be drawn as it was meant. Its source is then the better thing to show."""
     if _REFUSED.search(tex):

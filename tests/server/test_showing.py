@@ -3,7 +3,7 @@
 import pytest
 
 from roundtable import Table
-from tests.support.panel import Panel, says
+from tests.support.panel import Panel, says, table
 from tests.support.server import ok
 
 
@@ -43,3 +43,11 @@ async def test_the_logins_of_a_revoked_key_are_listed_as_revoked(serve):
     assert (await server.with_key(key.key).post("/v1/login")).is_success
     await server.rt.revoke_key(key.id)
     assert [(one.kind, bool(one.revoked_at)) for one in await server.rt.keys()] == [("key", True), ("login", True)]
+
+
+async def test_a_reviewer_sees_which_quotes_of_a_draft_are_invented(serve):
+    panel = Panel(ann=says(1, '[a.txt: "sales rose"]'), bob=says(2, '[a.txt: "sales fell"]'))
+    ada = await (await serve(panel, table(["ann", "bob"], vote="number", max_rounds=1))).caller()
+    source = ok(await ada.post("/v1/sources", files={"file": ("a.txt", b"Sales rose.")}), 201)
+    card = await ada.get(f"/runs/{(await ada.run(sources=[source['id']]))['id']}/review-card")
+    assert (card.text.count('class="cite"'), card.text.count('class="cite doubtful"')) == (1, 1)

@@ -105,3 +105,9 @@ async def test_blank_tasks_are_named_and_rows_without_a_worker_count_as_queued(s
         return now["queued"] == 1 and now["summary"]["warnings"] == named
 
     await until(is_queued)
+
+
+async def test_a_link_to_a_download_that_fails_leads_to_a_page_that_says_why(serve):
+    ada = await (await serve(None, voting(), worker=False)).caller()
+    response = await ada.get("/v1/batches/none/results", headers={"Sec-Fetch-Dest": "document"})
+    assert (response.status_code, "<h1>Not found</h1>" in response.text) == (404, True)

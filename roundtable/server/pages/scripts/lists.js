@@ -23,8 +23,8 @@ export function listing(box, path, { show, query = () => ({}), emptiness = () =>
   const more = find(".more", box);
   const status = find(".loading", box);
   // The Back button returns to as many pages as there were, and to the place in them.
-  let { pages = 1, top } = history.state ?? {};
-  const remember = () => history.replaceState({ pages, top: scrollY }, "");
+  let { pages = 1, top } = history.state?.[box.id] ?? {};
+  const remember = () => history.replaceState({ ...history.state, [box.id]: { pages, top: scrollY } }, "");
   box.addEventListener("click", remember);
   addEventListener("pagehide", remember);
 
