@@ -30,6 +30,10 @@ class RowUsage(NamedTuple):
     cached_tokens: int = 0
     reasoning_tokens: int = 0
 
+    @classmethod
+    def of(cls, usage: Usage) -> "RowUsage":
+        return cls(*(getattr(usage, name) for name in cls._fields))
+
     @property
     def amount(self) -> Amount:
         return Amount(self.cost_usd or 0, self.input_tokens + self.output_tokens)
@@ -73,7 +77,7 @@ class RunSummary:
     def of(cls, run: Run, mark: RowMark, data: Mapping[str, DataColumn]) -> "RunSummary":
         is_short = bool(run.result and run.result.absent)
         cells = cells_of(run, data)
-        usage = RowUsage(*(getattr(run.usage, name) for name in RowUsage._fields))
+        usage = RowUsage.of(run.usage)
         tints = tints_of(run, data) or NO_TINTS
         pauses = tuple(run.pauses)
         label = Label.of(run.result) if run.result else None
@@ -107,12 +111,20 @@ class BatchItem:
     run_ids: list[str] = field(default_factory=list)
     # Those of them that have not ended.
     open_run_ids: tuple[str, ...] = ()
+    # What the first of them to succeed used, unless that is the only one.
+    first_usage: RowUsage | None = None
     is_running: bool = False
     # What the user typed into the output: their own columns, and a reply with the question that it is for.
     added: dict[str, Cell] = field(default_factory=dict)
     reply: str = ""
     replied_to: str = ""
     correction: Correction | None = None
+
+    @property
+    def full_usage(self) -> RowUsage:
+        """What such a row takes. A rerun's own usage lacks the calls that it reused."""
+        assert self.run
+        return max(self.run.usage, self.first_usage or RowUsage(), key=lambda usage: usage.model_calls)
 
     @property
     def task_hash(self) -> str:

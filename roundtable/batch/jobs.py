@@ -77,6 +77,8 @@ async def do_job(engine: Engine, plan: Plan, item: BatchItem, job: Job) -> None:
         for superseded in item.open_run_ids:
             await engine.cancel(superseded)
         await engine.services.store.batches.mark_replaced([item.run.id] if item.run else [], is_replaced=True)
+        if item.run and item.run.status == "succeeded":
+            item.first_usage = item.first_usage or item.run.usage
         mark = RowMark(identity=item.identity, content=item.content(with_scans=plan.counts_scans), rules=plan.rules)
         run = await engine.run(_launch_request(plan, item, mark), **waiting)
         item.run_ids.append(run.id)

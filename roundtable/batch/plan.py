@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
-from roundtable.batch.items import BatchItem, RunSummary
+from roundtable.batch.items import BatchItem, RowUsage, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.reruns import Reruns, plan_reruns
@@ -253,6 +253,8 @@ async def _find_runs(services: Services, plan: Plan) -> None:
             rowless += run.status == "waiting_input"
             plan.rowless_answers.extend([run.id] if run.result else [])
             continue
+        if item.run_ids and run.status == "succeeded":
+            item.first_usage = RowUsage.of(run.usage)
         item.run_ids.append(run.id)
         if run.status not in ENDED:
             item.open_run_ids += (run.id,)

@@ -16,7 +16,7 @@ _ROWS_NAMED = 10
 def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float = 0) -> BatchSummary:
     counts = Counter(item.status for item in plan.items)
     runs = [item.run for item in plan.items if item.run]
-    sample = total_of([run.usage for run in runs if run.status == "succeeded"])
+    sample = total_of([item.full_usage for item in plan.items if item.run and item.run.status == "succeeded"])
     scale = counts["succeeded"] and sum(not item.error for item in plan.items) / counts["succeeded"]
     verdicts = Counter(run.cells.get("rt_review") for run in runs if not run.review)
     agreements = (run.cells.get("rt_agreement") for run in runs if run.mark.rules == plan.rules)

@@ -98,3 +98,12 @@ async def test_a_search_is_reused_only_with_the_same_sources(rt, model, tmp_path
     assert await rerun(rt, model, changed, sources=notes) == {"bob": 2}
     notes.write_text("Four pears.")
     assert (await rerun(rt, model, changed, sources=notes))["ann"] == 4
+
+
+async def test_reused_calls_do_not_lower_the_projection_for_rows_that_have_none(rt):
+    rows = [*ROWS, "c", "d"]
+    assert (await rt.batch(rows, panel_of(), name="trial", limit=2)).projected_cost_usd == 1.6
+    changed = panel_of(bob={"instructions": "Be brief."})
+    for dry_run in (False, True):
+        summary = await rt.batch(rows, changed, name="trial", limit=2, on_change="rerun", dry_run=dry_run)
+        assert (summary.usage.cost_usd, summary.projected_cost_usd) == (0.2, 1.6)
