@@ -8,7 +8,7 @@ from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, 
 from roundtable.batch.corrections import Correction, reviewed_cells
 from roundtable.batch.sheets.sheet import NO_TINTS, Row, Tint
 from roundtable.domain.batches import WAITING_FOR_BATCH
-from roundtable.domain.runs import Pause, Review, Run, RunError, Usage
+from roundtable.domain.runs import ENDED, Pause, Review, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
 from roundtable.files.cells import Cell
@@ -119,6 +119,14 @@ class BatchItem:
     reply: str = ""
     replied_to: str = ""
     correction: Correction | None = None
+
+    def add_earlier(self, run: Run) -> None:
+        """Take in a stored run of the row. They come newest first."""
+        if self.run_ids and run.status == "succeeded":
+            self.first_usage = RowUsage.of(run.usage)
+        self.run_ids.append(run.id)
+        if run.status not in ENDED:
+            self.open_run_ids += (run.id,)
 
     @property
     def full_usage(self) -> RowUsage:

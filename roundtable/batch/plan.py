@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
-from roundtable.batch.items import BatchItem, RowUsage, RunSummary
+from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
 from roundtable.batch.reruns import Reruns, plan_reruns
@@ -23,7 +23,6 @@ from roundtable.domain import inputs
 from roundtable.domain.batches import ON_CHANGE_ADVICE
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.flow import Definition
-from roundtable.domain.runs import ENDED
 from roundtable.domain.source_files import list_attachments
 from roundtable.domain.table import Table, with_keys
 from roundtable.domain.text import counted
@@ -253,11 +252,7 @@ async def _find_runs(services: Services, plan: Plan) -> None:
             rowless += run.status == "waiting_input"
             plan.rowless_answers.extend([run.id] if run.result else [])
             continue
-        if item.run_ids and run.status == "succeeded":
-            item.first_usage = RowUsage.of(run.usage)
-        item.run_ids.append(run.id)
-        if run.status not in ENDED:
-            item.open_run_ids += (run.id,)
+        item.add_earlier(run)
         # A row whose file has gone keeps its run, which has the text.
         fits = item.error is not None or mark.content == item.content(with_scans=plan.counts_scans)
         if fits and (item.run is None or (plan.is_stale(item) and mark.rules == plan.rules)):
