@@ -107,6 +107,7 @@ def _outcome(result: Result) -> Outcome:
     # Without a tally the manager answered alone, or the first release stored none.
     backing = len(backers_in(result.tally)) / len(asked_in(result.tally)) if result.tally else result.agreement
     is_tied = bool(result.tally and result.tally.tied)
+    chance = (backing or 0) if result.confidence is None else result.confidence
     return Outcome(
         verdict=result.verdict,
         data=result.data,
@@ -115,5 +116,6 @@ def _outcome(result: Result) -> Outcome:
         accepted=result.accepted,
         is_disputed=result.agreement is not None and result.agreement < 1,
         doubts=doubts,
-        sureness=((backing or 0) if result.confidence is None else result.confidence, not is_tied, -doubts),
+        # A row that is not accepted may still have a high confidence, as when a cap cut it short.
+        sureness=(bool(result.accepted), chance, not is_tied, -doubts),
     )

@@ -46,6 +46,15 @@ async def test_a_calibration_changes_no_request_where_it_changes_no_verdict(open
     assert (replay.calls, replay.differs_at, replay.result.accepted) == (6, None, True)
 
 
+async def test_rows_that_need_a_review_are_offered_before_accepted_ones_with_less_confidence(open_rt):
+    strict = voting(calibration=fitted(pilot(range(300)), accuracy=0.999))
+    rt = await open_rt(Panel(chair="So.", **dict.fromkeys(SKILLS, says("B")) | {"di": [says("B"), says("A")]}))
+    await rt.batch(["First?"], strict, name="all")
+    await rt.batch(["First?", "Second?"], voting(calibration=calibration()), name="all", on_change="keep")
+    needed, accepted = (run.result for run in (await rt.to_review("all", order="least_sure")).runs)
+    assert (needed.accepted, accepted.accepted, needed.confidence > accepted.confidence) == (False, True, True)
+
+
 async def test_no_vote_is_never_accepted(open_rt):
     rt = await open_rt(saying(["unsure"] * 5))
     result = (await rt.run(voting(calibration=calibration()), "Which?")).result
