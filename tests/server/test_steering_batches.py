@@ -72,6 +72,16 @@ async def test_a_corrected_file_pays_for_its_changes_and_another_sheet_is_asked_
     assert ok(await send(ada, other, same_name="replace"), 202)["id"] == first["id"]
 
 
+async def test_a_task_that_is_corrected_in_a_download_is_the_only_one_paid_for(serve):
+    ada = await (await serve(panel := Panel(), voting(), voting(name="another"))).caller()
+    batch = await reaches(ada, ok(await send(ada, same_name="ask"), 202), "done")
+    corrected = (await ada.get(f"/v1/batches/{batch['id']}/results")).text.replace("One?", "Uno?")
+    again = await reaches(ada, ok(await send(ada, corrected, "tasks-results.csv", same_name="ask"), 202), "done")
+    assert (again["id"], again["name"], panel.calls) == (batch["id"], "tasks", {"ann": 4})
+    other = ok(await send(ada, corrected, "tasks-results.csv", same_name="ask", table="another", dry_run=True), 202)
+    assert other["id"] != batch["id"]
+
+
 async def test_replies_and_corrections_in_a_download_reach_its_batch(serve):
     def asks_about_one(request):
         return ASK if "One?" in prompt(request) and "said: 2026" not in prompt(request) else DISPATCH

@@ -1,4 +1,4 @@
-"""A sheet that is sent to a batch which has results: one that lacks some of them, or a download that was typed in."""
+"""A sheet that is sent to a batch which has results: one that lacks some of them, or a download of them."""
 
 import asyncio
 from collections import Counter
@@ -41,14 +41,14 @@ def require_same_work(plan: Plan, dropped: int, name: str) -> None:
         raise ConflictError(loss_of(dropped, name), code="results_dropped")
 
 
-async def typed_download(content: bytes, file_name: str, worksheet: str | None) -> Sheet | None:
-    """The sheet, if it is a download of results in which somebody has typed replies or corrections."""
+async def as_download(content: bytes, file_name: str, worksheet: str | None) -> Sheet | None:
+    """The sheet, if it is a download of results."""
     # A JSON Lines or CSV file without these bytes need not be read twice. The other formats are compressed.
     if not (b"rt_run_id" in content.replace(b"\0", b"").lower() or file_name.lower().endswith((".xlsx", ".parquet"))):
         return None
     with suppress(InvalidInputError):  # Planning the batch names the mistake.
         sheet = await asyncio.to_thread(parse_sheet, content, file_name, sheet=worksheet, hints=["rt_run_id"])
-        if _typed_rows(sheet):
+        if any(map(text_in(sheet, "rt_run_id"), sheet.rows)):
             return sheet
     return None
 
@@ -75,7 +75,7 @@ def read_typed(plan: Plan, download: Sheet, now: float) -> list[str]:
                 used.add(row.number)
     replies = sum(item.has_reply for item in plan.items)
     corrections = sum(item.correction is not None for item in plan.items)
-    unused = [number for number in _typed_rows(download) if number not in used]
+    unused = [number for number in typed_rows(download) if number not in used]
     news = [
         replies and f"The sheet answers the questions of {counted(replies, 'row')}.",
         corrections and f"The sheet has reviews of {counted(corrections, 'row')}.",
@@ -94,7 +94,8 @@ async def take_typed(engine: Engine, plan: Plan) -> list[str]:
     return unused_corrections(plan.items)
 
 
-def _typed_rows(sheet: Sheet) -> list[int]:
+def typed_rows(sheet: Sheet) -> list[int]:
+    """The numbers of the rows in which somebody has typed a reply or a correction."""
     reply = text_in(sheet, "rt_reply")
     return [
         row.number

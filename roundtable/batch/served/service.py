@@ -89,10 +89,13 @@ class BatchService:
             sent = sheets.key_of(who, key, [file_name, hashlib.sha256(content).hexdigest(), options, caps])
             if earlier := await sheets.sent_before(self._store, sent):
                 return await self.get(who, earlier)
-        download = await resending.typed_download(content, file_name, asked["sheet"])
+        download = await resending.as_download(content, file_name, asked["sheet"])
         batch = await self._stored_batch(who, file_name, content, dict(asked))
         if download and not asked["name"] and (home := await resending.home_of(self._engine, who, download)):
-            batch = _going_on(StoredBatch(**home.order), batch)
+            if resending.typed_rows(download):
+                batch = _going_on(StoredBatch(**home.order), batch)
+            elif asked["same_name"]:
+                batch = _corrected(StoredBatch(**home.order), batch)
         await uploads.require_room(self._store, who, batch.batch_id, len(content), self._quota_bytes)
         plan = await self._plan(batch, caps, content)
         now = self._store.clock.now()
@@ -293,6 +296,14 @@ def _going_on(home: StoredBatch, sent: StoredBatch) -> StoredBatch:
     notice = f"This is a download of the batch '{home.name}', which goes on with its own table and options."
     choices = {"on_change": sent.on_change, "fresh": sent.fresh, "decided_under": None, "notices": [notice]}
     return home.model_copy(update=about_file | NO_RETRIES | choices)
+
+
+def _corrected(home: StoredBatch, sent: StoredBatch) -> StoredBatch:
+    """The batch that a download came from, with the options that were sent. For other work it is a new batch."""
+    if (sent.table, sent.model, sent.task_template) != (home.table, home.model, home.task_template):
+        return sent
+    notice = f"This is a download of the batch '{home.name}', so it goes on under that name."
+    return sent.model_copy(update={"batch_id": home.batch_id, "name": home.name, "notices": [notice]})
 
 
 def _view(
