@@ -33,22 +33,23 @@ def as_mathml(tex: str, *, displayed: bool) -> Markup | None:
     usual = re.sub(r"(?<!\\)%", r"\\%", re.sub(r"\{align(?:ed)?\}", "{align*}", tex))
     usual = _ROW_GAP.sub("", usual)
     try:
-        math = _written(convert_to_element(usual, display="block" if displayed else "inline"))
+        math = Markup(_written(convert_to_element(usual, display="block" if displayed else "inline")))
     except Exception:  # The converter's errors have no common class.
         return None
     return Markup('<span class="formula{}" title="{}">{}</span>').format(" block" * displayed, tex.strip(), math)
 
 
-def _written(element: Element) -> Markup:
+def _written(element: Element) -> str:
     """The element as markup. The converter passes on links and styles, and escapes no text, so only this writes it."""
     text = html.unescape(element.text or "")
     is_unknown_command = element.tag == "mi" and len(text) > 1 and text.startswith("\\")
     is_not_drawn = element.get("notation", "box") != "box" or element.get("linebreak")
     if element.tag not in _ELEMENTS or is_unknown_command or is_not_drawn:
         raise ValueError(element.tag)
-    attributes = Markup().join(
-        Markup(' {}="{}"').format(name, value)
+    attributes = "".join(
+        f' {name}="{html.escape(value)}"'
         for name, value in element.items()
         if name in _ATTRIBUTES or (name in _SIZES and _SMALL.fullmatch(value))
     )
-    return Markup("<{0}{1}>{2}{3}</{0}>").format(element.tag, attributes, text, Markup().join(map(_written, element)))
+    children = "".join(map(_written, element))
+    return f"<{element.tag}{attributes}>{html.escape(text)}{children}</{element.tag}>"

@@ -21,6 +21,8 @@ UNVERIFIED = "✗ unverified"
 
 # The report's own headings come first in the outline.
 _HEADING_SHIFT = 3
+# Drawing is slow, so a text's formulas are shown as their source once they add up to this.
+_TEX_CHARS = 20_000
 # Brackets that mean nothing in Markdown.
 _OPEN, _CLOSE = "\u2045\u2046"
 _DIRECTED = {"paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"}
@@ -57,8 +59,11 @@ def _tame_inline(token: Token) -> Token:
 
 def _code(renderer: RendererHTML, tokens: Sequence[Token], at: int, options: OptionsDict, env: EnvType) -> str:
     token = tokens[at]
-    if (formula := token.meta.get(FORMULA)) and (math := as_mathml(formula[0], displayed=formula[1])):
-        return str(math)
+    if formula := token.meta.get(FORMULA):
+        tex, displayed = formula
+        env["tex_chars"] = env.get("tex_chars", 0) + len(tex)
+        if env["tex_chars"] <= _TEX_CHARS and (math := as_mathml(tex, displayed=displayed)):
+            return str(math)
     return str(getattr(RendererHTML, token.type)(renderer, tokens, at, options, env))
 
 

@@ -17,6 +17,8 @@ def drawn(text, citations=()):
     [
         "3*4*5 = 60",
         "2**10 + 3**4 and (a+b)*(c+d)*e and α*β*γ",
+        "|x|*|y|*|z| and |a|*2*|b|",
+        "'a'*3*'b'",
         "Call __init__ in src/**/*.py",
         r"Open C:\Users\_old\*.txt or \\server\share",
         "It costs $5 or $10, from $5-$10, US$ 6, 5$ or 6$, $5/$6.",
@@ -30,6 +32,16 @@ def drawn(text, citations=()):
 )
 def test_these_stay_as_they_were_written(text):
     assert drawn(text).text_content().strip() == text
+
+
+def test_a_product_of_formulas_keeps_its_signs():
+    assert drawn("$x$*$y$*$z$").text_content().strip() == "x*y*z"
+
+
+def test_formulas_past_the_limit_of_one_text_are_shown_as_their_source():
+    formula = rf"$\text{{{'a' * 2993}}}$"
+    page = drawn(" ".join([formula] * 8))
+    assert (len(page.xpath("//math")), page.xpath("//code/text()")) == (6, [formula] * 2)
 
 
 def test_emphasis_and_the_numbers_of_a_list_are_kept():
