@@ -346,7 +346,8 @@ class Roundtable:
             raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
         if expected_column is not None:
             raise InvalidInputError("An expected column goes with a batch, not with one run.")
-        return run_report(run, events, format, await outputs.quotes_of_turns(self._engine.services, run, events))
+        quotes = await outputs.quotes_of_turns(self._engine.services, run, events)
+        return run_report(run, events, format, quotes, await outputs.given_to(self._engine.services, None, run.id))
 
     async def work(
         self,

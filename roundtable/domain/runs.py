@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -341,3 +341,11 @@ class ModelCheck(BaseModel):
     model: str
     usage: Usage | None = None
     error: RunError | None = None
+
+
+class Given(NamedTuple):
+    """What a run began with, and none of its events shows. Only a fork has answers and notes."""
+
+    files: list[str]
+    answers: list[Pause]
+    notes: list[str]

@@ -4,19 +4,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Citation, Run, Usage, add_costs
+from roundtable.domain.runs import Citation, Given, Run, Usage, add_costs
 from roundtable.report.movement import movement_of
 from roundtable.report.rendering import Format, render
 from roundtable.report.transcript import transcript_of
 from roundtable.report.wording import models_in, speaker
 
 
-def run_report(run: Run, events: Sequence[Event], format: Format, quotes: Sequence[Citation] = ()) -> str:  # noqa: A002
+def run_report(
+    run: Run,
+    events: Sequence[Event],
+    format: Format,  # noqa: A002
+    quotes: Sequence[Citation] = (),
+    given: Given | None = None,
+) -> str:
     """A whole document for a run in any status, given its stored events and the checked quotes of its turns."""
     return render(
         "run",
         format,
         run=run,
+        given=given,
         movement=movement_of(run, events),
         spending=_spending(run, events),
         transcript=transcript_of(events, quotes),

@@ -3,7 +3,7 @@ import hashlib
 
 import pytest
 
-from roundtable import Table, tool
+from roundtable import Roundtable, Table, tool
 from roundtable.models import ModelError
 from roundtable.report.runs import run_report
 from roundtable.testing import Reply
@@ -217,3 +217,14 @@ async def test_the_page_allows_its_own_style_and_script_and_nothing_else(report)
         digest = base64.b64encode(hashlib.sha256(element.text.encode()).digest()).decode()
         assert rules[f"{tag}-src"] == f"'sha256-{digest}'"
     assert page.xpath("//@style | //@src | //link") == []
+
+
+@pytest.mark.parametrize("kind", ["html", "markdown"])
+async def test_a_forks_report_has_the_answer_and_the_note_that_it_was_given(db, kind):
+    async with Roundtable(db, models={"main": Panel(manager=[ASK, DISPATCH])}) as rt:
+        first = await rt.run(table(), "How many?")
+        fork = await rt.fork(first.id, answer="In <b>1999", note="Mind *the* tax.")
+        text = visible(parsed(await rt.report(fork.id, format=kind), kind))
+        assert "This fork was given Which year? In <b>1999" in text
+        assert "A note: Mind *the* tax." in text
+        assert "This fork" not in await rt.report(first.id, format=kind)

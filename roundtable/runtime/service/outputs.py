@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, NamedTuple
+from typing import IO
 
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ConflictError, NotFoundError
 from roundtable.domain.events import Event
-from roundtable.domain.runs import Citation, CitedPassage, Pause, Run
+from roundtable.domain.runs import Citation, CitedPassage, Given, Run
 from roundtable.domain.text import excerpt
 from roundtable.models.protocol import Attachment
 from roundtable.runtime import access, entries, queries
@@ -99,15 +99,7 @@ async def quotes_of_turns(services: Services, run: Run, events: Iterable[Event])
     return await checked_quotes(services, None, run.id, texts)
 
 
-class Given(NamedTuple):
-    """What a run began with, and none of its events shows. Only a fork has answers and notes."""
-
-    files: list[str]
-    answers: list[Pause]
-    notes: list[str]
-
-
-async def given_to(services: Services, who: Principal, run_id: str) -> Given:
+async def given_to(services: Services, who: Principal | None, run_id: str) -> Given:
     store = services.store
     row = await access.visible_run(store, who, run_id)
     sources = await services.sources.load_list(row.launch.options.get("sources"))

@@ -43,4 +43,6 @@ async def get_artifact(run_id: str, path: str, who: Who, service: ServiceDep) ->
 async def get_report(run_id: str, who: Who, service: ServiceDep, format: Format = "html") -> Response:  # noqa: A002
     run, events = await service.engine.get_with_events(run_id, who)
     quotes = await outputs.quotes_of_turns(service.services, run, events)
-    return downloads.report(await asyncio.to_thread(run_report, run, events, format, quotes), format, f"run-{run.id}")
+    given = await outputs.given_to(service.services, who, run.id)
+    text = await asyncio.to_thread(run_report, run, events, format, quotes, given)
+    return downloads.report(text, format, f"run-{run.id}")
