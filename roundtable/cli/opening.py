@@ -121,6 +121,16 @@ async def start_to_drive(rt: AnyRoundtable, table: str | None, task: str, **opti
     return await engine_of(rt).start(LaunchRequest(table, task, **options), will_drive=True)
 
 
+async def models_of(rt: AnyRoundtable, run: Run) -> list[str]:
+    """The models that the run's agents use. A server tells only of those that have spoken."""
+    from roundtable.client import RemoteRoundtable
+    from roundtable.report.wording import models_in
+
+    if isinstance(rt, RemoteRoundtable):
+        return models_in([event async for event in rt.events(run.id)])
+    return await engine_of(rt).models_of(run.id)
+
+
 async def resume_to_drive(rt: AnyRoundtable, run_id: str) -> Run:
     """The first half of `resume`."""
     from roundtable.client import RemoteRoundtable

@@ -256,9 +256,9 @@ def models_in(events: Sequence[Event]) -> list[str]:
     return sorted(set(filter(None, models)))
 
 
-def what_ran(run: Run, models: Sequence[str] | None = None) -> str:
+def what_ran(run: Run, models: Sequence[str]) -> str:
     if run.flow_version is None:
-        return " · ".join(filter(None, [f"table {run.table}", run.model if models is None else some(models, 4)]))
+        return " · ".join(filter(None, [f"table {run.table}", some(models, 4)]))
     return f"flow {run.table} · version {run.flow_version}"
 
 

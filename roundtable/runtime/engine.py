@@ -37,6 +37,7 @@ from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest
 from roundtable.runtime.retries import RetryPolicy
 from roundtable.runtime.services import Services, store_errors
 from roundtable.runtime.table.check import OnLoading, check_table
+from roundtable.runtime.table.resolve import models_used
 from roundtable.runtime.views import asking_run_of, pause_view, run_view
 from roundtable.runtime.workers import recovery, temporal
 from roundtable.runtime.workers.pool import RunPool, WorkerOptions
@@ -251,6 +252,12 @@ class Engine:
             where = RunFilter(user_id=who.user_id, tenant_id=who.tenant_id, request_id=request_id)
             rows = await store.runs.newest(where, limit=1)
             return await queries.view(store, rows[0]) if rows else None
+
+    async def models_of(self, run_id: str) -> list[str]:
+        """The models that the run's agents are set to use."""
+        async with self.open() as store:
+            launch = (await access.visible_run(store, None, run_id)).launch
+            return models_used((await self.services.snapshots.load(launch.snapshot)).table, launch.model)
 
     async def get_with_events(self, run_id: str, who: Who = None) -> tuple[Run, list[Event]]:
         """The run, and the events that led to it as it stands."""

@@ -63,3 +63,12 @@ def test_prune_removes_only_what_is_old_enough(cli, run):
     assert cli("prune", "--older-than", "0d", "--dry-run").out == "Would remove 1 session with 1 run.\n"
     assert cli("prune", "--older-than", "0", "--json").json["runs"] == 1
     assert cli("runs", "--json").json == []
+
+
+def test_headers_name_no_model_that_no_agent_uses(cli, run, write_table):
+    write_table('manager.model = "main"', 'chair.model = "main"', '[[seats]]\nid = "ann"\nmodel = "main"', seats=())
+    started = run("Hi", "--model", "unused")
+    run_id = started.err.split()[1]
+    forked = cli("fork", run_id, "--model", "unused", "--app", SHARED)
+    assert [one.err.splitlines()[0].endswith("table t · main") for one in (started, forked)] == [True, True]
+    assert "Model      main\n" in cli("show", run_id).out

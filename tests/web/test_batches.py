@@ -3,6 +3,7 @@ import io
 
 from playwright.async_api import expect
 
+from roundtable import Table
 from roundtable.models import ModelError
 from roundtable.testing import Reply
 from tests.support.panel import Gate, Panel, equipped, says
@@ -87,3 +88,10 @@ async def test_a_pilot_is_resumed_and_another_sheet_of_its_name_is_asked_about(s
     await button(page, "Replace the sheet").click()
     await page.wait_for_url(f"**/batches/{batch['id']}")
     await expect(page.locator(".tally")).to_have_text("1 of 1 answered Done")
+
+
+async def test_the_form_names_the_models_that_a_table_uses(serve, log_in):
+    own = {"model": "main"}
+    ada = await log_in(await serve(None, Table(model="unused", manager=own, chair=own, seats=[{"id": "ann", **own}])))
+    page = await ada.open("batches/new")
+    await expect(page.locator("[name=model] option").first).to_have_text("The table's own (main)")

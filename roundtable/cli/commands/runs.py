@@ -7,7 +7,7 @@ from cyclopts import Group, Parameter
 
 from roundtable.cli import keyboard
 from roundtable.cli.following import KEPT, drive
-from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, opened, resume_to_drive, start_to_drive
+from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, models_of, opened, resume_to_drive, start_to_drive
 from roundtable.cli.options import (
     DEFAULTS,
     Detach,
@@ -110,7 +110,7 @@ async def run(
                 kind="code" if code else "general",
                 task_type=task_type,
             )
-        out.inform(one_line(f"Run {started.id} · {what_ran(started)}", "dim"))
+        out.inform(one_line(f"Run {started.id} · {what_ran(started, await models_of(rt, started))}", "dim"))
         return started
 
     async with opened(options, out, create=session is None, detach=detach) as rt:
@@ -191,7 +191,7 @@ async def fork(
             run, round=round, pause_id=pause, answer=answer, table=table, model=model, key=key, note=note
         )
         parent = (new.forked_from or run)[:SHORT_ID]
-        out.inform(one_line(f"Run {new.id} · fork of {parent} · {what_ran(new)}", "dim"))
+        out.inform(one_line(f"Run {new.id} · fork of {parent} · {what_ran(new, await models_of(rt, new))}", "dim"))
         return new
 
     async with opened(options, out) as rt:

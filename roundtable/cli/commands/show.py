@@ -6,7 +6,7 @@ from cyclopts import Parameter, validators
 
 from roundtable.cli.following import closing, follow_stored
 from roundtable.cli.hints import option
-from roundtable.cli.opening import listed, opened
+from roundtable.cli.opening import listed, models_of, opened
 from roundtable.cli.options import DEFAULTS, BatchName, Id, Options, Out, given
 from roundtable.cli.text import styled
 from roundtable.cli.views import listings
@@ -29,13 +29,14 @@ async def show(run: str, /, *, transcript: bool = False, options: Options = DEFA
     """
     async with opened(options, out) as rt:
         found = await rt.get(run)
+        models = await models_of(rt, found)
         history = [event async for event in rt.events(found.id)] if transcript else []
     rendered = out.stdout.is_terminal
     # The answer is printed below, so its turn is left out.
     history = [event for event in history if not (found.result and _is_the_answer(event))]
     out.result(
         found,
-        heading(found, task=found.task if transcript else excerpt(found.task, 400)),
+        heading(found, models, task=found.task if transcript else excerpt(found.task, 400)),
         "",
         *listings.turns(history, rendered=rendered),
         *outcome(found, options.hints, rendered=rendered),

@@ -82,7 +82,7 @@ def evidence(result: Result) -> list[tuple[str, str]]:
     return [*_fields(result), *map(_quote, _other_citations(result))]
 
 
-def heading(run: Run, *, task: str) -> Facts:
+def heading(run: Run, models: list[str], *, task: str) -> Facts:
     return Facts(
         [
             ("Task", task),
@@ -91,7 +91,7 @@ def heading(run: Run, *, task: str) -> Facts:
             ("Retry at", deadline(run.retry_at) if run.retry_at else None),
             ("Attempts", str(run.attempts) if run.attempts > 1 else None),
             ("Table", run.table) if run.flow_version is None else ("Flow", f"{run.table}, version {run.flow_version}"),
-            ("Model", run.model if run.flow_version is None else None),
+            ("Model", ", ".join(models) or None),
             ("Started", local_time(run.created_at)),
             ("Session", run.session_id),
             ("Batch", run.batch),

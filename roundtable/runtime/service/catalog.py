@@ -18,7 +18,7 @@ from roundtable.runtime.engine import Engine
 from roundtable.runtime.programs import definition_of
 from roundtable.runtime.requests import ForkRequest, Launchable, LaunchRequest
 from roundtable.runtime.service import uploads
-from roundtable.runtime.table.resolve import default_model, resolve
+from roundtable.runtime.table.resolve import default_model, models_used, resolve
 from roundtable.tools.workspace.tools import WORKSPACE_TOOLS
 from roundtable_store import Store
 from roundtable_store.runs import RunFilter, RunRow
@@ -71,10 +71,12 @@ class Catalog:
         return default_model(table, name, self._usual_model)
 
     def models_used(self, name: str, model: str) -> list[str]:
-        """The models that the agents of this table use, if `model` is for those that name none."""
-        table = self._tables.get(name)
-        tables = resolve(table, model).all() if isinstance(table, Table) else ()
-        return list(dict.fromkeys(used for at in tables for used in at.model_names()))
+        """Empty if the server has lost the table."""
+        return models_used(self._tables[name], model) if name in self._tables else []
+
+    def own_models(self) -> dict[str, list[str]]:
+        """For each table, the models that it uses if a launch names none."""
+        return {name: models_used(table, self.model_for(table, None)) for name, table in self._tables.items()}
 
     async def launch_request(self, who: Principal, asked: Mapping[str, Any]) -> LaunchRequest:
         """Check what a caller asks: the keywords of `start`, with names for `table`, and upload ids for `sources`."""

@@ -130,6 +130,12 @@ def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | N
     return with_inner(ResolvedTable(table, model, configs_of(table, connections or {}), table.write_policy, ()))
 
 
+def models_used(table: Definition, model: str) -> list[str]:
+    """The models that a table's agents use, if `model` is for those that name none. A flow's are not known."""
+    tables = resolve(table, model).all() if isinstance(table, Table) else ()
+    return list(dict.fromkeys(used for at in tables for used in at.model_names()))
+
+
 def configs_of(table: Table, connections: Mapping[str, ModelConfig]) -> dict[str, ModelConfig]:
     configs = dict(table.models)
     for name, config in connections.items():

@@ -83,7 +83,7 @@ async def inbox_page(request: Request) -> Response:
 
 @router.get("/new")
 async def launch_page(request: Request, service: ServiceDep) -> Response:
-    return page(request, "launch", tables=service.catalog.describe())
+    return page(request, "launch", **_tables(service))
 
 
 @router.get("/runs")
@@ -96,7 +96,7 @@ async def run_page(run_id: str, request: Request, who: Who, service: ServiceDep)
     given = await outputs.given_to(service.services, who, run_id)
     facts = await _facts_of_run(service, who, run_id)
     batch_id = facts["run"].batch and await service.batches.id_of(who, facts["run"].batch)
-    return page(request, "run", tables=service.catalog.describe(), batch_id=batch_id, given=given, **facts)
+    return page(request, "run", batch_id=batch_id, given=given, **_tables(service), **facts)
 
 
 @router.get("/runs/{run_id}/outcome")
@@ -123,7 +123,7 @@ async def batches_page(request: Request) -> Response:
 
 @router.get("/batches/new")
 async def upload_page(request: Request, service: ServiceDep) -> Response:
-    return page(request, "upload", tables=service.catalog.describe())
+    return page(request, "upload", **_tables(service))
 
 
 @router.get("/batches/{batch_id}")
@@ -155,6 +155,10 @@ async def queue_page(request: Request, who: Who) -> Response:
 @keyless.get("/static/{version}/{name}")
 async def static_file(version: str, name: str) -> Response:
     return static_response(version, name)
+
+
+def _tables(service: Service) -> dict[str, Any]:
+    return {"tables": service.catalog.describe(), "own_models": service.catalog.own_models()}
 
 
 async def _facts_of_run(service: Service, who: Principal, run_id: str) -> dict[str, Any]:

@@ -39,12 +39,13 @@ export function setUpChoices(form, draftName) {
   };
 }
 
-/** `table` is an element with `data-models`, of which the first is its own. */
+/** `table` is an element with the `data-models` to offer, and perhaps with `data-own`, which it uses by itself. */
 export function offerModels(select, table, usual) {
   const models = JSON.parse(table.dataset.models);
+  const { own } = table.dataset;
   const before = select.value;
   const option = (name) => h("option", { value: name, selected: name === before }, name);
-  fill(select, h("option", { value: "" }, table.value ? `${usual} (${models[0]})` : usual), models.map(option));
+  fill(select, h("option", { value: "" }, own ? `${usual} (${own})` : usual), models.map(option));
 }
 
 export function capOf(data) {
