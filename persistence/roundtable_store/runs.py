@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, case, func, select
 
 from roundtable_store.ids import short_hash, starts_with
 from roundtable_store.journal import ENTRY_COLUMNS, Entry, joined_entry
-from roundtable_store.repository import Repository
+from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, journal, run_tags, runs
 from roundtable_store.search import pattern_for
 from roundtable_store.transaction import HEAD, RunHead, Transaction, head_values
@@ -85,6 +85,11 @@ _ROWS = select(*runs.c[HEAD], *runs.c[Launch._fields], *ENTRY_COLUMNS).outerjoin
 _BY_PK = _ROWS.where(runs.c.pk == bindparam("pk"))
 _REQUEST = ("request_id", "lane", "user_id", "tenant_id")
 _BY_REQUEST = _ROWS.where(*(runs.c[name] == bindparam(name) for name in _REQUEST))
+_PROGRESS = (
+    select(runs.c.session_pk, func.max(runs.c.last_seq), func.max(case((runs.c.status.in_(ACTIVE), runs.c.status))))
+    .where(runs.c.session_pk.in_(bindparam("pks", expanding=True)))
+    .group_by(runs.c.session_pk)
+)
 
 
 class LeaseState(NamedTuple):
@@ -107,8 +112,11 @@ class Runs(Repository):
     async def by_request(self, tx: Transaction, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
         if any(row["request_id"] == request_id for row in tx.queued(_INSERT)):
             await tx.flush()
-        given = request_id, _user_hash(tenant_id, user_id), user_id, tenant_id
-        rows = await tx.peek(_BY_REQUEST, dict(zip(_REQUEST, given, strict=True)))
+        rows = await tx.peek(_BY_REQUEST, _request(request_id, user_id, tenant_id))
+        return _run_row(rows[0]) if rows else None
+
+    async def committed_by_request(self, request_id: str, user_id: str, tenant_id: str) -> RunRow | None:
+        rows = await self._read(_BY_REQUEST, _request(request_id, user_id, tenant_id))
         return _run_row(rows[0]) if rows else None
 
     async def activity(self, tx: Transaction, session_pk: int) -> SessionActivity:
@@ -155,9 +163,7 @@ class Runs(Repository):
 
     async def progress(self, session_pks: Sequence[int]) -> list[tuple[int, int, str | None]]:
         """Each session with the number of its last event, and the status of its active run if it has one."""
-        active = func.max(case((runs.c.status.in_(ACTIVE), runs.c.status)))
-        query = select(runs.c.session_pk, func.max(runs.c.last_seq), active).group_by(runs.c.session_pk)
-        return await self._read_in(query, runs.c.session_pk, session_pks)
+        return [row for some in in_parts(session_pks) for row in await self._read(_PROGRESS, {"pks": some})]
 
     async def checkpoint(self, pk: int, tx: Transaction | None = None) -> str | None:
         (row,) = await (tx.fetch if tx else self._read)(select(runs.c.checkpoint).where(runs.c.pk == pk))
@@ -181,6 +187,10 @@ class Runs(Repository):
         if before_pk is not None:
             query = query.where(runs.c.pk < before_pk)
         return [_run_row(row) for row in await self._read(query)]
+
+
+def _request(request_id: str, user_id: str, tenant_id: str) -> dict[str, Any]:
+    return dict(zip(_REQUEST, (request_id, _user_hash(tenant_id, user_id), user_id, tenant_id), strict=True))
 
 
 def user_hash_of(launch: Launch) -> int:

@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 
 from roundtable_store.dialects import ENGINE_OPTIONS, begin_writing, execute_when_unlocked
 from roundtable_store.errors import StoreError
+from roundtable_store.sqlite_driver import Connection
 from roundtable_store.statements import Compiled
 from roundtable_store.store import Store
 
@@ -29,7 +30,7 @@ def checked(url: URL) -> URL:
 
 def engine(url: URL, *, create: bool) -> AsyncEngine:
     _check_file(Path(str(url.database)), create=create)
-    made = create_async_engine(url, **ENGINE_OPTIONS)
+    made = create_async_engine(url, connect_args={"async_creator_fn": Connection}, **ENGINE_OPTIONS)
 
     @event.listens_for(made.sync_engine, "connect")
     def configure(connection: Any, _: Any) -> None:

@@ -1,6 +1,6 @@
 """Running the statements that every commit repeats, with little overhead.
 
-Through SQLAlchemy, a statement on aiosqlite takes three or four hops to its thread, and each hop waits for a
+Through SQLAlchemy, each statement on aiosqlite takes a hop to its thread, and each hop waits for a
 busy event loop. Here Core still writes the SQL and converts the values, but it is compiled once, and a commit's
 statements take one hop together.
 """

@@ -45,7 +45,6 @@ from roundtable.runtime.workers.status import queue_status
 from roundtable.runtime.workers.worker import Worker
 from roundtable.tools.registry import ToolRegistry
 from roundtable_store import Store
-from roundtable_store.runs import RunFilter
 
 Who = Principal | None
 Statuses = str | Sequence[str] | None
@@ -249,9 +248,8 @@ class Engine:
     async def by_request_id(self, who: Principal, request_id: str) -> Run | None:
         """The run that the caller launched with this request id, if there is one."""
         async with self.open() as store:
-            where = RunFilter(user_id=who.user_id, tenant_id=who.tenant_id, request_id=request_id)
-            rows = await store.runs.newest(where, limit=1)
-            return await queries.view(store, rows[0]) if rows else None
+            row = await store.runs.committed_by_request(request_id, who.user_id, who.tenant_id)
+            return await queries.view(store, row) if row else None
 
     async def models_of(self, run_id: str) -> list[str]:
         """The models that the run's agents are set to use."""
