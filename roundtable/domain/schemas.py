@@ -1,8 +1,12 @@
 """JSON Schema checks. They never fetch a remote `$ref`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
+
+from pydantic_core import SchemaError as PatternError
+from pydantic_core import SchemaValidator, core_schema
 
 from roundtable.domain.text import excerpt
 
@@ -47,7 +51,16 @@ def violations(schema: Mapping[str, Any], value: Any) -> list[str]:
 def checker(schema: Mapping[str, Any]) -> Callable[[Any, Any], bool]:
     """A function that says, given a part of `schema` and a value, whether the value fits that part."""
     validator = _validator(schema)
-    return lambda part, value: bool(validator.evolve(schema=part).is_valid(value))
+    return lambda part, value: bool(validator.evolve(schema=_without_draft(part)).is_valid(value))
+
+
+@lru_cache(64)
+def linear_matcher(pattern: str) -> Callable[[str], bool] | None:
+    """A function that searches a text for the pattern in linear time. None if the pattern allows no such search."""
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
+    except (PatternError, UnicodeError):
+        return None
 
 
 def alternatives(schema: Mapping[str, Any], part: Any, depth: int = 0) -> list[dict[str, Any]]:
@@ -73,7 +86,27 @@ def _validator(schema: Mapping[str, Any]) -> Any:
     from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
-    return validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    return _with_linear_patterns(draft)(_without_draft(schema), registry=Registry())
+
+
+def _without_draft(part: Any) -> Any:
+    """The part without `$schema`, at which jsonschema would go back to its own class."""
+    return {key: value for key, value in part.items() if key != "$schema"} if isinstance(part, Mapping) else part
+
+
+@cache
+def _with_linear_patterns(draft: Any) -> Any:
+    """The validator's class, with patterns that do not backtrack. Only a table's own may need Python's engine."""
+    from jsonschema import ValidationError, validators
+
+    def check(validator: Any, pattern: str, value: Any, part: Any) -> Iterator[Any]:
+        if not isinstance(value, str) or (matches := linear_matcher(pattern)) is None:
+            yield from draft.VALIDATORS["pattern"](validator, pattern, value, part)
+        elif not (matches(value) or matches(value.removesuffix("\n"))):  # Python's `$` allows a last line break.
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+    return validators.extend(draft, {"pattern": check})  # type: ignore[no-untyped-call]
 
 
 def _references(node: Any) -> Iterator[str]:

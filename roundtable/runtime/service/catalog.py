@@ -1,5 +1,6 @@
 """What a server lets its callers launch. They give names, and never a path, an address or a program."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from roundtable.domain.bundled import built_in_tables
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, StorageError, nearest
 from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.offers import SeatInfo, TableInfo
+from roundtable.domain.sent_schemas import require_quick
 from roundtable.domain.table import Table
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access
@@ -104,6 +106,8 @@ class Catalog:
             fields["attached"] = await uploads.attached_files(services, who, attachment_ids)
         fields |= {"user_id": who.user_id, "tenant_id": who.tenant_id, "usual_model": self._usual_model}
         if schema is not None:
+            if isinstance(table, Table) and schema != table.output_schema:
+                await asyncio.to_thread(require_quick, schema)
             table = with_keys(await self._table_as_given(last) if last else table, output_schema=schema)
         return LaunchRequest(None if last and schema is None else table, listed_commands_only=True, **fields)
 
