@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from typing import Any, cast
 from uuid import uuid4
 
 import httpx2
@@ -16,7 +17,7 @@ from roundtable.domain.drafts import as_draft
 from roundtable.domain.errors import SetupError
 from roundtable.domain.runs import Result, Usage
 from roundtable.domain.text import excerpt, fingerprint
-from roundtable.models.agents import prompt_of, turn_id
+from roundtable.models.agents import is_run_cancelled, prompt_of, turn_id
 from roundtable.models.hosted.keys import read_key
 from roundtable.models.hosted.transport import client_for
 from roundtable.models.protocol import ConnectError, ModelError, ModelRequest, Reply, WarnedReply
@@ -24,6 +25,7 @@ from roundtable.models.protocol import ConnectError, ModelError, ModelRequest, R
 _GO_ON = "Nobody can answer that here. Go on with your best assumption, and say what it is."
 _MOST_QUESTIONS = 3
 _POLL_SECONDS = 0.5
+_CANCEL_SECONDS = 5
 _WORKING = (a2a.TASK_STATE_SUBMITTED, a2a.TASK_STATE_WORKING)
 
 
@@ -38,8 +40,10 @@ class A2aAgent:
         self._http = client_for(address, {"authorization": f"Bearer {self._key}"} if self._key else {})
         self._http.timeout = httpx2.Timeout(None, connect=10)  # The seat's time limit bounds a turn.
         self._client: Client | None = None
+        self._cancelling: set[asyncio.Task[None]] = set()
 
     async def aclose(self) -> None:
+        await asyncio.gather(*self._cancelling, return_exceptions=True)
         await self._http.aclose()
 
     async def complete(self, request: ModelRequest) -> Reply:
@@ -53,7 +57,7 @@ class A2aAgent:
         client = self._client = self._client or await self._connect()
         prompt = prompt_of(request)
         message_id = fingerprint([turn_id.get(uuid4().hex), prompt])
-        outcome = await _send(client, a2a.Message(message_id=message_id, parts=[a2a.Part(text=prompt)]))
+        outcome = await self._send(client, a2a.Message(message_id=message_id, parts=[a2a.Part(text=prompt)]))
         warnings: list[str] = []
         while isinstance(outcome, a2a.Task) and outcome.status.state != a2a.TASK_STATE_COMPLETED:
             said = self._hidden(excerpt(_text_of(list(outcome.status.message.parts)), 300))
@@ -67,8 +71,35 @@ class A2aAgent:
                 context_id=outcome.context_id,
                 parts=[a2a.Part(text=_GO_ON)],
             )
-            outcome = await _send(client, go_on)
+            outcome = await self._send(client, go_on)
         return _reply(_parts_of(outcome), request, warnings)
+
+    async def _send(self, client: Client, message: a2a.Message) -> a2a.Task | a2a.Message:
+        """The agent's message, or its task once that waits or has ended. Cancelling the run cancels the task."""
+        message.role = a2a.ROLE_USER
+        task_id = message.task_id
+        task = None
+        try:
+            responses: Any = client.send_message(a2a.SendMessageRequest(message=message))
+            async with aclosing(responses):
+                async for response in responses:
+                    if response.HasField("message"):
+                        return cast(a2a.Message, response.message)
+                    task = response.task if response.HasField("task") else None
+                    task_id = task_id or response.task.id or response.status_update.task_id
+                    if response.HasField("status_update") and response.status_update.status.state not in _WORKING:
+                        break
+            # A stream has the task only in pieces.
+            task = task or await client.get_task(a2a.GetTaskRequest(id=task_id))
+            while task.status.state in _WORKING:
+                await asyncio.sleep(_POLL_SECONDS)
+                task = await client.get_task(a2a.GetTaskRequest(id=task.id))
+        except asyncio.CancelledError:
+            if task_id and is_run_cancelled.get()():
+                self._cancelling.add(cancelling := asyncio.create_task(_cancel(client, task_id)))
+                cancelling.add_done_callback(self._cancelling.discard)
+            raise
+        return task
 
     async def _connect(self) -> Client:
         card = await A2ACardResolver(self._http, self._address).get_agent_card()
@@ -78,7 +109,10 @@ class A2aAgent:
             if interface.protocol_binding != "GRPC":
                 interface.url = str(given.copy_with(path=httpx2.URL(interface.url).path))
         bindings = ["JSONRPC", "HTTP+JSON"]
-        config = ClientConfig(streaming=False, httpx_client=self._http, supported_protocol_bindings=bindings)
+        # By a stream or by polling, since a request that waits would not tell the task's id in time to cancel it.
+        config = ClientConfig(
+            streaming=True, polling=True, httpx_client=self._http, supported_protocol_bindings=bindings
+        )
         return ClientFactory(config).create(card)
 
     def _as_model_error(self, error: A2AError) -> Exception:
@@ -100,17 +134,11 @@ class A2aAgent:
         return text.replace(self._key, "[key]") if self._key else text
 
 
-async def _send(client: Client, message: a2a.Message) -> a2a.Task | a2a.Message:
-    """The agent's message, or its task once that waits or has ended."""
-    message.role = a2a.ROLE_USER
-    (response,) = [response async for response in client.send_message(a2a.SendMessageRequest(message=message))]
-    if response.HasField("message"):
-        return response.message
-    task = response.task
-    while task.status.state in _WORKING:
-        await asyncio.sleep(_POLL_SECONDS)
-        task = await client.get_task(a2a.GetTaskRequest(id=task.id))
-    return task
+async def _cancel(client: Client, task_id: str) -> None:
+    """Ask once. The run has ended whatever the agent says."""
+    with suppress(A2AError, TimeoutError):
+        async with asyncio.timeout(_CANCEL_SECONDS):
+            await client.cancel_task(a2a.CancelTaskRequest(id=task_id))
 
 
 def _parts_of(outcome: a2a.Task | a2a.Message) -> list[a2a.Part]:

@@ -14,6 +14,8 @@ AgentFunction = Callable[[str], Awaitable[str | Reply] | str | Reply]
 
 # Names the turn that is being made, alike in every process, so that an agent can tell a repeat from a new request.
 turn_id: ContextVar[str] = ContextVar("turn_id")
+# Says whether the turn's run was cancelled. A turn also stops when its run is handed back, to be made again.
+is_run_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_run_cancelled", default=bool)
 
 
 class FunctionAgent:

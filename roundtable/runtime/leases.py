@@ -34,6 +34,9 @@ class Claim:
     # A replay only reads the run. It calls nothing and writes nothing.
     is_replay: bool = False
 
+    def is_cancelled(self) -> bool:
+        return self.ended_by == "cancelled"
+
     async def beat(self, tx: Transaction, run: RunHead) -> None:
         run.heartbeat_at = tx.now
         run.worked_seconds = self.row.head.worked_seconds + time.monotonic() - self.began

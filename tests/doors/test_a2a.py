@@ -141,7 +141,7 @@ async def test_a_client_of_protocol_0_3_is_served(serve):
     sent = {"kind": "message", "messageId": "1", "role": "user", "parts": [{"kind": "text", "text": "Why?"}]}
     body = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": sent}}
     assert (
-        ok(await (await (await serve()).caller()).post("/a2a/panel", json=body))["result"]["status"]["state"]
+        ok(await (await (await serve()).caller()).post("/a2a/panel/", json=body))["result"]["status"]["state"]
         == "completed"
     )
 
@@ -164,3 +164,26 @@ async def test_a_table_seats_another_roundtable_and_after_a_stop_finds_its_task_
     (theirs,) = await server.rt.runs()
     assert (run.result.tally.positions, run.usage.cost_usd) == ({"7": ["guest"]}, theirs.usage.cost_usd)
     assert theirs.usage.cost_usd > 0
+
+
+async def test_cancelling_a_run_cancels_the_task_of_its_a2a_seat(serve, tmp_path, monkeypatch):
+    server = await serve(Panel(ann=(gate := Gate())), table(["ann"], name="panel", routing=False))
+    monkeypatch.setenv("OTHER_KEY", await server.key())
+    seats = [{"id": "guest", "a2a": f"{server.url}/a2a/panel", "api_key_env": "OTHER_KEY"}]
+    async with Roundtable(set_up(tmp_path / "outer.db"), models={"main": Panel()}) as rt:
+        running = asyncio.create_task(rt.run(Table(model="main", routing=False, seats=seats), "How many?"))
+        await gate.reached.wait()
+        await rt.cancel((await rt.runs())[0].id)
+        assert (await running).status == "cancelled"
+    assert [run.status for run in await server.rt.runs()] == ["cancelled"]
+
+
+async def test_without_a_key_a_card_tells_nothing_but_how_to_send_one(serve):
+    server = await serve(Panel(), table(name="merger", description="Weighs the bid for Acme."))
+    card = "/a2a/{}/.well-known/agent-card.json".format
+    assert ok(await (await server.caller()).get(card("merger")))["description"] == "Weighs the bid for Acme."
+    async with httpx2.AsyncClient(base_url=server.url, verify=False, trust_env=False) as stranger:
+        public = await stranger.get(card("merger"))
+        missing = await stranger.get(card("merge"))
+    assert "key" in ok(public)["securitySchemes"]
+    assert ("Acme" in public.text, missing.status_code, "merger" in missing.text) == (False, 404, False)

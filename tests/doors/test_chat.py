@@ -233,8 +233,25 @@ async def test_refusals_have_openais_shape_and_store_nothing(serve, connect):
             param,
             "invalid_request_error",
         )
+    with pytest.raises(openai.NotFoundError, match="only /v1/chat/completions"):
+        await client.responses.create(model="panel", input="How many?")
     with pytest.raises(openai.AuthenticationError) as caught:
         await client.with_options(api_key="wrong").models.list()
     assert caught.value.code == "unauthorized"
     assert (await (await server.caller()).post("/v1/chat/completions", content="{")).json()["error"]["message"]
     assert await server.rt.runs() == []
+
+
+async def test_a_message_that_only_looks_like_a_question_is_history(serve, connect):
+    client = await connect(await serve())
+    earlier = [user("Quiz me."), {"role": "assistant", "content": "What is six times seven? (Question 3)"}]
+    assert (await ask(client, *earlier, user("42"))).roundtable["status"] == "succeeded"
+
+
+async def test_a_file_that_comes_with_an_answer_reaches_the_seats(serve, connect):
+    client = await connect(await serve(panel := Panel(manager=[ASK, DISPATCH])))
+    asked = await ask(client)
+    file = {"filename": "year.txt", "file_data": base64.b64encode(b"It was 1999.").decode()}
+    answer = user([{"type": "text", "text": "See this."}, {"type": "file", "file": file}])
+    await ask(client, user("How many?"), assistant(asked), answer)
+    assert "It was 1999." in prompt(panel.of("ann")[0])

@@ -144,6 +144,11 @@ async def test_a_client_that_gives_up_gets_the_result_without_paying_again(serve
         assert (await data_of(client))["run_id"] != done["run_id"]
 
 
+async def test_a_null_argument_is_one_that_was_left_out(serve):
+    async with connected(await serve()) as client:
+        assert (await data_of(client, task="Why?", sources=None, wait_seconds=None))["status"] == "succeeded"
+
+
 async def test_a_run_can_be_cancelled(serve):
     async with connected(await serve(Panel(ann=Gate()))) as client:
         run_id = (await data_of(client, task="Why?", wait_seconds=0))["run_id"]

@@ -64,8 +64,10 @@ def mcp_server(doors: Doors, client_of: Callable[[Context], Client], about_files
             raise MCPError(types.INVALID_PARAMS, message)
         call = _Call(doors, client_of(context), context, ClientChannel(context, params))
         table = tables[params.name].name if params.name in tables else None
+        # Models often write null for an argument that they mean to leave out.
+        given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
         try:
-            return await call.make(params.name, table, params.arguments or {})
+            return await call.make(params.name, table, given)
         except CallAgainError as again:
             return again.result
         except ValidationError as error:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from roundtable.domain.runs import Usage
-from roundtable.models.agents import turn_id
+from roundtable.models.agents import is_run_cancelled, turn_id
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.events import NewEvent
@@ -59,6 +59,7 @@ class JournalledAdapter(TableContext):
             if turn.stage == SEAT_ROUND and turn.agent_id in self.resolved.inner:
                 return report(await table_turn(self, turn, JournalledAdapter))
             turn_id.set(f"{self.state.run_id}/{turn.key}")
+            is_run_cancelled.set(self.run.claim.is_cancelled)
             return report(await ModelTurn(self, turn, text, reservation).outcome())
 
     async def _with_material(self, turn: Turn) -> Turn:

@@ -6,7 +6,6 @@ from uuid import uuid4
 from a2a.helpers.proto_helpers import new_data_part
 from a2a.types import a2a_pb2 as a2a
 
-from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Run, RunStatus
 from roundtable.doors.replies import answer_text, how_to_answer, question_text, reply_of
 from roundtable.report import wording
@@ -23,12 +22,12 @@ STATES: dict[RunStatus, a2a.TaskState] = {
 }
 
 
-def card_of(table: Definition, url: str) -> a2a.AgentCard:
+def card_of(name: str, description: str, url: str) -> a2a.AgentCard:
     """It needs no key to read, so it says nothing of seats or models."""
-    description = table.description or "A panel of language models, which gives one answer with its tally."
+    description = description or "A panel of language models, which gives one answer with its tally."
     bearer = a2a.SecurityScheme(http_auth_security_scheme=a2a.HTTPAuthSecurityScheme(scheme="bearer"))
     return a2a.AgentCard(
-        name=table.name,
+        name=name,
         description=description,
         version=version("roundtable-orchestrator"),
         supported_interfaces=[
@@ -39,7 +38,7 @@ def card_of(table: Definition, url: str) -> a2a.AgentCard:
         security_requirements=[a2a.SecurityRequirement(schemes={"key": a2a.StringList()})],
         default_input_modes=["text/plain", "application/json", "application/pdf", "image/png", "image/jpeg"],
         default_output_modes=["text/plain", "application/json"],
-        skills=[a2a.AgentSkill(id=table.name, name=table.name, description=description, tags=["panel"])],
+        skills=[a2a.AgentSkill(id=name, name=name, description=description, tags=["panel"])],
     )
 
 

@@ -12,7 +12,7 @@ from roundtable.doors.replies import answer_text, how_to_answer, question_text, 
 from roundtable.report import wording
 
 # A frontend sends back only a message's text, so that must say which question it was.
-_QUESTION_ID = re.compile(r"\(Question (\w+)\)\s*\Z")
+_QUESTION_ID = re.compile(r"\(Question ([0-9a-f]{20})\)\s*\Z")
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

@@ -80,6 +80,10 @@ class ChatMessage(BaseModel):
         return [ContentPart(type="text", text=self.content)] if isinstance(self.content, str) else self.content or []
 
     @property
+    def has_material(self) -> bool:
+        return any(part.type != "text" for part in self.parts)
+
+    @property
     def text(self) -> str:
         return "\n\n".join(part.text for part in self.parts if part.text)
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
-from roundtable.domain.errors import missing_extra
+from roundtable.domain.errors import NotFoundError, UnauthorizedError, missing_extra
 from roundtable.server.holding import HeldResponse, cut_off, held
 from roundtable.server.requests import within_limit
 from roundtable.server.routing import ServiceDep, identified, table_at
@@ -18,15 +18,21 @@ router = APIRouter(prefix="/a2a", include_in_schema=False)
 
 @router.get("/{table:path}/.well-known/agent-card.json")
 async def agent_card(table: str, request: Request, service: ServiceDep) -> Response:
-    """It takes no key, since it is where a client learns that it needs one."""
-    service.rate.count(request.client and request.client.host)
+    """It needs no key, since it is where a client learns that it needs one. Only a key gets the table's description."""
+    try:
+        await identified(request)
+        description = table_at(service, table).description
+    except UnauthorizedError:
+        if all(table != known.name for known in service.catalog.tables):
+            raise NotFoundError("There is no agent at this address.") from None  # With no hint of other names.
+        description = ""
     await _load_sdk()
     from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
     from roundtable.server.a2a.tasks import card_of
 
     url = str(request.url_for("call_agent", table=quote(table)))
-    return JSONResponse(agent_card_to_dict(card_of(table_at(service, table), url)))
+    return JSONResponse(agent_card_to_dict(card_of(table, description, url)), headers={"Cache-Control": "no-store"})
 
 
 @router.post("/{table:path}")
@@ -37,7 +43,7 @@ async def call_agent(table: str, request: Request) -> Response:
 
     from roundtable.server.a2a.handler import TableAgent
 
-    agent = TableAgent(service.doors, request.state.caller.who, table_at(service, table).name)
+    agent = TableAgent(service.doors, request.state.caller.who, table_at(service, table.removesuffix("/")).name)
     read = await within_limit(request, service.limits.body_bytes)
     response = await held(request, lambda: JsonRpcDispatcher(agent, enable_v0_3_compat=True).handle_requests(read))
     if response is None:

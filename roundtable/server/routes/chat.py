@@ -10,11 +10,11 @@ from fastapi.responses import JSONResponse
 from fastapi.sse import format_sse_event
 
 from roundtable.domain.access import Principal
-from roundtable.domain.errors import ConflictError, RoundtableError
+from roundtable.domain.errors import ConflictError, NotFoundError, RoundtableError
 from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.runs import Run, Usage
 from roundtable.doors.operations import DoorRequest
-from roundtable.doors.replies import answer_in_words
+from roundtable.doors.replies import answer_in_words, how_to_answer
 from roundtable.server import sse
 from roundtable.server.chat.replies import Completion, NoAnswerError, error_body, question_id
 from roundtable.server.chat.requests import ChatMessage, ChatRequest, OptionError, conversation_of
@@ -54,6 +54,13 @@ async def list_models(service: ServiceDep) -> dict[str, Any]:
 @router.get("/models/{name:path}")
 async def get_model(name: str, service: ServiceDep) -> dict[str, Any]:
     return _model(table_at(service, name, "model_not_found"))
+
+
+@router.post("/responses")
+@router.post("/completions")
+async def refuse_other_protocol(body: dict[str, Any]) -> None:
+    """Some clients use one of these unless they are told otherwise."""
+    raise NotFoundError("Of OpenAI's protocols, this server speaks only /v1/chat/completions. Set your client to that.")
 
 
 @router.post("/chat/completions")
@@ -103,6 +110,10 @@ async def _answer_question(service: Service, who: Principal, messages: Sequence[
     if [turn.role for turn in turns] != ["assistant", "user"] or not (pause_id := question_id(turns[0].text)):
         return None
     pause = await service.engine.pause(pause_id, who)
+    if turns[1].has_material:
+        if not pause.calls:
+            return None  # A run takes no files once it has begun, so a new one takes the whole chat.
+        raise OptionError("messages", f"This question is about tool calls, and takes no file. {how_to_answer(pause)}")
     try:
         return await service.doors.answer(who, pause, answer_in_words(pause, turns[1].text))
     except ConflictError as error:
