@@ -1,5 +1,6 @@
 """JSON Schema checks. They never fetch a remote `$ref`."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import islice
@@ -13,6 +14,8 @@ from roundtable.domain.text import excerpt
 # A schema may refer to itself without end.
 _DEEPEST_CHOICE = 6
 _MOST_ALTERNATIVES = 1000
+# Plain characters to Python, but word boundaries, set operations and nested classes to the linear engine.
+_READ_OTHERWISE = re.compile(r"(?<!\\)\\[<>]|(?<!\\)\[(?:\\.|[^\]\\]){0,200}?(?:&&|--|~~|\[)")
 
 
 def check_schema(schema: Mapping[str, Any]) -> None:
@@ -57,6 +60,8 @@ def checker(schema: Mapping[str, Any]) -> Callable[[Any, Any], bool]:
 @lru_cache(64)
 def linear_matcher(pattern: str) -> Callable[[str], bool] | None:
     """A function that searches a text for the pattern in linear time. None if the pattern allows no such search."""
+    if _READ_OTHERWISE.search(pattern):
+        return None
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
     except (PatternError, UnicodeError):

@@ -1,7 +1,8 @@
 """A caller's `output_schema` cannot keep the server busy."""
 
 import pytest
-from pydantic import BaseModel, Field
+
+from roundtable.domain.schemas import violationsfrom pydantic import BaseModel, Field
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.schemas import checker, violations
@@ -50,3 +51,9 @@ async def test_a_caller_may_not_send_what_a_table_may_have(serve):
     assert ok(await ada.do("runs?wait=60", task="Which?", output_schema=own))["result"]["data"] == {"code": "a"}
     assert violations(own, {"code": "x"})
     assert refusal(await ada.do("runs", task="Which?", output_schema=own | {"title": "Mine"})) == (422, "invalid_input")
+
+
+@pytest.mark.filterwarnings("ignore:Possible")
+@pytest.mark.parametrize(("pattern", "text"), [(r"^\<a\>$", "<a>"), ("^[a&&b]$", "&"), ("^[[a]]$", "[]")])
+def test_a_tables_own_pattern_means_what_it_does_in_python(pattern, text):
+    assert (violations({"pattern": pattern}, text), len(violations({"pattern": pattern}, "a"))) == ([], 1)
