@@ -8,7 +8,7 @@ from roundtable.models import ModelError
 from roundtable.testing import Reply
 from tests.support.panel import Gate, Panel, equipped, says
 from tests.support.server import ok
-from tests.web.visitor import button, check_page, downloaded, file, in_the_browsers_loop
+from tests.web.visitor import PHONE, button, check_page, downloaded, file, in_the_browsers_loop
 
 pytestmark = in_the_browsers_loop
 
@@ -95,3 +95,18 @@ async def test_the_form_names_the_models_that_a_table_uses(serve, log_in):
     ada = await log_in(await serve(None, Table(model="unused", manager=own, chair=own, seats=[{"id": "ann", **own}])))
     page = await ada.open("batches/new")
     await expect(page.locator("[name=model] option").first).to_have_text("The table's own (main)")
+
+
+async def test_the_rows_follow_a_batchs_end_and_a_table_that_is_cut_off_says_so(serve, log_in):
+    tables = f"| a |\n| - |\n| 1 |\n\n| b |\n| - |\n| {'1234567890' * 9} |"
+    ada = await log_in(await serve(Panel(ann=(held := Gate(says(1, tables)))), equipped(name="vote")), **PHONE)
+    # Only the progress is asked for by the clock.
+    await ada.context.add_init_script("{ const set = setInterval; setInterval = (f, ms) => ms > 1000 || set(f, ms); }")
+    batch = ok(await ada.api.post("/v1/batches", files={"file": ("claims.csv", b"task\nA?\n")}), 202)
+    page = await ada.open(f"batches/{batch['id']}")
+    await expect(page.locator(".tally")).to_contain_text("Working")
+    await expect(page.locator(".sheet .badge")).to_be_visible()
+    held.opened.set()
+    await page.get_by_role("link", name="Review row 2").click()
+    await expect(page.locator(".side table").last).not_to_have_css("box-shadow", "none")
+    await expect(page.locator(".side table").first).to_have_css("box-shadow", "none")

@@ -10,7 +10,9 @@ import { me, root } from "./settings.js";
 
 const { id } = find("#batch").dataset;
 const form = find("#steer");
+const refreshRows = showRows(find("#rows"), id);
 let isFirstLook = true;
+let shownStatus;
 
 const refresh = coalesced(
   async () => {
@@ -18,6 +20,8 @@ const refresh = coalesced(
     redraw(find("#progress"), batch, progress);
     redraw(find("#figures"), batch, figures);
     offerActions(batch);
+    if (shownStatus && batch.status !== shownStatus) refreshRows(); // No row may be running under "Done".
+    shownStatus = batch.status;
   },
   { onRefusal: (error) => fill(find("#progress"), h("p.error", error.message)) },
 );
@@ -102,4 +106,3 @@ onSubmit(form, async (data, action) => {
 });
 
 poll(refresh, 1000);
-showRows(find("#rows"), id);

@@ -30,6 +30,7 @@ const REVIEWS = {
 };
 const TINTS = { disputed: "The seats disagree", unsupported: "No quote bears this out" };
 
+/** Returns a function that reads the rows anew. */
 export function showRows(box, batchId) {
   const address = new URL(location);
   const asked = () => Object.fromEntries([...address.searchParams].filter(([name]) => ASKED.includes(name)));
@@ -79,6 +80,7 @@ export function showRows(box, batchId) {
     }
   });
   poll(refresh, 2000);
+  return refresh;
 }
 
 function drawFilters(box, { total, counts, verdicts, has_vote }, query) {
