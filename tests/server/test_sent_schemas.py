@@ -1,8 +1,7 @@
 """A caller's `output_schema` cannot keep the server busy."""
 
 import pytest
-
-from roundtable.domain.schemas import violationsfrom pydantic import BaseModel, Field
+from pydantic import BaseModel, Field
 
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.schemas import checker, violations
