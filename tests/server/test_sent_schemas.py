@@ -55,4 +55,4 @@ async def test_a_caller_may_not_send_what_a_table_may_have(serve):
 @pytest.mark.filterwarnings("ignore:Possible")
 @pytest.mark.parametrize(("pattern", "text"), [(r"^\<a\>$", "<a>"), ("^[a&&b]$", "&"), ("^[[a]]$", "[]")])
 def test_a_tables_own_pattern_means_what_it_does_in_python(pattern, text):
-    assert (violations({"pattern": pattern}, text), len(violations({"pattern": pattern}, "a"))) == ([], 1)
+    assert (violations({"pattern": pattern}, text), len(violations({"pattern": pattern}, "z"))) == ([], 1)
