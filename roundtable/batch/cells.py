@@ -1,6 +1,7 @@
 """A run as the cells of its row."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, cast
 
@@ -23,6 +24,7 @@ ASSUME = "assume"
 # Put before a reply whose question has closed.
 UNUSED = "(not used)"
 
+_SHARED_CHARS = 16
 _Shows = Literal["value", "votes", "quote"]
 _ENDINGS: dict[str, _Shows] = {"": "value", ".votes": "votes", ".quote": "quote"}
 
@@ -89,7 +91,12 @@ def cells_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Cell]:
             "rt_warnings": "\n".join([*(f"{a.seat} was absent. {a.reason}" for a in result.absent), *result.warnings]),
         }
         cells |= {header: _data_cell(result, column) for header, column in data.items()}
-    return {column: cell for column, cell in cells.items() if cell not in (None, "")}
+    return {column: _shared(cell) for column, cell in cells.items() if cell not in (None, "")}
+
+
+def _shared(cell: Cell) -> Cell:
+    """One copy of a short text, such as a verdict, for the thousands of rows that have it."""
+    return sys.intern(cell) if type(cell) is str and len(cell) < _SHARED_CHARS else cell
 
 
 def tints_of(run: Run, data: Mapping[str, DataColumn]) -> dict[str, Tint]:

@@ -11,7 +11,7 @@ import httpx2
 import pytest
 
 from roundtable.domain.table import ModelConfig
-from roundtable.models.hosted.connections import use_aiohttp
+from roundtable.models.hosted.transport import use_aiohttp
 from roundtable.models.providers import connect
 from tests.models.test_hosted import ask, failure, request, whole_and_streamed
 from tests.support.certificates import certificate_and_key

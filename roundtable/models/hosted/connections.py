@@ -16,13 +16,7 @@ _IDLE_SECONDS = 5
 _LONGEST_HEADER_BYTES = 100 * 1024
 
 
-def use_aiohttp(client: httpx2.AsyncClient) -> None:
-    """Have a client that has sent nothing yet connect with aiohttp, except where it goes through a proxy."""
-    # Given to the constructor, a transport would switch off the environment's proxies.
-    client._transport = _Transport(trust_env=client.trust_env)
-
-
-class _Transport(httpx2.AsyncBaseTransport):
+class AiohttpTransport(httpx2.AsyncBaseTransport):
     def __init__(self, *, trust_env: bool) -> None:
         self._tls = httpx2.create_ssl_context(trust_env=trust_env)
 

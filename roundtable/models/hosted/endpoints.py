@@ -14,9 +14,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from roundtable.domain.errors import SetupError, missing_extra, nearest
 from roundtable.models.hosted.compatible import compatible_model
-from roundtable.models.hosted.connections import use_aiohttp
 from roundtable.models.hosted.keys import read_key
-from roundtable.models.hosted.transport import client_for, report_response
+from roundtable.models.hosted.transport import client_for, report_response, use_aiohttp
 
 # Any other word before a colon is part of the name, as in Ollama's "mistral:7b".
 _CHAT_PREFIXES = ("openai", "openai-chat", "ollama", "vllm", "litellm")

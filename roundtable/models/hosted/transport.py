@@ -40,6 +40,31 @@ def client_for(base_url: str, credentials: Mapping[str, str]) -> httpx2.AsyncCli
     )
 
 
+def use_aiohttp(client: httpx2.AsyncClient) -> None:
+    """Have a client that has sent nothing yet connect with aiohttp, except where it goes through a proxy."""
+    # Given to the constructor, a transport would switch off the environment's proxies.
+    client._transport = _LazyTransport(trust_env=client.trust_env)
+
+
+class _LazyTransport(httpx2.AsyncBaseTransport):
+    """Imports aiohttp at the first request. A deferred batch makes none, and is spared the memory."""
+
+    def __init__(self, *, trust_env: bool) -> None:
+        self._trust_env = trust_env
+        self._transport: httpx2.AsyncBaseTransport | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if self._transport is None:
+            from roundtable.models.hosted.connections import AiohttpTransport
+
+            self._transport = AiohttpTransport(trust_env=self._trust_env)
+        return await self._transport.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        if self._transport:
+            await self._transport.aclose()
+
+
 async def report_response(response: httpx2.Response) -> None:
     """Tell the current call what its response's head says. It is a hook, since the SDKs keep that to themselves."""
     if on_status := _on_status.get():
