@@ -27,7 +27,7 @@ async def test_elicitations_are_pauses_delivered_once_and_matched_by_id(open_rt,
         rt = await open_rt(Panel(ann=using(call("s__book"))))
         assert await rt.wait(run.id) == run
         asked = {pause.missing_fields[0]: pause for pause in run.pauses if pause.kind == "elicitation"}
-        with refused("invalid_input", "answer_schema"):
+        with refused("invalid_input", "does not fit the question.s form.*nights"):
             await rt.answer(asked["nights"].id, "several")
         await rt.answer(asked["nights"].id, "3")
         await rt.answer(asked["city"].id, data={"city": "Oslo"})
