@@ -9,11 +9,12 @@ from typing import Protocol
 from sqlalchemy import URL, Connection, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+from sqlalchemy.schema import CreateTable
 
 from roundtable_store import migrations
 from roundtable_store.errors import StoreError, name_of, translate
 from roundtable_store.feed import Feed, FileFeed, NotifyFeed
-from roundtable_store.schema import REVISION, version
+from roundtable_store.schema import REVISION, Base, version
 from roundtable_store.store import Store
 
 # Alembic keeps the migration in progress in module globals.
@@ -135,7 +136,20 @@ async def _set_up(url: URL) -> None:
         async with engine.connect() as db:
             # Processes that start together migrate in turn, and the later find no work.
             await backend.begin_set_up(db)
-            await db.run_sync(migrations.upgrade)
+            await db.run_sync(_create_or_upgrade)
             await db.commit()
     finally:
         await engine.dispose()
+
+
+def _create_or_upgrade(db: Connection) -> None:
+    """A new database needs no migrations, and so is spared the time and memory that Alembic takes."""
+    if inspect(db).has_table(version.name):
+        migrations.upgrade(db)
+        return
+    for table in Base.metadata.sorted_tables:
+        db.execute(CreateTable(table))
+        # `create_all` makes them in any order, and SQLite chooses between equally good ones by that.
+        for index in sorted(table.indexes, key=lambda index: str(index.name)):
+            index.create(db)
+    db.execute(version.insert().values(version_num=REVISION))

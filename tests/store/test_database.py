@@ -33,15 +33,17 @@ def definitions(path):
 
 async def test_migrations_equal_the_models(open_rt, db, tmp_path):
     await open_rt()
-    migrated, created = (sqlalchemy.create_engine(f"sqlite:///{path}") for path in (db, tmp_path / "created.db"))
-    with migrated.connect() as connection:
+    paths = (tmp_path / "migrated.db", tmp_path / "created.db")
+    migrated, created = (sqlalchemy.create_engine(f"sqlite:///{path}") for path in paths)
+    with migrated.begin() as connection:
+        migrations.upgrade(connection)
         context = MigrationContext.configure(connection, opts={"version_table": "rt_version"})
         differences = compare_metadata(context, Base.metadata)
     Base.metadata.create_all(created)
     migrated.dispose()
     created.dispose()
     assert [change for change in differences if "rt_version" not in str(change)] == []
-    assert definitions(db) == definitions(tmp_path / "created.db")
+    assert definitions(db) == definitions(paths[0]) == definitions(paths[1])
     assert migrations.known_revisions()[0] == REVISION
 
 

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from roundtable import Roundtable, RoundtableError
-from roundtable_store import Base
+from roundtable_store import Base, migrations
 from roundtable_store.database import close_store, database_url, open_store
 from scripts.servers import Postgres, free_port
 from tests.support.certificates import certificate_and_key
@@ -42,10 +42,11 @@ def guest(postgres_server):
     return f"guest:{PASSWORD}"
 
 
-async def test_migrations_equal_the_models(db, postgres_url):
+@pytest.mark.parametrize("make", [migrations.upgrade, Base.metadata.create_all], ids=["migrated", "created"])
+async def test_migrations_equal_the_models(db, postgres_url, make):
     engine = create_async_engine(async_url(postgres_url))
     async with engine.begin() as connection:
-        await connection.run_sync(Base.metadata.create_all)
+        await connection.run_sync(make)
     await engine.dispose()
     for query in DEFINITIONS:
         assert set(execute(db, query)) == set(execute(postgres_url, query)) != set()
