@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from roundtable_store import ids
 from roundtable_store.writer import Clock
 from tests.batch.conftest import solo
 from tests.support.panel import ASK, DISPATCH, Panel, prompt, table
@@ -13,6 +14,8 @@ from tests.support.panel import ASK, DISPATCH, Panel, prompt, table
 @pytest.fixture
 def set_day(monkeypatch):
     def set_day(day):
+        # Keys never go back, so later tests would otherwise get keys from the future.
+        monkeypatch.setattr(ids, "_last_pk", ids._last_pk)
         monkeypatch.setattr(Clock, "now", lambda _: datetime(2031, 5, day, 23, 59).timestamp())
 
     return set_day
