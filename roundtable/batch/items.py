@@ -86,6 +86,10 @@ class RunSummary:
         return cls(run.id, mark, *outcome, data, label, run.review, is_deferred)
 
     @property
+    def lacks_quorum(self) -> bool:
+        return self.error is not None and self.error.code == "no_quorum"
+
+    @property
     def has_work(self) -> bool:
         """Whether anything would be lost with it. A rerun may have reused every one of its calls."""
         return bool(self.usage.model_calls or self.usage.input_tokens) or self.is_deferred or self.status == "succeeded"

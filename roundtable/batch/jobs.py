@@ -40,7 +40,7 @@ def _is_retried(plan: Plan, item: BatchItem) -> bool:
     """Whether the row is one that the request retries, or is under way already."""
     if not (run := item.run):
         return False
-    lacks_seats = run.is_short or (run.error is not None and run.error.code == "no_quorum")
+    lacks_seats = run.is_short or run.lacks_quorum
     has_failed = run.status in ("failed", "cancelled")
     is_wanted = (plan.request.retry_failed and has_failed) or (plan.request.retry_absent and lacks_seats)
     return is_wanted or run.status not in ENDED
@@ -60,7 +60,7 @@ def _job_for(plan: Plan, item: BatchItem) -> Job | None:
     if plan.is_stale(item) and (request.on_change == "rerun" or not_its_fault or not run.has_work):
         return Job.LAUNCH
     if run.status == "failed":
-        lacks_seats = request.retry_absent and run.error is not None and run.error.code == "no_quorum"
+        lacks_seats = request.retry_absent and run.lacks_quorum
         return Job.GO_ON if request.retry_failed or not_its_fault or lacks_seats else None
     if run.is_short and request.retry_absent:
         return Job.GO_ON

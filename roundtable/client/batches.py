@@ -17,7 +17,15 @@ from roundtable.client.api import Api
 from roundtable.client.problems import not_remote, parsed
 from roundtable.client.uploads import upload, upload_attachment, upload_attachments
 from roundtable.domain import frames
-from roundtable.domain.batches import BAD_BATCH_INPUT, ON_CHANGE_ADVICE, Batch, BatchSummary, ServedBatch, batch_name
+from roundtable.domain.batches import (
+    BAD_BATCH_INPUT,
+    ON_CHANGE_ADVICE,
+    OUTPUT_SUFFIXES,
+    Batch,
+    BatchSummary,
+    ServedBatch,
+    batch_name,
+)
 from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
@@ -28,8 +36,6 @@ _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
 
 _PROBLEMS_SHOWN = 20
-
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 
 
 async def run_batch(
@@ -177,8 +183,9 @@ def _as_batch(batch: ServedBatch) -> Batch:
 
 def _check_output(out: object, source: object) -> Path:
     """Check that the results can be written, before anything is spent."""
-    if not isinstance(out, str | PathLike) or (path := Path(out).absolute()).suffix.lower() not in _SUFFIXES:
-        raise InvalidInputError(f"out must be the path of the file to write, ending in one of {', '.join(_SUFFIXES)}.")
+    if not isinstance(out, str | PathLike) or (path := Path(out).absolute()).suffix.lower() not in OUTPUT_SUFFIXES:
+        endings = ", ".join(OUTPUT_SUFFIXES)
+        raise InvalidInputError(f"out must be the path of the file to write, ending in one of {endings}.")
     if path.is_dir() or not path.parent.is_dir():
         raise InvalidInputError(f"Cannot write {path}: it is a folder, or its folder does not exist.")
     if isinstance(source, str | PathLike) and path.resolve() == Path(source).resolve():

@@ -15,6 +15,7 @@ from roundtable.domain.table import Vote
 
 # How the `blocked_reason` of a run or a batch begins while its calls are deferred.
 WAITING_FOR_BATCH = "Waiting for the provider's batch"
+OUTPUT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 ON_CHANGE_ADVICE = "Choose --on-change keep or --on-change rerun (in Python, on_change)."
 BAD_BATCH_INPUT = "The batch's input must be a file's path, a list of tasks or dicts, or a data frame that is not lazy."
 

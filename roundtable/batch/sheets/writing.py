@@ -14,11 +14,11 @@ from roundtable.batch.sheets.replacing import replacing
 from roundtable.batch.sheets.sheet import Sheet, header_of
 from roundtable.batch.sheets.typed import as_arrow
 from roundtable.domain import frames
+from roundtable.domain.batches import OUTPUT_SUFFIXES
 from roundtable.domain.errors import InvalidInputError, TooLargeError
 from roundtable.domain.text import clean_json
 from roundtable.files.cells import Cell, text_of
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 _XLSX_ROWS = 1_048_575
 _XLSX_COLUMNS = 16_384
 
@@ -37,8 +37,8 @@ def check_output(path: str | os.PathLike[str]) -> None:
 def check_format(name: str) -> None:
     """Refuses a file name whose format cannot be written."""
     suffix = Path(name).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise InvalidInputError(f"Cannot write {name}: the name must end in one of {', '.join(_SUFFIXES)}.")
+    if suffix not in OUTPUT_SUFFIXES:
+        raise InvalidInputError(f"Cannot write {name}: the name must end in one of {', '.join(OUTPUT_SUFFIXES)}.")
     if suffix == ".xlsx":
         require_extra("Writing an xlsx file")
     if suffix == ".parquet":

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from roundtable.domain.flow import Definition
 from roundtable.domain.runs import Citation
 from roundtable.domain.text import clean_json
 from roundtable.domain.tooling import Risk
@@ -36,6 +37,17 @@ class RunLimits(NamedTuple):
     on_pause_timeout: str
     max_cost_usd: float | None
     max_total_tokens: int | None
+
+    @classmethod
+    def of(cls, rules: Definition, options: RunOptions) -> "RunLimits":
+        """The limits of a table or a flow. A launch's caps replace its own."""
+        return cls(
+            rules.run_timeout_seconds,
+            rules.pause_timeout_seconds,
+            rules.on_pause_timeout,
+            options.max_cost_usd or rules.max_cost_usd,
+            options.max_total_tokens or rules.max_total_tokens,
+        )
 
 
 class Checkpoint(NamedTuple):

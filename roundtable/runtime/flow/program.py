@@ -55,15 +55,8 @@ class FlowProgram:
     def __init__(self, services: Services, snapshot: FlowSnapshot, options: RunOptions) -> None:
         if options.expected_files or options.kind == "code":
             raise InvalidInputError("A flow cannot be a code task, or have expected files. Check for them in a step.")
-        flow = snapshot.table
         self.snapshot = snapshot
-        self.limits = RunLimits(
-            flow.run_timeout_seconds,
-            flow.pause_timeout_seconds,
-            flow.on_pause_timeout,
-            options.max_cost_usd or flow.max_cost_usd,
-            options.max_total_tokens or flow.max_total_tokens,
-        )
+        self.limits = RunLimits.of(snapshot.table, options)
         self._services = services
         self._options = options
 

@@ -50,13 +50,7 @@ class TableProgram:
     ) -> None:
         table = snapshot.table
         self.snapshot = snapshot
-        self.limits = RunLimits(
-            table.run_timeout_seconds,
-            table.pause_timeout_seconds,
-            table.on_pause_timeout,
-            options.max_cost_usd or table.max_cost_usd,
-            options.max_total_tokens or table.max_total_tokens,
-        )
+        self.limits = RunLimits.of(table, options)
         self._services = services
         self._options = options
         self._resolved = resolve(table, model, services.batches[batch].connections if batch else None)
