@@ -29,6 +29,8 @@ _EMPHASIS = re.compile(r"\*\*|__|[*`]")
 # Within a sentence, "answer:" gives the writer's own only after these. "A tempting answer: 12" does not.
 _OWN_ANSWER = re.compile(r"(?:\A|[^\w\s]|\b(?:the|my|our|correct|right|short|best|so|thus))[\s*_]*\Z", re.IGNORECASE)
 _AFTER_ANSWER_CHARS = 2000
+# Users ask for these blocks by name, so they stay in the text, which reasoning does not.
+_WORKING = re.compile(r"<(/?)(?:analysis|reason)>", re.IGNORECASE)
 
 
 class Prose(NamedTuple):
@@ -70,6 +72,8 @@ def read_prose(raw: str, *, cut_off: bool = False, asked: bool = True) -> Prose:
             continue
         # "ANSWER: 12" at the very end of a cut reply may have been on its way to 1200.
         value = "" if cut_off and line.end == len(raw) else line.value
+        if line.label == "answer" and _is_provisional(text, line, cut_off=cut_off):
+            value = ""
         is_closing = line.shouted or (asked and line.starts_line and in_tail)
         if line.label == "answer" and not values.get("answer") and (is_closing or "answer" not in hints):
             after_answer = (raw if cut_off else text)[line.end :].strip(_DECORATION)[-_AFTER_ANSWER_CHARS:]
@@ -109,6 +113,15 @@ def settled_text(partial: str) -> str:
     # A fence that has only just opened may be one around the closing lines.
     before, _, last = text.rstrip(_DECORATION).rpartition("\n")
     return (before if re.fullmatch(r"```\w+", last) else text).rstrip(_DECORATION)
+
+
+def _is_provisional(text: str, line: _Line, *, cut_off: bool) -> bool:
+    """Whether the line stands in a block of working that is not the reply's last word."""
+    slashes = _WORKING.findall(text, 0, line.start)
+    if not slashes or slashes[-1]:
+        return False
+    closing = _WORKING.search(text, line.start)
+    return cut_off or bool(closing and text[closing.end() :].strip(_DECORATION))
 
 
 def _closing_lines(raw: str) -> list[_Line]:

@@ -256,6 +256,55 @@ def test_a_number_that_is_a_factor_or_is_disowned_is_no_position():
     assert misread({None: factors + disowned, "18": ["I maintain 18", "$18 gross pay"]}, "number") == []
 
 
+def test_a_word_that_may_multiply_or_divide_the_number_gives_no_position():
+    ways = {
+        None: [
+            *("4 score", "four score years", "4 dozen eggs", "4 gross pencils", "4 gross of pens", "4 myriad"),
+            *("4 tens", "4 Dutzend", "4 docenas", "4 quintillion", "4 millionths", "3 sixteenths", "1 fifth of it"),
+        ],
+        "4": ["The score is 4", "Score: 4", "score = 4", "4 scores", "4 pairs", "4 fifth graders", "4 months"],
+    }
+    assert misread(ways, "number") == []
+
+
+def test_a_slash_makes_a_fraction_unless_it_may_part_something_else():
+    ways = {
+        None: ["24/7 support", "03/04", "9/05", "2023/24", "50/50", "120/80 mmHg"],
+        "3.42857142857": ["24/7", r"\frac{24}{7}", "x = 24/7"],
+        "0.999505928854": ["2023/2024"],
+        "1": ["5/5 = 1"],
+    }
+    assert misread(ways, "number") == []
+
+
+def test_an_equation_that_leaves_its_unknown_open_gives_no_position():
+    ways = {
+        None: [
+            *("|x| = 3", r"\left|x\right| = 3", r"\lvert x \rvert = 3", "abs(x) = 3", "⌊x⌋ = 3", "x squared = 3"),
+            *("x + y = 3", "x-y = 3", "x/y = 3", "x^n = 3", r"\frac{x}{y} = 3", "x mod y = 3", r"2\theta = 3"),
+            *("2x + 1 = 3", "2t + 1 = 3", "x^2 - 1 = 3", "1 + x + 1 = 3", "|x - 1| + 2 = 3"),
+        ],
+        "3": [
+            *("x = 3", r"\theta = 3", "E[X] = 3", "P(A|B) = 3", "Year-end total = 3", "miles/hour = 3", "|-3| = 3"),
+            *("1 x 3 = 3", "3 eggs x $1 = $3", "1 m × 3 m = 3", "1 m/s × 3 s = 3", "$1 a day * 3 days = $3"),
+        ],
+    }
+    assert misread(ways, "number") == []
+
+
+@pytest.mark.parametrize("tag", ["analysis", "reason"])
+def test_a_block_of_working_is_shown_and_votes_only_as_the_last_word(tag):
+    working = f"<{tag}>Perhaps.\nANSWER: 8\nTo be checked."
+    ways = {
+        None: [f"{working}</{tag}>\nThere is one more."],
+        "9": [f"{working}</{tag}>\nANSWER: 9", f"{working}</{tag}>\nThe answer is 9."],
+        "8": [f"{working}</{tag}>", f"<{tag}>Why.</{tag}>\nANSWER: 8\nDone.", f"ANSWER: 8\n<{tag}>Why.</{tag}>"],
+    }
+    assert misread(ways, "number", "%s") == []
+    assert read(working, "number", cut_off=True) is None
+    assert without_reasoning(working) == working
+
+
 def test_a_second_thought_after_the_answer_line_takes_it_back_and_a_courtesy_does_not():
     ways = {
         None: ["Hmm, I get 43.", "Edit: 43", "No, it's 43.", "43", "Sorry for that, it is 43.", "Actually, who knows."],

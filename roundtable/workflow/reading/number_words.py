@@ -36,6 +36,15 @@ _SPELLED = re.compile(
     re.IGNORECASE,
 )
 
+# Straight after a number, these may multiply or divide it, or be what it counts: "4 score" is 80, or 4.
+MAY_BE_FACTOR = re.compile(
+    r"""[ ](?:score|(?:great[ ])?gross|myriads?|brace|tens|googols?|[a-z]{1,9}illion(?:th)?s?|
+        dutzend|douzaines?|docenas?|dúzias?|dozzin[ae]|дюжин\w*|
+        (?:eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie)ths|
+        (?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie|hundred|thousand)th
+        (?![ ](?!of\b)\w))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 # Words that make a number next to them a bound, a part, a multiple or no answer at all.
 CHANGES_VALUE = re.compile(
     rf"""\b(?:{"|".join(word for word in (*SCALES, *SMALL_NUMBERS) if word.isascii())}|

@@ -13,6 +13,7 @@ from roundtable.workflow.reading.markup import bracketed
 from roundtable.workflow.reading.number_words import (
     CHANGES_VALUE,
     CURRENCY,
+    MAY_BE_FACTOR,
     MONEY_SCALES,
     SCALES,
     UNIT_LETTERS,
@@ -54,6 +55,18 @@ _SAYS_MORE = re.compile(
     re.IGNORECASE,
 )
 _ARITHMETIC = re.compile(r"[\d\s.,+×*/÷·x^-]+")
+_GREEK = re.compile(r"\\(?:var)?(?:alpha|beta|gamma|delta|epsilon|theta|kappa|lambda|rho|sigma|phi|psi|omega)\b")
+_TIMES = re.compile(r"(?<![+×*/÷^-]) x (?=-?[$\d(.π]|\\(?:[dtc]?frac|sqrt|pi))")
+_SUBSCRIPT_OR_ARGUMENTS = re.compile(r"_\{?\w+\}?|(?<=\w)(?<!abs)(?<!floor)(?<!ceil)\([^()]*\)")
+_OPERATION = re.compile(
+    r"""[|∣‖⌊⌈^+×*·÷]|[ ][/-][ ]|\b[^\W\d_][/-][^\W\d_]\b|\b(?:abs|floor|ceil|squared|cubed)\b|\b[bp]?mod\b
+        |\\(?:[lr]?[vV]ert|mid|lfloor|lceil|[dtc]?frac|div)""",
+    re.VERBOSE,
+)
+# A letter on its own, unless it is an article, or a unit that stands apart from its number.
+_UNKNOWN = re.compile(
+    rf"(?<![^\W\d_])(?<!')(?!a \w|(?<=\d )[{''.join(sorted(UNIT_LETTERS))}]|(?<=[^\W\d_]/))[^\W\d_](?![^\W\d_])"
+)
 
 
 def read_number(text: str) -> str | None:
@@ -105,12 +118,16 @@ def _equation(text: str) -> Decimal | None:
 
 
 def _leads_to_value(side: str, *, is_first: bool) -> bool:
-    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|, |\A-[a-z]\Z", side) or not _is_neutral(side):
+    """Whether a side is a sum to work out, or the answer's name. `|x|` and `2x + 1` are neither: they leave x open."""
+    side = _TIMES.sub(" × ", _GREEK.sub("θ", side))
+    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|, |\A-[^\W\d_]\Z", side) or not _is_neutral(side):
         return False
-    if not re.search(r"[^\W\d_]", re.sub(r"\\[a-z]+| x |π|sqrt", "", side)):
+    if not re.search(r"[^\W\d_]", re.sub(r"\\[a-z]+|π|sqrt", "", side)):
         return True
-    is_name = not re.search(r"\d", re.sub(r"_\{?\w+\}?|(?<=\w)\([^()]*\)", "", side))
-    return is_first and (is_name or bool(re.search(r"\d.* [×*x+/÷-] \$?\d", side)))
+    bare = _SUBSCRIPT_OR_ARGUMENTS.sub("", side)
+    is_name = not re.search(r"\d", bare) and not _OPERATION.search(bare)
+    is_sum_with_units = re.search(r"\d.* [×*+/÷-] \$?\d", side) and not _UNKNOWN.search(side)
+    return is_first and bool(is_name or is_sum_with_units)
 
 
 def _quantity(text: str) -> Decimal | None:
@@ -122,6 +139,8 @@ def _quantity(text: str) -> Decimal | None:
         if number is None or scaled is None:
             return None
         power, rest = scaled
+        if not match["currency"] and MAY_BE_FACTOR.match(rest):
+            return None
         # Where the euro follows the number, a point may well group thousands.
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", match["digits"] or "") and re.match(r" ?(?:€|(?i:euro?\b))", rest):
             return None
@@ -144,13 +163,23 @@ def _decimal(digits: str) -> Decimal | None:
 def _fraction(match: re.Match[str]) -> Decimal | None:
     above = _decimal(match["above"])
     below = _decimal(match["below"])
-    if above is None or not below or (match["whole"] and not above < below):
+    if above is None or not below or (match["whole"] and not above < below) or _may_be_no_fraction(match):
         return None
     above += int(match["whole"] or 0) * below
     if not above % below:
         return above / below
     with localcontext(prec=_FRACTION_DIGITS):
         return above / below
+
+
+def _may_be_no_fraction(match: re.Match[str]) -> bool:
+    """Whether the slash may as well part a date, two years, even odds, a blood pressure or "24/7 support"."""
+    above = match["above"]
+    below = match["below"]
+    is_date = any(re.fullmatch(r"0\d+", part) for part in (above, below))
+    is_season = re.fullmatch(r"(?:19|20)\d\d", above) and below == str(int(above) + 1)[2:]
+    is_always = (above, below) == ("24", "7") and re.match(r" [^\W\d_]", match["rest"])
+    return bool(is_date or is_season or is_always or above == below or re.match(r"(?i) ?mm ?hg", match["rest"]))
 
 
 def _letter_scale(rest: str, *, is_money: bool) -> tuple[int, str] | None:
