@@ -107,7 +107,9 @@ async def _results(api: Api, batch: ServedBatch, format: str) -> bytes:  # noqa:
 async def _add_row_attachments(api: Api, file: Any, sheet: tuple[str, bytes], form: dict[str, Any]) -> list[str]:
     """Upload the files that the rows name, which a dry run tells. Returns why any could not be; their rows fail."""
     folder = Path(file).parent if isinstance(file, str | PathLike) else Path()
-    text = json.dumps(frames.to_arrow(file).to_pylist(), default=str).encode() if frames.is_frame(file) else sheet[1]
+    text = sheet[1]
+    if frames.is_frame(file):
+        text = json.dumps(frames.records_of(frames.to_arrow(file), "the data frame"), default=str).encode()
     ids = []
     problems = []
     for name in (await _submit(api, sheet, form | {"dry_run": True})).attachment_names:

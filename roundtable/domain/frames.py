@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
 
 from roundtable.domain.errors import InvalidInputError, SetupError, missing_extra, nearest
+from roundtable.domain.text import excerpt
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -65,6 +66,27 @@ def from_arrow(table: Arrow, format: RowFormat) -> Any:  # noqa: A002
     if format == "polars":
         return import_module("polars").DataFrame(table)
     return table if format == "arrow" else table.to_pylist()
+
+
+def records_of(table: Arrow, origin: str) -> list[dict[str, Any]]:
+    """The rows as dicts. Refuses a cell that Arrow can hold and Python cannot, such as a date in the year 10000."""
+    try:
+        return list(table.to_pylist())
+    except (OverflowError, ValueError):
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            for number, cell in enumerate(column, 1):
+                _require_readable(cell, f"In {origin}, row {number} of the column '{excerpt(name, 100)}'")
+        raise
+
+
+def _require_readable(cell: Any, place: str) -> None:
+    try:
+        cell.as_py()
+    except (OverflowError, ValueError) as error:
+        is_far = isinstance(error, OverflowError)
+        cause = "it has a date outside the years 1 to 9999, or too long a duration" if is_far else str(error)
+        advice = "Correct it, or make that column text."
+        raise InvalidInputError(f"{place} cannot be read: {excerpt(cause, 200).rstrip('.')}. {advice}") from None
 
 
 def unnamed_index(table: Arrow) -> list[str]:

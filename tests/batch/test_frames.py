@@ -40,6 +40,26 @@ async def test_an_arrow_table_comes_back_with_its_types_and_its_empty_row(rt):
     assert first.items() >= (TYPED.to_pylist()[0] | {"rt_cost_usd": 0.2, "rt_reply": None}).items()
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([0, 3_000_000], pa.date32()),
+        pa.array([0, -800_000], pa.date32()),
+        pa.array([0, 2**48], pa.timestamp("ms")),
+        pa.array([0, 2**48], pa.timestamp("ms", "Europe/Oslo")),
+        pa.array([0, 2**62], pa.duration("s")),
+        pa.array([[0], [0, 3_000_000]], pa.list_(pa.date32())),
+    ],
+    ids=lambda column: str(column.type),
+)
+async def test_a_date_that_python_cannot_hold_is_refused_by_its_cell(rt, tmp_path, column):
+    frame = pa.table({"task": ["a", "b"], "until": column})
+    pq.write_table(frame, file := tmp_path / "far.parquet")
+    for given in (frame, file):
+        with refused("invalid_input", "row 2 of the column 'until'.*9999"):
+            await rt.batch(given, solo(), name="far")
+
+
 async def test_a_polars_frame_comes_back_as_it_was(rt):
     given = pl.DataFrame(TYPED).with_columns(level=pl.Series(["low", "high", "low"], dtype=pl.Enum(["low", "high"])))
     await rt.batch(given, solo(), name="typed")

@@ -27,7 +27,7 @@ def sheet_from(table: Arrow, origin: str) -> Sheet:
     if repeated := [name for name, times in Counter(table.column_names).items() if times > 1]:
         raise InvalidInputError(f"In {origin}, several columns are called {listed(repeated)}. Rename them.")
     named = table.drop_columns(frames.unnamed_index(table))
-    records = enumerate(named.to_pylist(), 1)
+    records = enumerate(frames.records_of(named, origin), 1)
     rows = [Row(number, {name: _cell(value) for name, value in record.items()}) for number, record in records]
     return Sheet(named.column_names, rows, origin=origin, typed=table)
 
