@@ -1,5 +1,6 @@
 """A table as it is stored with a run. Its hash must stay the same when a later release adds a key."""
 
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ _FIRST_KEYS: dict[type[BaseModel], str] = {
     WebConfig: "search search_url api_key_env allow_hosts",
     CodeProgram: "command pass_env timeout_seconds write_policy",
 }
+_DEFAULT_RETRIES = ModelConfig().max_retries
 
 
 def stored_fields(table: Table) -> dict[str, Any]:
@@ -30,6 +32,21 @@ def stored_fields(table: Table) -> dict[str, Any]:
     fields = table.model_dump(mode="json", exclude={"seats": {"__all__": {"table"}}})
     _drop_later_defaults(table, fields)
     return fields
+
+
+def stated_retries(table: Table) -> list[str]:
+    """The models whose `max_retries` is written out with its default value, which the stored fields cannot show."""
+    given = (name for name, config in table.models.items() if "max_retries" in config.model_fields_set)
+    return [name for name in given if table.models[name].max_retries == _DEFAULT_RETRIES]
+
+
+def models_as_given(stored: dict[str, dict[str, Any]], stated: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Stored entries of `[models]`, without each `max_retries` that nobody wrote."""
+    unstated = ("max_retries", _DEFAULT_RETRIES)
+    return {
+        name: config if name in stated else dict(item for item in config.items() if item != unstated)
+        for name, config in stored.items()
+    }
 
 
 def _drop_later_defaults(value: Any, dumped: Any) -> None:

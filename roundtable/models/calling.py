@@ -30,9 +30,8 @@ FIRST_BACKOFF_SECONDS = 0.5
 # The wait doubles, up to this many times the first.
 _LONGEST_BACKOFF = 30
 MAX_RETRY_AFTER_SECONDS = 900.0
-# With the backoff above, these take about a minute. They apply while `max_retries` has its default.
+# With the backoff above, these take about a minute. They apply unless `max_retries` is given.
 _USUAL_RETRIES = 8
-_DEFAULT_MAX_RETRIES = ModelConfig().max_retries
 # A timer that fires this much too late was held up with the whole process, as on a laptop that slept.
 SLEPT_SECONDS = 1.0
 # A deferred call that was refused with its pictures must not be taken for the one with their text.
@@ -197,8 +196,7 @@ class ModelCaller:
         raise ModelError(f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow")
 
     async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage]:
-        most = endpoint.config.max_retries
-        most = _USUAL_RETRIES if most == _DEFAULT_MAX_RETRIES else most
+        most = endpoint.config.max_retries if _states_retries(endpoint.config) else _USUAL_RETRIES
         retries = 0
         began = time.monotonic()
         while True:
@@ -224,7 +222,7 @@ class ModelCaller:
     def _may_outlast_a_window(self, endpoint: Endpoint, error: ModelError, began: float) -> bool:
         """Whether to go on for a whole minute, since the limiter's probes may use up the usual retries in seconds."""
         is_probing = error.code == "rate_limited" and error.retry_after is None and not self.can_come_back
-        return is_probing and endpoint.config.max_retries == _DEFAULT_MAX_RETRIES and time.monotonic() - began < MINUTE
+        return is_probing and not _states_retries(endpoint.config) and time.monotonic() - began < MINUTE
 
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage] | None:
         """Send the request once. None if it is to be sent again, through no fault of the model."""
@@ -367,6 +365,10 @@ def _as_model_error(endpoint: Endpoint, error: Exception) -> ModelError:
 
 def _storable(message: str) -> str:
     return excerpt(clean_text(message), 600)
+
+
+def _states_retries(config: ModelConfig) -> bool:
+    return "max_retries" in config.model_fields_set
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

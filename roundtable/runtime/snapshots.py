@@ -12,7 +12,7 @@ from roundtable.domain.errors import ConflictError
 from roundtable.domain.flow import Flow
 from roundtable.domain.schemas import violations
 from roundtable.domain.table import Table, TableFieldsError
-from roundtable.domain.table_format import stored_fields
+from roundtable.domain.table_format import models_as_given, stated_retries, stored_fields
 from roundtable.domain.text import clean_text, excerpt, fingerprint
 from roundtable.workflow import state
 from roundtable.workflow.messages import TablePrompts
@@ -150,6 +150,7 @@ def _unset(table: Table) -> tuple[str, ...]:
 def _beyond_its_fields(table: Table, small_model: bool) -> Iterator[object]:
     """What two tables with equal fields may still differ in."""
     yield _unset(table)
+    yield tuple(stated_retries(table))
     yield from prompt_texts(short=small_model, overrides=table.prompts_dir).items()
     for seat in table.seats:
         if seat.table:
@@ -164,10 +165,13 @@ def _content(table: Table, small_model: bool) -> dict[str, Any]:
         "defaults": {name: SMALL_MODEL_DEFAULTS[name] for name in defaults} if small_model else defaults,
         "prompts": prompt_texts(short=small_model, overrides=table.prompts_dir),
         "inner": {seat.id: _content(seat.table, small_model) for seat in table.seats if seat.table},
+        **({"stated_retries": stated} if (stated := stated_retries(table)) else {}),
     }
 
 
 def _table(content: dict[str, Any], *, with_defaults: bool) -> Table:
     inner = {seat: _table(part, with_defaults=with_defaults) for seat, part in content["inner"].items()}
     seats = [seat | {"table": inner.get(seat["id"])} for seat in content["table"]["seats"]]
-    return Table(**(content["defaults"] if with_defaults else {}), **content["table"] | {"seats": seats})
+    models = models_as_given(content["table"]["models"], content.get("stated_retries", ()))
+    fields = content["table"] | {"seats": seats, "models": models}
+    return Table(**(content["defaults"] if with_defaults else {}), **fields)

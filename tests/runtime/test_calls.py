@@ -35,6 +35,15 @@ async def test_retries_are_bounded(run_with):
     assert "main: It is busy." in run.error.message
 
 
+async def test_three_retries_are_three_if_they_are_asked_for_and_a_follow_up_keeps_that(open_rt):
+    rt = await open_rt(panel := Panel(ann=BUSY))
+    for config, calls in [({"max_retries": 3}, 4), ({"max_concurrency": 2}, 9), ({}, 9)]:
+        before = panel.calls.get("ann", 0)
+        first = await rt.run(solo(models={"main": config}), "Go")
+        await rt.run(None, "Again", session_id=first.session_id)
+        assert panel.calls["ann"] - before == 2 * calls
+
+
 async def test_broken_responses_over_http_are_retried_and_never_recorded(run_with, sql):
     script = iter([Failure(503), Hangup(), Text(says(7), usage=(11, 4))])
     with OpenAIServer(lambda request: next(script)) as server:
