@@ -37,6 +37,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
         accepted=verdicts["accepted"],
         to_review=verdicts["needed"],
         doubtful=sum(bool(run.tints) for run in runs if not run.review),
+        unusable=sum(item.error is not None for item in plan.items),
         to_do=to_do,
         done_now=done_now,
         usage=total_of([run.usage for run in runs]),

@@ -86,6 +86,8 @@ class BatchSummary(Spending):
     to_review: int = 0
     # The rows that nobody has reviewed in which a field is disputed, or has no quote to support it.
     doubtful: int = 0
+    # The failed rows that cannot run as they are, such as one with a blank task. A retry does not mend them.
+    unusable: int = 0
 
     def _repr_html_(self) -> str:
         return notebook.summary_html(self)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from roundtable.domain.errors import InvalidInputError, RoundtableError, StorageError
+from roundtable.domain.errors import InvalidInputError, RoundtableError, SetupError, StorageError
 from roundtable.domain.events import Event
 from roundtable.domain.runs import (
     Absence,
@@ -21,6 +21,7 @@ from roundtable.domain.runs import (
     Tally,
     Usage,
 )
+from roundtable.models.pricing import HOW_TO_GIVE_A_PRICE
 from roundtable.report import wording
 from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.telemetry.logs import logger
@@ -127,7 +128,10 @@ def progress_text(event: Event) -> str | None:
 
 
 def fit_to_show(error: RoundtableError) -> RoundtableError:
-    """Hide a storage failure's message, which names the server's database or folder, and log it."""
+    """Word an error for a server's caller, who cannot edit its tables and must not learn where its data is."""
+    if error.code == "unknown_price":
+        advice = "Cap tokens instead, or ask whoever runs this server to give the model a price."
+        return SetupError(error.message.replace(HOW_TO_GIVE_A_PRICE, advice), code=error.code)
     if error.code not in (StorageError.code, "disk_full"):
         return error
     logger.warning("A request has failed. %s", error.message)

@@ -11,6 +11,10 @@ from roundtable.models.vision import picture_limit, pictures_in
 # What a reply is taken to be at most, where the model's own limit is unknown.
 _ROOMY_REPLY_TOKENS = 32_768
 _TOKENS_PER_MESSAGE = 16
+HOW_TO_GIVE_A_PRICE = (
+    "Give one in its [models] entry, as price = { input = 0.25, output = 2.0 } for a million tokens, "
+    "or cap tokens instead."
+)
 
 
 def prompt_limit(endpoint: Endpoint, request: ModelRequest) -> int:
@@ -56,8 +60,7 @@ def require_price(endpoint: Endpoint) -> None:
 
 def unknown_price(name: str) -> SetupError:
     return SetupError(
-        f"A cap in dollars needs a price for the model '{name}', and none is known. Give one in its "
-        "[models] entry, as price = { input = 0.25, output = 2.0 } for a million tokens, or cap tokens instead.",
+        f"A cap in dollars needs a price for the model '{name}', and none is known. {HOW_TO_GIVE_A_PRICE}",
         code="unknown_price",
     )
 

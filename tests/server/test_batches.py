@@ -202,7 +202,14 @@ async def test_a_users_uploads_and_sheets_share_a_quota(serve):
 
 async def test_a_cap_in_dollars_with_no_price_is_refused_at_the_launch(serve):
     ada = await (await serve(Panel(), voting())).caller()
-    assert refusal(await ada.post("/v1/runs", json={"task": "Go", "max_cost_usd": 1}))[1] == "unknown_price"
+    for reply in (
+        await ada.post("/v1/runs", json={"task": "Go", "max_cost_usd": 1}),
+        await send(ada, max_cost_usd=1),
+    ):
+        assert refusal(reply)[1] == "unknown_price"
+        assert reply.json()["detail"].endswith(
+            "'main', and none is known. Cap tokens instead, or ask whoever runs this server to give the model a price."
+        )
     assert (await ada.read("runs"))["items"] == []
 
 

@@ -48,10 +48,10 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     await check_page(page)
 
 
-async def test_a_batch_shows_that_it_is_stopping_is_resumed_and_retries_its_failed_row(serve, log_in):
+async def test_a_batch_shows_that_it_is_stopping_is_resumed_and_retries_what_a_retry_can_mend(serve, log_in):
     panel = Panel(ann=[ModelError("No such model."), held := Gate()])
     ada = await log_in(await serve(panel, equipped(name="vote")))
-    sheet = "task\n" + "".join(f"Is {number} even?\n" for number in range(16))
+    sheet = "task,note\n" + "".join(f"Is {number} even?,\n" for number in range(16)) + ",blank\n"
     batch = ok(await ada.api.post("/v1/batches", files={"file": ("claims.csv", sheet.encode())}), 202)
     page = await ada.open(f"batches/{batch['id']}")
     await held.reached.wait()
@@ -60,9 +60,10 @@ async def test_a_batch_shows_that_it_is_stopping_is_resumed_and_retries_its_fail
     await expect(button(page, "Stop")).to_be_hidden()
     held.opened.set()
     await button(page, "Resume").click()
-    await expect(page.locator(".tally")).to_have_text("15 of 16 answered Done, with failures")
+    await expect(page.locator(".tally")).to_have_text("15 of 17 answered Done, with failures")
     await button(page, "Retry the failed rows").click()
-    await expect(page.locator(".tally")).to_have_text("16 of 16 answered Done")
+    await expect(page.locator(".tally")).to_have_text("16 of 17 answered Done, with failures")
+    await expect(button(page, "Retry the failed rows")).to_be_hidden()
 
 
 async def test_a_pilot_is_resumed_and_another_sheet_of_its_name_is_asked_about(serve, log_in):

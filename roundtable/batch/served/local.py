@@ -37,17 +37,20 @@ async def view(services: Services, name: str) -> ServedBatch:
     """For a caller who sees the batch. All its runs are one user's."""
     if (newest_run := await batches.newest_run(services.store, name, None)) is None:
         raise NotFoundError("This batch has just been pruned.")
-    account = await batches.require_batch(services.store, name)
+    account = await batches.account_of(services.store, name)
+    assert account
     totals = await batches.totals_of(services.store, name)
     runs = totals.runs
     rows = max(account.settings.get("rows", 0), runs.total())
+    unusable = account.settings.get("unusable_rows", 0)
     summary = BatchSummary(
         name=name,
         out="",
         rows=rows,
         succeeded=runs["succeeded"],
         waiting=runs["waiting_input"],
-        failed=runs["failed"] + runs["cancelled"] + account.settings.get("unusable_rows", 0),
+        failed=runs["failed"] + runs["cancelled"] + unusable,
+        unusable=unusable,
         running=runs["running"],
         usage=totals.usage,
         **account.spending,

@@ -83,7 +83,7 @@ function offerActions(batch) {
   const offered = {
     raise: status !== "done",
     resume: isHalted && summary.stopped?.code !== "budget",
-    retry: status !== "working" && summary.failed > 0,
+    retry: status !== "working" && summary.failed > summary.unusable,
     absent: status !== "working" && summary.short > 0,
     stop: status === "working" && !isHalted,
   };
