@@ -1,9 +1,10 @@
 """What a row needs, and doing it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from enum import Enum, auto
+from typing import Any
 
 from roundtable.batch.cells import ASSUME, shown_pause
 from roundtable.batch.items import BatchItem, RunSummary
@@ -14,7 +15,6 @@ from roundtable.domain.runs import ENDED, WORKING, Pause
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import batches
 from roundtable.runtime.answer_forms import Reply
-from roundtable.runtime.batches import Account
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.group_answers import standing_reply
 from roundtable.runtime.requests import LaunchRequest, RowMark
@@ -64,7 +64,7 @@ def _job_for(plan: Plan, item: BatchItem) -> Job | None:
         return Job.GO_ON if request.retry_failed or not_its_fault or lacks_seats else None
     if run.is_short and request.retry_absent:
         return Job.GO_ON
-    has_answer = item.has_reply or any(_ready_reply(plan, plan.account, pause) for pause in run.pauses)
+    has_answer = item.has_reply or any(_ready_reply(plan, plan.account.settings, pause) for pause in run.pauses)
     return Job.GO_ON if run.status in WORKING or has_answer else None
 
 
@@ -132,7 +132,7 @@ async def _answer_pauses(engine: Engine, plan: Plan, item: BatchItem, run: RunSu
     """Pass on a reply from the sheet, and then those that the batch has ready. A pause may have closed meanwhile."""
     await pass_on_reply(engine, item)
     for pause in run.pauses:
-        if ready := _ready_reply(plan, plan.account, pause):
+        if ready := _ready_reply(plan, plan.account.settings, pause):
             with suppress(ConflictError):
                 await engine.answer(pause.id, ready)
 
@@ -141,20 +141,20 @@ async def _give_ready_replies(engine: Engine, plan: Plan, pauses: Sequence[Pause
     """Answer the questions that a row has just asked, if the batch can. True if it could answer any."""
     asked = [pause for pause in pauses if pause.kind == "clarification"]
     # Read anew, since a standing answer may be given while the batch runs.
-    account = await batches.account_of(engine.services.store, plan.name) if asked else None
-    replies = {pause.id: reply for pause in asked if (reply := _ready_reply(plan, account or plan.account, pause))}
+    settings = await batches.settings_of(engine.services.store, plan.name) if asked else None
+    replies = {pause.id: reply for pause in asked if (reply := _ready_reply(plan, settings or {}, pause))}
     for pause_id, reply in replies.items():
         with suppress(ConflictError):
             await engine.answer(pause_id, reply)
     return bool(replies)
 
 
-def _ready_reply(plan: Plan, account: Account, pause: Pause) -> Reply | None:
+def _ready_reply(plan: Plan, settings: Mapping[str, Any], pause: Pause) -> Reply | None:
     """A raised cap, a standing answer, or under `assume` the assumption."""
     if caps := _higher_cap(plan, pause):
         return Reply(data=caps)
     assumed = Reply(action="decline") if plan.request.assume and pause.kind == "clarification" else None
-    return standing_reply(account.settings, pause) or assumed
+    return standing_reply(settings, pause) or assumed
 
 
 def _higher_cap(plan: Plan, pause: Pause) -> dict[str, float] | None:

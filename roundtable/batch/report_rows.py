@@ -96,13 +96,13 @@ def _with_usage(row: BatchRow, calls: list[batches.RecordedCall]) -> BatchRow:
 
 async def _find(engine: Engine, target: str) -> tuple[str, Sheet | None] | None:
     """The batch's name, and its output if that is there. Corrections that were typed into it are stored."""
-    account = await batches.account_of(engine.services.store, target)
-    path = Path(account.settings["out"] if account else target)
+    settings = await batches.settings_of(engine.services.store, target)
+    path = Path(settings["out"] if settings else target)
     if not (bool(path.suffix) and await asyncio.to_thread(os.path.isfile, path)):
-        return (target, None) if account else None
+        return (target, None) if settings else None
     saved_at = await asyncio.to_thread(os.path.getmtime, path)
     output = await asyncio.to_thread(read_output, path)
-    name = target if account else await _batch_in(engine.services, output, target)
+    name = target if settings else await _batch_in(engine.services, output, target)
     if output:
         await take_corrections(engine, output, saved_at)
     return name, output

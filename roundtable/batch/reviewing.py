@@ -32,12 +32,12 @@ async def write_reviewed(engine: Engine, name: str, output: OutputFile, items: S
 async def update_output(engine: Engine, name: str) -> list[str]:
     """Bring the batch's output up to date without running anything, if it is there. Returns warnings."""
     async with engine.open() as store:
-        account = await batches.require_batch(store, name)
-        if not (account.settings["out"] and (reading := account.settings.get("reading"))):
+        settings = await batches.require_batch(store, name)
+        if not (settings["out"] and (reading := settings.get("reading"))):
             return []
         batch = await recorded.load(engine.services, name)
         reader_for = partial(ReadingOptions(**reading).reader, source=batch.sheet)
-        output = OutputFile(Path(account.settings["out"]), batch.sheet, batch.data, (), reader_for)
+        output = OutputFile(Path(settings["out"]), batch.sheet, batch.data, (), reader_for)
         if not batch.items or not (earlier := await asyncio.to_thread(output.read)):
             return []
         for run in batch.runs.values():

@@ -85,9 +85,15 @@ async def account_of(store: Store, name: str) -> Account | None:
     return await _with_parts(store, row) if row else None
 
 
-async def require_batch(store: Store, name: str) -> Account:
-    if account := await account_of(store, name):
-        return account
+async def settings_of(store: Store, name: str) -> Mapping[str, Any] | None:
+    row = await store.batches.get(name)
+    return row.settings if row else None
+
+
+async def require_batch(store: Store, name: str) -> Mapping[str, Any]:
+    """The settings of a batch that must be there."""
+    if (settings := await settings_of(store, name)) is not None:
+        return settings
     known = [batch.name for batch in await store.batches.newest()]
     raise NotFoundError(f"There is no batch '{name}' in this database. {nearest(name, known)}".strip())
 

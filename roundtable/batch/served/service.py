@@ -248,7 +248,7 @@ class BatchService:
 
     async def _results(self, who: Principal, batch_id: str) -> _Results:
         if name := await local.name_of(self._services, who, batch_id):
-            out = (await batches.require_batch(self._store, name)).settings["out"]
+            out = (await batches.require_batch(self._store, name))["out"]
             return await self._recorded_results(name, name, PurePosixPath(out).suffix.lower())
         batch = StoredBatch(**(await sheets.visible_sheet(self._store, who, batch_id)).order)
         try:
