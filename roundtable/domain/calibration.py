@@ -136,26 +136,12 @@ class Calibration(Part):
     def load(cls, path: str | PathLike[str]) -> "Calibration":
         from roundtable.domain.table_file import read_config
 
-        return cls.from_json(read_config(Path(path).expanduser()), str(path))
-
-    @classmethod
-    def from_json(cls, text: str, name: str = "The text") -> "Calibration":
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError as error:
-            problem = error.errors()[0]
-        if problem["loc"] == ("version",):
-            raise InvalidInputError(f"{name} is a calibration from a later release. Upgrade Roundtable.")
-        cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-        raise InvalidInputError(f"{name} is not a calibration, as `roundtable calibrate` writes one ({cause}).")
-
-    def to_json(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), ensure_ascii=False, indent=1) + "\n"
+        return calibration_from_json(read_config(Path(path).expanduser()), str(path))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it as JSON, for a table's key `calibration`."""
         try:
-            Path(path).expanduser().write_text(self.to_json(), encoding="utf-8")
+            Path(path).expanduser().write_text(calibration_as_json(self), encoding="utf-8")
         except OSError as error:
             raise InvalidInputError(f"Cannot write {path}: {error.strerror}.", code=disk_code(error)) from None
 
@@ -174,3 +160,18 @@ class Calibration(Part):
             if not (has_stages and has_fields and sorted(sparing.order) == sorted(self.panel.seats)):
                 raise ValueError("its `sparing` does not fit its seats and fields")
         return self
+
+
+def calibration_from_json(text: str, name: str) -> Calibration:
+    try:
+        return Calibration.model_validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    if problem["loc"] == ("version",):
+        raise InvalidInputError(f"{name} is a calibration from a later release. Upgrade Roundtable.")
+    cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+    raise InvalidInputError(f"{name} is not a calibration, as `roundtable calibrate` writes one ({cause}).")
+
+
+def calibration_as_json(calibration: Calibration) -> str:
+    return json.dumps(calibration.model_dump(mode="json"), ensure_ascii=False, indent=1) + "\n"

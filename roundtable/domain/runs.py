@@ -203,12 +203,6 @@ class Review(BaseModel):
     # How the row came up. None if the person chose it. Only a random sample stands for the other rows.
     picked: ReviewOrder | None
 
-    def onto(self, result: Result) -> Result:
-        """The result with the person's values in the place of the panel's."""
-        has_fields = isinstance(self.data, dict) and isinstance(result.data, dict)
-        data = result.data | self.data if has_fields else result.data if self.data is None else self.data
-        return result.model_copy(update={"verdict": self.verdict or result.verdict, "data": data})
-
 
 class RunError(BaseModel):
     code: str

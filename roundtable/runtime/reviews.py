@@ -10,7 +10,7 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import LOCAL_USER, Principal
 from roundtable.domain.batches import ReviewQueue
 from roundtable.domain.errors import ConflictError, InvalidInputError
-from roundtable.domain.runs import ReviewOrder
+from roundtable.domain.runs import Result, Review, ReviewOrder
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import access, batches, queries
 from roundtable.runtime.batch_index import IndexedRun
@@ -72,7 +72,7 @@ async def review(
     async def change(tx: Transaction, run: RunHead) -> None:
         stored = await store.reviews.lock(tx, queries.subject_of_run(row), row.launch.batch)
         earlier = review_of(stored.review, run.id, panel)
-        start = Label.of(earlier.onto(result)) if earlier and builds_on_it else panel
+        start = Label.of(_as_reviewed(result, earlier)) if earlier and builds_on_it else panel
         new: dict[str, Any] = {
             **corrected(table, start, verdict, data)._asdict(),
             "status": "confirmed",
@@ -158,3 +158,10 @@ def _joining_the_sample(shuffled: Sequence[ReviewRow]) -> list[ReviewRow]:
         for row in reached
         if row.review and row.review["picked"] != "random"
     ]
+
+
+def _as_reviewed(result: Result, review: Review) -> Result:
+    """The result with the person's values in the place of the panel's."""
+    has_fields = isinstance(review.data, dict) and isinstance(result.data, dict)
+    data = result.data | review.data if has_fields else result.data if review.data is None else review.data
+    return result.model_copy(update={"verdict": review.verdict or result.verdict, "data": data})

@@ -90,7 +90,7 @@ async def test_a_run_pins_the_file_that_its_table_names(open_rt, tmp_path):
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, change, cause):
-    changed = change(json.loads(calibration().to_json()))
+    changed = change(calibration().model_dump(mode="json"))
     (path := tmp_path / "c.json").write_text(changed if isinstance(changed, str) else json.dumps(changed))
     with refused("invalid_table", cause):
         voting(calibration=path)

@@ -26,7 +26,7 @@ from roundtable.batch.summary import preview, summarise
 from roundtable.domain import inputs
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchRows, BatchSummary, ServedBatch
-from roundtable.domain.calibration import Calibration
+from roundtable.domain.calibration import Calibration, calibration_from_json
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from roundtable.domain.runs import WORKING, RunError
 from roundtable.domain.text import excerpt, fingerprint
@@ -227,7 +227,7 @@ class BatchService:
         goes_by_name = asked.pop("same_name") is not None
         asked |= {"table": table.name, "model": self._catalog.model_for(table, asked["model"]), "suffix": suffix}
         if asked["calibration"] is not None:  # Its content, and never a path.
-            asked["calibration"] = Calibration.from_json(asked["calibration"], "The form's calibration")
+            asked["calibration"] = calibration_from_json(asked["calibration"], "The form's calibration")
         shared, sources_key = await uploads.source_list(self._services, who, asked.pop("sources"))
         work = {field: asked[field] for field in ("table", "model", "sheet", "task_column", "task_template")}
         asked["attached"] = await uploads.attached_files(self._services, who, asked.pop("attachments"))

@@ -13,7 +13,7 @@ from roundtable.cli.opening import opened
 from roundtable.cli.options import DEFAULTS, Options, Out, OutFile, repeatable
 from roundtable.cli.text import styled
 from roundtable.cli.views.calibrations import calibration_view
-from roundtable.domain.calibration import ACCURACY, RISK, Calibration
+from roundtable.domain.calibration import ACCURACY, RISK, Calibration, calibration_as_json
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 
 _SHARE = Parameter(metavar="SHARE")
@@ -55,10 +55,10 @@ async def calibrate(
                 out.next_step = options.hints.to("To label a random sample", "review", batch)
             raise
     if file == STDOUT:
-        out.stdout.write(made.to_json())
+        out.stdout.write(calibration_as_json(made))
         out.inform(*map(styled, made.findings))
         return
-    CALIBRATION.write(Path(file), made.to_json())
+    CALIBRATION.write(Path(file), calibration_as_json(made))
     out.result(made, Group(calibration_view(made, file, out.stdout.width)))
     out.suggest("", *_next_steps(made, batch, file, options.hints, has_column=expected_column is not None))
 
