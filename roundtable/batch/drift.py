@@ -1,7 +1,7 @@
 """Noticing that a batch's rows are not like those that its calibration was fitted on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from roundtable.domain.flow import Definition
 from roundtable.domain.table import Table
@@ -13,8 +13,9 @@ _LEAST_DIFFERENCE = 0.05
 _SIGNIFICANT = 3
 
 
-def drift_warning(table: Definition, are_unanimous: Sequence[bool]) -> str | None:
+def drift_warning(table: Definition, agreements: Iterable[object]) -> str | None:
     """A warning if the seats all agree much more or much less often than they did in the pilot."""
+    are_unanimous = [agreement == 1 for agreement in agreements if agreement is not None]
     if not isinstance(table, Table) or not (calibration := table.calibration) or len(are_unanimous) < _FEWEST_ROWS:
         return None
     pilot_rows = calibration.measured.rows

@@ -30,6 +30,6 @@ def about_calibration(runs: Sequence[Run], tables: Mapping[str, Definition]) -> 
         sentences.append(f"Of the other {len(others):,}, people have reviewed {sum(bool(r.review) for r in others):,}.")
     for table in used:
         agreements = (result.agreement for run, result in judged if tables[run.id] is table)
-        drift = drift_warning(table, [agreement == 1 for agreement in agreements if agreement is not None])
+        drift = drift_warning(table, agreements)
         sentences += filter(None, [*calibration_warnings(table), drift])
     return list(dict.fromkeys(sentences))

@@ -20,7 +20,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
     scale = counts["succeeded"] and sum(not item.error for item in plan.items) / counts["succeeded"]
     verdicts = Counter(run.cells.get("rt_review") for run in runs if not run.review)
     agreements = (run.cells.get("rt_agreement") for run in runs if run.mark.rules == plan.rules)
-    drift = drift_warning(plan.table, [agreement == 1 for agreement in agreements if agreement is not None])
+    drift = drift_warning(plan.table, agreements)
     warnings = [*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())]
     if plan.request.owner:  # A server has no output file in which to see these rows.
         warnings += _unfit_rows(plan)

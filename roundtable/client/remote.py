@@ -166,10 +166,7 @@ class RemoteRoundtable:
         expected_version: int | None = None,
     ) -> Receipt:
         # Without its decisions, the request would be a plain answer.
-        if not isinstance(decisions, Sequence) or not all(isinstance(item, Mapping) for item in decisions):
-            message = 'Give a list of {"call_id": ..., "decision": "approve" or "reject", "reason": ...}.'
-            raise InvalidInputError(message, code="invalid_approval_response")
-        return await self._reply(pause_id, idempotency_key, expected_version, decisions=list(decisions))
+        return await self._reply(pause_id, idempotency_key, expected_version, decisions=inputs.decisions(decisions))
 
     async def cancel(self, run_id: str) -> Run:
         return await self._api.post(Run, path_of(run_id, "cancel"))

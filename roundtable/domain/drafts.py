@@ -5,13 +5,14 @@ import json
 from roundtable.domain.runs import Result
 
 
+def caveats_of(result: Result) -> list[str]:
+    """The result's warnings, and one for each seat that was absent."""
+    return [*result.warnings, *(f"{absence.seat} was absent. {absence.reason}" for absence in result.absent)]
+
+
 def as_draft(result: Result, seat: str, *, as_fields: bool) -> tuple[str, list[str]]:
     """The draft's text, and what the outer table must disclose of the inner one."""
-    warnings = [
-        *result.warnings,
-        *(f"{absence.seat} was absent. {absence.reason}" for absence in result.absent),
-        *(f"{dissent.seat} dissented: {dissent.position}" for dissent in result.dissent),
-    ]
+    warnings = [*caveats_of(result), *(f"{dissent.seat} dissented: {dissent.position}" for dissent in result.dissent)]
     text = _as_fields(result) if as_fields and result.fields else _as_prose(result)
     return text, [f"At the table {seat}: {warning}" for warning in warnings]
 

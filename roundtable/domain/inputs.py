@@ -74,6 +74,13 @@ def chance(field: str, value: object) -> float:
     return value
 
 
+def decisions(value: object) -> list[Mapping[str, Any]]:
+    if not isinstance(value, Sequence) or not all(isinstance(item, Mapping) for item in value):
+        message = 'Give a list of {"call_id": ..., "decision": "approve" or "reject", "reason": ...}.'
+        raise InvalidInputError(message, code="invalid_approval_response")
+    return list(value)
+
+
 def seconds(field: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e9:
         raise InvalidInputError(f"{field} must be a number of seconds, 0 or more.")

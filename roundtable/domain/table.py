@@ -265,7 +265,8 @@ def with_keys(table: Table, **changes: Any) -> Table:
     if not (given := {key: value for key, value in changes.items() if value is not None}):
         return table
     changed = Table(**{key: getattr(table, key) for key in table.model_fields_set} | given)
-    changed._output_class = table._output_class
+    if "output_schema" not in given:
+        changed._output_class = table._output_class
     return changed
 
 

@@ -13,7 +13,7 @@ from roundtable.domain import inputs, limits
 from roundtable.domain.access import Principal
 from roundtable.domain.flow import Flow
 from roundtable.domain.runs import WORKING, Pause, Run
-from roundtable.domain.table import Table
+from roundtable.domain.table import Table, with_keys
 from roundtable.domain.text import fingerprint
 from roundtable.domain.urls import sqlite_file
 from roundtable.doors.repeats import Repeats
@@ -22,7 +22,7 @@ from roundtable.runtime.answer_forms import Decisions, Reply
 from roundtable.runtime.engine import Engine
 from roundtable.runtime.requests import LaunchRequest
 from roundtable.runtime.service import uploads
-from roundtable.runtime.service.catalog import Catalog, with_keys
+from roundtable.runtime.service.catalog import Catalog
 from roundtable.runtime.sources import SourceList
 from roundtable.workflow.messages import Exchange
 

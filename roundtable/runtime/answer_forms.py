@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from json import loads
 from typing import Any, NamedTuple
@@ -74,8 +74,7 @@ def _decisions_content(pause: PauseRow, decisions: object) -> Content:
     """One decision for each of the pause's calls, in the order of the calls."""
     if "calls" not in pause.request:
         raise _invalid(f"This {pause.kind} pause has no calls to decide. Answer it.")
-    if not isinstance(decisions, Sequence) or not all(isinstance(item, Mapping) for item in decisions):
-        raise _invalid('Give a list of {"call_id": ..., "decision": "approve" or "reject", "reason": ...}.')
+    decisions = inputs.decisions(decisions)
     wanted = [call["call_id"] for call in pause.request["calls"]]
     given = Counter(excerpt(str(item.get("call_id")), 80) for item in decisions)
     wrong = {

@@ -1,7 +1,6 @@
 """What a server keeps while it runs, and its work in the background."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -22,10 +21,9 @@ from roundtable.server.mcp import McpEndpoint
 from roundtable.server.open_streams import OpenStreams
 from roundtable.server.webhooks import sender
 from roundtable.server.webhooks.endpoint import Endpoint
+from roundtable.telemetry.logs import logger
 
 Authenticate = Callable[[Request], Awaitable[Principal | None]]
-
-logger = logging.getLogger("roundtable")
 
 
 @dataclass(kw_only=True, eq=False)

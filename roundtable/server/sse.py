@@ -1,6 +1,5 @@
 """Server-sent events. A frame is made only when the last has been taken, so a slow reader holds none back."""
 
-import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Annotated, Any, Generic, TypeVar
@@ -18,13 +17,12 @@ from roundtable.runtime.services import store_errors
 from roundtable.server.callers import Caller
 from roundtable.server.holding import LAST_FRAME_SECONDS, until_gone
 from roundtable.server.service import Service
+from roundtable.telemetry.logs import logger
 
 _RECONNECT_MS = 1000
 _SEQ: dict[str, Any] = {"ge": 0, "le": 2**53}
 
 T = TypeVar("T")
-
-logger = logging.getLogger("roundtable")
 
 
 async def _cursor(

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roundtable.tools.sources.matching import QuoteMatcher
-from roundtable.tools.sources.quotes import Quote, find_quotes
 from tests.properties import seeded
+from tests.tools.test_quotes import quotes_in
 
 SOURCES = ["report.pdf", "q3/notes (old).txt", "https://example.org/a?b=1", "年报.docx", "data[1].csv"]
 WORDS = ["rose", "by", "12%", "1,200.50", "it's", "café", "office", "well-known", "(net)", "[sic]", "note:", "北京"]
 PHRASES = st.lists(st.sampled_from(WORDS), min_size=1, max_size=8).map(" ".join)
-QUOTES = st.builds(Quote, st.sampled_from(SOURCES), PHRASES)
+QUOTES = st.tuples(st.sampled_from(SOURCES), PHRASES)
 FORMS = [
     '[{source}: "{text}"]',
     "[{source}: “{text}”]",
@@ -27,20 +27,20 @@ CITED = st.lists(st.tuples(QUOTES, st.sampled_from(FORMS), st.sampled_from(PROSE
 
 
 def written(cited):
-    return "".join(prose + form.format(**quote._asdict()) for quote, form, prose in cited)
+    return "".join(prose + form.format(source=source, text=text) for (source, text), form, prose in cited)
 
 
 @seeded(100)
 @given(CITED, st.booleans())
 def test_citations_come_back_in_order_however_they_are_written(cited, are_known):
-    found = find_quotes(written(cited), lambda name: name if are_known and name in SOURCES else None)
-    assert found == list(dict.fromkeys(quote for quote, *_ in cited))
+    found = quotes_in(written(cited), lambda name: name if are_known and name in SOURCES else None)
+    assert found == [quote for quote, *_ in cited]
 
 
 @seeded(40)
 @given(CITED, CITED, st.sampled_from(["```", "~~~", "````"]))
 def test_fenced_code_adds_no_citation_and_hides_none(inside, outside, fence):
-    assert find_quotes(f"{fence}\n{written(inside)}\n{fence}\n{written(outside)}") == find_quotes(written(outside))
+    assert quotes_in(f"{fence}\n{written(inside)}\n{fence}\n{written(outside)}") == quotes_in(written(outside))
 
 
 RESPELLINGS = [

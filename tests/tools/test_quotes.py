@@ -6,14 +6,18 @@ from roundtable.domain.runs import Citation
 from roundtable.tools.sources.extract import extract
 from roundtable.tools.sources.matching import QuoteMatcher
 from roundtable.tools.sources.names import SourceNames
-from roundtable.tools.sources.quotes import find_quotes
+from roundtable.tools.sources.quotes import place_quotes
 from tests.tools.test_sources_samples import library_of, pdf
+
+
+def quotes_in(text, known=lambda name: None):
+    return [(quote.source, quote.text) for quote in place_quotes(text, known)]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ('So [a.pdf: "one"] and [b: “two”], again [a.pdf: "one"].', [("a.pdf", "one"), ("b", "two")]),
+        ('So [a.pdf: "one"] and [b: “two”], again [a.pdf: "one"].', [("a.pdf", "one"), ("b", "two"), ("a.pdf", "one")]),
         ("[a: „eins“] [b: »zwei«] [c: 'it's three']", [("a", "eins"), ("b", "zwei"), ("c", "it's three")]),
         ("[报告.pdf：「收入」]【b：“增长”】", [("报告.pdf", "收入"), ("b", "增长")]),
         ('[https://example.org:8/a?b[]=1: "one"]', [("https://example.org:8/a?b[]=1", "one")]),
@@ -37,12 +41,12 @@ from tests.tools.test_sources_samples import library_of, pdf
     ],
 )
 def test_citations_are_found_as_models_write_them(text, expected):
-    assert find_quotes(text) == expected
+    assert quotes_in(text) == expected
 
 
 @pytest.mark.parametrize("piece", ["[", '[a: "', "[a:", '"]', "`", "`` ` ", '",', " ", "[[a]", '";a', '[a: "b"]('])
 def test_a_flood_of_openings_hides_no_later_citation(piece):
-    assert find_quotes(f'[a: "{piece * 30_000}\n[b: "two"]')[-1] == ("b", "two")
+    assert quotes_in(f'[a: "{piece * 30_000}\n[b: "two"]')[-1] == ("b", "two")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from roundtable.domain import inputs, limits
+from roundtable.domain.drafts import caveats_of
 from roundtable.domain.errors import InvalidInputError, RoundtableError
 from roundtable.domain.runs import Result
 from roundtable.domain.table import ModelConfig, Table
@@ -72,8 +73,7 @@ class TableCall:
             )
         state.interjections_seen = max(state.interjections_seen, journal[self._pin_key].data["notes"])
         result = Result.model_validate_json(entry.text)
-        absences = (f"{absence.seat} was absent. {absence.reason}" for absence in result.absent)
-        state.table_warnings.update(f"At the table {name}: {warning}" for warning in (*result.warnings, *absences))
+        state.table_warnings.update(f"At the table {name}: {warning}" for warning in caveats_of(result))
         state.table_assumptions.update(result.assumptions)
         return result
 

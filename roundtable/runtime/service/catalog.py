@@ -13,7 +13,7 @@ from roundtable.domain.errors import InvalidInputError, InvalidTableError, Stora
 from roundtable.domain.flow import Definition, Flow
 from roundtable.domain.offers import SeatInfo, TableInfo
 from roundtable.domain.sent_schemas import require_quick
-from roundtable.domain.table import Table
+from roundtable.domain.table import Table, with_keys
 from roundtable.domain.text import excerpt, fingerprint
 from roundtable.runtime import access
 from roundtable.runtime.engine import Engine
@@ -108,7 +108,7 @@ class Catalog:
         if schema is not None:
             if isinstance(table, Table) and schema != table.output_schema:
                 await asyncio.to_thread(require_quick, schema)
-            table = with_keys(await self._table_as_given(last) if last else table, output_schema=schema)
+            table = _with_schema(await self._table_as_given(last) if last else table, schema)
         return LaunchRequest(None if last and schema is None else table, listed_commands_only=True, **fields)
 
     async def fork_request(self, who: Principal, run_id: str, asked: Mapping[str, Any]) -> ForkRequest:
@@ -137,11 +137,10 @@ class Catalog:
         return folder
 
 
-def with_keys(table: Definition, **keys: Any) -> Table:
-    """The table with other values for some keys, checked anew. Keys that it leaves unset stay so."""
+def _with_schema(table: Definition, schema: dict[str, Any]) -> Table:
     if isinstance(table, Flow):
-        raise InvalidInputError(f"'{table.name}' is a flow, which takes no {' or '.join(keys)}.")
-    return Table(**{key: getattr(table, key) for key in table.model_fields_set} | keys)
+        raise InvalidInputError(f"'{table.name}' is a flow, which takes no output_schema.")
+    return with_keys(table, output_schema=schema)
 
 
 async def _followed_up(store: Store, session_pk: int, request_id: str | None) -> RunRow | None:

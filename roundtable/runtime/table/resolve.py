@@ -102,13 +102,10 @@ class ResolvedTable:
                 if not at.configs.get(agent, ModelConfig()).price:
                     raise unknown_price(agent)
             for name in at.names_with_fallbacks(models):
-                try:
-                    endpoint = await models.endpoint(name, at.configs)
-                except SetupError:
-                    if (config := at.configs.get(name)) and config.base_url and not config.price:
-                        raise unknown_price(name) from None
-                else:
+                if endpoint := await at._endpoint_if_here(models, name):
                     require_price(endpoint)
+                elif (config := at.configs.get(name)) and config.base_url and not config.price:
+                    raise unknown_price(name)
 
     async def require_batch_apis(self, models: ModelRegistry, *, of_all: bool = False) -> bool:
         """The same for the batch API of each model that is deferred. Returns whether there is such a model."""
@@ -117,12 +114,15 @@ class ResolvedTable:
             for name in at.names_with_fallbacks(models):
                 if of_all or (name in at.configs and at.configs[name].deferred):
                     defers = True
-                    try:
-                        endpoint = await models.endpoint(name, at.configs)
-                    except SetupError:
-                        continue
-                    await require_batch_api(endpoint)
+                    if endpoint := await at._endpoint_if_here(models, name):
+                        await require_batch_api(endpoint)
         return defers
+
+    async def _endpoint_if_here(self, models: ModelRegistry, name: str) -> Endpoint | None:
+        try:
+            return await models.endpoint(name, self.configs)
+        except SetupError:
+            return None
 
 
 def resolve(table: Table, model: str, connections: Mapping[str, ModelConfig] | None = None) -> ResolvedTable:

@@ -1,7 +1,6 @@
 """Emptying the outbox. Each webhook has its own sender, so a slow one holds up no other."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,14 +13,13 @@ from roundtable.runtime.service import outbox
 from roundtable.runtime.service.outbox import Delivery
 from roundtable.runtime.services import Services, store_errors
 from roundtable.server.webhooks.endpoint import Endpoint, Failure
+from roundtable.telemetry.logs import logger
 
 AT_ONCE = 16
 # For retries that fall due, and news that was lost.
 LOOK_SECONDS = 1.0
 _MIN_INTERVAL_SECONDS = 0.02
 _REGISTER_SECONDS = 3600.0
-
-logger = logging.getLogger("roundtable")
 
 
 class WebhookSender:

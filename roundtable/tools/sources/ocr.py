@@ -19,14 +19,14 @@ def is_installed() -> bool:
     return all(find_spec(library) for library in ("rapidocr", "onnxruntime"))
 
 
-async def ocr_text(content: bytes, page: int = 1) -> str:
-    """The text that OCR finds in an image file or on a page of a PDF, which may be none. It takes seconds.
+async def ocr_text(content: bytes) -> str:
+    """The text that OCR finds in an image file, which may be none. It takes seconds.
 
     Raises `UnreadableError`, or `SetupError` without the `ocr` extra.
     """
     if not is_installed():
         raise missing_extra("ocr", "Reading the text in a picture")
-    text, _ = await parse(content, OCR, page, True)
+    text, _ = await parse(content, OCR, 1, True)
     return text
 
 

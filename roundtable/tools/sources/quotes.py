@@ -46,15 +46,8 @@ _OPERAND = re.compile(r"(?<=[\w\])=])|(?<== )", re.ASCII)
 Known = Callable[[str], str | None]
 
 
-class Quote(NamedTuple):
-    """A source's name and the words quoted from it, both in the model's own spelling."""
-
-    source: str
-    text: str
-
-
 class PlacedQuote(NamedTuple):
-    """A quote, and the part of the model's text that cites it, with its brackets."""
+    """A quote in the model's own spelling, and the part of its text that cites it, with its brackets."""
 
     source: str
     text: str
@@ -62,13 +55,8 @@ class PlacedQuote(NamedTuple):
     end: int
 
 
-def find_quotes(text: str, known: Known = lambda _: None) -> list[Quote]:
-    """The quotes in order, each once. Fenced code has none; inline code and links only those of known sources."""
-    return list(dict.fromkeys(Quote(quote.source, quote.text) for quote in place_quotes(text, known)))
-
-
 def place_quotes(text: str, known: Known) -> Iterator[PlacedQuote]:
-    """The same quotes, each as often as it is cited."""
+    """The quotes in order. Fenced code has none; inline code and links only those of known sources."""
     known = cache(known)
     for offset, prose in _outside_fences(text):
         for source, words, start, end in _in_prose(prose, known):
