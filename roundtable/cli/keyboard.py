@@ -35,6 +35,11 @@ def read_piped() -> bytes:
     return raw
 
 
+def is_pipe() -> bool:
+    """Whether another program writes to the command's input. A file and /dev/null can seek, and a pipe cannot."""
+    return sys.stdin is not None and not sys.stdin.isatty() and not sys.stdin.seekable()
+
+
 def _read_up_to(most: int) -> bytes:
     """All of stdin, or else a little more than `most` bytes."""
     raw = bytearray()

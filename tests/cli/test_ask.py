@@ -1,6 +1,7 @@
 """`roundtable ask`, `Table.of`, and the model of a manager and a chair that name none."""
 
 import io
+import os
 import sys
 from pathlib import Path
 
@@ -56,6 +57,16 @@ def test_piped_input_is_a_source(ask, panel, monkeypatch, encoding):
 def test_an_empty_pipe_is_no_source(ask, monkeypatch):
     pipe(monkeypatch, b"")
     assert ask("--json").json["result"]["warnings"] == []
+
+
+def test_it_says_when_a_program_piped_nothing_in(ask, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(writing)
+    for source, is_said in ((reading, True), (os.open(os.devnull, os.O_RDONLY), False)):
+        with os.fdopen(source) as stdin:
+            monkeypatch.setattr(sys, "stdin", stdin)
+            done = ask()
+        assert (done.status, "The piped input is empty" in done.err) == (0, is_said)
 
 
 def test_a_saved_table_is_the_same_panel_and_replaces_nothing_else(ask):

@@ -64,6 +64,8 @@ async def ask(
         task = keyboard.read_all()
     else:
         piped = keyboard.read_piped()
+        if keyboard.is_pipe() and not piped.strip():  # As after `git diff` with no changes.
+            out.inform(one_line("The piped input is empty, so the seats have nothing from it to read.", "yellow"))
     if save is not None:
         write_table(save, table)
         out.inform(one_line(f"Wrote {save}.", "dim"))
