@@ -157,7 +157,7 @@ def figures(result: Result) -> Iterator[Fact]:
         yield Fact(AGREEMENT, percent(result.agreement), hint=f"of the seats that answered{judged}{missing}")
     if tally:
         where = f", on the least agreed field{' (tied)' if tally.tied else ''}" if result.fields else ""
-        yield Fact("Votes", votes_in(tally), hint=f"seats asked{where}")
+        yield Fact("Votes", votes_in(tally), hint=f"seats that were asked{where}")
 
 
 def tally_lines(result: Result) -> Iterator[Fact]:

@@ -34,7 +34,7 @@ def test_the_answer_comes_with_all_that_qualifies_it(run, panel, write_table):
     assert done.out.splitlines()[2:9] == [
         "Verdict    1",
         "Agreement  67% of the seats that answered (1 absent)",
-        "Votes      2 of 4 seats asked",
+        "Votes      2 of 4 seats that were asked",
         "Dissent    cy: 2",
         "Absent     di: main: It broke.",
         "Assumed    In euros.",

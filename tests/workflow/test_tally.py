@@ -126,7 +126,7 @@ async def test_a_short_panel_is_never_plainly_unanimous(open_rt, tmp_path):
     assert [f"{fact.label} {fact}" for fact in wording.figures(run.result)] == [
         "Verdict 1",
         "Agreement 100% of the seats that answered (1 abstained, 1 absent)",
-        "Votes 2 of 4 seats asked",
+        "Votes 2 of 4 seats that were asked",
     ]
     assert wording.why_it_ended(run) == "the seats that voted agreed (1 abstained, 1 absent)"
     (row,) = csv.DictReader((tmp_path / "out.csv").open(encoding="utf-8-sig"))
