@@ -2,6 +2,7 @@
 site_name: Roundtable
 site_description: A panel of language models, with one answer, counted votes and checked quotes
 hooks: [scripts/manual_navigation.py]
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
