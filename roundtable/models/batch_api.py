@@ -9,6 +9,9 @@ from roundtable.domain.errors import SetupError
 from roundtable.models.protocol import ModelError, ModelRequest, Reply
 from roundtable.models.registry import Endpoint
 
+# A result comes back without its request. This stands in where one is asked for.
+NO_REQUEST = ModelRequest(agent_id="", stage="", round=0, messages=())
+
 PRICE_SHARE = 0.5
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from roundtable.domain.runs import Usage
 from roundtable.domain.table import Price
-from roundtable.models.batch_api import PRICE_SHARE, CallResult, SchemaRefusedError
+from roundtable.models.batch_api import NO_REQUEST, PRICE_SHARE, CallResult, SchemaRefusedError
 from roundtable.models.calling import cleaned
-from roundtable.models.protocol import BilledError, ModelError, ModelRequest, Reply
+from roundtable.models.protocol import BilledError, ModelError, Reply
 from roundtable.models.registry import Endpoint
 from roundtable.models.usage import usage_of
 from roundtable.runtime import deferred_calls, spending
@@ -19,7 +19,6 @@ from roundtable_store.transaction import RunHead, Transaction
 
 FIRST_RETRY_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 60.0
-_NO_REQUEST = ModelRequest(agent_id="", stage="", round=0, messages=())
 
 
 class LostResultsError(ModelError):
@@ -85,7 +84,7 @@ def _for_next_try(call: CallRow, result: CallResult, now: float) -> CallRow:
 def _usage(endpoint: Endpoint, call: CallRow, terms: Terms, reply: Reply) -> Usage:
     if terms.price:
         endpoint = replace(endpoint, config=endpoint.config.model_copy(update={"price": Price(**terms.price)}))
-    usage = usage_of(_NO_REQUEST, replace(reply, input_tokens=reply.input_tokens or call.tokens), endpoint)
+    usage = usage_of(NO_REQUEST, replace(reply, input_tokens=reply.input_tokens or call.tokens), endpoint)
     usage.estimated |= reply.input_tokens is None
     usage.cost_usd = usage.cost_usd and usage.cost_usd * PRICE_SHARE
     return usage

@@ -16,6 +16,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.batch import BatchRequest, BatchResult
 
 from roundtable.models.batch_api import (
+    NO_REQUEST,
     CallResult,
     EncodedCall,
     QueueFullError,
@@ -40,7 +41,6 @@ _STATED_LIMIT = re.compile(r"Limit: ([\d,]{1,15}) enqueued tokens")
 _NO_CREDIT = re.compile(r"insufficient_quota|billing_hard_limit|billing_error")
 # Settings about one HTTP request, which a line of a batch is not.
 _DIRECT_SETTINGS = ("max_retries", "timeout", "extra_headers")
-_ANY_REQUEST = ModelRequest(agent_id="", stage="", round=0, messages=())
 
 
 class HttpBatches(ABC):
@@ -101,7 +101,7 @@ class HttpBatches(ABC):
             # The caller halves every price, also those for which the price list has no batch rate.
             (response.provider_details or {}).pop("processing", None)
             check_finish(response)
-            return priced_reply(_ANY_REQUEST, response, self._endpoint)
+            return priced_reply(NO_REQUEST, response, self._endpoint)
         except Exception as error:  # A malformed body can make an SDK raise anything.
             billed = billed_reply(response, self._endpoint) if response else None
             failure = failures.explain(error, self._endpoint, billed)
