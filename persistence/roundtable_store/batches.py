@@ -151,8 +151,9 @@ class Batches(Repository):
         ((count,),) = await self._read(select(func.count()).where(runs.c.status == "queued", runs.c.batch == name))
         return int(count)
 
-    async def blocked_reason(self, name: str) -> str | None:
-        """Why the most of the batch's queued runs are held up, if any is."""
+    async def blocked_reason(self, name: str, *, apart_from: Collection[str] = ()) -> str | None:
+        """Why the most of the batch's queued runs are held up, apart from those that wait for these kinds of thing."""
         query = select(runs.c.blocked_reason).where(runs.c.status == "queued", runs.c.batch == name)
+        query = query.where(func.coalesce(runs.c.waits_for, "").not_in(apart_from))
         query = query.where(runs.c.blocked_reason.is_not(None)).group_by(runs.c.blocked_reason)
         return next((row[0] for row in await self._read(query.order_by(func.count().desc()).limit(1))), None)

@@ -182,15 +182,15 @@ class DeferredCalls(Repository):
     async def forget_failures(self, tx: Transaction, batch: str, codes: Collection[str]) -> None:
         await tx.execute(calls.delete().where(calls.c.batch == batch, calls.c.error_code.in_(codes)))
 
-    async def runs_blocked_by(self, batch: str, reason: str) -> list[int]:
+    async def runs_waiting_for(self, batch: str, kind: str) -> list[int]:
         query = select(runs.c.pk).where(runs.c.status == "queued", runs.c.batch == batch)
-        return [pk for (pk,) in await self._read(query.where(runs.c.blocked_reason == reason))]
+        return [pk for (pk,) in await self._read(query.where(runs.c.waits_for == kind))]
 
-    async def runs_not_held_up(self, run_ids: Sequence[str], reason_start: str | None) -> set[str]:
-        """Those of the runs that are not queued for such a reason, or with None those that are not under way."""
+    async def runs_not_held_up(self, run_ids: Sequence[str], kinds: Collection[str]) -> set[str]:
+        """Those of the runs that wait for none of these kinds, or with no kinds those that are not under way."""
         is_free: ColumnElement[bool] = runs.c.status.not_in(("queued", "running"))
-        if reason_start:
-            is_free |= ~func.coalesce(runs.c.blocked_reason, "").startswith(reason_start)
+        if kinds:
+            is_free |= func.coalesce(runs.c.waits_for, "").not_in(kinds)
         found: set[str] = set()
         for some in _in_equal_parts(run_ids):
             rows = await self._read(select(runs.c.id, is_free).where(runs.c.id.in_(some)))

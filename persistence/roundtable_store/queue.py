@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, func, or_, select, text
+from sqlalchemy import ColumnElement, Select, bindparam, func, or_, select, text
 
 from roundtable_store.dialects import locking
 from roundtable_store.repository import Repository
@@ -89,9 +89,7 @@ class Queue(Repository):
 
     async def active_counts(self, tenant_id: str | None) -> dict[str, StatusCounts]:
         """Count the runs that have not ended, by status."""
-        # A run that waits for a provider has a reason too, but needs nobody's help.
-        waits = and_(runs.c.retry_at.is_not(None), runs.c.blocked_reason.startswith("Waiting "))
-        counts = func.count(runs.c.blocked_reason).filter(~waits), func.count(runs.c.retry_at)
+        counts = func.count(runs.c.blocked_reason).filter(runs.c.waits_for.is_(None)), func.count(runs.c.retry_at)
         query = select(runs.c.status, func.count(), func.min(runs.c.pk), *counts)
         query = query.where(runs.c.status.in_(ACTIVE), *_of(tenant_id)).group_by(runs.c.status)
         return {status: StatusCounts(*rest) for status, *rest in await self._read(query)}

@@ -259,6 +259,8 @@ runs = _table(
     # Its row of the batch has another run now, or is no longer in the sheet.
     _required("is_replaced", Boolean, server_default=false()),
     _required("awaited_calls", Integer, server_default="0"),
+    # What kind of thing its `blocked_reason` tells of, if that ends without anybody's help.
+    Column("waits_for", Text),
     # The request's id, the user and the tenant may not fit in one entry of a PostgreSQL index, so it has their hash.
     UniqueConstraint("request_id", "lane"),
     Index("ix_rt_runs_session", "session_pk"),

@@ -61,6 +61,7 @@ class RunHead:
     calls_in_flight: list[list[Any]] | None = None
     # Its deferred calls that have no result yet.
     awaited_calls: int = 0
+    waits_for: str | None = None
 
     def copy(self) -> "RunHead":
         """Copy the head as it is now. Later writes of the same commit go on changing the original."""

@@ -76,15 +76,12 @@ class DeferredRows:
         if awaited and plan.drives:
             self._engine.driver.collecting.start()
         due = await deferred_batches.runs_to_take_up(self._store, run_ids, drives=plan.drives)
-        self.blocked_reason = _reason(awaited) or await self._other_reason()
+        self.blocked_reason = _reason(awaited)
+        if self._begun and not self.blocked_reason:
+            self.blocked_reason = await deferred_batches.other_reason(self._store, plan.name)
         if _has_cap(account):
             self._count_launches(account, await deferred_batches.costs_of(self._store, plan.name))
         return [item for one in run_ids if one in due and (item := self.waiting.pop(one, None))]
-
-    async def _other_reason(self) -> str | None:
-        """Why rows are held up that wait for no batch, such as by the outage of a direct model."""
-        reason = await self._store.batches.blocked_reason(self._plan.name) if self._begun else None
-        return None if reason and reason.startswith(WAITING_FOR_BATCH) else reason
 
     def _count_launches(self, account: Account, costs: Costs) -> None:
         self._largest_hold = self._largest_hold.at_least(costs.usual_hold)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from roundtable.batch.cells import UNUSED, DataColumn, cells_of, question_text, shown_pause, tints_of
 from roundtable.batch.corrections import Correction, reviewed_cells
 from roundtable.batch.sheets.sheet import NO_TINTS, Row, Tint
-from roundtable.domain.batches import WAITING_FOR_BATCH
 from roundtable.domain.runs import ENDED, Pause, Review, Run, RunError, Usage
 from roundtable.domain.source_files import is_url
 from roundtable.domain.text import fingerprint
@@ -81,9 +80,8 @@ class RunSummary:
         tints = tints_of(run, data) or NO_TINTS
         pauses = tuple(run.pauses)
         label = Label.of(run.result) if run.result else None
-        is_deferred = (run.blocked_reason or "").startswith(WAITING_FOR_BATCH)
         outcome = (run.status, run.error, usage, pauses, cells, tints, is_short)
-        return cls(run.id, mark, *outcome, data, label, run.review, is_deferred)
+        return cls(run.id, mark, *outcome, data, label, run.review, run.is_deferred)
 
     @property
     def lacks_quorum(self) -> bool:

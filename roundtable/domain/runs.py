@@ -300,6 +300,8 @@ class Run(BaseModel):
     flow_version: int | None = None
     # The names of the files that its models are shown.
     attachments: list[str] = []
+    # It is queued until a provider's batch has results, whatever its `retry_at`.
+    is_deferred: bool = False
 
     def _repr_html_(self) -> str:
         return notebook.run_html(self)

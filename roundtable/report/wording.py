@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from rich.filesize import decimal
 
-from roundtable.domain.batches import WAITING_FOR_BATCH, Spending
+from roundtable.domain.batches import Spending
 from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, Result, Review, Run, Tally, Usage
 from roundtable.domain.text import counted
@@ -100,7 +100,6 @@ FOR_SCRIPTS = {
     "AGREEMENT": AGREEMENT,
     "NO_DISSENT_LINE": NO_DISSENT_LINE,
     "CUT_OFF": CUT_OFF,
-    "WAITING_FOR_BATCH": WAITING_FOR_BATCH,
     "ROUTES": _ROUTES,
     "OVERRULED": _OVERRULED,
     "EVENTS": _EVENTS,

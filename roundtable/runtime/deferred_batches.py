@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from roundtable.domain.batches import WAITING_FOR_BATCH
 from roundtable.runtime import spending
 from roundtable.runtime.amounts import Amount
 from roundtable.runtime.deferred_calls import wake_those_without_room
+from roundtable.runtime.transitions import DEFERRED_WAITS
 from roundtable_store import Store
 from roundtable_store.deferred import Awaited
 from roundtable_store.transaction import BatchRow, Transaction
 
-__all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "runs_to_take_up", "start_afresh"]
+__all__ = ["Awaited", "Costs", "awaited_by", "costs_of", "other_reason", "runs_to_take_up", "start_afresh"]
 
 
 class Costs(NamedTuple):
@@ -41,7 +41,12 @@ async def awaited_by(store: Store, name: str, *, wake_others: bool) -> list[Awai
 
 async def runs_to_take_up(store: Store, run_ids: Sequence[str], *, drives: bool) -> set[str]:
     """Those of the runs that wait for a provider no longer. If workers drive them, only those that have stopped."""
-    return await store.deferred.runs_not_held_up(run_ids, WAITING_FOR_BATCH if drives else None)
+    return await store.deferred.runs_not_held_up(run_ids, DEFERRED_WAITS if drives else ())
+
+
+async def other_reason(store: Store, name: str) -> str | None:
+    """Why rows are held up that wait for no batch, such as by the outage of a direct model."""
+    return await store.batches.blocked_reason(name, apart_from=DEFERRED_WAITS)
 
 
 async def costs_of(store: Store, name: str) -> Costs:

@@ -15,7 +15,7 @@ from roundtable.domain.runs import Usage
 from roundtable.models.protocol import ModelError, Reply, ToolCall
 from roundtable.runtime import spending
 from roundtable.runtime.amounts import Amount
-from roundtable.runtime.transitions import move
+from roundtable.runtime.transitions import DEFERRED_WAITS, block, move
 from roundtable.workflow.turns import PostponedError, StepFailedError
 from roundtable_store import Store
 from roundtable_store.deferred import CallRow
@@ -24,7 +24,7 @@ from roundtable_store.transaction import RunHead, Transaction
 # The codes with which a step is postponed: for a call of its own, or until others' results make room under a cap.
 FOR_RESULT = "deferred"
 FOR_ROOM = "deferred_room"
-WAITING_FOR_ROOM = f"{WAITING_FOR_BATCH} of other rows, which holds what is left of the cap."
+_WAITING_FOR_ROOM = f"{WAITING_FOR_BATCH} of other rows, which holds what is left of the cap."
 # A run is woken when it can go on. Its `retry_at` is only when it looks by itself.
 _LOOK_AGAIN_SECONDS = 86_400.0
 
@@ -78,11 +78,11 @@ def wait_for_result(model: str) -> PostponedError:
 
 
 def wait_for_room() -> PostponedError:
-    return PostponedError(StepFailedError(FOR_ROOM, WAITING_FOR_ROOM), _LOOK_AGAIN_SECONDS / 2)
+    return PostponedError(StepFailedError(FOR_ROOM, _WAITING_FOR_ROOM), _LOOK_AGAIN_SECONDS / 2)
 
 
 def is_waiting(run: RunHead) -> bool:
-    return run.status == "queued" and (run.blocked_reason or "").startswith(WAITING_FOR_BATCH)
+    return run.waits_for in DEFERRED_WAITS
 
 
 async def add(store: Store, tx: Transaction, run: RunHead, call: CallRow, body: str) -> None:
@@ -105,10 +105,10 @@ async def queue_until_ready(
     """Hand a run back. It costs no attempt and no patience, and is due at once if its results came meanwhile."""
     move(tx, run, "queued")
     if run.awaited_calls:
-        run.blocked_reason = why.message if why.code == FOR_RESULT else f"{WAITING_FOR_BATCH}."
+        block(run, why.message if why.code == FOR_RESULT else f"{WAITING_FOR_BATCH}.", "results")
         store.events.add(tx, run, "run.deferred", {"calls": run.awaited_calls, "message": run.blocked_reason})
     elif why.code == FOR_ROOM and await others_are_awaited(store, tx, batch):
-        run.blocked_reason = WAITING_FOR_ROOM
+        block(run, _WAITING_FOR_ROOM, "room")
     else:
         return
     run.retry_at = tx.now + _LOOK_AGAIN_SECONDS
@@ -126,7 +126,7 @@ async def wake_those_without_room(store: Store, batches: Iterable[str]) -> None:
         _wake(tx, run)
 
     for batch in batches:
-        run_pks = await store.deferred.runs_blocked_by(batch, WAITING_FOR_ROOM)
+        run_pks = await store.deferred.runs_waiting_for(batch, "room")
         for start in range(0, len(run_pks), 500):
             await asyncio.gather(*(store.writer.write_run(pk, change) for pk in run_pks[start : start + 500]))
 
@@ -147,4 +147,3 @@ def _held_by(call: CallRow) -> Amount:
 def _wake(tx: Transaction, run: RunHead) -> None:
     if is_waiting(run):
         move(tx, run, "queued")
-        run.blocked_reason = None

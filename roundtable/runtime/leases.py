@@ -9,7 +9,7 @@ from typing import Literal
 
 from roundtable.runtime.services import Services
 from roundtable.runtime.spending import lose_calls_in_flight
-from roundtable.runtime.transitions import move
+from roundtable.runtime.transitions import block, move
 from roundtable_store import Store, StoreError
 from roundtable_store.runs import LeaseState, RunRow
 from roundtable_store.transaction import BatchRow, RunHead, Transaction
@@ -105,7 +105,7 @@ async def mark_blocked(store: Store, run_pk: int, reason: str) -> None:
 
     async def change(tx: Transaction, run: RunHead) -> None:
         if run.status == "queued":
-            run.blocked_reason = reason
+            block(run, reason)
 
     await store.writer.write_run(run_pk, change)
 

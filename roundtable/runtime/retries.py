@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roundtable.domain import inputs
 from roundtable.domain.errors import InvalidInputError
-from roundtable.runtime.transitions import fail, move
+from roundtable.runtime.transitions import block, fail, move
 from roundtable_store import Store
 from roundtable_store.transaction import RunHead, Transaction
 
@@ -39,7 +39,7 @@ class RetryPolicy:
         if self._try_again(store, tx, run, code, message):
             delay = self.delays[min(run.setbacks, len(self.delays)) - 1]
             run.retry_at = tx.now + delay
-            run.blocked_reason = f"Waiting to try again. {message}"
+            block(run, f"Waiting to try again. {message}", "retry")
             data = {"attempt": run.attempts, "delay_seconds": delay, "code": code, "message": message}
             store.events.add(tx, run, "run.retrying", data)
 
@@ -76,11 +76,11 @@ def wait_for_model(
         store.events.add(tx, run, "run.retrying", data)
     run.waited_seconds = patience if delay == left else run.waited_seconds + delay
     run.retry_at = tx.now + delay
-    run.blocked_reason = f"Waiting for {message}"
+    block(run, f"Waiting for {message}", "model")
 
 
 def leave_to_newer(tx: Transaction, run: RunHead, reason: str) -> None:
     """Queue a run that a newer release has worked on. That is no fault of the run, so it costs no attempt."""
     move(tx, run, "queued")
-    run.blocked_reason = reason
+    block(run, reason)
     run.retry_at = tx.now + _NEWER_WORKER_SECONDS

@@ -1,10 +1,16 @@
 """How a run's status changes. Each of these is part of one transaction, with the event that reports it."""
 
+from typing import Literal
+
 from roundtable.domain.errors import ConflictError
 from roundtable.domain.runs import ENDED, RunStatus
 from roundtable_store import Store
 from roundtable_store.pauses import PauseRow
 from roundtable_store.transaction import RunHead, Transaction
+
+# Its next attempt, a model that is down, its deferred calls' results, or room under a cap that others' calls hold.
+WaitsFor = Literal["retry", "model", "results", "room"]
+DEFERRED_WAITS: tuple[WaitsFor, ...] = ("results", "room")
 
 
 def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
@@ -15,10 +21,18 @@ def move(tx: Transaction, run: RunHead, status: RunStatus) -> None:
         run.signal_at = None
     run.status = status
     run.retry_at = None
+    if run.waits_for:
+        block(run, None)
     run.version += 1
     run.updated_at = tx.now
     if status != "running":
         run.owner = run.heartbeat_at = None
+
+
+def block(run: RunHead, reason: str | None, waits_for: WaitsFor | None = None) -> None:
+    """Say why a queued run does not go on. People read the `reason`, and code only `waits_for`."""
+    run.blocked_reason = reason
+    run.waits_for = waits_for
 
 
 def requeue(store: Store, tx: Transaction, run: RunHead, reason: str) -> None:

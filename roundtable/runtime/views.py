@@ -9,6 +9,7 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import ASKED, Pause, Run, Usage
 from roundtable.domain.text import clip
 from roundtable.runtime import entries, results
+from roundtable.runtime.transitions import DEFERRED_WAITS
 from roundtable_store.events import EventRow
 from roundtable_store.journal import Entry
 from roundtable_store.pauses import AskingRun, PauseRow
@@ -44,6 +45,7 @@ def run_view(row: RunRow, open_pauses: Sequence[PauseRow] = ()) -> Run:
             "attempts": head.attempts,
             "retry_at": head.retry_at and moment(head.retry_at),
             "blocked_reason": head.blocked_reason,
+            "is_deferred": head.waits_for in DEFERRED_WAITS,
             "pauses": [pause_view(pause, asking_run_of(row)) for pause in open_pauses],
             "result": results.shown_form(row),
             "error": head.error,

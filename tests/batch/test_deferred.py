@@ -112,7 +112,7 @@ async def test_seats_mix_deferred_and_direct_models_and_use_tools(open_rt, desk,
     assert len(provider.batches) == 8
 
 
-async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_process(open_rt, desk, provider):
+async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_process(open_rt, desk, provider, sql):
     fill(desk, 3)
     provider.is_holding = True
     seen = []
@@ -131,7 +131,8 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
     (listed,) = await rt.batches()
     assert listed.reserved_cost_usd == pytest.approx(listed.spent_usd)
     assert spent_in_all(listed).endswith("only set aside for deferred calls")
-    assert (await rt.queue()).blocked == 0
+    sql("UPDATE rt_runs SET blocked_reason = 'In the words of another release.'")
+    assert ((await rt.queue()).blocked, {run.is_deferred for run in await rt.runs()}) == (0, {True})
     assert not [task for task in asyncio.all_tasks() if task.get_name().startswith("roundtable-run-")]
     batch.cancel()
     await asyncio.wait([batch])

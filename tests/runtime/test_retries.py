@@ -30,7 +30,7 @@ async def test_a_passing_failure_is_retried_after_each_delay_and_then_fails_with
     assert [(data["attempt"], data["delay_seconds"]) for data in retries] == [(2, 0.01), (3, 0.02), (4, 0.02)]
 
 
-async def test_a_run_waits_out_its_delay_without_a_slot_and_resume_cuts_that_short(open_rt):
+async def test_a_run_waits_out_its_delay_without_a_slot_and_resume_cuts_that_short(open_rt, sql):
     rt = await open_rt(Panel(ann=[outage(), says(1)]))
     run, other = await rt.start(ALONE, "Go"), await rt.start(ALONE, "Next")
     async with working(rt, retry_delays=[1000], concurrency=1):
@@ -40,6 +40,8 @@ async def test_a_run_waits_out_its_delay_without_a_slot_and_resume_cuts_that_sho
         assert (run.status, run.error, queue.retrying, queue.blocked) == ("queued", None, 1, 0)
         assert run.blocked_reason.startswith("Waiting to try again. No seat answered.")
         assert (run.retry_at - run.updated_at).total_seconds() == pytest.approx(1000)
+        sql("UPDATE rt_runs SET blocked_reason = 'In other words.' WHERE id = ?", run.id)
+        assert ((await rt.queue()).blocked, run.is_deferred) == (0, False)
         run = await rt.resume(run.id)
     assert (run.status, run.attempts, run.retry_at, run.blocked_reason) == ("succeeded", 2, None, None)
 

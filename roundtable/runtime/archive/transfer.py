@@ -155,7 +155,7 @@ class _CheckedExport:
         # Its deferred calls stay behind, and are made anew.
         run.awaited_calls = 0
         if deferred_calls.is_waiting(run):
-            run.retry_at = run.blocked_reason = None
+            run.retry_at = run.blocked_reason = run.waits_for = None
         if run.status == "running":
             run.status = "queued"
             run.heartbeat_at = None

@@ -9,6 +9,7 @@ from functools import partial
 from roundtable.runtime import leases
 from roundtable.runtime.leases import Claim
 from roundtable.runtime.pauses import expire_overdue
+from roundtable.runtime.transitions import block
 from roundtable.runtime.workers.fairness import FairShare
 from roundtable.runtime.workers.pool import RunPool
 from roundtable.runtime.workers.recovery import PeriodicRecovery
@@ -89,7 +90,7 @@ class Worker:
         for user, most in shares.items():
             for row in await self._store.queue.lock_oldest(tx, user, most, self._setups.unable):
                 if reason := self._setups.obstacle(row):
-                    row.head.blocked_reason = reason
+                    block(row.head, reason)
                 found.append(await leases.claim_locked(self._services, tx, row) if self._setups.can_take(row) else row)
         return found
 

@@ -11,6 +11,7 @@ _PK = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("rt_runs", sa.Column("awaited_calls", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("rt_runs", sa.Column("waits_for", sa.Text()))
     op.create_table(
         "rt_collectors",
         sa.Column("id", sa.Text(), nullable=False),

@@ -7,7 +7,6 @@ import { announce, fill, find, h } from "./dom.js";
 import { Draft } from "./drafts.js";
 import { counted, dollars, excerpt } from "./format.js";
 import { InputError, leaveFor, onSubmit } from "./forms.js";
-import { words } from "./settings.js";
 
 const INTERJECTION = { label: "Add a note", placeholder: "A note for the table" };
 const TOO_LATE = "The run has ended, so the note was not added. Follow up sends it as a new run, which is paid for.";
@@ -21,7 +20,7 @@ function followUp({ max_cost_usd, max_total_tokens }) {
 export const hasEnded = (run) => ["succeeded", "failed", "cancelled"].includes(run.status);
 
 /** A run that waits for a provider's batch has a time too, but nothing to try. */
-export const waitsToRetry = (run) => !!run.retry_at && !run.blocked_reason?.startsWith(words.WAITING_FOR_BATCH);
+export const waitsToRetry = (run) => !!run.retry_at && !run.is_deferred;
 
 /** `onChange` is called after a change to this run. Returns a function that takes the run as it stands. */
 export function setUpActions(id, timeline, onChange) {
