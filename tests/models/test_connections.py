@@ -15,7 +15,7 @@ from roundtable.models.hosted.transport import use_aiohttp
 from roundtable.models.providers import connect
 from tests.models.test_hosted import ask, failure, request, whole_and_streamed
 from tests.support.certificates import certificate_and_key
-from tests.support.openai_server import Body, Events, OpenAIServer, Text, completion, in_turn
+from tests.support.openai_server import Body, Events, OpenAIServer, Text, chunk, completion, in_turn
 from tests.support.panel import until
 
 
@@ -38,13 +38,49 @@ async def test_more_than_a_hundred_calls_can_be_in_flight(server, model):
     assert len({reply.text for reply in replies}) == 110
 
 
-async def test_a_connection_is_used_again_unless_its_call_was_cancelled(server, model):
-    server.script = lambda _: Text(f"{threading.current_thread().name} has this connection.", delay=0.01)
+@pytest.fixture
+def tls_server(tmp_path, monkeypatch):
+    """The server of `ollama:` models, whose certificate nobody trusts yet."""
+    server = OpenAIServer()
+    server.certificate = tmp_path / "server.pem"
+    server.certificate.write_bytes(certificate_and_key("localhost"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(server.certificate)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    monkeypatch.setenv("OLLAMA_BASE_URL", f"https://localhost:{server.server_port}/v1")
+    monkeypatch.setenv("no_proxy", "*")
+    with server:
+        yield server
+
+
+def naming_its_connection(_):
+    return Text(f"{threading.current_thread().name} has this connection.", delay=0.01)
+
+
+async def test_a_connection_is_used_again_unless_its_call_was_cancelled(tls_server, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls_server.certificate))
+    tls_server.script = naming_its_connection
+    async with aclosing(connect(ModelConfig(model="ollama:m"))) as model:
+        first = await model.complete(request())
+        for on_text in (None, len, None):
+            assert (await model.complete(request(on_text=on_text))).text == first.text
+        call = asyncio.create_task(model.complete(request(on_text=lambda _: call.cancel())))
+        await asyncio.wait([call])
+        assert call.cancelled()
+        assert (await model.complete(request())).text != first.text
+
+
+@pytest.mark.parametrize("in_one_piece", [False, True])
+async def test_without_tls_a_stream_is_the_last_use_of_its_connection(server, model, in_one_piece):
+    """llama.cpp closes it unannounced, so the next request could be lost."""
+    server.script = naming_its_connection
     first = await model.complete(request())
     assert await model.complete(request()) == first
-    call = asyncio.create_task(model.complete(request(on_text=lambda _: call.cancel())))
-    await asyncio.wait([call])
-    assert call.cancelled()
+    if in_one_piece:
+        events = f"data: {json.dumps(chunk({'content': 'Hello.'}, 'stop'))}\n\ndata: [DONE]\n\n"
+        server.script = in_turn(Body(events.encode(), headers={"content-type": "text/event-stream"}))
+    await model.complete(request(on_text=len))
+    server.script = naming_its_connection
     assert await model.complete(request()) != first
 
 
@@ -71,21 +107,12 @@ async def test_a_login_in_a_providers_address_is_sent_as_a_header(server, monkey
     assert server.requests[0].headers["authorization"] == "Basic YW5uOnNlY3JldA=="
 
 
-async def test_a_certificate_is_checked_against_those_that_the_environment_trusts(tmp_path, monkeypatch):
-    certificate = tmp_path / "server.pem"
-    certificate.write_bytes(certificate_and_key("localhost"))
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate)
-    server = OpenAIServer()
-    server.socket = tls.wrap_socket(server.socket, server_side=True)
-    monkeypatch.setenv("OLLAMA_BASE_URL", f"https://localhost:{server.server_port}/v1")
-    monkeypatch.setenv("no_proxy", "*")
-    with server:
-        error = await failure(server, model="ollama:m", base_url=None)
-        assert (error.code, server.requests) == ("model_unreachable", [])
-        assert "certificate" in error.message
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        assert (await ask(server, model="ollama:m", base_url=None)).text == "Hello."
+async def test_a_certificate_is_checked_against_those_that_the_environment_trusts(tls_server, monkeypatch):
+    error = await failure(tls_server, model="ollama:m", base_url=None)
+    assert (error.code, tls_server.requests) == ("model_unreachable", [])
+    assert "certificate" in error.message
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls_server.certificate))
+    assert (await ask(tls_server, model="ollama:m", base_url=None)).text == "Hello."
 
 
 async def test_what_came_before_a_break_is_read_however_late(server):

@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ssl import SSLError
 from typing import Any
 
 DONE = "[DONE]"
@@ -154,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with suppress(ConnectionError):  # Tests cancel and kill their clients.
+        with suppress(ConnectionError, SSLError):  # Tests cancel and kill their clients.
             super().handle()
 
     def do_POST(self):

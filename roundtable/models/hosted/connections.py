@@ -9,10 +9,11 @@ from functools import cached_property
 
 import aiohttp
 import httpx2
+from aiohttp.connector import Connection
 from yarl import URL
 
-# As in httpx. Servers close an idle connection soon after, and a request that crosses the closing is lost.
-_IDLE_SECONDS = 5
+# llama.cpp, uvicorn and Node.js close an idle connection after five, and a request that crosses the closing is lost.
+_IDLE_SECONDS = 4
 _LONGEST_HEADER_BYTES = 100 * 1024
 
 
@@ -26,6 +27,7 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls),
             cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=_Response,
             auto_decompress=False,
             max_line_size=_LONGEST_HEADER_BYTES,
             max_field_size=_LONGEST_HEADER_BYTES,
@@ -49,6 +51,23 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         if session := vars(self).pop("_session", None):
             await session.close()
+
+
+class _Response(aiohttp.ClientResponse):
+    """Keeps a stream's connection from being used again, unless it has TLS, which makes a new one costly.
+
+    llama.cpp closes the connection after each stream, though its headers promise to keep it.
+    """
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        await super().start(connection)
+        if protocol is not None and self.url.scheme == "http" and self.content_type == "text/event-stream":
+            if self.connection:
+                protocol.force_close()
+            else:
+                protocol.close()  # The whole stream came with its head, so the pool has the connection already.
+        return self
 
 
 class _Body(httpx2.AsyncByteStream):
