@@ -39,6 +39,9 @@ from roundtable_store.transaction import RunHead, Transaction
 # How soon a caller who could take a run over notices a dead owner. Commits wake it sooner.
 POLL_SECONDS = 0.1
 _WATCH_SECONDS = 2.0
+# A burst of runs starts in waves. So the first calls go out early, and a process that is short of CPU time finishes
+# runs while it starts others, and does not hold them all half done.
+_STARTS_IN_A_COMMIT = 48
 
 
 class Driver:
@@ -52,6 +55,7 @@ class Driver:
         self.loop = asyncio.get_running_loop()
         self.collecting = Collecting(services)
         self._slots = asyncio.Semaphore(max_concurrent_runs)
+        self._starting = asyncio.Semaphore(_STARTS_IN_A_COMMIT)
         self._tasks: dict[int, asyncio.Task[RunRow | None]] = {}
         self._keeper = LeaseKeeper(services.store)
         self._is_closed = False
@@ -150,7 +154,9 @@ class Driver:
                 await leases.mark_blocked(services.store, row.head.pk, error.message)
                 raise
             try:
-                if not (claim := await leases.claim(services, row)):
+                async with self._starting:
+                    claim = await leases.claim(services, row)
+                if not claim:
                     return None
                 with self._keeper.holding(claim):
                     return await execute(services, claim, program)

@@ -3,7 +3,7 @@ import os
 import signal
 
 from roundtable import Roundtable
-from roundtable.runtime import leases
+from roundtable.runtime import driver, leases
 from tests.support.panel import Gate, Panel, events_of, refused, says, table, until
 from tests.support.processes import exit_code, spawn
 
@@ -135,6 +135,19 @@ async def test_runs_beyond_the_limit_stay_queued(open_rt):
     assert panel.calls["manager"] == 1
     gate.opened.set()
     assert {(await waiter).status, (await rt.wait(second.id)).status} == {"succeeded"}
+
+
+async def test_runs_that_start_in_several_waves_are_all_at_work_at_once(open_rt, monkeypatch):
+    monkeypatch.setattr(driver, "_STARTS_IN_A_COMMIT", 2)
+    all_here = asyncio.Barrier(7)
+
+    async def once_all_are_here(_):
+        await all_here.wait()
+        return says(1)
+
+    rt = await open_rt(Panel(cy=once_all_are_here))
+    runs = await asyncio.gather(*(rt.run(table(max_rounds=1), f"Task {number}") for number in range(7)))
+    assert [(run.status, run.attempts, run.result.absent) for run in runs] == [("succeeded", 1, [])] * 7
 
 
 async def test_a_process_without_the_model_leaves_the_run_for_one_that_has_it(open_rt):
