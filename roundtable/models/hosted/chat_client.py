@@ -10,6 +10,8 @@ from openai import AsyncOpenAI, NotGiven, Omit
 from openai.types.chat import ChatCompletion
 from pydantic_core import to_json
 
+from roundtable.models.hosted.plain_completion import plain_response
+
 _HEADERS = {"accept": "application/json", "accept-encoding": "gzip, deflate", "content-type": "application/json"}
 _UNSET = (Omit, NotGiven)
 _NOT_IN_BODY = ("extra_body", "extra_headers", "stream", "timeout")
@@ -37,7 +39,7 @@ class ChatClient:
         self._url = library._prepare_url("/chat/completions")
 
     async def create(self, **arguments: Any) -> Any:
-        """A completion, the text of a response that is none, or a stream."""
+        """A response that is read already, a completion, the text of a response that is none, or a stream."""
         if arguments["stream"]:
             return await self._library.chat.completions.create(**arguments)
         timeout = self._http.timeout if isinstance(arguments["timeout"], NotGiven) else arguments["timeout"]
@@ -52,7 +54,7 @@ class ChatClient:
         response = await self._http.send(request)
         if not response.is_success:
             raise self._library._make_status_error_from_response(response)
-        return _completion_in(response)
+        return plain_response(response.content) or _completion_in(response)
 
 
 def _completion_in(response: httpx2.Response) -> ChatCompletion | str:

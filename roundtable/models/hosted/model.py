@@ -91,7 +91,8 @@ class HostedModel:
     async def _respond(self, request: ModelRequest, received: _Received) -> ai.ModelResponse:
         """Send the request. If its protocol or its schema is refused, send it another way, and remember that."""
         model = self._model_for_tools if request.tools or withdrawn_tools(request) else self._model
-        with_schema = can_enforce_schema(request, model) and fingerprint(request.schema) not in self._refused_schemas
+        was_refused = bool(self._refused_schemas) and fingerprint(request.schema) in self._refused_schemas
+        with_schema = can_enforce_schema(request, model) and not was_refused
         try:
             return await self._send(request, model, received, with_schema=with_schema)
         except Exception as error:
