@@ -148,7 +148,11 @@ sheets = _table(
 
 # The idempotency keys that came with sheets. The `id` is a hash of the key and its user.
 sheet_keys = _table(
-    "rt_sheet_keys", Column("id", Text, primary_key=True), _required("sheet_id", Text), _required("request_hash", Text)
+    "rt_sheet_keys",
+    Column("id", Text, primary_key=True),
+    _required("sheet_id", Text),
+    _required("request_hash", Text),
+    sqlite_with_rowid=False,
 )
 
 participants = _table(
@@ -194,6 +198,7 @@ reviews = _table(
     Column("offered_as", Text),
     Column("offered_until", Double),
     Index("ix_rt_reviews_batch", "batch"),
+    sqlite_with_rowid=False,
 )
 
 
@@ -361,6 +366,7 @@ collectors = _table(
     Column("owner", Text),
     Column("heartbeat_at", Double),
     Column("problem", Text),
+    sqlite_with_rowid=False,
 )
 
 # Calls that go to a provider together. `batch_id` is the provider's receipt.
@@ -374,6 +380,7 @@ submissions = _table(
     Column("file_id", Text),
     Column("batch_id", Text),
     Column("leftovers", Json),
+    sqlite_with_rowid=False,
 )
 
 # A row lasts until its run's journal has the call.

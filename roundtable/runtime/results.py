@@ -16,7 +16,16 @@ from roundtable_store.runs import RunRow
 
 
 def stored_form(result: Result, pointers: Pointers) -> dict[str, Any]:
-    return result.model_dump(exclude={"answer", *TEXT_LISTS}) | dict(pointers)
+    positions = [[one.seat, one.round, one.position] for one in result.positions]
+    return result.model_dump(exclude={"answer", "positions", *TEXT_LISTS}) | {"positions": positions, **pointers}
+
+
+def _named_positions(stored: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Positions grow with the rounds, so they are stored without their fields' names, except in format 1."""
+    return [
+        {"seat": one[0], "round": one[1], "position": one[2]} if isinstance(one, list) else one
+        for one in stored.get("positions", ())
+    ]
 
 
 def shown_form(row: RunRow) -> dict[str, Any] | None:
@@ -25,12 +34,13 @@ def shown_form(row: RunRow) -> dict[str, Any] | None:
     if not (stored and row.answer):
         return None
     loaded = {name: [item for item in stored.get(name, ()) if "text" in item] for name in TEXT_LISTS}
-    return {**stored, **loaded, "answer": entries.shown(row.answer).text}
+    return {**stored, **loaded, "positions": _named_positions(stored), "answer": entries.shown(row.answer).text}
 
 
 def without_texts(stored: Mapping[str, Any]) -> Result:
     """A stored result, for a reader that needs none of what is in the journal."""
-    return Result.model_validate({**stored, "answer": "", **{name: [] for name in TEXT_LISTS}})
+    empty: dict[str, Any] = {"answer": "", **{name: [] for name in TEXT_LISTS}}
+    return Result.model_validate({**stored, **empty, "positions": _named_positions(stored)})
 
 
 def with_texts_of(row: RunRow, result: Result) -> RunRow:
@@ -71,7 +81,7 @@ def _with_tally(row: RunRow, checkpoint: str) -> RunRow:
     # A damaged checkpoint must not hide the answer.
     with suppress(ValueError, TypeError, RoundtableError):
         state = RoundtableState.from_dict({**json.loads(checkpoint), "task_text": ""})
-        return _amended(row, {**pointers_of(state), "tally": recount(state, Result(answer="", **stored))})
+        return _amended(row, {**pointers_of(state), "tally": recount(state, without_texts(stored))})
     return row
 
 

@@ -20,4 +20,5 @@ def upgrade() -> None:
         sa.Column("sheet_id", sa.Text(), nullable=False),
         sa.Column("request_hash", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_rt_sheet_keys")),
+        sqlite_with_rowid=False,
     )

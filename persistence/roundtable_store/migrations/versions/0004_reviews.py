@@ -17,5 +17,6 @@ def upgrade() -> None:
         sa.Column("offered_as", sa.Text()),
         sa.Column("offered_until", sa.Double()),
         sa.PrimaryKeyConstraint("subject", name=op.f("pk_rt_reviews")),
+        sqlite_with_rowid=False,
     )
     op.create_index("ix_rt_reviews_batch", "rt_reviews", ["batch"])

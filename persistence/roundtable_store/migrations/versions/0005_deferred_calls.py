@@ -22,6 +22,7 @@ def upgrade() -> None:
         sa.Column("heartbeat_at", sa.Double()),
         sa.Column("problem", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="pk_rt_collectors"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "rt_submissions",
@@ -34,6 +35,7 @@ def upgrade() -> None:
         sa.Column("batch_id", sa.Text()),
         sa.Column("leftovers", sa.JSON()),
         sa.PrimaryKeyConstraint("label", name="pk_rt_submissions"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "rt_deferred_calls",
