@@ -50,10 +50,11 @@ CASES = {
     "untuned": Case("The same, with no collector tuned", "runs_per_second", "400 2 200 --usual-collector", QUICKEST),
     "alone": Case("Milliseconds a call, one run at a time", "ms_per_call", "50 2 1", QUICKEST),
     "memory": Case("Peak megabytes, 1,000 runs at once", "peak_mb", "1000 2 1000", is_timed=False),
+    "slow": Case("The same, with 3 s a reply", "peak_mb", "1000 2 1000 --reply-seconds 3", is_timed=False),
     "limited": Case(
         "The same, with our default limit of 256 at work",
         "peak_mb",
-        "1000 2 1000 --setting limited",
+        "1000 2 1000 --reply-seconds 3 --setting limited",
         (),
         is_timed=False,
     ),

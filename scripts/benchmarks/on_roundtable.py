@@ -14,7 +14,7 @@ from roundtable.testing import FunctionModel
 @asynccontextmanager
 async def side(db: Path, rounds: int, model: InstantModel, setting: str | None) -> AsyncIterator[Launch]:
     async def reply(request: ModelRequest) -> str:
-        return model.reply(request.agent_id)
+        return await model.ask(request.agent_id, ())
 
     served = {"m": {"model": "m", "base_url": model.url, "max_concurrency": 2000}} if model.url else {}
     table = Table(model="m", models=served, vote="number", max_rounds=rounds, seats=[{"id": seat} for seat in SEATS])

@@ -38,7 +38,8 @@ Side = Callable[[Path, int, "InstantModel", str | None], AbstractAsyncContextMan
 class InstantModel:
     url: str | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float = 0) -> None:
+        self._seconds = seconds
         self._calls = 0
 
     def calls(self) -> int:
@@ -54,7 +55,9 @@ class InstantModel:
         return before + _WORDS[start : start + REPLY_BYTES - len(before) - len(after)] + after
 
     async def ask(self, agent: str, earlier: Sequence[str]) -> str:
-        """For the peers. `earlier` are the run's replies so far."""
+        """`earlier` are the run's replies so far, from which the peers make their prompts."""
+        if self._seconds:
+            await asyncio.sleep(self._seconds)
         return self.reply(agent)
 
     async def aclose(self) -> None:
@@ -122,6 +125,7 @@ def measure(side: Side) -> None:
     for name in ("runs", "rounds", "at_once"):
         parser.add_argument(name, type=int)
     parser.add_argument("--http", action="store_true")
+    parser.add_argument("--reply-seconds", type=float, default=0, help="in process")
     parser.add_argument("--setting")
     parser.add_argument("--client", choices=CLIENTS, default="openai", help="how a peer calls over HTTP")
     parser.add_argument("--usual-collector", action="store_true", help="not tuned as the roundtable command tunes it")
@@ -134,7 +138,7 @@ def measure(side: Side) -> None:
     # Not in the system's temporary folder, which may be in memory, where a sync costs nothing.
     with (
         tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parent) as folder,
-        _model(options.http, options.client) as model,
+        _model(options.client if options.http else None, options.reply_seconds) as model,
     ):
         opened = side(Path(folder, "bench.db"), options.rounds, model, options.setting)
         seconds, cpu_seconds = asyncio.run(_work(opened, model, options.runs, options.at_once))
@@ -152,9 +156,9 @@ def measure(side: Side) -> None:
 
 
 @contextmanager
-def _model(is_served: bool, client: str) -> Iterator[InstantModel]:
-    if not is_served:
-        yield InstantModel()
+def _model(client: str | None, reply_seconds: float) -> Iterator[InstantModel]:
+    if client is None:
+        yield InstantModel(reply_seconds)
         return
     command = [sys.executable, Path(__file__).with_name("model_server.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
