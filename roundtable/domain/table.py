@@ -90,11 +90,6 @@ class Seat(Agent):
     a2a: Address | None = None
     api_key_env: VariableName | None = None
 
-    @property
-    def outside_agent(self) -> str | None:
-        """The name or the address of the agent that takes the seat, if one does."""
-        return self.agent or self.a2a
-
     @field_validator("table", mode="before")
     @classmethod
     def _by_name(cls, value: Any) -> Any:
@@ -103,7 +98,7 @@ class Seat(Agent):
     @model_validator(mode="after")
     def _one_speaker(self) -> Self:
         given = [key for key in ("agent", "a2a", "model", "table", "tools") if getattr(self, key)]
-        if self.outside_agent and len(given) > 1:
+        if outside_agent_of(self) and len(given) > 1:
             raise ValueError(f"a seat with `{given[0]}` has no `{given[1]}`; the agent brings its own model and tools")
         if self.api_key_env and not self.a2a:
             raise ValueError("a seat's api_key_env goes with `a2a`; a model's belongs in its [models] entry")
@@ -116,6 +111,11 @@ class Seat(Agent):
         if self.table and _depth(self.table) >= limits.NESTED_TABLES:
             raise ValueError(f"tables may be nested {limits.NESTED_TABLES} deep at most")
         return self
+
+
+def outside_agent_of(seat: Seat) -> str | None:
+    """The name or the address of the agent that takes the seat, if one does."""
+    return seat.agent or seat.a2a
 
 
 class Table(Part):

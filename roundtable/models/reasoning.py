@@ -23,7 +23,8 @@ _LONGEST_TAG = 120
 
 def without_reasoning(text: str, *, cut_off: bool = False) -> str:
     """The reply without its reasoning, wherever that stands, and whether or not it is closed."""
-    may_have_tag = "<" in text or "[/" in text or "[T" in text or "◁" in text or "assistantfinal" in text
+    has_bracket = "[" in text and ("[/" in text or "[T" in text)  # One character is found far more quickly than two.
+    may_have_tag = "<" in text or has_bracket or "◁" in text or "assistantfinal" in text
     if not (may_have_tag and _TAG.search(text)):
         return text
     kept: list[str] = []

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, missing_extra, nearest
-from roundtable.domain.table import ModelConfig, Seat
+from roundtable.domain.table import ModelConfig, Seat, outside_agent_of
 from roundtable.models.agents import AgentFunction, FunctionAgent
 from roundtable.models.limiter import Limiter
 from roundtable.models.protocol import Model
@@ -71,7 +71,7 @@ class ModelRegistry:
 
     async def outside_agent(self, seat: Seat, configs: Mapping[str, ModelConfig]) -> Endpoint:
         """The agent that takes the seat. A `[models]` entry of its name or address may give it limits and a price."""
-        name = seat.outside_agent or ""
+        name = outside_agent_of(seat) or ""
         agent: Model | None = (
             self._connected.get(("a2a", name, seat.api_key_env)) if seat.a2a else self._agents.get(name)
         )

@@ -15,7 +15,9 @@ def estimate_tokens(text: str) -> int:
 def estimate_prompt(request: ModelRequest) -> int:
     tokens = 0
     for message in request.messages:
-        tokens += estimate_tokens(message.content) + sum(map(estimate_picture, message.attachments))
+        tokens += estimate_tokens(message.content)
+        for picture in message.attachments:
+            tokens += estimate_picture(picture)
     return tokens
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roundtable.domain.errors import InvalidInputError, SetupError, nearest
-from roundtable.domain.table import Seat, Table
+from roundtable.domain.table import Seat, Table, outside_agent_of
 from roundtable.tools.asking import request_clarification
 from roundtable.tools.function import FunctionTool
 from roundtable.tools.mcp.servers import McpServers, check_server
@@ -95,7 +95,7 @@ def select_mcp_tools(server: str, served: Mapping[str, Tool], wanted: Sequence[s
 
 def tool_names(table: Table, seat: Seat, features: RunFeatures) -> list[str]:
     """The names of the seat's tools. With a workspace, file tools are added if the table gives none to any seat."""
-    has_own_tools = seat.table or seat.outside_agent
+    has_own_tools = seat.table or outside_agent_of(seat)
     if not features.workspace or has_own_tools or any(name in _WORKSPACE for s in table.seats for name in s.tools):
         return seat.tools
     added = ["list_files", "read_file"]

@@ -17,7 +17,7 @@ _TEXT_CHARS = 4000
 _MAX_ITEMS = 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decision:
     kind: str
     reason: str = ""

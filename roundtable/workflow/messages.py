@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from roundtable.domain.runs import Citation
-from roundtable.domain.table import Table
+from roundtable.domain.table import Table, outside_agent_of
 from roundtable.domain.text import clip
+from roundtable.models.prose import Prose
 from roundtable.models.protocol import Attachment, MarkedMessage, Message
 from roundtable.tools.line_numbers import numbered_if_code
 from roundtable.tools.sources.run_sources import Passage
@@ -147,6 +148,8 @@ class MessageBuilder:
     citations: Mapping[str, Sequence[Citation]]
     date: str | None = None
     attachments: Sequence[Attachment] = ()
+    # Every agent of a round reads the same drafts.
+    _shown: dict[tuple[str, str | None, int | None], dict[str, Any]] = field(default_factory=dict)
 
     def versions(self, turn: Turn, tool_use: Sequence[Message] = ()) -> Iterator[list[Message]]:
         """The whole prompt, then ever shorter ones. The oldest material goes first, and the task never."""
@@ -229,11 +232,15 @@ class MessageBuilder:
     def _draft(self, label: str, key: str, chars: int | None) -> dict[str, Any]:
         prose = self.recall(key).prose
         position = self.position(key) if self.state.workflow_version >= 2 else line_as_written(prose)
+        if (key, position, chars) not in self._shown:
+            self._shown[key, position, chars] = self._as_shown(key, prose, position, chars)
+        return {"label": label, **self._shown[key, position, chars]}
+
+    def _as_shown(self, key: str, prose: Prose, position: str | None, chars: int | None) -> dict[str, Any]:
         # A line that could not be counted is still part of what the seat said.
         is_uncounted = position is None and prose.answer not in (None, prose.text)
         text = f"{prose.text}\n\n{prose.answer}" if is_uncounted else prose.text
         return {
-            "label": label,
             "text": _framed(clip(text, chars)),
             "ending": _framed(_ending(text)),
             "position": position and _framed(position),
@@ -243,7 +250,7 @@ class MessageBuilder:
 
 def _twins(table: Table) -> dict[str, list[str]]:
     """For each seat, the others that have its model and its tools. Only they can share a cache."""
-    seats = [seat for seat in table.seats if not (seat.table or seat.outside_agent)]
+    seats = [seat for seat in table.seats if not (seat.table or outside_agent_of(seat))]
     set_ups = {seat.id: (seat.model or table.model, seat.tools) for seat in seats}
     return {
         seat: [other for other in set_ups if other != seat and set_ups[other] == own] for seat, own in set_ups.items()

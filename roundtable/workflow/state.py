@@ -107,6 +107,9 @@ class RoundtableState(BaseModel):
     assumptions: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
 
+    # pydantic's own notes which fields were set, which nothing here asks, and takes ten times as long.
+    __setattr__ = object.__setattr__
+
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump()
 

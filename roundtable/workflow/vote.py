@@ -11,7 +11,7 @@ from roundtable.workflow.state import Draft, RoundtableState
 NO_DISSENT_LINE = "The chair did not say who dissents, so agreement compares the seats' ANSWER lines as written."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Count:
     """How the seats' positions stand to a verdict."""
 

@@ -62,7 +62,7 @@ class ModelCall:
         name = self._turn.agent_id
         reuse = Reuse(key, self._request_hashes)
         try:
-            with self._text.kept_if_cut_short():
+            with self._text:
                 entry = await self._run.journal.once(
                     key, self._outcome, event=self._ended, reservation=self._reservation, reuse=reuse
                 )

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
@@ -86,7 +87,7 @@ class Hub:
     def watch(self, session_pk: int, seq: int, *, live: bool) -> Iterator[Watch]:
         """Watch a session, from the last event that the reader knows of."""
         watch = Watch(session_pk, seq, live=live)
-        with appended(self.watches, session_pk, watch):
+        with Appended(self.watches, session_pk, watch):
             self._others.catch_up(session_pk)
             if live:
                 self.ask_for_text(session_pk)
@@ -140,7 +141,7 @@ class Hub:
 
     def streaming(self, session_pk: int, repeat: Callable[[], None]) -> AbstractContextManager[None]:
         """Register a turn that is being written. `repeat` publishes its text so far, for a watcher that came late."""
-        return appended(self._streaming, session_pk, repeat)
+        return Appended(self._streaming, session_pk, repeat)
 
     def ask_for_text(self, session_pk: int) -> None:
         self.repeat_text(session_pk)
@@ -155,13 +156,18 @@ class Hub:
             repeat()
 
 
-@contextmanager
-def appended(lists: dict[Any, list[Any]], key: object, item: object) -> Iterator[None]:
-    """Keep an item in the list under `key` while the block runs."""
-    lists.setdefault(key, []).append(item)
-    try:
-        yield
-    finally:
-        lists[key].remove(item)
-        if not lists[key]:
-            del lists[key]
+@dataclass(slots=True)
+class Appended:
+    """Keeps an item in the list under `key` while a block runs."""
+
+    lists: dict[Any, list[Any]]
+    key: object
+    item: object
+
+    def __enter__(self) -> None:
+        self.lists.setdefault(self.key, []).append(self.item)
+
+    def __exit__(self, *_: object) -> None:
+        self.lists[self.key].remove(self.item)
+        if not self.lists[self.key]:
+            del self.lists[self.key]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from roundtable.domain.access import Principal
 from roundtable.domain.runs import Pause
 from roundtable.runtime import queries
-from roundtable.runtime.live.hub import MAX_UNREAD, appended
+from roundtable.runtime.live.hub import MAX_UNREAD, Appended
 from roundtable.runtime.live.relay import LOOK_SECONDS
 from roundtable.runtime.pauses import as_open, expire_overdue
 from roundtable.runtime.services import Services
@@ -41,7 +41,7 @@ class InboxFeed:
         """The open pauses, then each as it opens and as it closes. It ends if the reader falls far behind."""
         since = self._store.clock.now()
         sent = set[str]()
-        with appended(self._readers, (who.tenant_id, who.user_id), reader := _Reader()):
+        with Appended(self._readers, (who.tenant_id, who.user_id), reader := _Reader()):
             if self._task is None or self._task.done():
                 self._task = asyncio.create_task(self._keep_looking(since), name="roundtable-inbox")
             theirs = RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)

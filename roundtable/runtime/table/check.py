@@ -8,7 +8,7 @@ from functools import partial
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import ModelCheck, RunError
-from roundtable.domain.table import Table
+from roundtable.domain.table import Table, outside_agent_of
 from roundtable.models.calling import ModelCaller
 from roundtable.models.protocol import Message, ModelRequest
 from roundtable.models.registry import Endpoint, ModelRegistry
@@ -55,7 +55,7 @@ async def check_table(
         for name in (name for first in at.model_names() for name in models.names(first, at.configs)):
             used[name] = at, partial(models.endpoint, name, at.configs)
         for seat in at.outside_seats():
-            used[seat.outside_agent or ""] = at, partial(models.outside_agent, seat, at.configs)
+            used[outside_agent_of(seat) or ""] = at, partial(models.outside_agent, seat, at.configs)
     return await asyncio.gather(*(_try(name, *found, on_loading) for name, found in used.items()))
 
 

@@ -1,8 +1,8 @@
 """A turn's text, sent to its watchers as it is written. None of this is stored."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -22,7 +22,10 @@ _BATCH_SECONDS = 0.03
 
 
 class LiveText:
-    """The deltas of one message add up to the text of its `turn.completed`."""
+    """The deltas of one message add up to the text of its `turn.completed`.
+
+    Enter it for the turn. Nothing is sent after that, and a cancel keeps what the turn had written.
+    """
 
     def __init__(self, run: RunContext, turn: Turn, scope: tuple[str, ...]) -> None:
         self.message_id: str | None = None
@@ -32,20 +35,17 @@ class LiveText:
         self._raw = self._sent = ""
         self._timer: asyncio.TimerHandle | None = None
 
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.stop()
+        if isinstance(error, asyncio.CancelledError | LeaseLostError):
+            self._cut_short()
+
     def streaming(self) -> AbstractContextManager[None]:
         """Within this, a watcher who comes late is sent the text so far."""
         return self._run.services.hub.streaming(self._run.claim.row.head.session_pk, self._repeat)
-
-    @contextmanager
-    def kept_if_cut_short(self) -> Iterator[None]:
-        """Enclose the turn. Nothing is sent after it, and a cancel keeps what it had written."""
-        try:
-            yield
-        except (asyncio.CancelledError, LeaseLostError):
-            self._cut_short()
-            raise
-        finally:
-            self.stop()
 
     def listen(self) -> Callable[[str], None] | None:
         is_prose = self._turn.schema is None and self._turn.stage != POSITION

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from roundtable.domain.calibration import Calibration, Panel
 from roundtable.domain.errors import InvalidTableError
-from roundtable.domain.table import Seat, Table
+from roundtable.domain.table import Seat, Table, outside_agent_of
 from roundtable.domain.text import fingerprint
 from roundtable.runtime.table.resolve import ResolvedTable
 from roundtable.workflow.weighing.subjects import subjects_of
@@ -62,7 +62,7 @@ def _differences(resolved: ResolvedTable, calibration: Calibration) -> Iterator[
 def _model_of(resolved: ResolvedTable, seat: Seat) -> str:
     if inner := resolved.inner.get(seat.id):
         return f"a table of {', '.join(_model_of(inner, one) for one in inner.table.seats)}"
-    if seat.outside_agent:  # A server's callers get the calibration, and must not learn its addresses.
+    if outside_agent_of(seat):  # A server's callers get the calibration, and must not learn its addresses.
         return f"the agent {seat.agent or fingerprint(seat.a2a)[:8]}"
     name = seat.model or resolved.model
     return (name in resolved.configs and resolved.configs[name].model) or name

@@ -7,6 +7,7 @@ from typing import Any
 
 from roundtable.domain import inputs
 from roundtable.domain.errors import SETUP_FAULTS, InvalidInputError, StorageError
+from roundtable.domain.table import outside_agent_of
 from roundtable.runtime import entries
 from roundtable.runtime.execution.context import Checkpoint, RunContext, RunLimits
 from roundtable.runtime.execution.events import NewEvent
@@ -139,7 +140,7 @@ class TableProgram:
         table = self.snapshot.table
         features = self._options.features
         tools = {seat.id: tool_names(table, seat, features) for seat in table.seats}
-        outside = {seat.id: seat.outside_agent for seat in table.seats}
+        outside = {seat.id: outside_agent_of(seat) for seat in table.seats}
         return [
             {
                 "agent_id": agent.id,

@@ -7,7 +7,7 @@ from functools import cache
 
 from roundtable.domain.errors import SetupError
 from roundtable.domain.flow import Definition
-from roundtable.domain.table import Agent, ModelConfig, Seat, Table
+from roundtable.domain.table import Agent, ModelConfig, Seat, Table, outside_agent_of
 from roundtable.domain.tooling import Risk, WritePolicy
 from roundtable.models.batch_api import require_batch_api
 from roundtable.models.pricing import require_price, unknown_price
@@ -56,10 +56,10 @@ class ResolvedTable:
 
     def outside_seats(self) -> list[Seat]:
         """The seats that someone else's agent takes."""
-        return [seat for seat in self.table.seats if seat.outside_agent]
+        return [seat for seat in self.table.seats if outside_agent_of(seat)]
 
     def _with_models(self) -> list[Agent]:
-        return [agent for agent in self.table.agents if not (isinstance(agent, Seat) and agent.outside_agent)]
+        return [agent for agent in self.table.agents if not (isinstance(agent, Seat) and outside_agent_of(agent))]
 
     def names_with_fallbacks(self, models: ModelRegistry) -> list[str]:
         return list(dict.fromkeys(name for first in self.model_names() for name in models.names(first, self.configs)))
@@ -98,7 +98,7 @@ class ResolvedTable:
     async def require_prices(self, models: ModelRegistry) -> None:
         """Raises `SetupError` if a model has no price, as far as a process that may lack the model can tell."""
         for at in self.all():
-            for agent in (seat.outside_agent or "" for seat in at.outside_seats()):
+            for agent in (outside_agent_of(seat) or "" for seat in at.outside_seats()):
                 if not at.configs.get(agent, ModelConfig()).price:
                     raise unknown_price(agent)
             for name in at.names_with_fallbacks(models):
@@ -159,7 +159,7 @@ def first_seats_model(table: Definition) -> str | None:
     models = [
         seat.model or (seat.table.model or first_seats_model(seat.table) if seat.table else None)
         for seat in table.seats
-        if not seat.outside_agent
+        if not outside_agent_of(seat)
     ]
     return models[0] if models and all(models) else None
 

@@ -34,7 +34,7 @@ class JournalledAdapter(TableContext):
         text = LiveText(self.run, turn, self.resolved.scope)
         reservation = Reservation(self.run.budget, turn.agent_id)
         try:
-            with text.kept_if_cut_short():
+            with text:
                 entry = await self.run.journal.once(
                     turn.key,
                     partial(self._make, turn, text, reservation),
@@ -65,8 +65,9 @@ class JournalledAdapter(TableContext):
     async def _with_material(self, turn: Turn) -> Turn:
         """Check the quotes in the drafts that the turn will read, and add what the run was given."""
         run = self.run
-        for key in filter(None, [turn.own_draft, *(draft.key for draft in turn.drafts)]):
-            await self.citations(key)
+        for key in [turn.own_draft, *[draft.key for draft in turn.drafts]]:
+            if key and key not in self._citations:
+                await self.citations(key)
         if self._reviews_task(turn):
             turn = replace(turn, task=with_code_numbered(turn.task))
         if not (run.options.sources or run.options.workspace):
