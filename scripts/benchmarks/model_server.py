@@ -4,34 +4,59 @@ import asyncio
 import json
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from workload import MANAGER, InstantModel
 
 MODEL = InstantModel()
 REPLY_SECONDS = 0.05
+PIECE_SECONDS = 0.02
+PIECE_BYTES = 5
+ABOUT = {"id": "c", "created": 1, "model": "m"}
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
 
 
-def completion(request: bytes) -> object:
-    message = {"role": "assistant", "content": MODEL.reply("manager" if MANAGER.encode() in request else "seat")}
-    return {
-        "id": "c",
-        "object": "chat.completion",
-        "created": 1,
-        "model": "m",
-        "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
-        "usage": {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500},
-    }
+def completion(text: str) -> object:
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+    return ABOUT | {"object": "chat.completion", "choices": [choice], "usage": USAGE}
+
+
+def stream_events(text: str) -> Iterator[str]:
+    about = ABOUT | {"object": "chat.completion.chunk"}
+    for start in range(0, len(text), PIECE_BYTES):
+        yield json.dumps(about | {"choices": [{"index": 0, "delta": {"content": text[start : start + PIECE_BYTES]}}]})
+    yield json.dumps(about | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": USAGE})
+    yield "[DONE]"
+
+
+async def send_whole(writer: asyncio.StreamWriter, content: object) -> None:
+    body = json.dumps(content)
+    await asyncio.sleep(REPLY_SECONDS)
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    writer.write(f"{head}\r\n\r\n{body}".encode())
+
+
+async def send_in_pieces(writer: asyncio.StreamWriter, text: str) -> None:
+    writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
+    for event in stream_events(text):
+        await asyncio.sleep(PIECE_SECONDS)
+        data = f"data: {event}\n\n".encode()
+        writer.write(b"%x\r\n%b\r\n" % (len(data), data))
+    writer.write(b"0\r\n\r\n")
 
 
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
         while True:
-            length = re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
-            body = json.dumps(completion(await reader.readexactly(int(length[1]))) if length else MODEL.calls())
-            await asyncio.sleep(REPLY_SECONDS)
-            head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-            writer.write(f"{head}\r\n\r\n{body}".encode())
+            if not (length := re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))):
+                await send_whole(writer, MODEL.calls())
+                continue
+            request = await reader.readexactly(int(length[1]))
+            text = MODEL.reply("manager" if MANAGER.encode() in request else "seat")
+            await (
+                send_in_pieces(writer, text) if b'"stream":true' in request else send_whole(writer, completion(text))
+            )
 
 
 async def main() -> None:

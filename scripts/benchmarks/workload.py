@@ -160,10 +160,17 @@ def _model(client: str | None, reply_seconds: float) -> Iterator[InstantModel]:
     if client is None:
         yield InstantModel(reply_seconds)
         return
+    with model_server() as url:
+        yield CLIENTS[client](url)
+
+
+@contextmanager
+def model_server() -> Iterator[str]:
+    """The address of the model, in a process of its own."""
     command = [sys.executable, Path(__file__).with_name("model_server.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
-        yield CLIENTS[client](server.stdout.readline().strip())
+        yield server.stdout.readline().strip()
 
 
 async def _work(
