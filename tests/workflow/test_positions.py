@@ -281,13 +281,27 @@ def test_an_equation_that_leaves_its_unknown_open_gives_no_position():
     ways = {
         None: [
             *("|x| = 3", r"\left|x\right| = 3", r"\lvert x \rvert = 3", "abs(x) = 3", "⌊x⌋ = 3", "x squared = 3"),
-            *("x + y = 3", "x-y = 3", "x/y = 3", "x^n = 3", r"\frac{x}{y} = 3", "x mod y = 3", r"2\theta = 3"),
+            *("x + x = 3", "x × x = 3", r"|\theta| = 3", "|x_1| = 3", "r^2 = 3", r"2\theta = 3"),
             *("2x + 1 = 3", "2t + 1 = 3", "x^2 - 1 = 3", "1 + x + 1 = 3", "|x - 1| + 2 = 3"),
         ],
         "3": [
             *("x = 3", r"\theta = 3", "E[X] = 3", "P(A|B) = 3", "Year-end total = 3", "miles/hour = 3", "|-3| = 3"),
             *("1 x 3 = 3", "3 eggs x $1 = $3", "1 m × 3 m = 3", "1 m/s × 3 s = 3", "$1 a day * 3 days = $3"),
         ],
+    }
+    assert misread(ways, "number") == []
+
+
+def test_a_formula_that_a_task_may_ask_for_is_read_as_its_value():
+    ways = {
+        "3": [
+            *("m + n = 3", "$m+n = 3$", "a + b + c = 3", "The sum a+b = 3", "a/b = 3", r"\frac{dy}{dx} = 3"),
+            *(r"\alpha + \beta = 3", "x_1 + x_2 = 3", "|S| = 3", "|PQ| = 3", "[H+] = 3", "Miles / gallon = 3"),
+            *("R^2 = 3", "χ² = 3", r"\sigma^2 = 3", "gcd(12, 9) = 3", "Area = length × width = 3", "A = l × w = 3"),
+            *("1g + 2g = 3g", "1h + 2h = 3h", "1m × 3m = 3 m²", "3 sixth-graders"),
+        ],
+        "1": ["1/1", "5/5"],
+        None: [r"\sin\theta = 0.6", "x = y = 3", "x + y = 3, x - y = 1", "1h + 2x = 3h"],
     }
     assert misread(ways, "number") == []
 

@@ -42,7 +42,7 @@ MAY_BE_FACTOR = re.compile(
         dutzend|douzaines?|docenas?|dúzias?|dozzin[ae]|дюжин\w*|
         (?:eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie)ths|
         (?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie|hundred|thousand)th
-        (?![ ](?!of\b)\w))\b""",
+        (?![ -](?!of\b)\w))\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 # Words that make a number next to them a bound, a part, a multiple or no answer at all.

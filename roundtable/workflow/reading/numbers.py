@@ -5,6 +5,7 @@ quantity = [sign] [currency] (decimal [exponent] | [whole] fraction | words) [sc
 """
 
 import re
+import unicodedata
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import prod
@@ -55,7 +56,13 @@ _SAYS_MORE = re.compile(
     re.IGNORECASE,
 )
 _ARITHMETIC = re.compile(r"[\d\s.,+×*/÷·x^-]+")
-_GREEK = re.compile(r"\\(?:var)?(?:alpha|beta|gamma|delta|epsilon|theta|kappa|lambda|rho|sigma|phi|psi|omega)\b")
+_GREEK_LETTERS = {
+    name: unicodedata.lookup(f"greek small letter {name.replace('lambda', 'lamda')}")
+    for name in "alpha beta gamma delta epsilon theta kappa lambda rho sigma phi psi omega".split()  # noqa: SIM905
+}
+_GREEK = re.compile(rf"\\(?:var)?({'|'.join(_GREEK_LETTERS)})\b")
+# Statisticians ask for these, and not for their roots.
+_SQUARE_AS_NAME = re.compile(r"\A(?:[Rσχ]|\\sigma|\\chi)\^\{?2\}?\Z")
 _TIMES = re.compile(r"(?<![+×*/÷^-]) x (?=-?[$\d(.π]|\\(?:[dtc]?frac|sqrt|pi))")
 _SUBSCRIPT_OR_ARGUMENTS = re.compile(r"_\{?\w+\}?|(?<=\w)(?<!abs)(?<!floor)(?<!ceil)\([^()]*\)")
 _OPERATION = re.compile(
@@ -63,6 +70,7 @@ _OPERATION = re.compile(
         |\\(?:[lr]?[vV]ert|mid|lfloor|lceil|[dtc]?frac|div)""",
     re.VERBOSE,
 )
+_NO_NAME = re.compile(r"\\[a-zA-Z]+|\b(?:abs|floor|ceil|squared|cubed|mod)\b")
 # A letter on its own, unless it is an article, or a unit that stands apart from its number.
 _UNKNOWN = re.compile(
     rf"(?<![^\W\d_])(?<!')(?!a \w|(?<=\d )[{''.join(sorted(UNIT_LETTERS))}]|(?<=[^\W\d_]/))[^\W\d_](?![^\W\d_])"
@@ -112,22 +120,34 @@ def _equation(text: str) -> Decimal | None:
             if not _rounds_to(stated, number):
                 return None
             number = stated if "/" in side else number
-        elif not _leads_to_value(side, is_first=not place):
+        elif not _leads_to_value(side, last, is_first=not place):
             return None
     return number
 
 
-def _leads_to_value(side: str, *, is_first: bool) -> bool:
-    """Whether a side is a sum to work out, or the answer's name. `|x|` and `2x + 1` are neither: they leave x open."""
-    side = _TIMES.sub(" × ", _GREEK.sub("θ", side))
-    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|, |\A-[^\W\d_]\Z", side) or not _is_neutral(side):
+def _leads_to_value(side: str, last: str, *, is_first: bool) -> bool:
+    """Whether a side is a sum to work out, the answer's name, or a formula such as `m + n`.
+
+    `|x|` and `2x + 1` are none of these, since they leave x open.
+    """
+    if not _is_neutral(side):
+        return False
+    side = _TIMES.sub(" × ", _GREEK.sub(lambda name: _GREEK_LETTERS[name[1]], _SQUARE_AS_NAME.sub("N", side)))
+    bare = _SUBSCRIPT_OR_ARGUMENTS.sub("", side)
+    if re.search(r"[<>≤≥≠;±]|(?<!\d)!|\A-[^\W\d_]\Z", side) or ", " in bare:
         return False
     if not re.search(r"[^\W\d_]", re.sub(r"\\[a-z]+|π|sqrt", "", side)):
         return True
-    bare = _SUBSCRIPT_OR_ARGUMENTS.sub("", side)
-    is_name = not re.search(r"\d", bare) and not _OPERATION.search(bare)
-    is_sum_with_units = re.search(r"\d.* [×*+/÷-] \$?\d", side) and not _UNKNOWN.search(side)
-    return is_first and bool(is_name or is_sum_with_units)
+    if not re.search(r"\d", bare):
+        return not _has_one_unknown(side) if _OPERATION.search(bare) else is_first
+    unknowns = set(_UNKNOWN.findall(side)) - set(re.findall(r"(?<=\d) ?([^\W\d_])(?![^\W\d_])", last))
+    return is_first and not unknowns and bool(re.search(r"\d.* [×*+/÷-] \$?\d", side))
+
+
+def _has_one_unknown(formula: str) -> bool:
+    """Whether it is all about one small letter. A capital is more likely a set or a matrix, as in `|S|`."""
+    names = set(re.findall(r"[^\W\d_]+(?:_\{?\w+)?", _NO_NAME.sub(" ", formula)))
+    return len(names) == 1 and bool(re.fullmatch(r"[^\W\d_A-Z](?:_.+)?", names.pop()))
 
 
 def _quantity(text: str) -> Decimal | None:
@@ -173,13 +193,14 @@ def _fraction(match: re.Match[str]) -> Decimal | None:
 
 
 def _may_be_no_fraction(match: re.Match[str]) -> bool:
-    """Whether the slash may as well part a date, two years, even odds, a blood pressure or "24/7 support"."""
+    """Whether the slash may as well part a date, two years, a blood pressure, "50/50" or "24/7 support"."""
     above = match["above"]
     below = match["below"]
     is_date = any(re.fullmatch(r"0\d+", part) for part in (above, below))
     is_season = re.fullmatch(r"(?:19|20)\d\d", above) and below == str(int(above) + 1)[2:]
     is_always = (above, below) == ("24", "7") and re.match(r" [^\W\d_]", match["rest"])
-    return bool(is_date or is_season or is_always or above == below or re.match(r"(?i) ?mm ?hg", match["rest"]))
+    is_idiom = above == below and above in ("20", "50")
+    return bool(is_date or is_season or is_always or is_idiom or re.match(r"(?i) ?mm ?hg", match["rest"]))
 
 
 def _letter_scale(rest: str, *, is_money: bool) -> tuple[int, str] | None:
