@@ -3,14 +3,17 @@
 import asyncio
 import gzip
 import json
+import re
 import ssl
 import threading
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 
 from roundtable.domain.table import ModelConfig
+from roundtable.models import Message, ModelError
 from roundtable.models.hosted.transport import use_aiohttp
 from roundtable.models.providers import connect
 from tests.models.test_hosted import ask, failure, request, whole_and_streamed
@@ -99,6 +102,67 @@ async def test_the_settings_give_headers_and_a_timeout(server, on_text):
     released.set()
     assert (error.code, error.retryable) == ("model_error", True)
     assert [sent.headers["x-team"] for sent in server.requests] == ["blue"]
+
+
+@asynccontextmanager
+async def raw_server(converse):
+    """A server that speaks whatever bytes `converse` writes, and keeps its connections until the end."""
+    writers = []
+
+    async def accept(reader, writer):
+        writers.append(writer)
+        await converse(reader, writer)
+
+    async with await asyncio.start_server(accept, "127.0.0.1", 0) as server:
+        try:
+            yield SimpleNamespace(url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1")
+        finally:
+            for writer in writers:
+                writer.close()
+
+
+async def test_the_timeout_ends_a_request_that_the_server_does_not_take():
+    async def deaf(_, writer):
+        writer.transport.pause_reading()
+
+    async with raw_server(deaf) as server:
+        error = await failure(server, request(Message("user", "x" * 14_000_000), settings={"timeout": 0.2}))
+    assert (error.code, error.retryable) == ("model_error", True)
+
+
+@whole_and_streamed
+async def test_a_malformed_chunk_ends_the_call(on_text):
+    has_head = asyncio.Event()
+
+    async def breaking(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\n \r\n")
+        await has_head.wait()
+        writer.write(b"zz\r\nbroken")
+
+    async with raw_server(breaking) as server:
+        client = connect(ModelConfig(model="m", base_url=server.url))
+
+        async def heard(_):
+            has_head.set()
+
+        client._endpoint.client.event_hooks["response"].append(heard)
+        async with aclosing(client):
+            with pytest.raises(ModelError, match="lost its connection") as raised:
+                await client.complete(request(on_text=on_text))
+    assert raised.value.retryable
+
+
+async def test_a_header_of_the_settings_replaces_ours_in_any_letter_case():
+    heads = []
+
+    async def noting(reader, writer):
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode().lower())
+        writer.write(b"HTTP/1.1 400 Bad\r\ncontent-length: 0\r\n\r\n")
+
+    async with raw_server(noting) as server:
+        await failure(server, request(settings={"extra_headers": {"Content-Type": "application/x-json"}}))
+    assert re.findall(r"content-type: (\S+)", heads[0]) == ["application/x-json"]
 
 
 async def test_a_login_in_a_providers_address_is_sent_as_a_header(server, monkeypatch):

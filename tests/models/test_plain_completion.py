@@ -41,6 +41,7 @@ UNUSUAL = {
     "a call that says stop": body(SAID | {"tool_calls": [CALL]}),
     "no usage": body(usage=None),
     "reasoning only in the total": body(usage=USAGE | {"total_tokens": 20}),
+    "a count below zero": body(usage=USAGE | {"prompt_tokens_details": {"cached_tokens": -1}}),
     "a charge": body(usage=USAGE | {"cost": 0.5}),
     "no choice": body() | {"choices": []},
 }

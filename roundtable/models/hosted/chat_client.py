@@ -22,12 +22,12 @@ def client_that_calls(create: Callable[..., Awaitable[Any]]) -> Any:
     return SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace(create=create)))
 
 
-def body_of(arguments: Mapping[str, Any]) -> bytes:
+def body_of(arguments: Mapping[str, Any], **more: Any) -> bytes:
     """The JSON that asks for a whole completion."""
     fields = {
         name: value for name, value in arguments.items() if type(value) not in _UNSET and name not in _NOT_IN_BODY
     }
-    return to_json(fields | (arguments["extra_body"] or {}))
+    return to_json(fields | more | (arguments["extra_body"] or {}))
 
 
 class ChatClient:
@@ -46,8 +46,8 @@ class ChatClient:
         request = httpx2.Request(
             "POST",
             self._url,
-            content=body_of(arguments),
-            headers=_HEADERS | arguments["extra_headers"],
+            content=body_of(arguments, stream=False),
+            headers=_HEADERS | {name.lower(): value for name, value in arguments["extra_headers"].items()},
             cookies=self._http.cookies,
             extensions={"timeout": httpx2.Timeout(timeout).as_dict()},
         )

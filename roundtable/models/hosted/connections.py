@@ -4,11 +4,13 @@ httpx's own pool looks at all its connections whenever a request starts or ends,
 number in flight. Only the connections change here. Headers, redirects, cookies and decoding stay with the client.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import aiohttp
 import httpx2
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -24,8 +26,10 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         """Made at the first request, since it needs the event loop. The caller limits concurrency."""
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls)
+        connector._factory = partial(_Protocol, loop=asyncio.get_running_loop())  # type: ignore[assignment]
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=self._tls),
+            connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             response_class=_Response,
             auto_decompress=False,
@@ -51,6 +55,20 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
     async def aclose(self) -> None:
         if session := vars(self).pop("_session", None):
             await session.close()
+
+
+class _Protocol(ResponseHandler):
+    """Ends two waits that aiohttp would leave without a limit."""
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.start_timeout()  # The server may never take the rest of the request.
+
+    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
+        super().set_exception(exc, *cause)
+        # A body whose chunks are malformed would never hear of it.
+        if isinstance(exc, aiohttp.http.HttpProcessingError) and (body := self._payload) and not body.is_eof():
+            body.set_exception(exc)
 
 
 class _Response(aiohttp.ClientResponse):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.usage import RequestUsage
 
@@ -20,15 +20,15 @@ class _Choice(BaseModel, strict=True):
 
 
 class _Details(BaseModel, strict=True):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+    reasoning_tokens: NonNegativeInt | None = None
 
 
 # A provider's own fields may hold a charge, or more tokens.
 class _Usage(BaseModel, strict=True, extra="forbid"):
-    prompt_tokens: int = Field(gt=0)
-    completion_tokens: int = Field(gt=0)
+    prompt_tokens: PositiveInt
+    completion_tokens: PositiveInt
     total_tokens: int
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
