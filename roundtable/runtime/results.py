@@ -23,7 +23,7 @@ def stored_form(result: Result, pointers: Pointers) -> dict[str, Any]:
 def _named_positions(stored: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Positions grow with the rounds, so they are stored without their fields' names, except in format 1."""
     return [
-        {"seat": one[0], "round": one[1], "position": one[2]} if isinstance(one, list) else one
+        dict(zip(("seat", "round", "position"), one, strict=True)) if isinstance(one, list) else one
         for one in stored.get("positions", ())
     ]
 

@@ -61,6 +61,7 @@ async def test_runs_of_one_session_move_one_by_one_without_gaps(open_rt, elsewhe
         ("invalid_input", lambda d: d.update(journal=[])),
         ("invalid_input", lambda d: d.update(documents=[])),
         ("invalid_input", lambda d: d["run"].update(status="odd")),
+        ("invalid_input", lambda d: d["run"]["result"].update(positions=[["ann"]])),
         ("invalid_input", lambda d: d["events"][0].pop("type")),
         ("invalid_input", lambda d: d.update(checkpoint="{")),
         ("invalid_input", lambda d: d["snapshot"]["table"].update(write_policy="allow")),
