@@ -12,7 +12,8 @@ from roundtable.client.api import Api
 from roundtable.client.connection import Backoff
 from roundtable.client.drafts import Drafts, mismatch
 from roundtable.client.problems import bad_response, parsed
-from roundtable.domain.errors import InvalidInputError, RoundtableError
+from roundtable.domain import inputs
+from roundtable.domain.errors import RoundtableError
 from roundtable.domain.events import Event
 from roundtable.domain.limits import HEARTBEAT_SECONDS, HTTP_PAGE
 from roundtable.domain.runs import WORKING, Run
@@ -55,10 +56,8 @@ async def wait_for(api: Api, run: Run) -> Run:
 
 
 async def wait_within(api: Api, run: Run, seconds: float | None) -> Run:
-    if not isinstance(seconds, int | float | None):
-        raise InvalidInputError("timeout must be a number of seconds, or None.")
     with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(inputs.timeout(seconds)):
             return await wait_for(api, run)
     return await current(api, run.id)
 

@@ -87,6 +87,12 @@ def seconds(field: str, value: object) -> float:
     return value
 
 
+def timeout(value: object) -> float | None:
+    if not isinstance(value, int | float | None):
+        raise InvalidInputError("timeout must be a number of seconds, or None.")
+    return value
+
+
 def statuses(value: str | Sequence[str] | None, known: Sequence[str]) -> list[str] | None:
     if value is None:
         return None

@@ -136,10 +136,8 @@ class Engine:
         """The run, once it waits for a person or ends, or as it stands when the time is up."""
         async with self.open() as store:
             row = await queries.find_run(store, run_id)
-            if not isinstance(timeout, int | float | None):
-                raise InvalidInputError("timeout must be a number of seconds, or None.")
             with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
+                async with asyncio.timeout(inputs.timeout(timeout)):
                     return await self.driver.wait(row, drive=drive and self.drives, until_deferred=until_deferred)
             return await queries.current(store, row)
 

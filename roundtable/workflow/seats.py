@@ -36,9 +36,8 @@ class SeatRoundExecutor(Executor):
         self._take_in(outcomes)
         if state.ends_early:
             await ctx.yield_output({"type": "seats.spared", "data": {"round": state.round, "seats": state.spared}})
-        for outcome in outcomes.values():
-            if isinstance(outcome, StepFailedError) and outcome.code == BUDGET:
-                raise outcome
+        if at_cap := _stop_at_cap(outcomes):
+            raise at_cap
         await self._go_on(ctx, before)
 
     async def _go_on(self, ctx: Context, before: Mapping[str, Draft]) -> None:
@@ -128,7 +127,7 @@ class SeatRoundExecutor(Executor):
                 state.warn(*outcome.warnings)
                 state.absent[seat] = str(outcome)
         answered = sum(isinstance(outcome, RecordedTurn) for outcome in outcomes.values())
-        at_cap = any(isinstance(outcome, StepFailedError) and outcome.code == BUDGET for outcome in outcomes.values())
+        at_cap = _stop_at_cap(outcomes)
         if not drafts or (answered < state.quorum and not at_cap and state.workflow_version >= 2):
             raise _too_few_answered(outcomes, answered, 1 if at_cap else state.quorum)
         self._take_in_answers("")
@@ -159,6 +158,11 @@ class SeatRoundExecutor(Executor):
 def _position_turn(draft: Turn) -> Turn:
     key = position_key(draft.key)
     return replace(draft, key=key, stage=POSITION, prompt="position", facts={}, own_draft=draft.key, drafts=())
+
+
+def _stop_at_cap(outcomes: Mapping[str, Outcome]) -> StepFailedError | None:
+    """The failure of the first turn that a cap kept from being made."""
+    return next((one for one in outcomes.values() if isinstance(one, StepFailedError) and one.code == BUDGET), None)
 
 
 def _too_few_answered(outcomes: Mapping[str, Outcome], answered: int, quorum: int) -> StepFailedError:

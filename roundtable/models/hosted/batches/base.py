@@ -197,6 +197,10 @@ class HttpBatches(ABC):
             return QueueFullError(message, int(stated[1].replace(",", "")) if stated else None)
         return error
 
+    def _missing_result(self) -> ModelError:
+        """The error of each call that a completed batch has no line for."""
+        return ModelError("The provider's batch ended without a result for the call.", retryable=True)
+
     def _breakdown(self, error: Exception) -> ModelError:
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             endpoint = self._endpoint

@@ -69,7 +69,7 @@ class GeminiBatches(HttpBatches):
         files = [file] if file else []
         error = self._failure(job.get("error") or {"message": "the job failed"}) if state == "FAILED" else None
         if state == "SUCCEEDED":
-            error = ModelError("The provider's batch ended without a result for the call.", retryable=True)
+            error = self._missing_result()
         return BatchState(state in _ENDED, files, files, error)
 
     async def download(self, result: str, into: IO[bytes]) -> None:

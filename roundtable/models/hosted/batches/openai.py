@@ -15,7 +15,6 @@ from roundtable.models.hosted.chat_client import body_of
 from roundtable.models.hosted.compatible import CompatibleModel
 from roundtable.models.hosted.endpoints import Endpoint
 from roundtable.models.hosted.requests import PreparedRequest
-from roundtable.models.protocol import ModelError
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NOT_RUN = ("batch_expired", "batch_cancelled")
@@ -79,7 +78,7 @@ class OpenAIBatches(HttpBatches):
             first, *_ = (batch.get("errors") or {}).get("data") or [{"message": "the batch failed"}]
             error = self._error(_status_of(first), first)
         elif batch["status"] == "completed":
-            error = ModelError("The provider's batch ended without a result for the call.", retryable=True)
+            error = self._missing_result()
         return BatchState(batch["status"] in _ENDED, files, files, error)
 
     async def download(self, result: str, into: IO[bytes]) -> None:
