@@ -96,6 +96,11 @@ def missing_extra(extra: str, needed_for: str) -> SetupError:
     )
 
 
+def how_to_give(keyword: str) -> str:
+    """A sentence on how something of the user's own code reaches Roundtable, whose argument for it is `keyword`."""
+    return f"If it is in your own code, give it to Roundtable({keyword}=...), and to a command with --app."
+
+
 def closest(word: str, known: Iterable[str]) -> str | None:
     """The known name that a mistyped one is most like, whatever their case."""
     by_lower = {name.lower(): name for name in known}

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, missing_extra, nearest
+from roundtable.domain.errors import (
+    InvalidInputError,
+    InvalidTableError,
+    SetupError,
+    how_to_give,
+    missing_extra,
+    nearest,
+)
 from roundtable.domain.table import ModelConfig, Seat, outside_agent_of
 from roundtable.models.agents import AgentFunction, FunctionAgent
 from roundtable.models.limiter import Limiter
@@ -79,7 +86,7 @@ class ModelRegistry:
             async with self._importing:
                 agent = await asyncio.to_thread(self._connect_a2a, name, seat.api_key_env)
         if agent is None:
-            advice = nearest(name, self._agents) or "Give it as Roundtable(agents={...}), and to a command with --app."
+            advice = nearest(name, self._agents) or how_to_give("agents")
             raise SetupError(f"The seat {seat.id} needs the agent '{name}'. {advice}", code="unknown_agent")
         limiter = self._limiters.setdefault(id(agent), Limiter(states_limits=False))
         return Endpoint(name, agent, _config(name, configs), limiter)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, closest
+from roundtable.domain.errors import InvalidInputError, InvalidTableError, SetupError, closest, how_to_give
 from roundtable.domain.flow import Definition, Flow
 from roundtable.runtime.execution.program import Program
 from roundtable.runtime.flow.program import FlowProgram
@@ -28,13 +28,11 @@ def definition_of(flows: FlowRegistry, source: Launchable) -> Definition:
     try:
         return table_of(source)
     except InvalidTableError as error:
-        if (
-            isinstance(source, str)
-            and not Path(source).suffix
-            and (close := closest(source, (flow.name for flow in flows.given)))
-        ):
-            raise InvalidTableError(f"{error.message} There is a flow '{close}'.") from None
-        raise
+        if not isinstance(source, str) or Path(source).suffix or os.path.exists(source):  # noqa: PTH110
+            raise
+        close = closest(source, (flow.name for flow in flows.given))
+        advice = f"There is a flow '{close}'." if close else f"It may be a flow. {how_to_give('flows')}"
+        raise InvalidTableError(f"{error.message} {advice}") from None
 
 
 def pin_program(services: Services, table: Definition, model: str, options: RunOptions) -> Program:

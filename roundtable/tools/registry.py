@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from roundtable.domain.errors import InvalidInputError, SetupError, nearest
+from roundtable.domain.errors import InvalidInputError, SetupError, how_to_give, nearest
 from roundtable.domain.table import Seat, Table, outside_agent_of
 from roundtable.tools.asking import request_clarification
 from roundtable.tools.function import FunctionTool
@@ -79,7 +79,7 @@ class ToolRegistry:
             elif name not in _BUILT_IN:
                 advice = nearest(name, [*self.given, *_BUILT_IN, *table.mcp])
                 message = f"The seat {seat.id} has the tool '{name}', which was not given to this Roundtable."
-                raise SetupError(f"{message} {advice}", code="unknown_tool")
+                raise SetupError(f"{message} {advice} {how_to_give('tools')}", code="unknown_tool")
             elif _usable(name, table, features, found.warnings):
                 found.tools[name] = _BUILT_IN[name]
         return found

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.apps import SHARED
+
 MODULE = """
 from roundtable import Roundtable
 from tests.support.panel import Panel
@@ -83,3 +85,20 @@ def test_a_bad_app_is_explained(run_app, app, says):
     assert done.status == 2
     assert says in done.json["error"]["message"]
     assert "Traceback" not in done.err
+
+
+@pytest.mark.parametrize(
+    ("table", "seat", "keyword"),
+    [
+        ("t.toml", "", "models"),
+        ("t.toml", 'tools = ["look_up"]', "tools"),
+        ("t.toml", 'agent = "helper"', "agents"),
+        ("screening", "", "flows"),
+    ],
+)
+def test_an_unknown_name_points_to_the_app(cli, panel, table, seat, keyword):
+    Path("in.csv").write_text("task\nHi\n")
+    Path("t.toml").write_text(f'model = "main"\n[[seats]]\nid = "ann"\n{seat}')
+    for words in (["run", "Hi"], ["batch", "in.csv", "--name", "trial", "--dry-run"]):
+        done = cli(*words, "--table", table, *(["--app", SHARED] if seat else []))
+        assert (done.status, f"Roundtable({keyword}=...), and to a command with --app." in done.err) == (2, True)

@@ -12,7 +12,7 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from roundtable.domain.errors import SetupError, missing_extra, nearest
+from roundtable.domain.errors import SetupError, how_to_give, missing_extra, nearest
 from roundtable.models.hosted.compatible import compatible_model
 from roundtable.models.hosted.keys import read_key
 from roundtable.models.hosted.transport import client_for, report_response, use_aiohttp
@@ -134,16 +134,14 @@ def _provider_class(name: str) -> type[Provider[Any]]:
             problem += f" Did you mean '{full}'?"
         elif (close := nearest(prefix, _known_providers())).startswith("Did"):
             problem += f" For the provider: {close[0].lower()}{close[1:]}"
+        problem += f" {how_to_give('models')}"
     else:
         try:
             return infer_provider_class(prefix)
         except (ValueError, UserError):
             problem = f"There is no provider '{prefix}'. {nearest(prefix, _known_providers())}"
-    raise SetupError(
-        f"Unknown model '{name}'. {problem} A bare name must be a key of [models] or a name given to "
-        "Roundtable, unless it has a base_url.",
-        code="unknown_model",
-    )
+    own_server = "If it is on your own server, give it a base_url under [models]."
+    raise SetupError(f"Unknown model '{name}'. {problem} {own_server}", code="unknown_model")
 
 
 def _known_models() -> list[str]:
