@@ -125,7 +125,8 @@ class ModelCaller:
                 failures.append(self._final(endpoint, error))
                 continue
             if failures:
-                fell_back = f"{call.request.agent_id} fell back to {endpoint.name}. {failures[0].message}"
+                agent = call.request.agent_id
+                fell_back = f"{agent} fell back to {endpoint.name}. {cause_for(agent, failures[0])}"
                 return call._replace(warnings=(*call.warnings, fell_back))
             return call
         if deferral:
@@ -373,3 +374,8 @@ def _states_retries(config: ModelConfig) -> bool:
 
 def _too_long_a_wait(error: ModelError) -> bool:
     return (error.retry_after or 0) > MAX_RETRY_AFTER_SECONDS
+
+
+def cause_for(agent_id: str, error: ModelError) -> str:
+    """A caller's error as told after the agent's name. It begins with the model's, unless that is the same."""
+    return error.message.removeprefix(f"{agent_id}: ")

@@ -291,7 +291,7 @@ def describe(event: Event) -> Description | None:
     """None for an event that each view shows in a form of its own, such as a turn, and for an unknown one."""
     data = event.data
     if event.type == "intent.routed":
-        return Description("event", _route(data["route"], data["source"]), data["reason"] or "")
+        return _route(data["route"], data["source"], data["reason"])
     if event.type == "round.started":
         manner = ", in turn" if data["execution_mode"] == "sequential" else ""
         return Description("event", f"Round {data['round']}", ", ".join(data["seats"]) + manner)
@@ -311,10 +311,11 @@ def _filled_in(key: str, data: dict[str, Any]) -> Description:
     return Description(tone, headline.format_map(values), detail.format_map(values))
 
 
-def _route(route: str, source: str) -> str:
+def _route(route: str, source: str, reason: str | None) -> Description | None:
+    """What the manager decided. Nothing is said of a manager that was not asked."""
     if source in ("caller", "table") and route != "code":
-        return "is skipped"
-    return _ROUTES.get(route, "decides") + _OVERRULED.get(source, "")
+        return None
+    return Description("event", _ROUTES.get(route, "decides") + _OVERRULED.get(source, ""), reason or "")
 
 
 def _answer(data: dict[str, Any]) -> Description:

@@ -10,6 +10,7 @@ import pytest
 from roundtable import Roundtable, Table
 from roundtable.cli.views.drafts import drafts_view
 from roundtable.domain.runs import Draft
+from roundtable.models import ModelError
 from tests.cli import apps
 from tests.support.panel import Panel, prompt, refused, says
 
@@ -32,7 +33,15 @@ def test_it_prints_the_drafts_then_the_answer_and_the_tally_and_has_no_manager(a
     ]
     assert (done.status, places) == (0, sorted(places))
     assert "manager" not in panel.calls
+    assert "manager" not in done.out + done.err
     assert panel.calls["main-3"] == int(rounds)
+
+
+def test_a_failure_names_the_model_only_if_the_seat_has_another_name(ask, panel):
+    panel.scripts |= dict.fromkeys(["main", "main-2"], ModelError("It broke."))
+    done = ask()
+    assert {"main is absent: It broke.", "main-2 is absent: main: It broke."} <= {*done.err.splitlines()}
+    assert "main: main:" not in done.out + done.err
 
 
 def test_at_a_terminal_the_drafts_stand_side_by_side():

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from roundtable.domain.errors import SETUP_FAULTS
-from roundtable.models.calling import CallObserver, ModelCaller
+from roundtable.models.calling import CallObserver, ModelCaller, cause_for
 from roundtable.models.protocol import ModelError
 from roundtable.models.registry import Endpoint
 from roundtable.runtime import entries
 from roundtable.runtime.execution.budget import Reservation
 from roundtable.runtime.execution.context import RunContext
 from roundtable.runtime.spending import models_that_answered
-from roundtable.workflow.state import BUDGET
+from roundtable.workflow.state import BUDGET, PEER_RANKING, POSITION, SEAT_ROUND
 from roundtable.workflow.turns import PostponedError, StepFailedError, Turn
 from roundtable_store.journal import Entry
 
@@ -39,7 +39,10 @@ def failed_turn(run: RunContext, turn: Turn, error: ModelError | StepFailedError
         return entries.failure_entry(turn, BUDGET, error.message, warnings=warnings)
     if error.retryable or error.code in (*SETUP_FAULTS, "model_unreachable", "rate_limited"):
         postpone_in_batch(run, StepFailedError(error.code, error.message, passing=error.retryable), error.retry_after)
-    return entries.failure_entry(turn, error.code, error.message, warnings=warnings, passing=error.retryable)
+    # A seat's failure is always told beside the seat's name. Another's may stand alone, as the run's error.
+    is_of_seat = turn.stage in (SEAT_ROUND, POSITION, PEER_RANKING)
+    message = cause_for(turn.agent_id, error) if is_of_seat else error.message
+    return entries.failure_entry(turn, error.code, message, warnings=warnings, passing=error.retryable)
 
 
 def postpone_in_batch(run: RunContext, failure: StepFailedError, retry_after: float | None) -> None:
