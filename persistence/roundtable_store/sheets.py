@@ -90,6 +90,15 @@ class Sheets(Repository):
         query = select(sheets.c.id).filter_by(**owner.owner).where(sheets.c.order["name"].as_string() == name)
         return [row.id for row in await self._read(query.order_by(sheets.c.created_at.desc()))]
 
+    async def names_of_copies(self, owner: RunFilter, content: bytes, table: str) -> list[str]:
+        """The names of the sheets with this content and table that have an answer, newest first."""
+        has_answer = select(runs.c.pk).where(runs.c.batch == sheets.c.id, runs.c.status == "succeeded").exists()
+        query = select(sheets.c.order["name"].as_string()).select_from(sheets).filter_by(**owner.owner)
+        # The length comes first, since it is known without reading the content.
+        query = query.where(func.length(sheets.c.content) == len(content), sheets.c.content == content)
+        query = query.where(sheets.c.order["table"].as_string() == table, has_answer)
+        return [row[0] for row in await self._read(query.order_by(sheets.c.created_at.desc()))]
+
     async def last_change(self, sheet_id: str) -> float:
         """When one of its runs last changed its status."""
         ((at,),) = await self._read(select(func.max(runs.c.updated_at)).where(runs.c.batch == sheet_id))

@@ -72,6 +72,27 @@ async def test_a_corrected_file_pays_for_its_changes_and_another_sheet_is_asked_
     assert ok(await send(ada, other, same_name="replace"), 202)["id"] == first["id"]
 
 
+@pytest.mark.databases("sqlite", "postgres")
+async def test_a_renamed_copy_is_told_of_its_batch_and_can_go_on_with_it(serve):
+    server = await serve(panel := Panel(), voting(), voting(name="another"))
+    ada, bo = await server.caller(), await server.caller("bo")
+    first = await reaches(ada, ok(await send(ada, same_name="ask"), 202), "done")
+
+    async def warnings(who, sheet=SHEET, **fields):
+        return ok(await send(who, sheet, "copy.csv", same_name="ask", dry_run=True, **fields), 202)["summary"][
+            "warnings"
+        ]
+
+    (warning,) = await warnings(ada)
+    assert "run with this table before, as the batch 'tasks'" in warning
+    assert await warnings(bo) == []
+    assert await warnings(ada, table="another") == []
+    assert await warnings(ada, SHEET.replace("One", "Uno")) == []
+    assert await warnings(ada, name="tasks") == []
+    again = await reaches(ada, ok(await send(ada, SHEET, "copy.csv", same_name="ask", name="tasks"), 202), "done")
+    assert (again["id"], panel.calls) == (first["id"], {"ann": 3})
+
+
 async def test_a_task_that_is_corrected_in_a_download_is_the_only_one_paid_for(serve):
     ada = await (await serve(panel := Panel(), voting(), voting(name="another"))).caller()
     batch = await reaches(ada, ok(await send(ada, same_name="ask"), 202), "done")

@@ -1,4 +1,4 @@
-"""A sheet that is sent to a batch which has results: one that lacks some of them, or a download of them."""
+"""A sheet that is sent to a batch which has results: one that lacks some of them, a download of them, or a copy."""
 
 import asyncio
 from collections import Counter
@@ -31,6 +31,15 @@ def loss_of(dropped: int, name: str) -> str:
         f"The batch '{name}' has answers for {counted(dropped, 'row')} that this sheet lacks. "
         "They will no longer be in its results."
     )
+
+
+async def run_before(engine: Engine, who: Principal, content: bytes, table: str) -> list[str]:
+    """A warning for a new batch, if another of the caller's has run the same sheet with the same table."""
+    return [
+        f"This sheet has been run with this table before, as the batch '{name}'. A new batch pays for every row again. "
+        f"To go on with that one instead, give the name '{name}'."
+        for name in (await sheets.own_copies(engine.services.store, who, content, table))[:1]
+    ]
 
 
 def require_same_work(plan: Plan, dropped: int, name: str) -> None:

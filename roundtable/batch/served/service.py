@@ -105,6 +105,8 @@ class BatchService:
         dropped = await resending.dropped_answers(self._engine, plan)
         if dry_run:
             summary.warnings += [resending.loss_of(dropped, batch.name)] if dropped else []
+            if asked["same_name"] and not plan.run_ids:
+                summary.warnings += await resending.run_before(self._engine, who, content, batch.table)
             view = _view(batch, summary, plan.account, now, is_due=False)
             reader = plan.request.reading.reader(plan.sheet, source=plan.sheet)
             view.attachment_names = sorted({name for row in plan.sheet.rows for name in reader.attachment_names(row)})

@@ -35,6 +35,11 @@ async def own_ids_named(store: Store, who: Principal, name: str) -> list[str]:
     return await store.sheets.ids_named(_owned_by(who), name)
 
 
+async def own_copies(store: Store, who: Principal, content: bytes, table: str) -> list[str]:
+    """The names of the caller's batches that have run this very sheet with this table, newest first."""
+    return await store.sheets.names_of_copies(_owned_by(who), content, table)
+
+
 def _owned_by(who: Principal) -> RunFilter:
     return RunFilter(user_id=who.user_id, tenant_id=who.tenant_id)
 
