@@ -38,6 +38,8 @@ class DeferredRows:
         # By the id of the row's run.
         self.waiting: dict[str, BatchItem] = {}
         self.blocked_reason: str | None = None
+        # Whether a provider has calls, and nothing is amiss with it.
+        self.is_with_provider = False
         self._engine = engine
         self._store = engine.services.store
         self._plan = plan
@@ -77,6 +79,7 @@ class DeferredRows:
             self._engine.driver.collecting.start()
         due = await deferred_batches.runs_to_take_up(self._store, run_ids, drives=plan.drives)
         self.blocked_reason = _reason(awaited)
+        self.is_with_provider = any(one.sent for one in awaited) and not any(one.problem for one in awaited)
         if self._begun and not self.blocked_reason:
             self.blocked_reason = await deferred_batches.other_reason(self._store, plan.name)
         if _has_cap(account):

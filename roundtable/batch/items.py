@@ -96,6 +96,10 @@ class RunSummary:
         return reviewed_cells(self.review, self.label or Label(None, None), self.data) if self.review else {}
 
 
+def task_hash_in(identity: str) -> str:
+    return identity.partition(".")[0]
+
+
 @dataclass(slots=True, eq=False)
 class BatchItem:
     row: Row
@@ -138,7 +142,7 @@ class BatchItem:
 
     @property
     def task_hash(self) -> str:
-        return self.identity.partition(".")[0]
+        return task_hash_in(self.identity)
 
     def content(self, *, with_scans: bool) -> str:
         """A hash of the row's own files."""

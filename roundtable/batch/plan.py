@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
+from roundtable.batch.changed_reading import repeated_work
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
@@ -64,6 +65,8 @@ class Plan:
     reruns: Reruns = field(default_factory=Reruns)
     # The runs with a result whose rows this sheet lacks.
     rowless_answers: list[str] = field(default_factory=list)
+    # Warnings of finished rows that are to be paid for again, though nobody has chosen that.
+    repeats: list[str] = field(default_factory=list)
 
     @property
     def counts_scans(self) -> bool:
@@ -244,13 +247,16 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     """Give each row its newest run, and before all others one made under today's rules."""
     by_identity = {item.identity: item for item in plan.items}
     rowless = 0
+    answered = set[str]()
     async for mark, run in batches.runs_of(services.store, plan.name):
         plan.run_ids.add(run.id)
         if plan.output:
             plan.output.expect(run)
         if not (item := by_identity.get(mark.identity)):
             rowless += run.status == "waiting_input"
-            plan.rowless_answers.extend([run.id] if run.result else [])
+            if run.result:
+                plan.rowless_answers.append(run.id)
+                answered.add(mark.identity)
             continue
         item.add_earlier(run)
         # A row whose file has gone keeps its run, which has the text.
@@ -264,4 +270,6 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     if rowless:
         plan.warnings.append(f"No row needs {counted(rowless, 'run')} that this batch left waiting in the inbox.")
     if changed := sum(bool(item.run_ids) and not item.run for item in plan.selected):
-        plan.warnings.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")
+        plan.repeats.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")
+    new = [item for item in plan.selected if not (item.run_ids or item.error)]
+    plan.repeats.extend(repeated_work(plan.sheet, new, answered, plan.account.settings, plan.request.reading))

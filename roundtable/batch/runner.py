@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 import anyio
 
 from roundtable.batch import recorded
+from roundtable.batch.changed_reading import earlier_readings
 from roundtable.batch.deferred import DeferredRows, calls_expected
 from roundtable.batch.items import BatchItem, RowUsage
 from roundtable.batch.jobs import Job, do_job, jobs_of
@@ -42,6 +43,8 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
         if request.dry_run:
             return preview(plan)
         plan.require_decision()
+        for warning in plan.repeats:  # The summary would come too late to stop for them.
+            logger.warning("Batch %s: %s", plan.name, warning)
         kept = {"keep": plan.rules, "rerun": None, None: plan.account.settings.get("kept_under")}[request.on_change]
         settings = {
             "out": str(request.out_path or ""),
@@ -53,6 +56,7 @@ async def run_batch(engine: Engine, request: BatchRequest) -> BatchSummary:
             "task_column": request.task_column,
             "task_template": request.task_template,
             "reading": asdict(request.reading),
+            "earlier_readings": earlier_readings(plan.account.settings, request.reading),
             "patience_seconds": request.patience_seconds,
             "deferred": bool(request.deferred),
             "calls_expected": calls_expected(plan),
@@ -218,4 +222,5 @@ class _Runner:
         summary.blocked_reason = self._blocked_reason
         if self._deferred:
             summary.seconds_left = None  # Its rows end together, so the first say nothing about the last.
+            summary._can_be_left = self._deferred.is_with_provider
         return summary

@@ -21,7 +21,7 @@ def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float =
     verdicts = Counter(run.cells.get("rt_review") for run in runs if not run.review)
     agreements = (run.cells.get("rt_agreement") for run in runs if run.mark.rules == plan.rules)
     drift = drift_warning(plan.table, agreements)
-    warnings = [*plan.shared.warnings, *plan.warnings, *(plan.output.warnings if plan.output else ())]
+    warnings = [*plan.shared.warnings, *plan.warnings, *plan.repeats, *(plan.output.warnings if plan.output else ())]
     if plan.request.owner:  # A server has no output file in which to see these rows.
         warnings += _unfit_rows(plan)
     return BatchSummary(

@@ -172,7 +172,9 @@ def _sheet(file: Any) -> tuple[str, bytes]:
 
 
 def _summary(batch: ServedBatch, out: Path | None) -> BatchSummary:
-    return batch.summary.model_copy(update={"out": str(out or "")}, deep=True)
+    summary = batch.summary.model_copy(update={"out": str(out or "")}, deep=True)
+    summary._can_be_left = summary.blocked_reason is not None  # The server goes on without its client.
+    return summary
 
 
 def _as_batch(batch: ServedBatch) -> Batch:

@@ -88,6 +88,8 @@ class BatchSummary(Spending):
     doubtful: int = 0
     # The failed rows that cannot run as they are, such as one with a blank task. A retry does not mend them.
     unusable: int = 0
+    # Whether what the rows wait for comes without this process: a provider or a server has the work.
+    _can_be_left: bool = False
 
     def _repr_html_(self) -> str:
         return notebook.summary_html(self)

@@ -125,6 +125,7 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
         return seen and seen[-1].blocked_reason
 
     assert await until(reason) == "Waiting for the provider's batch: 6 calls to main."
+    seen[-1].blocked_reason = "In other words."
     assert "You may close this, and run the same command later." in progress_line(seen[-1]).plain
     waiting = {(run.status, run.retry_at is not None, run.blocked_reason) for run in await rt.runs()}
     assert waiting == {("queued", True, "Waiting for the provider's batch for main.")}

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from roundtable.cli.views.batches import progress_line
 from roundtable.models import ModelError
 from roundtable.testing import Reply
 from tests.batch.conftest import PRICED, clerk, solo, task_of
@@ -41,6 +42,7 @@ async def test_rows_wait_out_an_outage_with_few_probes_and_say_what_for(open_rt,
         return seen and seen[-1].blocked_reason
 
     assert await until(is_told) == "Waiting for flaky: It is overloaded."
+    assert "You may close this" not in progress_line(seen[-1]).plain
 
     async def waiting():
         return [run for run in await rt.runs(status="queued") if run.retry_at]

@@ -107,3 +107,20 @@ async def test_reused_calls_do_not_lower_the_projection_for_rows_that_have_none(
     for dry_run in (False, True):
         summary = await rt.batch(rows, changed, name="trial", limit=2, on_change="rerun", dry_run=dry_run)
         assert (summary.usage.cost_usd, summary.projected_cost_usd) == (0.2, 1.6)
+
+
+@pytest.mark.databases
+async def test_the_warning_of_another_template_is_logged_before_any_call(rt, model, caplog):
+    await rt.batch(ROWS, panel_of(), name="trial", task_template="Count {task}.")
+    logged_by_then = []
+    model.scripts["manager"] = lambda request: logged_by_then.append(caplog.text) or Reply(str(DISPATCH))
+    (warning,) = (await rt.batch(ROWS, panel_of(), name="trial")).warnings
+    assert warning.startswith("This asks 2 finished rows again")
+    assert warning in logged_by_then[0]
+
+
+async def test_other_options_that_repeat_no_finished_row_give_no_warning(rt):
+    await rt.batch(ROWS, panel_of(), name="trial")
+    same_tasks = await rt.batch(ROWS, panel_of(), name="trial", task_template="{task}")
+    other_rows = await rt.batch([{"claim": "c", "note": ""}], panel_of(), name="trial", task_column="claim")
+    assert (same_tasks.done_now, same_tasks.warnings, other_rows.warnings) == (0, [], [])

@@ -192,3 +192,29 @@ def test_a_standing_answer_serves_the_rows_that_ask_later(cli):
     (pause,) = json.loads(cli("inbox", "--json").out)
     assert "Stored 1 answer" in cli("answer", pause["id"], "2031", "--all", "--batch", "out", "--standing").out
     assert (cli(*BATCH).status, column("rt_status")) == (0, ["succeeded"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ([], 'the task template was "Count {task}." and is now not given'),
+        (["--task-template", "Count {task}"], 'the task template was "Count {task}." and is now "Count {task}"'),
+        (["--task-column", "note"], 'and the task column was not given and is now "note"'),
+        (["--task-template", "Count {task}.", "--text-column", "note"], "because the text column was not given"),
+    ],
+)
+def test_finished_rows_that_other_options_would_ask_again_are_told_of_beforehand(cli, changed, cause):
+    meant = [*BATCH, "--task-template", "Count {task}."]
+    fill("a,x", "a,x", "b,y", header="task,note")
+    cli(*meant)
+    fill("a,x", "a,x", "b,y", "new,z", header="task,note")
+    dry = cli(*BATCH, *changed, "--dry-run")
+    assert ("This asks 3 finished rows again" in dry.out, cause in dry.out) == (True, True)
+
+    trial = cli(*BATCH, *changed, "--limit", "1")
+    assert (trial.status, trial.err.startswith("Note: Batch out: This asks 1 finished row again")) == (0, True)
+    assert "This asks 2 finished rows again" in cli(*BATCH, *changed, "--dry-run").out
+
+    paid = calls()
+    back = cli(*meant, "--limit", "3")
+    assert ("3 done" in back.out, "This asks" in back.out + back.err, calls()) == (True, False, paid)

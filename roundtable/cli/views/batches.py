@@ -9,7 +9,7 @@ from rich.text import Text
 
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.layout import Facts, cost, duration, full_usage, listing, local_time
-from roundtable.domain.batches import WAITING_FOR_BATCH, Batch, BatchSummary
+from roundtable.domain.batches import Batch, BatchSummary
 from roundtable.domain.text import counted, excerpt
 from roundtable.report.wording import dollars, spent_in_all
 
@@ -46,7 +46,7 @@ def _held_up(summary: BatchSummary) -> list[str]:
     if not (reason := summary.blocked_reason):
         return []
     may_leave = "You may close this, and run the same command later."
-    return [reason, may_leave] if reason.startswith(WAITING_FOR_BATCH) else [reason]
+    return [reason, may_leave] if summary._can_be_left else [reason]
 
 
 def standing(summary: BatchSummary, *, dry_run: bool, projects: bool, report: str | None) -> RenderableType:
