@@ -20,6 +20,7 @@ from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.totals import without_totals
 from roundtable.batch.sheets.writing import check_size
+from roundtable.batch.surprises import columns_left_empty, sentences_among_paths
 from roundtable.domain import inputs
 from roundtable.domain.batches import ON_CHANGE_ADVICE
 from roundtable.domain.errors import ConflictError, InvalidInputError
@@ -127,6 +128,7 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
     reader_for = partial(request.reading.reader, source=sheet)
     reader = reader_for(sheet)
     data = data_columns(table, sheet.columns)
+    warnings += [*sentences_among_paths(sheet, reader), *columns_left_empty(sheet, data)]
     program = pin_program(services, table, model, RunOptions())  # Bad prompts are refused before any source is read.
     defers = await program.prepare_batch(
         drives=drives, has_cap=account.max_cost_usd is not None, defers=request.deferred

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from roundtable.domain.errors import InvalidInputError
-from roundtable.domain.source_files import citable, exists, list_attachments, located
+from roundtable.domain.source_files import citable, exists, list_attachments, located, without_wrapping
 from roundtable.domain.text import excerpt
 from roundtable.domain.tooling import WebConfig
 from roundtable.runtime.attachments import AttachedFile, StoredAttachments
@@ -46,7 +46,7 @@ class SentAttachments:
 
     async def find(self, name: str) -> list[AttachedFile]:
         # A browser sends a file's name without its folder.
-        short = citable(PureWindowsPath(name).name)
+        short = citable(PureWindowsPath(without_wrapping(name)).name)
         digests = self._by_name.get(citable(name)) or self._by_name.get(short, set())
         if len(digests) != 1:
             problem = "was sent more than once, with different content" if digests else "was not sent with the sheet"

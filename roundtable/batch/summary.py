@@ -1,16 +1,16 @@
 """Where a batch stands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 from roundtable.batch.drift import drift_warning
 from roundtable.batch.items import total_of
 from roundtable.batch.jobs import jobs_of
 from roundtable.batch.plan import Plan
+from roundtable.batch.sheets.sheet import named_rows
 from roundtable.domain.batches import BatchSummary
 from roundtable.domain.text import counted
 
-_ROWS_NAMED = 10
+_REASONS_TOLD = 10
 
 
 def summarise(plan: Plan, *, to_do: int = 0, done_now: int = 0, seconds: float = 0) -> BatchSummary:
@@ -64,13 +64,8 @@ def _unfit_rows(plan: Plan) -> list[str]:
             by_reason[item.error.message].append(item.row.number)
     return [
         f"Row{'s' * (len(rows) > 1)} {named_rows(rows)} cannot run. {reason}"
-        for reason, rows in list(by_reason.items())[:_ROWS_NAMED]
+        for reason, rows in list(by_reason.items())[:_REASONS_TOLD]
     ]
-
-
-def named_rows(numbers: Sequence[int]) -> str:
-    more = len(numbers) - _ROWS_NAMED
-    return ", ".join(map(str, numbers[:_ROWS_NAMED])) + (" and more" if more > 0 else "")
 
 
 def closing_warnings(plan: Plan) -> list[str]:

@@ -98,7 +98,7 @@ def missing_extra(extra: str, needed_for: str) -> SetupError:
 
 def how_to_give(keyword: str) -> str:
     """A sentence on how something of the user's own code reaches Roundtable, whose argument for it is `keyword`."""
-    return f"If it is in your own code, give it to Roundtable({keyword}=...), and to a command with --app."
+    return f"If it is one of your own {keyword}, give it to Roundtable({keyword}=...), and to a command with --app."
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

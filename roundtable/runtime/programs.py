@@ -31,7 +31,7 @@ def definition_of(flows: FlowRegistry, source: Launchable) -> Definition:
         if not isinstance(source, str) or Path(source).suffix or os.path.exists(source):  # noqa: PTH110
             raise
         close = closest(source, (flow.name for flow in flows.given))
-        advice = f"There is a flow '{close}'." if close else f"It may be a flow. {how_to_give('flows')}"
+        advice = f"There is a flow '{close}'." if close else how_to_give("flows")
         raise InvalidTableError(f"{error.message} {advice}") from None
 
 

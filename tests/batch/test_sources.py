@@ -6,7 +6,7 @@ from roundtable.batch.sheets.reading import parse_sheet
 from roundtable.batch.sheets.totals import without_totals
 from roundtable.domain.errors import InvalidInputError
 from roundtable.tools.sources import ocr, run_sources
-from tests.batch.conftest import clerk
+from tests.batch.conftest import clerk, solo
 from tests.tools.test_sources_samples import SCAN, as_first_read, pdf
 
 
@@ -85,3 +85,29 @@ async def test_a_batch_from_before_these_readers_pays_for_no_row_again(open_rt, 
     summary = await desk.run(rt, **options)
     assert (summary.succeeded, summary.warnings, panel.calls["ann"]) == (2, [], 2)
     assert "scan.pdf" in str(panel.of("manager")[1])
+
+
+async def test_a_path_is_found_with_what_copying_it_adds(rt, desk, tmp_path):
+    (tmp_path / "papers").mkdir()
+    (paper := tmp_path / "papers/a.txt").write_text("We enrolled 120 adults.")
+    cells = [f'"{paper}"', '"papers\\a.txt"', "'papers/a.txt'", "“papers/a.txt”", "\u202apapers/a.txt\u200b"]
+    desk.fill(*(["How many?", cell] for cell in [*cells, '\u202a"papers/b.txt"', '""']), header=("task", "paper"))
+    await desk.run(rt, source_column="paper")
+    assert desk.column("rt_status") == ["succeeded"] * len(cells) + ["failed"] * 2
+    assert "The source 'papers/b.txt' does not exist" in desk.column("rt_error")[-2]
+
+
+async def test_a_note_in_a_column_of_files_is_warned_of_and_a_column_of_abstracts_is_not(rt, desk, tmp_path):
+    (tmp_path / "a.txt").write_text("We enrolled 120 adults.")
+    desk.fill("a.txt", "a.txt", "Exported on 3 May.", header=("paper",))
+    (warning,) = (await desk.run(rt, source_column="paper", dry_run=True)).warnings
+    assert warning.startswith("In row 4, 'paper' has sentences and names no file")
+    desk.fill("a.txt", "We enrolled 85.", "We enrolled 40.", header=("paper",))
+    assert (await desk.run(rt, source_column="paper", dry_run=True)).warnings == []
+
+
+async def test_an_empty_column_with_a_fields_name_says_where_the_field_is(rt, desk):
+    schema = {"properties": {"patients": {"type": "integer"}, "country": {"type": "string"}}}
+    desk.fill(["Read it.", "", "Peru"], header=("task", "Patients", "country"))
+    (warning,) = (await desk.run(rt, solo(vote="fields", output_schema=schema), dry_run=True)).warnings
+    assert ("'Patients' stays empty" in warning, "'rt_data_patients'" in warning) == (True, True)

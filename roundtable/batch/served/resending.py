@@ -11,8 +11,7 @@ from roundtable.batch.plan import Plan
 from roundtable.batch.reviewing import unused_corrections
 from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.reading import parse_sheet
-from roundtable.batch.sheets.sheet import Sheet
-from roundtable.batch.summary import named_rows
+from roundtable.batch.sheets.sheet import Sheet, named_rows
 from roundtable.domain.access import Principal
 from roundtable.domain.errors import ConflictError, InvalidInputError
 from roundtable.domain.text import counted

@@ -11,6 +11,7 @@ from roundtable.domain.text import excerpt
 from roundtable.files.cells import Cell
 from roundtable.files.grid import folded
 
+_ROWS_NAMED = 10
 TASK_COLUMNS = ("task", "question", "prompt")
 
 # Why a cell stands out, in a format that has colours.
@@ -76,3 +77,8 @@ def listed(names: Iterable[str]) -> str:
 def suggestion(name: str, known: list[str]) -> str:
     close = closest(name, known)
     return f"Did you mean {listed([close])}?" if close else f"It has: {listed(known)}."
+
+
+def named_rows(numbers: Sequence[int]) -> str:
+    more = len(numbers) - _ROWS_NAMED
+    return ", ".join(map(str, numbers[:_ROWS_NAMED])) + (" and more" if more > 0 else "")
