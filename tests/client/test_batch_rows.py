@@ -1,6 +1,11 @@
+import asyncio
+
 import pandas as pd
 
+from roundtable.cli.views.batches import progress_line
+from roundtable.models import ModelError
 from tests.batch.conftest import clerk, solo
+from tests.support.panel import until
 
 
 async def test_a_frame_goes_to_the_server_and_comes_back_with_its_types(connect):
@@ -41,3 +46,25 @@ async def test_two_of_a_servers_batches_are_compared(connect):
     for name, template in [("plain", "{task}"), ("longer", "{task}!")]:
         await rt.batch([{"task": "a", "gold": 1}], "solo", name=name, task_template=template)
     assert "plain is ahead of longer" in await rt.report("plain", "longer", expected_column="gold")
+
+
+async def test_a_server_warns_of_a_forgotten_template(connect):
+    rt = await connect(clerk(), solo(name="solo"))
+    await rt.batch(["a"], "solo", name="pilot", task_template="{task}!")
+    for dry_run in (True, False):
+        summary = await rt.batch(["a"], "solo", name="pilot", dry_run=dry_run)
+        assert " ".join(summary.warnings).count("This asks 1 finished row again") == 1
+
+
+async def test_a_batch_that_is_held_up_on_a_server_may_be_closed(connect):
+    rt = await connect(clerk(ann=ModelError("It is down.", retryable=True, retry_after=600)), solo(name="solo"))
+    seen = []
+    batch = asyncio.create_task(rt.batch(["a"], "solo", name="pilot", on_progress=seen.append))
+
+    async def is_held_up():
+        return seen and seen[-1].blocked_reason
+
+    await until(is_held_up)
+    batch.cancel()
+    await asyncio.wait([batch])
+    assert "You may close this" in progress_line(seen[-1]).plain

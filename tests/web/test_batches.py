@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from roundtable import Table
 from roundtable.models import ModelError
 from roundtable.testing import Reply
+from tests.server.test_batches import reaches
 from tests.support.panel import Gate, Panel, equipped, says
 from tests.support.server import ok
 from tests.web.visitor import PHONE, button, check_page, downloaded, file, in_the_browsers_loop
@@ -111,3 +112,17 @@ async def test_the_rows_follow_a_batchs_end_and_a_table_that_is_cut_off_says_so(
     await page.get_by_role("link", name="Review row 2").click()
     await expect(page.locator(".side table").last).not_to_have_css("box-shadow", "none")
     await expect(page.locator(".side table").first).to_have_css("box-shadow", "none")
+
+
+async def test_a_renamed_copy_of_a_sheet_is_pointed_to_its_batch_before_it_starts(serve, log_in):
+    ada = await log_in(await serve(Panel(), equipped(name="vote")))
+    sheet = "task\nA?\nB?\n"
+    batch = ok(await ada.api.post("/v1/batches", files={"file": ("claims.csv", sheet.encode())}), 202)
+    await reaches(ada.api, batch, "done")
+    page = await ada.open("batches/new")
+    await page.get_by_label("Sheet", exact=True).set_input_files(file("claims (1).csv", sheet))
+    await expect(page.locator("#preview .warnings")).to_contain_text("give the name 'claims'")
+    await page.get_by_label("Name", exact=True).fill("claims")
+    await page.keyboard.press("Tab")
+    await expect(page.locator("#preview .found")).to_have_text("2 rows, of which 2 have an answer already.")
+    await expect(page.locator("#preview .warnings")).to_have_count(0)

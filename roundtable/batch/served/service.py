@@ -115,7 +115,7 @@ class BatchService:
             resending.require_same_work(plan, dropped, batch.name)
         plan.require_decision()
         await self._save_caps(plan)
-        batch.notices += await resending.take_typed(self._engine, plan)
+        batch.notices += [*plan.repeats, *await resending.take_typed(self._engine, plan)]
         sheet = await sheets.submit(self._store, who, batch.model_dump(mode="json"), content, summary, sent)
         self.scheduler.wakeup.set()
         return await self._shown(sheet)
@@ -311,7 +311,8 @@ def _corrected(home: StoredBatch, sent: StoredBatch) -> StoredBatch:
 def _view(
     batch: StoredBatch, summary: BatchSummary, account: Account, created_at: float, *, is_due: bool
 ) -> ServedBatch:
-    fresh = {"stopped" if is_due else "blocked_reason": None, "warnings": [*batch.notices, *summary.warnings]}
+    warnings = list(dict.fromkeys([*batch.notices, *summary.warnings]))
+    fresh = {"stopped" if is_due else "blocked_reason": None, "warnings": warnings}
     return ServedBatch(
         id=batch.batch_id,
         name=batch.name,

@@ -49,7 +49,7 @@ class StoredBatch(BaseModel):
     decided_under: str | None = None
     # What messages call the sheet.
     file_stem: str = "sheet"
-    # What became of the replies and corrections that were typed in the sheet.
+    # Warnings that only its arrival could give, such as what became of the replies that were typed in the sheet.
     notices: list[str] = []
 
     def request(self, content: bytes, catalog: Catalog, **more: Any) -> BatchRequest:
