@@ -66,6 +66,11 @@ class ModelConfig(Part):
         return value
 
 
+def states_retries(config: ModelConfig) -> bool:
+    """Whether somebody wrote its `max_retries`, even if with the default value."""
+    return "max_retries" in config.model_fields_set
+
+
 class Agent(Part):
     id: AgentId
     model: Name | None = None

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from roundtable.domain.calibration import Calibration
-from roundtable.domain.table import Agent, ModelConfig, Price, Seat, Table
+from roundtable.domain.table import Agent, ModelConfig, Price, Seat, Table, states_retries
 from roundtable.domain.tooling import CodeProgram, McpServer, WebConfig
 
 # The keys of the first format, which are stored even if they have their default. Never add to these.
@@ -36,7 +36,7 @@ def stored_fields(table: Table) -> dict[str, Any]:
 
 def stated_retries(table: Table) -> list[str]:
     """The models whose `max_retries` is written out with its default value, which the stored fields cannot show."""
-    given = (name for name, config in table.models.items() if "max_retries" in config.model_fields_set)
+    given = (name for name, config in table.models.items() if states_retries(config))
     return [name for name in given if table.models[name].max_retries == _DEFAULT_RETRIES]
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from roundtable.domain.errors import RoundtableError
 from roundtable.domain.runs import Usage
-from roundtable.domain.table import ModelConfig
+from roundtable.domain.table import states_retries
 from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.limiter import NotNowError, Ticket
@@ -197,7 +197,7 @@ class ModelCaller:
         raise ModelError(f"The prompt is too long for this model, even shortened. {cause}", code="context_overflow")
 
     async def _retrying(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage]:
-        most = endpoint.config.max_retries if _states_retries(endpoint.config) else _USUAL_RETRIES
+        most = endpoint.config.max_retries if states_retries(endpoint.config) else _USUAL_RETRIES
         retries = 0
         began = time.monotonic()
         while True:
@@ -223,7 +223,7 @@ class ModelCaller:
     def _may_outlast_a_window(self, endpoint: Endpoint, error: ModelError, began: float) -> bool:
         """Whether to go on for a whole minute, since the limiter's probes may use up the usual retries in seconds."""
         is_probing = error.code == "rate_limited" and error.retry_after is None and not self.can_come_back
-        return is_probing and not _states_retries(endpoint.config) and time.monotonic() - began < MINUTE
+        return is_probing and not states_retries(endpoint.config) and time.monotonic() - began < MINUTE
 
     async def _attempt(self, endpoint: Endpoint, request: ModelRequest) -> tuple[Reply, Usage] | None:
         """Send the request once. None if it is to be sent again, through no fault of the model."""
@@ -366,10 +366,6 @@ def _as_model_error(endpoint: Endpoint, error: Exception) -> ModelError:
 
 def _storable(message: str) -> str:
     return excerpt(clean_text(message), 600)
-
-
-def _states_retries(config: ModelConfig) -> bool:
-    return "max_retries" in config.model_fields_set
 
 
 def _too_long_a_wait(error: ModelError) -> bool:

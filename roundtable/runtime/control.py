@@ -8,7 +8,7 @@ from roundtable.domain.runs import ENDED
 from roundtable.domain.text import fingerprint
 from roundtable.runtime import deferred_calls, entries
 from roundtable.runtime.spending import lose_calls_in_flight
-from roundtable.runtime.transitions import close_pause, enter_session, move, requeue
+from roundtable.runtime.transitions import block, close_pause, enter_session, move, requeue
 from roundtable_store import Store
 from roundtable_store.journal import Entry
 from roundtable_store.transaction import RunHead, Transaction
@@ -26,7 +26,7 @@ async def cancel(store: Store, tx: Transaction, run: RunHead, **data: str) -> No
         await deferred_calls.withdraw(store, tx, run)
     move(tx, run, "cancelled")
     run.token += 1
-    run.blocked_reason = None
+    block(run, None)
     store.events.add(tx, run, "run.cancelled", data)
 
 

@@ -84,7 +84,7 @@ async def claim_locked(services: Services, tx: Transaction, row: RunRow) -> Clai
     run.token += 1
     run.owner = services.owner.id
     run.heartbeat_at = tx.now
-    run.blocked_reason = None
+    block(run, None)
     batch = replace(await tx.batch(launch.batch)) if launch.batch else None
     return Claim(RunRow(run.copy(), launch), Lease(run.pk, run.token), batch)
 

@@ -11,6 +11,13 @@ from roundtable_store.ids import new_id, new_pk
 from roundtable_store.pauses import PauseRow
 from roundtable_store.transaction import RunHead, Transaction
 
+# A pause that a fork has copied has this for its `seq`, since the fork never stopped for it.
+INHERITED_SEQ = 0
+
+
+def is_inherited(pause: PauseRow) -> bool:
+    return bool(pause.request["seq"] == INHERITED_SEQ)
+
 
 def park(
     store: Store,

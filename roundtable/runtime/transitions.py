@@ -43,7 +43,7 @@ def requeue(store: Store, tx: Transaction, run: RunHead, reason: str) -> None:
 
 def fail(store: Store, tx: Transaction, run: RunHead, code: str, message: str) -> None:
     move(tx, run, "failed")
-    run.blocked_reason = None
+    block(run, None)
     run.error = {"code": code, "message": message}
     store.events.add(tx, run, "run.failed", run.error)
 

@@ -107,7 +107,7 @@ class RoundtableState(BaseModel):
     assumptions: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
 
-    # pydantic's own notes which fields were set, which nothing here asks, and takes ten times as long.
+    # pydantic's own notes which fields were set, which nothing here asks, and is much slower.
     __setattr__ = object.__setattr__
 
     def to_dict(self) -> dict[str, Any]:

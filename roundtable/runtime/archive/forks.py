@@ -12,6 +12,7 @@ from roundtable.runtime import entries
 from roundtable.runtime.answer_forms import Reply, content_of
 from roundtable.runtime.execution.program import ForkPoint, Program
 from roundtable.runtime.launch import same_request, store_run
+from roundtable.runtime.pauses import INHERITED_SEQ, is_inherited
 from roundtable.runtime.programs import definition_of, load_program, pin_program, program_of
 from roundtable.runtime.queries import find_pause, originals_of
 from roundtable.runtime.requests import Fork, ForkRequest, RunOptions
@@ -23,9 +24,6 @@ from roundtable_store.journal import Entry
 from roundtable_store.pauses import PauseRow
 from roundtable_store.runs import RunFilter, RunRow
 from roundtable_store.transaction import Transaction
-
-# A copied pause has this for its `seq`, since the fork never stopped for it.
-_INHERITED = 0
 
 
 class _Start(NamedTuple):
@@ -83,7 +81,7 @@ async def fork(services: Services, parent: RunRow, request: ForkRequest) -> RunR
         row = await store_run(store, tx, launch, program_of(services, snapshot, launch), None)
         run = tx.heads[row.head.pk]
         for pause in pauses:
-            asked = pause.request | {"seq": _INHERITED}
+            asked = pause.request | {"seq": INHERITED_SEQ}
             copy = replace(pause, pk=new_pk(tx.now), id=new_id(), run_pk=run.pk, request=asked, receipt=None)
             store.pauses.add(tx, copy)
         notes = [*interjections, *filter(None, [note])]
@@ -149,12 +147,12 @@ def _precedes(pause: PauseRow, point: ForkPoint) -> bool:
 
 
 async def _own_pauses(store: Store, row: RunRow) -> list[PauseRow]:
-    return [pause for pause in await store.pauses.of_runs([row.head.pk]) if pause.request["seq"] != _INHERITED]
+    return [pause for pause in await store.pauses.of_runs([row.head.pk]) if not is_inherited(pause)]
 
 
 async def _where_asked(store: Store, parent: RunRow, pause: PauseRow) -> tuple[RunRow, ForkPoint]:
     """The run that stopped for this pause, and the point at which it did. Only its record shows what came before."""
-    if pause.request["seq"] != _INHERITED:
+    if not is_inherited(pause):
         return parent, ForkPoint(pause.request["seq"] + 1)
     for run in await originals_of(store, parent):
         if stops := [own.request["seq"] for own in await _own_pauses(store, run) if own.key == pause.key]:
@@ -171,7 +169,7 @@ async def _inherited_but_later(services: Services, parent: RunRow, request: Fork
     """The keys of the parent's inherited pauses that came after the requested point, in the run that asked them."""
     store = services.store
     pauses = await store.pauses.of_runs([parent.head.pk])
-    unplaced = {pause.key for pause in pauses if pause.request["seq"] == _INHERITED}
+    unplaced = {pause.key for pause in pauses if is_inherited(pause)}
     later: set[str] = set()
     for run in await originals_of(store, parent) if unplaced else ():
         theirs = [pause for pause in await _own_pauses(store, run) if pause.key in unplaced]

@@ -19,7 +19,7 @@ from roundtable.runtime.services import Services
 from roundtable.runtime.snapshots import AnySnapshot, build_snapshot
 from roundtable.runtime.sources import SourceList, protect_from_prune
 from roundtable.runtime.table.history import History, load_history
-from roundtable.runtime.transitions import enter_session
+from roundtable.runtime.transitions import block, enter_session
 from roundtable.runtime.views import run_view
 from roundtable.tools.sources.documents import Document
 from roundtable_store import SessionRow, Store
@@ -155,7 +155,8 @@ class _CheckedExport:
         # Its deferred calls stay behind, and are made anew.
         run.awaited_calls = 0
         if deferred_calls.is_waiting(run):
-            run.retry_at = run.blocked_reason = run.waits_for = None
+            run.retry_at = None
+            block(run, None)
         if run.status == "running":
             run.status = "queued"
             run.heartbeat_at = None

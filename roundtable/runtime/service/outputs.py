@@ -17,6 +17,7 @@ from roundtable.models.protocol import Attachment
 from roundtable.runtime import access, entries, queries
 from roundtable.runtime.attachments import AttachedFile
 from roundtable.runtime.execution.context import add_fetched_sources
+from roundtable.runtime.pauses import is_inherited
 from roundtable.runtime.services import Services
 from roundtable.runtime.sources import SourceList
 from roundtable.runtime.views import asking_run_of, pause_view
@@ -88,7 +89,11 @@ async def checked_quotes(
 ) -> list[Citation]:
     """The citations in these texts, checked against the run's sources."""
     row = await access.visible_run(services.store, who, run_id)
-    sources = await sources_of(services, row)
+    return await quotes_in(texts, row, await sources_of(services, row))
+
+
+async def quotes_in(texts: Iterable[str], row: RunRow, sources: RunSources) -> list[Citation]:
+    """The same for a caller who has the run and its sources."""
     checked = {(one.source, one.quote): one for text in texts for one in await sources.citations(text)}
     # A flow's tables may have had sources of their own, so a quote that is not found here may yet be true.
     return [one for one in checked.values() if one.verified or row.launch.options.get("flow_version") is None]
@@ -106,7 +111,7 @@ async def given_to(services: Services, who: Principal | None, run_id: str) -> Gi
     files = list(sources.documents)
     if "fork" not in row.launch.options:
         return Given(files, [], [])
-    copied = [pause for pause in await store.pauses.of_runs([row.head.pk]) if not pause.request["seq"]]
+    copied = [pause for pause in await store.pauses.of_runs([row.head.pk]) if is_inherited(pause)]
     events = queries.stored_events(store, row, 0, row.head.last_seq)
     added = {event.data["text"] async for event in events if event.type == "run.interjected"}
     notes = [entry.text for entry in await store.journal.of_kind(row.head.pk, entries.INTERJECTION)]

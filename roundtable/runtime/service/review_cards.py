@@ -13,7 +13,7 @@ from roundtable.domain.text import typed_value
 from roundtable.models.protocol import Attachment
 from roundtable.runtime import access, entries, queries
 from roundtable.runtime.labels import same_verdict
-from roundtable.runtime.service.outputs import checked_quotes, passage_of, pictures_of, sources_of
+from roundtable.runtime.service.outputs import passage_of, pictures_of, quotes_in, sources_of
 from roundtable.runtime.services import Services
 from roundtable.tools.sources.run_sources import RunSources
 from roundtable.workflow.fields.evidence import distinct
@@ -108,7 +108,7 @@ async def review_card(services: Services, who: Principal, run_id: str) -> Review
     choices = table.vote if isinstance(table.vote, list) else []
     sides = _sides(result, choices)
     voted = [side.verdict for side in sides if side.verdict is not None]
-    by_seats = await checked_quotes(services, who, run.id, (draft.text for draft in result.drafts))
+    by_seats = await quotes_in((draft.text for draft in result.drafts), row, sources)
     citations = distinct([*result.citations, *by_seats])
     return ReviewCard(
         run=run,

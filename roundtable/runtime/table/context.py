@@ -92,10 +92,7 @@ class TableContext:
         return await self.run.sources.citation(source, quote)
 
     async def record_answer(self, key: str, text: str) -> None:
-        async def make() -> Entry:
-            return entries.answer_entry(key, self.state.round, text)
-
-        await self.run.journal.once(key, make)
+        await self.run.journal.put(entries.answer_entry(key, self.state.round, text))
 
     async def unmet_files(self) -> list[str]:
         run = self.run

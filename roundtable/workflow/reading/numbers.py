@@ -5,7 +5,6 @@ quantity = [sign] [currency] (decimal [exponent] | [whole] fraction | words) [sc
 """
 
 import re
-import unicodedata
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from math import prod
@@ -57,8 +56,19 @@ _SAYS_MORE = re.compile(
 )
 _ARITHMETIC = re.compile(r"[\d\s.,+×*/÷·x^-]+")
 _GREEK_LETTERS = {
-    name: unicodedata.lookup(f"greek small letter {name.replace('lambda', 'lamda')}")
-    for name in "alpha beta gamma delta epsilon theta kappa lambda rho sigma phi psi omega".split()  # noqa: SIM905
+    "alpha": "α",
+    "beta": "β",
+    "gamma": "γ",
+    "delta": "δ",
+    "epsilon": "ε",
+    "theta": "θ",
+    "kappa": "κ",
+    "lambda": "λ",
+    "rho": "ρ",
+    "sigma": "σ",
+    "phi": "φ",
+    "psi": "ψ",
+    "omega": "ω",
 }
 _GREEK = re.compile(rf"\\(?:var)?({'|'.join(_GREEK_LETTERS)})\b")
 # Statisticians ask for these, and not for their roots.
