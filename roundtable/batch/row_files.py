@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from roundtable.domain.errors import InvalidInputError
-from roundtable.domain.source_files import citable, exists, list_attachments, located, without_wrapping
+from roundtable.domain.named_files import caseless, files_named, located, without_wrapping
+from roundtable.domain.source_files import citable, list_attachments
 from roundtable.domain.text import excerpt
 from roundtable.domain.tooling import WebConfig
 from roundtable.runtime.attachments import AttachedFile, StoredAttachments
@@ -16,8 +17,12 @@ from roundtable.tools.threads import in_thread
 def names_in(cell: str, folder: Path) -> list[str]:
     """One on each line, or with ";" between them, unless that is part of the name of a file in the folder."""
     lines = [line.strip() for line in cell.split("\n")]
-    parts = ([line] if exists(folder, line) else re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line) for line in lines)
-    return [name.strip() for names in parts for name in names if name.strip()]
+    return [name.strip() for line in lines for name in _names_on(line, folder) if name.strip()]
+
+
+def _names_on(line: str, folder: Path) -> list[str]:
+    names = re.split(r"\s*[;|]\s+|[;|](?!\S*=)", line)
+    return [line] if len(names) > 1 and files_named(line, folder) else names
 
 
 class AttachmentsOnDisk:
@@ -41,13 +46,15 @@ class SentAttachments:
 
     def __init__(self, files: Sequence[AttachedFile]) -> None:
         self._by_name = defaultdict[str, set[str]](set)
+        self._in_any_case = defaultdict[str, set[str]](set)
         for file in files:
             self._by_name[file.name].add(file.digest)
+            self._in_any_case[caseless(file.name)].add(file.digest)
 
     async def find(self, name: str) -> list[AttachedFile]:
         # A browser sends a file's name without its folder.
         short = citable(PureWindowsPath(without_wrapping(name)).name)
-        digests = self._by_name.get(citable(name)) or self._by_name.get(short, set())
+        digests = self._by_name.get(citable(name)) or self._by_name.get(short) or self._in_any_case[caseless(short)]
         if len(digests) != 1:
             problem = "was sent more than once, with different content" if digests else "was not sent with the sheet"
             raise InvalidInputError(f"The attachment '{excerpt(name, 300)}' {problem}.")

@@ -13,8 +13,8 @@ from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.batch.sheets.tasks import task_maker
 from roundtable.domain import inputs, limits
 from roundtable.domain.errors import InvalidInputError, SetupError
+from roundtable.domain.named_files import files_named, located
 from roundtable.domain.runs import RunError
-from roundtable.domain.source_files import exists, located
 from roundtable.domain.text import fingerprint
 from roundtable.domain.tooling import WebConfig
 from roundtable.files.cells import StyledText, as_stored, text_of
@@ -22,7 +22,7 @@ from roundtable.runtime.sources import SourceList, StoredSources
 
 # Words that end in a full stop, or many words.
 _SENTENCE = re.compile(r" \S+[.!?]\Z|[。！？]|(?: \S+){8}")
-_PATH = re.compile(r"\A(?:https?://|[A-Za-z]:[/\\]|[.~]*[/\\])|\.[A-Za-z][A-Za-z0-9]{1,3}[;|]?\Z")
+_PATH = re.compile(r"\A(?:(?:https?|file)://|[A-Za-z]:[/\\]|[.~]*[/\\])|\.[A-Za-z][A-Za-z0-9]{1,3}[;|]?\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,4 +141,4 @@ def _is_prose(cell: str, folder: Path) -> bool:
     lines = [line.strip() for line in cell.split("\n")]
     if not any(_SENTENCE.search(line) and not _PATH.search(line) for line in lines):
         return False
-    return not any(exists(Path(), located(name, folder)) for name in names_in(cell, folder))
+    return not any(files_named(name, folder) for name in names_in(cell, folder))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import math
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -29,7 +30,8 @@ from roundtable.domain.batches import (
 from roundtable.domain.calibration import Calibration
 from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError, disk_code
 from roundtable.domain.keywords import BatchOptions, known
-from roundtable.domain.source_files import Entry, citable, located
+from roundtable.domain.named_files import located
+from roundtable.domain.source_files import Entry, citable
 from roundtable.domain.text import clean_text
 
 _FIRST_POLL_SECONDS = 0.05
@@ -59,6 +61,8 @@ async def run_batch(
     warnings = await _add_row_attachments(api, file, sheet, form) if form.get("attach_column") else []
     batch = await _submit(api, sheet, form)
     if not form.get("dry_run"):
+        for warning in batch.summary.warnings if batch.summary.to_do else ():  # The summary would come too late.
+            logging.getLogger("roundtable").warning("Batch %s: %s", batch.name, warning)
         batch = await _poll_until_done(api, batch, lambda now: on_progress(_summary(now, path)))
     summary = _summary(batch, path)
     summary.warnings += warnings

@@ -14,8 +14,6 @@ from roundtable.domain.urls import without_password
 
 # A HEIC photo cannot be read, but must not be passed over in silence.
 _SHOWN_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".pdf", ".heic", ".avif")
-_INVISIBLE = " \u200b\u200e\u200f\u202a\u202b\u202c\u2060\u2066\u2067\u2068\u2069\ufeff"
-_QUOTES = ('""', "''", "“”", "‘’")
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,31 +109,6 @@ def _below(root: Path) -> Iterator[Entry]:
 
 def cause_of(error: OSError) -> str:
     return f"it cannot be opened ({error.strerror or type(error).__name__})"
-
-
-def located(name: str, folder: Path) -> str:
-    """Where the file is that a sheet names: in its folder, or else from the current one."""
-    bare = without_wrapping(name)
-    if is_url(bare):
-        return bare
-    for spelling in dict.fromkeys([name, name.replace("\\", "/"), bare, bare.replace("\\", "/")]):
-        for start in (folder, Path()):
-            if exists(start, spelling):
-                return str(start / spelling)
-    return bare or name
-
-
-def without_wrapping(name: str) -> str:
-    """A path without what copying it adds: the quotes of "Copy as path", and the invisible marks of a dialog."""
-    name = name.strip(_INVISIBLE)
-    return name[1:-1].strip(_INVISIBLE) if name[:1] + name[-1:] in _QUOTES else name
-
-
-def exists(folder: Path, name: str) -> bool:
-    try:
-        return bool(name) and (folder / name).exists()
-    except (OSError, ValueError):
-        return False
 
 
 def cannot_be_shown(name: str, cause: object) -> InvalidInputError:

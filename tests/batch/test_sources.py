@@ -111,3 +111,29 @@ async def test_an_empty_column_with_a_fields_name_says_where_the_field_is(rt, de
     desk.fill(["Read it.", "", "Peru"], header=("task", "Patients", "country"))
     (warning,) = (await desk.run(rt, solo(vote="fields", output_schema=schema), dry_run=True)).warnings
     assert ("'Patients' stays empty" in warning, "'rt_data_patients'" in warning) == (True, True)
+
+
+async def test_a_file_url_and_a_path_in_another_case_find_their_file(open_rt, desk, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "My Papers").mkdir()
+    (paper := tmp_path / "My Papers/Mu\u0308ller; 100%.txt").write_text("We enrolled 120 adults.")
+    url = paper.as_uri()
+    urls = [url, f'"{url}#page=2"', url.replace("file://", "FILE://localhost"), url.replace("file://", "file:")]
+    typed = ["my papers\\MÜLLER; 100%.TXT", "~/My papers/../my papers/müller; 100%.txt", str(paper).upper()]
+    wrong = [url.replace("file://", "file://elsewhere"), f"{url}%00", "my papers/muller.txt"]
+    desk.fill(*(["How many?", cell] for cell in [*urls, url.lower(), *typed, *wrong]), header=("task", "paper"))
+    await desk.run(await open_rt(panel := clerk()), source_column="paper")
+    assert desk.column("rt_status") == ["succeeded"] * 8 + ["failed"] * 3
+    assert ["We enrolled 120" in str(request) for request in panel.of("ann")] == [True] * 8
+    assert all("does not exist" in error for error in desk.column("rt_error")[8:])
+
+
+async def test_a_name_that_fits_several_files_fails_its_row_and_lists_them(rt, desk, tmp_path):
+    for name in ("trial.txt", "Trial.txt"):
+        (tmp_path / name).write_text(f"This is {name}.")
+    if (tmp_path / "TRIAL.txt").exists():
+        pytest.skip("This file system does not tell letter cases apart.")
+    desk.fill(["How many?", "Trial.txt"], ["How many?", "TRIAL.txt"], header=("task", "paper"))
+    await desk.run(rt, source_column="paper")
+    assert desk.column("rt_status") == ["succeeded", "failed"]
+    assert f"{tmp_path / 'Trial.txt'}, {tmp_path / 'trial.txt'}" in desk.column("rt_error")[1]

@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from roundtable.client.batches import _named_file
 from tests.support.panel import Panel, equipped, refused, says
 from tests.support.pictures import BLUE, RED, colours, plain, shown
 
@@ -68,3 +69,28 @@ async def test_a_server_takes_only_its_callers_attachments_and_never_a_path(conn
     batch = (await ada.post("/v1/batches", files={"file": ("in.csv", rows)}, data=form)).json()
     assert (batch["summary"]["failed"], batch["summary"]["pending"]) == (1, 1)
     assert len(shown(*panel.requests)) == 1
+
+
+async def test_a_rows_picture_is_found_by_a_file_url_or_in_another_case(door, sheet):
+    rt, vote, _ = door
+    rows = [(sheet.parent / "photos/a.png").as_uri(), "Photos\\B.PNG"]
+    sheet.write_text("photo\n" + "\n".join(rows))
+    await rt.batch(sheet, vote, name="photos", **WHICH)
+    assert [row["rt_verdict"] for row in await rt.rows("photos")] == ["255", "0"]
+
+
+async def test_a_server_finds_a_sent_picture_by_a_file_url_or_in_another_case(connect):
+    ada = await (await connect(Panel(ann=redness), equipped(name="vote"))).server.caller("ada")
+    files = {"a b.png": RED, "twin.png": RED, "Twin.png": BLUE}
+    sent = [await ada.post("/v1/attachments", files={"file": (name, plain(colour))}) for name, colour in files.items()]
+    form = WHICH | {"row_attachments": " ".join(one.json()["id"] for one in sent), "dry_run": True}
+    rows = "photo\nfile:///C:/Photos/a%20b.png\nA B.PNG\nTwin.png\nTWIN.png\n"
+    summary = (await ada.post("/v1/batches", files={"file": ("in.csv", rows)}, data=form)).json()["summary"]
+    assert summary["pending"] == 3
+    assert "'TWIN.png' was sent more than once" in summary["warnings"][0]
+
+
+async def test_no_spelling_sends_a_file_outside_the_folder_that_the_sheet_does_not_name(sheet):
+    (secret := sheet.parent / "secret.png").write_bytes(plain())
+    for name in (secret.as_uri(), "../SECRET.png", str(secret).upper()):
+        assert "not in the sheet's folder" in _named_file(name, sheet.parent / "photos", b"photo\na.png").problem

@@ -56,6 +56,14 @@ async def test_a_server_warns_of_a_forgotten_template(connect):
         assert " ".join(summary.warnings).count("This asks 1 finished row again") == 1
 
 
+async def test_a_forgotten_template_is_told_before_any_row_is_done(connect, caplog):
+    rt = await connect(clerk(), solo(name="solo"))
+    await rt.batch(["a"], "solo", name="pilot", task_template="{task}!")
+    seen = []
+    await rt.batch(["a"], "solo", name="pilot", on_progress=lambda now: seen.append((now.succeeded, caplog.text)))
+    assert (seen[0][0], "Batch pilot: This asks 1 finished row again" in seen[0][1]) == (0, True)
+
+
 async def test_a_batch_that_is_held_up_on_a_server_may_be_closed(connect):
     rt = await connect(clerk(ann=ModelError("It is down.", retryable=True, retry_after=600)), solo(name="solo"))
     seen = []
