@@ -10,6 +10,7 @@ from roundtable_store.repository import Repository, in_parts
 from roundtable_store.schema import ACTIVE, batch_inputs, batches, runs, sheets
 from roundtable_store.transaction import BATCH, BatchRow, Transaction
 
+_IS_LOCAL = ~select(sheets.c.id).where(sheets.c.id == batches.c.name).exists()
 _ALL = select(*batches.c[BATCH])
 _LARGE_PRIME = 2**31 - 1
 
@@ -59,8 +60,13 @@ class Batches(Repository):
 
     async def local_names(self) -> list[str]:
         """The batches that were not sent to a server, the one that was run last first."""
-        query = select(batches.c.name).where(batches.c.name.not_in(select(sheets.c.id)))
+        query = select(batches.c.name).where(_IS_LOCAL)
         return [row.name for row in await self._read(query.order_by(batches.c.updated_at.desc(), batches.c.name))]
+
+    async def is_local(self, name: str) -> bool | None:
+        """None if there is no such batch."""
+        rows = await self._read(select(_IS_LOCAL).select_from(batches).where(batches.c.name == name))
+        return bool(rows[0][0]) if rows else None
 
     async def save_input(self, name: str, content: bytes) -> None:
         async def change(tx: Transaction) -> None:

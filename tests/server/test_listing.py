@@ -6,6 +6,7 @@ import io
 import pytest
 from openpyxl import Workbook
 
+from roundtable.batch.served import local
 from roundtable.client import RemoteRoundtable
 from roundtable.models import ModelError
 from tests.support import fields
@@ -154,3 +155,17 @@ async def test_an_outline_has_what_can_be_read_before_a_choice_is_missing(serve)
     assert found["first_tasks"] == {"2": "Is it so? Autumn is warm.", "4": "Is it so? It rains."}
     assert found["problem"] is None
     assert "Cannot read a.xlsx" in (await outline(b"id,claim"))["problem"]
+
+
+@pytest.mark.databases("sqlite", "postgres")
+async def test_a_request_for_a_known_batch_lists_no_others(serve, monkeypatch):
+    server = await serve(panel(), yes_or_no())
+    olga = await server.caller("olga", role="operator")
+    sent = ok(await olga.post("/v1/batches", files={"file": ("in.csv", "task\nRow 0?")}), 202)["id"]
+    for name in ("first", "second"):  # The second is made after the server has looked for the first.
+        await server.rt.batch(["Row 0?"], yes_or_no(), name=name)
+        assert (await olga.read(f"batches/{local.id_of(name)}"))["name"] == name
+    assert refusal(await olga.get("/v1/batches/a%00b")) == (404, "not_found")
+    monkeypatch.delattr(type(server.rt._engine.services.store.batches), "local_names")
+    names = [(await olga.read(f"batches/{one}"))["name"] for one in (sent, local.id_of("first"), "second")]
+    assert names == ["in", "first", "second"]

@@ -5,7 +5,7 @@ from typing import Literal
 from roundtable.domain.access import Principal
 from roundtable.domain.batches import BatchSummary, ServedBatch
 from roundtable.domain.errors import NotFoundError
-from roundtable.domain.text import fingerprint
+from roundtable.domain.text import clean_text, fingerprint
 from roundtable.runtime import batches
 from roundtable.runtime.services import Services
 
@@ -15,12 +15,21 @@ def id_of(name: str) -> str:
     return fingerprint(["local", name])[:20]
 
 
-async def name_of(services: Services, who: Principal, batch_id: str) -> str | None:
-    """The name of the batch that has this id or name, if the caller sees its runs."""
-    for name in await services.store.batches.local_names():
-        if batch_id in (name, id_of(name)) and await batches.newest_run(services.store, name, who):
-            return name
-    return None
+class Names:
+    """Finds local batches. An id follows from its name, so one that has been seen never needs to be sought again."""
+
+    def __init__(self, services: Services) -> None:
+        self._store = services.store
+        self._by_id: dict[str, str] = {}
+
+    async def find(self, who: Principal, batch_id: str) -> str | None:
+        """The name of the batch that has this id or name, if the caller sees its runs."""
+        name = self._by_id.get(batch_id, clean_text(batch_id))
+        if (is_local := await self._store.batches.is_local(name)) is None:
+            self._by_id = {id_of(name): name for name in await self._store.batches.local_names()}
+            is_local = batch_id in self._by_id
+            name = self._by_id.get(batch_id, name)
+        return name if is_local and await batches.newest_run(self._store, name, who) else None
 
 
 async def newest(services: Services, who: Principal, after: str | None, limit: int) -> list[ServedBatch]:

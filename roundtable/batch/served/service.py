@@ -69,6 +69,7 @@ class BatchService:
         self._services = engine.services
         self._store = engine.services.store
         self._catalog = catalog
+        self._local = local.Names(engine.services)
         self._quota_bytes = quota_bytes
 
     async def submit(
@@ -121,7 +122,7 @@ class BatchService:
         return await self._shown(sheet)
 
     async def get(self, who: Principal, batch_id: str) -> ServedBatch:
-        if name := await local.name_of(self._services, who, batch_id):
+        if name := await self._local.find(who, batch_id):
             return await local.view(self._services, name)
         batch = await self._shown(await sheets.visible_sheet(self._store, who, batch_id))
         if batch.status != "working" and (batch.summary.accepted or batch.summary.to_review):
@@ -132,12 +133,12 @@ class BatchService:
 
     async def name_of(self, who: Principal, batch_id: str) -> str:
         """The `batch` of its runs."""
-        name = await local.name_of(self._services, who, batch_id)
+        name = await self._local.find(who, batch_id)
         return name or (await sheets.visible_sheet(self._store, who, batch_id)).id
 
     async def id_of(self, who: Principal, name: str) -> str:
         """The id of the batch that a run names."""
-        return local.id_of(name) if await local.name_of(self._services, who, name) else name
+        return local.id_of(name) if await self._local.find(who, name) else name
 
     async def own_id(self, who: Principal, batch_id: str) -> str:
         """The whole id of a batch that is the caller's own."""
@@ -214,7 +215,7 @@ class BatchService:
         return await calibrate(self._services, name, await self.rows(who, batch_id, None), request)
 
     async def _steerable(self, who: Principal, batch_id: str) -> SheetRow:
-        if await local.name_of(self._services, who, batch_id):
+        if await self._local.find(who, batch_id):
             problem = "This batch is run from the command line or from Python. Stop it or go on with it there."
             raise ConflictError(problem, code="local_batch")
         return await sheets.visible_sheet(self._store, who, batch_id)
@@ -249,7 +250,7 @@ class BatchService:
         )
 
     async def _results(self, who: Principal, batch_id: str) -> _Results:
-        if name := await local.name_of(self._services, who, batch_id):
+        if name := await self._local.find(who, batch_id):
             out = (await batches.require_batch(self._store, name))["out"]
             return await self._recorded_results(name, name, PurePosixPath(out).suffix.lower())
         batch = StoredBatch(**(await sheets.visible_sheet(self._store, who, batch_id)).order)
