@@ -341,13 +341,12 @@ class Roundtable:
         if found := await report_rows.of_stored_batch(self._engine, name, expected_column):
             return await asyncio.to_thread(batch_report, found, format)
         try:
-            run, events = await self._engine.get_with_events(name)
+            run, events, quotes, given = await outputs.for_report(self._engine, None, name)
         except NotFoundError:
             raise NotFoundError(f"There is no run or batch '{name}' in this database.") from None
         if expected_column is not None:
             raise InvalidInputError("An expected column goes with a batch, not with one run.")
-        quotes = await outputs.quotes_of_turns(self._engine.services, run, events)
-        return run_report(run, events, format, quotes, await outputs.given_to(self._engine.services, None, run.id))
+        return await asyncio.to_thread(run_report, run, events, format, quotes, given)
 
     async def work(
         self,

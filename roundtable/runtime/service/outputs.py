@@ -14,8 +14,9 @@ from roundtable.domain.events import Event
 from roundtable.domain.runs import Citation, CitedPassage, Given, Run
 from roundtable.domain.text import excerpt
 from roundtable.models.protocol import Attachment
-from roundtable.runtime import access, entries, queries
+from roundtable.runtime import access, entries
 from roundtable.runtime.attachments import AttachedFile
+from roundtable.runtime.engine import Engine
 from roundtable.runtime.execution.context import add_fetched_sources
 from roundtable.runtime.pauses import is_inherited
 from roundtable.runtime.services import Services
@@ -99,12 +100,17 @@ async def quotes_in(texts: Iterable[str], row: RunRow, sources: RunSources) -> l
     return [one for one in checked.values() if one.verified or row.launch.options.get("flow_version") is None]
 
 
-async def quotes_of_turns(services: Services, run: Run, events: Iterable[Event]) -> list[Citation]:
+async def for_report(
+    engine: Engine, who: Principal | None, run_id: str
+) -> tuple[Run, list[Event], list[Citation], Given]:
+    """All that a run's report shows: the run, its events, the checked quotes of its turns, and what it began with."""
+    run, events = await engine.get_with_events(run_id, who)
     texts = (event.data["text"] for event in events if event.type == "turn.completed")
-    return await checked_quotes(services, None, run.id, texts)
+    quotes = await checked_quotes(engine.services, who, run.id, texts)
+    return run, events, quotes, await given_to(engine.services, who, run.id, events)
 
 
-async def given_to(services: Services, who: Principal | None, run_id: str) -> Given:
+async def given_to(services: Services, who: Principal | None, run_id: str, events: Iterable[Event]) -> Given:
     store = services.store
     row = await access.visible_run(store, who, run_id)
     sources = await services.sources.load_list(row.launch.options.get("sources"))
@@ -112,8 +118,7 @@ async def given_to(services: Services, who: Principal | None, run_id: str) -> Gi
     if "fork" not in row.launch.options:
         return Given(files, [], [])
     copied = [pause for pause in await store.pauses.of_runs([row.head.pk]) if is_inherited(pause)]
-    events = queries.stored_events(store, row, 0, row.head.last_seq)
-    added = {event.data["text"] async for event in events if event.type == "run.interjected"}
+    added = {event.data["text"] for event in events if event.type == "run.interjected"}
     notes = [entry.text for entry in await store.journal.of_kind(row.head.pk, entries.INTERJECTION)]
     answers = [pause_view(pause, asking_run_of(row)) for pause in copied]
     return Given(files, answers, [text for text in notes if text and text not in added])

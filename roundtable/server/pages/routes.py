@@ -9,9 +9,10 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from roundtable.domain.access import Principal
 from roundtable.domain.errors import NotFoundError, RoundtableError, UnauthorizedError
+from roundtable.domain.events import Event
 from roundtable.domain.listing import RowQuery
+from roundtable.domain.runs import Run
 from roundtable.doors.replies import fit_to_show
 from roundtable.files.cells import text_of
 from roundtable.fitting.examples import FEWEST_LABELS
@@ -93,16 +94,16 @@ async def history_page(request: Request) -> Response:
 
 @router.get("/runs/{run_id}")
 async def run_page(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
-    given = await outputs.given_to(service.services, who, run_id)
-    facts = await _facts_of_run(service, who, run_id)
-    batch_id = facts["run"].batch and await service.batches.id_of(who, facts["run"].batch)
-    return page(request, "run", batch_id=batch_id, given=given, **_tables(service), **facts)
+    run, events = await service.engine.get_with_events(run_id, who)
+    given = await outputs.given_to(service.services, who, run.id, events)
+    batch_id = run.batch and await service.batches.id_of(who, run.batch)
+    return page(request, "run", batch_id=batch_id, given=given, **_tables(service), **_facts_of_run(run, events))
 
 
 @router.get("/runs/{run_id}/outcome")
 async def outcome_part(run_id: str, request: Request, who: Who, service: ServiceDep) -> Response:
     """The parts of a run's page that the reports' macros draw, for the page to swap in."""
-    return page(request, "outcome", **await _facts_of_run(service, who, run_id))
+    return page(request, "outcome", **_facts_of_run(*await service.engine.get_with_events(run_id, who)))
 
 
 @router.get("/runs/{run_id}/review-card")
@@ -161,8 +162,7 @@ def _tables(service: Service) -> dict[str, Any]:
     return {"tables": service.catalog.describe(), "own_models": service.catalog.own_models()}
 
 
-async def _facts_of_run(service: Service, who: Principal, run_id: str) -> dict[str, Any]:
-    run, events = await service.engine.get_with_events(run_id, who)
+def _facts_of_run(run: Run, events: list[Event]) -> dict[str, Any]:
     last = events[-1].data if events else {}
     stopped_by = last.get("cancelled_by") or last.get("taken_over_by")
     return {"run": run, "movement": movement_of(run, events), "models": models_in(events), "stopped_by": stopped_by}

@@ -41,8 +41,6 @@ async def get_artifact(run_id: str, path: str, who: Who, service: ServiceDep) ->
 
 @router.get("/runs/{run_id}/report", response_class=Response, responses=downloads.A_REPORT)
 async def get_report(run_id: str, who: Who, service: ServiceDep, format: Format = "html") -> Response:  # noqa: A002
-    run, events = await service.engine.get_with_events(run_id, who)
-    quotes = await outputs.quotes_of_turns(service.services, run, events)
-    given = await outputs.given_to(service.services, who, run.id)
+    run, events, quotes, given = await outputs.for_report(service.engine, who, run_id)
     text = await asyncio.to_thread(run_report, run, events, format, quotes, given)
     return downloads.report(text, format, f"run-{run.id}")
