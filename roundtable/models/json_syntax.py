@@ -26,7 +26,8 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[A-Za-z]+|.)|\"", re.DOTALL)
 _MAYBE_LATEX = re.compile(r"\\[bfnrt][A-Za-z]")
 # LaTeX's commands that begin like a tab or a line break, and would leave no word if they were one.
 _COMMAND = re.compile(
-    "times|theta|tfrac|tilde|triangle|text(?:bf|it|rm|tt|sf|style)|therefore|tanh|nabla|neq|notin|neg|nleq|ngeq|newline"
+    "times|theta|tfrac|tilde|triangle|therefore|tanh|nabla|neq|notin|neg|nleq|ngeq|newline"
+    "|text(?:bf|it|rm|tt|sf|sc|style|mu|pm|degree|less|greater|normal|color|su(?:per|b)script)"
     "|rho|right|rightarrow|rangle|rceil|rfloor"
 )
 _SHORT_COMMANDS = ("to", "top", "tan", "tau", "text", "nu", "ne", "ni", "not", "rm")
@@ -38,6 +39,7 @@ def repaired(text: str, *, may_elide: bool) -> tuple[str, int]:
     closers: list[str] = []
     position = 0
     on_new_line = False
+    is_whole = False
     while match := _TOKEN.match(text, position):
         position = match.end()
         token = match[0]
@@ -56,10 +58,11 @@ def repaired(text: str, *, may_elide: bool) -> tuple[str, int]:
             closers.append(_CLOSERS[token])
         tokens.append(_strict(match, is_key=bool(re.match(r"\s*:", text[position : position + 20])), tokens=tokens))
         on_new_line = False
+        is_whole = bool(match["string"]) or token in ("}", "]", *_CONSTANTS)
         if not closers:
             return " ".join(tokens), position
     # Only the last brace may be missing, and only after a value that is surely whole.
-    if closers == ["}"] and tokens[-1][-1] in '"]}el' and not text[position:].strip("`\n "):
+    if closers == ["}"] and is_whole and not text[position:].strip("`\n "):
         return " ".join([*tokens, "}"]), len(text)
     raise ValueError("it cannot be mended without a guess")
 

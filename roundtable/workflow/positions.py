@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 
 from roundtable.domain.table import Vote
 from roundtable.models.prose import POSITION_CHARS, Prose
 from roundtable.workflow.reading.choices import prepared
 from roundtable.workflow.reading.markup import plain, without_markdown, without_variants
-from roundtable.workflow.reading.numbers import read_number
+from roundtable.workflow.reading.numbers import ends_on_a_rival, read_number
 from roundtable.workflow.reading.remarks import casts_doubt, retracts
 from roundtable.workflow.reading.short_texts import looks_like_a_name, read_short_text
 from roundtable.workflow.reading.statements import Statement, last_sentence, last_statement
@@ -17,7 +18,11 @@ from roundtable.workflow.turns import RecordedTurn
 # No grammar sees more than this, so none can be made slow.
 _LINE_CHARS = 2 * POSITION_CHARS
 _SPACE_BY_PUNCTUATION = re.compile(r"(?<=\W) | (?=\W)")
-_SECOND_THOUGHT = re.compile(r"\W*(?:h+m+\b|no[,:]|(?:edit|update|revised)\W*:|(?:up)?on (?:re|checking))", re.I)
+_SECOND_THOUGHT = re.compile(
+    r"\W*(?:h+m+\b|no[,:]|(?:edit|update|revised)\W*:|(?:up)?on (?:re|checking)|hold on|but wait|apologies|ignore that"
+    r"|i (?:mis\w+|forgot|overlooked|change my \w+ to))",
+    re.IGNORECASE,
+)
 # These take nothing back, unless another value comes with them.
 _POLITE_OR_EMPHATIC = re.compile(r"\bsorry for\b|(?<= is )actually(?= (?:an?|the) )", re.IGNORECASE)
 
@@ -111,6 +116,8 @@ def _is_taken_back(position: str, after: str, vote: Vote) -> bool:
         return True
     if (statement := last_statement(after)) and (stated := _stated(statement, vote)):
         return normalised(stated) != normalised(position)
+    if vote == "number" and ends_on_a_rival(plain(after[-_LINE_CHARS:]), Decimal(position)):
+        return True
     ending = plain(last_sentence(after)[-_LINE_CHARS:])
     concludes = vote != "text" and re.search(r"(?i)\b(?:so|thus|therefore|hence)\b", ending)
     return bool(concludes) and position not in ending.replace(",", "") and _names_another(position, ending, vote)

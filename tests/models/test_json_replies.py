@@ -38,3 +38,12 @@ def test_a_value_that_would_take_a_guess_is_refused(value):
 @pytest.mark.parametrize("text", ['{"n": 72', '{"n": [7, 2', 'As in {"n": 0}, mine is {"n": 7 250}', "[7 250, [1]]"])
 def test_no_part_and_no_example_passes_for_a_broken_value(text):
     assert json_values(text) == []
+
+
+def test_a_last_word_that_may_be_cut_short_is_no_value():
+    assert json_values('{"town": "Lyon", "paid": tru') == []
+    assert json_values('{"town": "Lyon", "paid": true') == [{"town": "Lyon", "paid": True}]
+
+
+def test_a_text_command_of_latex_is_no_tab():
+    assert json_values(r'{"dose": "5 \textmu g", "row": "a\textra"}') == [{"dose": r"5 \textmu g", "row": "a\textra"}]

@@ -67,3 +67,7 @@ def test_a_ballot_whose_remarks_gainsay_its_order_is_unclear():
         ],
     }
     assert misread(read_ballot, ways) == []
+
+
+def test_drafts_that_are_called_equal_have_no_order():
+    assert misread(read_ballot, {None: ["A, B, C are equally good"], "cab": [r"C \succ A \succ B"]}) == []

@@ -13,6 +13,7 @@ from roundtable.workflow.turns import RecordedTurn
 INTEGER = {"type": "integer"}
 NUMBER = {"type": "number"}
 TEXT = {"type": "string"}
+DATE = {"type": "string", "format": "date"}
 TEXTS = {"type": "array", "items": TEXT}
 ARM = {"type": "object", "properties": {"drug": TEXT, "size": INTEGER}}
 DOSE = {"type": "object", "properties": {"value": NUMBER, "unit": TEXT}}
@@ -47,6 +48,16 @@ def read(schema, reply):
         (TEXT, "NA", "NA"),
         (TEXT, " ", None),
         (TEXT, ["a"], UNREAD),
+        *((TEXT, way, None) for way in ("not_reported", "[Not reported]", "Not explicitly stated in the text.", "—")),
+        *((TEXT, way, way) for way in ("unknown", "NR", "-", "Not available in the EU", "not randomised")),
+        *((NUMBER, way, None) for way in ("unknown", "NR", "-", "No information")),
+        *((NUMBER, way, UNREAD) for way in ("120/60", "45/120", "2019/2020", "none")),
+        (NUMBER, "3/4", 0.75),
+        *((DATE, way, "2020-03-05") for way in ("2020-03-05", "5th March 2020", "Mar. 5, 2020", "2020-03-05 00:00:00")),
+        *((DATE, way, UNREAD) for way in ("03/05/2020", "2020-13-45", "March 2020")),
+        (DATE, "unknown", None),
+        (TEXTS, ["not reported"], None),
+        (TEXTS, [], []),
         ({"anyOf": [{"$ref": "#/$defs/Design"}, {"type": "null"}]}, "Case control", "case_control"),
         ({"$ref": "#/$defs/Design"}, "cohort", UNREAD),
         ({"enum": ["yes", "not reported"]}, "Not reported", "not reported"),
@@ -127,6 +138,11 @@ def test_values_are_compared_by_type(schema, given, value, backers, tied):
         ("3½ years, or ¼", "3.5 0.25"),
         ("共120名", "120"),
         ("someone often", ""),
+        ("COVID-19 and IL-6 on day-28", "28"),
+        ("two thirds, one-third, half a million, no one, the twenty-first", ""),
+        ("half of twenty had two third molars for three and a half years", "20 2 3.5"),
+        ("two and a half million", ""),
+        ("fifty per cent", "50 0.5"),
     ],
 )
 def test_the_numbers_in_a_quote(quote, numbers):

@@ -345,3 +345,39 @@ def test_a_choice_that_is_named_only_to_be_set_aside_is_no_rival():
 @pytest.mark.parametrize(("reply", "position"), [("<think >\nANSWER: 1", None), ("<think>1</think >\nANSWER: 2", "2")])
 def test_a_space_in_a_reasoning_tag_changes_nothing(reply, position):
     assert read(without_reasoning(reply), "number") == position
+
+
+def test_a_remark_that_offers_another_number_gives_no_position():
+    ways = {
+        None: [
+            *("41 (should be 42)", "41 (edit: 42)", "41 (the correct value is 42)", "41 (Korrektur: 42)"),
+            *("41 (更正:42)", "41.6 (so 42 buses)", "41.6, which rounds to 42", "41 (upper bound)", "41 이상"),
+            *("41 ist falsch", "41 divided by n", "2 to the n", "2 et demi", "(1,200.00)", "Confidence: 90%"),
+            "41% decrease",
+        ],
+        "41": ["41 (out of 50)", "41 (see Table 3)", "41 (confidence: 90%)", "41 (not 42)", "41 (n = 90)", "41<br>"],
+        "2.35": ["2.35 (to 2 d.p.)", "2.35 (rounded to 2 decimal places)", "2.35 (4.7 / 2)", r"\num{2.35}"],
+        "1200000": ["1200 Tsd.", "1,2 εκατομμύρια"],
+    }
+    assert misread(ways, "number") == []
+
+
+def test_words_after_the_answer_line_that_end_on_another_value_take_it_back():
+    ways = {
+        None: [
+            *("It should be 42.", "I miscounted; there are 42.", "Checking, I get 42 instead.", "Ignore that. 42."),
+            *("Das ist falsch. Es sind 42.", "Espera, son 42.", "算错了，应该是42。"),
+        ],
+        "41": ["Confidence: 90%", "**Confidence:** 0.9", "[1] Smith 2020", "See p. 3.", "With 41 here, the rest is 9."],
+    }
+    assert misread(ways, "number", "ANSWER: 41\n%s") == []
+    ways = {None: ["Hold on, B fits better.", "I misread it. B is right."], "A": ["I misread it as B, but it is A."]}
+    assert misread(ways, LETTERS, "ANSWER: A\n%s") == []
+
+
+def test_a_rating_may_name_the_top_of_its_own_scale():
+    assert misread({"4": ["4 out of 5", "Decision: 4"], None: ["4 out of 10", "4/5"]}, list("12345")) == []
+
+
+def test_a_citation_is_no_part_of_a_text_and_a_placeholder_is_none():
+    assert misread({"Lyon": ['Lyon [a.pdf: "born in Lyon"]'], None: ["<position>", "..."]}, "text") == []

@@ -9,10 +9,12 @@ from roundtable.workflow.reading.number_words import SCALES, SMALL_NUMBERS
 from roundtable.workflow.reading.numbers import read_number
 
 _SCALE = "|".join(sorted(SCALES, key=len, reverse=True))
-# A dash is a sign only where it does not join a range or a word. Digits within a name, as in H1N1, are no number.
+# A dash is a sign only where it does not join a range or a word.
+# Digits within a name, as in H1N1 or IL-6, are no number.
 _FIGURE = re.compile(
     rf"""(?P<sign>(?<![\w%)\]])[-–]|(?<!\d)−|\bminus[ ])? (?P<currency>[$€£¥][ ]?)?
-    (?<![A-Za-z\d]) (?P<digits>\d{{1,3}}(?:[ '’]\d{{3}})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.)])\.\d+)
+    (?<![A-Za-z\d]) (?<!(?-i:[A-Z]{{2}})[-‐])
+    (?P<digits>\d{{1,3}}(?:[ '’]\d{{3}})+(?!\d)(?:[.,]\d+)? | \d+(?:[.,]\d+)* | (?<![\w.)])\.\d+)
     (?P<power>e[-+−]?\d{{1,2}}(?!\d) | [ ]?[×x][ ]?10\^?[-+−]?\d{{1,2}}(?!\d))?
     (?P<scale>[ ]?(?:{_SCALE})(?![a-z]) | (?(currency)[ ]?(?:mn|[kmb])|k)(?![a-z]))?
     (?P<percent>[ ]?(?:%|per[ ]?cent\b))?""",
@@ -24,7 +26,14 @@ _TENS = "|".join(word for word, value in SMALL_NUMBERS.items() if value >= 20)
 _ONES = "|".join(word for word, value in SMALL_NUMBERS.items() if 0 < value < 10)
 _BELOW_100 = rf"(?:(?:{_TENS})[ -](?:{_ONES})|{_SMALL})\b"
 _SPELLED = re.compile(
-    rf"\b(?:{_BELOW_100}|a(?= (?:{_LARGE})))(?:(?:[ -](?:{_LARGE})\b)+(?:(?: and)?[ -]{_BELOW_100})?)*"
+    rf"""(?P<part>\b(?:half|(?:quarters?|thirds?)[ ]of)[ ] | \bno[ -](?=one\b))?
+    \b(?P<words>(?:{_BELOW_100}|a(?=[ ](?:{_LARGE})))(?:(?:[ -](?:{_LARGE})\b)+(?:(?:[ ]and)?[ -]{_BELOW_100})?)*)
+    (?P<half>[ ]and[ ]a[ ]half\b(?P<scaled>[ ](?:{_LARGE}))?)?
+    (?P<fraction>[ -](?:half|halves|thirds|quarters|(?:four|fif|six|seven|eigh|nin|ten)ths)\b
+        | (?<=one)[ -](?:third|quarter|(?:four|fif|six|seven|eigh|nin|ten)th)\b
+        | (?<=ty)-(?:first|second|third|[a-z]+th)\b)?
+    (?P<percent>[ ]per[ ]?cent\b)?""",
+    re.VERBOSE,
 )
 _QUARTERS = {"¼": ".25", "½": ".5", "¾": ".75"}
 _LONGEST_FIGURE = 100
@@ -46,7 +55,13 @@ def _numbers(text: str) -> Iterator[Decimal]:
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     for figure in _FIGURE.finditer(text):
         yield from _readings(figure)
-    yield from map(_spelled, _SPELLED.findall(text.lower()))
+    for spelled in _SPELLED.finditer(text.lower()):
+        # "Two thirds" is not 2, and "half a million" is not a million. "Half of twenty patients" does state 20.
+        is_part = spelled["part"] and spelled["words"].startswith(("a ", "one"))
+        if not (is_part or spelled["fraction"] or spelled["scaled"]):
+            yield (number := _spelled(spelled["words"]) + Decimal("0.5" if spelled["half"] else 0))
+            if spelled["percent"]:
+                yield number / 100
 
 
 def _readings(figure: re.Match[str]) -> Iterator[Decimal]:

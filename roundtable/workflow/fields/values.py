@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -11,8 +13,20 @@ from roundtable.workflow.positions import normalised, position_of
 
 NOT_REPORTED = "not reported"
 
-# Not "none", "NA" or "unknown", each of which may be what a source says.
-_MEANS_NULL = re.compile(r"(?:null|n/a|not (?:reported|stated|specified|mentioned|given|provided|available))?\.?", re.I)
+_MEANS_NULL = re.compile(
+    r"""[(\[]?(?:null|n/[ar]|n\.a|—|un(?:reported|specified|stated)|no\ (?:information|data|mention)
+        |not[ _](?:(?:explicitly|clearly)\ )?
+            (?:reported|stated|specified|mentioned|given|provided|available|applicable|described|disclosed))
+        (?:\ (?:in|by)\ (?:the|this)\ (?:\w+\ )?(?:abstract|text|paper|article|study|sources?|document|authors))?
+        [)\]]?\.?|\.?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# In a text, each of these may be what the source says.
+_MAY_MEAN_NULL = re.compile(r"(?:na|nr|unknown|not found|[-–])\.?", re.IGNORECASE)
+# In a paper, 45/120 is a count and its total, and 120/60 a blood pressure. Only the likes of 3/4 are fractions.
+_TWO_NUMBERS = re.compile(r"\d\d ?/ ?\d|\d ?/ ?\d\d")
+# None has the day and the month both in digits, since 03/05 may be in March or in May.
+_DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%Y-%m-%d 00:00:00", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -28,10 +42,19 @@ def typed(field: Field, given: Any) -> Any:
         return choice
     if isinstance(given, str) and _MEANS_NULL.fullmatch(given.strip()):
         return None
+    if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str) and _is_null_member(field, given[0]):
+        return None
     for value in _readings(field, given):
         if field.accepts(value):
             return value
+    if isinstance(given, str) and _MAY_MEAN_NULL.fullmatch(given.strip()):
+        return None
     raise UnfitError
+
+
+def _is_null_member(field: Field, text: str) -> bool:
+    """A list of only "not reported" says that the list is not reported, and not that it is empty."""
+    return field.member is not None and typed(field.member, text) is None
 
 
 def _choice(field: Field, text: str) -> str | None:
@@ -48,11 +71,13 @@ def _unjoined(choice: str) -> str:
 def _readings(field: Field, given: Any) -> Iterator[Any]:
     """What the value may stand for, the most literal first."""
     match given:
+        case str() if field.forms and all(form.get("format") == "date" for form in field.forms):
+            yield from _dates(given)
         case str():
             yield given.strip()
             if (word := normalised(given)) in _BOOLEANS:
                 yield _BOOLEANS[word]
-            if number := position_of(given.strip(), "number"):
+            if not _TWO_NUMBERS.search(given) and (number := position_of(given.strip(), "number")):
                 yield json.loads(number)
         case bool():
             yield given
@@ -70,6 +95,13 @@ def _readings(field: Field, given: Any) -> Iterator[Any]:
             yield without_refused_nulls(field, parts)
         case _:
             yield given
+
+
+def _dates(text: str) -> Iterator[str]:
+    text = " ".join(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|[,.]", " ", text).split())
+    for form in _DATE_FORMS:
+        with suppress(ValueError):
+            yield datetime.strptime(text, form).date().isoformat()
 
 
 def without_refused_nulls(field: Field, parts: dict[str, Any]) -> dict[str, Any]:

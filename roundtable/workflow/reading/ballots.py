@@ -22,12 +22,16 @@ _ORDER_WORDS = re.compile(
 )
 _PLACE_ASIDE = re.compile(r"\((?:the |rank(?:ed)?:? |#)?(\w+)(?: overall| place)?\)", re.IGNORECASE)
 _SCORE = re.compile(r"\bscore:? (\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:/ ?\d|out of|points)", re.IGNORECASE)
-_NO_ORDER = re.compile(r"\b(?:(?:no|any|reversed?|alphabetical)(?: \w+)? order|unranked|tied|a tie|all equal)\b", re.I)
+_NO_ORDER = re.compile(
+    r"\b(?:(?:no|any|reversed?|alphabetical)(?: \w+)? order|unranked|tied|a tie|(?:all|are) equal(?:ly)?)\b",
+    re.IGNORECASE,
+)
 _COMMENT = re.compile(r"(?::| - | ?—| because | since ).*")
 
 
 def read_ballot(line: str, labels: Mapping[str, str]) -> list[str] | None:
     """The seats that a ranking names, the best first. None if their order is not clear."""
+    line = line.replace("\\succ ", "> ")
     is_reversed = bool(_WORST_FIRST.search(line))
     line = _BEST_FIRST.sub("", _WORST_FIRST.sub("", line))
     line = re.sub(r"\A\s*\(([^()]*)\)\W*\Z", r"\1", line)

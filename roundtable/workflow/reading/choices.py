@@ -10,7 +10,7 @@ from roundtable.workflow.reading.markup import bracketed, plain
 from roundtable.workflow.reading.numbers import read_number
 from roundtable.workflow.reading.remarks import LEAD_IN, REMARK, casts_doubt, gives_reason, retracts
 
-_FILLER = r"(?: it| this| is (?:correct|right|best|(?:the|my) (?:\w+ ){0,2}(?:answer|choice|option|one))|です)?"
+_FILLER = r"(?: it| this| is (?:correct|right|best|(?:the|my) (?:\w+ ){0,2}(?:answer|choice|option|one))|です|选项)?"
 _AFTER_CHOICE = re.compile(rf"{_FILLER}(?=\Z|\)(?:[ .,]|\Z)|{REMARK})", re.IGNORECASE)
 # As the article and the pronoun, these are followed by a word that would not follow a choice.
 _NOT_A_WORD = r"(?!'| (?!(?:or|and|is|was|if|too|also|instead|could|might|may|would|seems|works|fits)\b)[a-z])"
@@ -57,13 +57,18 @@ class Choices:
             inside, after = parts
             # In "(B) Paris" the bracket sets the remark apart.
             return self.read(inside + (f":{after}" if re.match(r" (?!is )\w", after) else after))
-        number = read_number(text) if self._numbers else None
+        number = read_number(self._without_top(text)) if self._numbers else None
         return _only([choice for choice, value in self._numbers.items() if number and value == number])
 
     def names_other_than(self, choice: str, text: str) -> bool:
         """Whether the text mentions another choice."""
         text = self._mentions[choice].sub(" ", text) if self._is_longest(choice) else text
         return any(mention.search(text) for other, mention in self._mentions.items() if other != choice)
+
+    def _without_top(self, text: str) -> str:
+        """A rating without "out of 5", if that is the top of the scale."""
+        rating, _, top = text.removesuffix(".").partition(" out of ")
+        return rating if top and top == max(filter(None, self._numbers.values()), key=float, default=None) else text
 
     def _is_longest(self, choice: str) -> bool:
         return not any(self._mentions[choice].search(text) for other, text in self._plain.items() if other != choice)

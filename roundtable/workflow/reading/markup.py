@@ -8,7 +8,7 @@ _MARKED = re.compile(r"[*_`~<]")
 # Marks inside a word or a sum, as in snake_case or 2*3*4, are no emphasis.
 _EMPHASIS = re.compile(r"(?<![A-Za-z0-9*_])(\*{1,3}|_{1,3})(?=[^\s*_])(.+?)(?<=[^\s*_])\1(?![A-Za-z0-9_])")
 _MARKDOWN = [
-    (re.compile(r"~~[^~]+~~|<(s|del)>[^<]*</\1>"), " "),
+    (re.compile(r"~~[^~]+~~|<(s|del)>[^<]*</\1>|<br ?/?>"), " "),
     # Alone, <B> is a choice in brackets.
     (re.compile(r"<([biu])>(?=.*</\1>)|<[biu]>(?=\w)|</[biu]>", re.IGNORECASE), ""),
     (re.compile(r"</?(?:em|strong|code|answer)>|<\|\w+\|>|</s>", re.IGNORECASE), ""),
@@ -44,7 +44,7 @@ _LATEX = [
     (re.compile(r"\}\s*(?=\\boxed)"), "}, "),
 ]
 _TERM = r"\s*(?:\{\s*(-?[\d.,]+)\s*\}|(\d))"
-TYPE_STYLES = "boxed|fbox|mbox|text|(?:text|math)(?:bf|it|rm|tt|sf)|boldsymbol|bm|underline"
+TYPE_STYLES = "boxed|fbox|mbox|text|(?:text|math)(?:bf|it|rm|tt|sf)|boldsymbol|bm|underline|num"
 _LATEX_GROUPS = [
     (re.compile(rf"\\[dtc]?frac{_TERM}{_TERM}"), r" \1\2/\3\4 "),
     (re.compile(r"\^\{([+-]?\d+)\}"), r"^\1"),
@@ -76,9 +76,13 @@ def without_variants(line: str) -> str:
     return unicodedata.normalize("NFKC", _rewritten(line, _BEFORE_NFKC)).translate(_VARIANTS)
 
 
+def without_citations(line: str) -> str:
+    return _CITATION.sub("", line)
+
+
 def plain(line: str) -> str:
     """The line without any markup, or citations."""
-    text = without_latex(without_markdown(without_variants(_CITATION.sub("", line))))
+    text = without_latex(without_markdown(without_variants(without_citations(line))))
     # The label may have stood inside a group, as in \text{ANSWER: 42}.
     return text.strip("} ") if "{" not in text else text
 

@@ -7,11 +7,11 @@ CURRENCY = (
 )
 _SCALE_WORDS = {
     2: "hundred 百",
-    3: "thousand thousands tausend tys nghìn тысяч тысячи тысяча тыс ألف 千 천",
+    3: "thousand thousands tausend tsd tusen duizend tys nghìn тысяч тысячи тысяча тыс ألف 千 천",
     4: "万 萬 만",
     5: "lakh lakhs lac lacs लाख",
     6: "million millions mln mio millionen millones millón milhões milhão milioni miljoen milyon triệu"
-    " млн миллион миллиона миллионов مليون",
+    " млн миллион миллиона миллионов مليون εκατομμύρια מיליון",
     7: "crore crores करोड़",
     8: "亿 億 억",
     9: "billion billions bn bln mrd milliard milliards milliarde milliarden miliardi bilhões млрд مليار",
@@ -40,6 +40,7 @@ _SPELLED = re.compile(
 MAY_BE_FACTOR = re.compile(
     r"""[ ](?:score|(?:great[ ])?gross|myriads?|brace|tens|googols?|[a-z]{1,9}illion(?:th)?s?|
         dutzend|douzaines?|docenas?|dúzias?|dozzin[ae]|дюжин\w*|
+        (?:times|to[ ]the)[ ][b-z]|(?:divided|multiplied)[ ]by|raised[ ]to|et[ ]demie?|y[ ]medi[oa]|e[ ]mezz[oa]|
         (?:eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie)ths|
         (?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|[a-z]{3,5}teen|[a-z]{3,6}tie|hundred|thousand)th
         (?![ -](?!of\b)\w))\b""",
@@ -54,9 +55,12 @@ CHANGES_VALUE = re.compile(
         (?:hundred|thousand)ths?|twice|double|pi|tau|sqrt|root|factorial|power|repeating|recurring|plus|minus|negative|
         (?:arc)?(?:sin|cos|tan)h?|log|ln|exp|xy|xz|yz|ab|unlikely|fails|
         below|above|under|over(?!\ (?:the|a|all)\b)|least|most|minimum|maximum|max|up\ to|upwards|between|
-        loss|deficit|bce?|binary|hex\w*|octal|base|wrong|incorrect|missing|unknown|insufficient|undefined|tempting|
-        nicht|kein\w*|mindestens|höchstens|pas|menos|más|moins|не|более|менее)\b
-        |[π∞√万萬亿億千百兆만억천半不多]|以[上下]|分之""",
+        onwards|(?:upper|lower)\ (?:bound|limit)|placeholder|
+        loss|deficit|decrease|bce?|
+        binary|hex\w*|octal|base|wrong|incorrect|missing|unknown|insufficient|undefined|tempting|
+        nicht|kein\w*|mindestens|höchstens|pas|menos|más|moins|не|более|менее|
+        of\ meer|eller|lub|أو|falsch|faux|incorrect[oa]|неверно|unter|bajo)\b
+        |[π∞√万萬亿億千百兆만억천半不多超]|以[上下]|分之|未満|ではない|이[상하]|미만|아[님니]""",
     re.IGNORECASE | re.VERBOSE,
 )
 

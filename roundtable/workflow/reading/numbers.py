@@ -32,7 +32,11 @@ _VERB = (
     "|spends?|spent|saves?|sells?|sold|buys?|bought|weighs?|gives?|leaves?|totals?|comes to"
 )
 _SUBJECT = re.compile(rf"(?:[^\W\d_]+(?:'s)?,? ){{0,12}}(?:(?:{_VERB}):? |[^\W\d_]+: )|\(?(?-i:[A-J])[).] ", re.I)
-_NOT_OWN = re.compile(r"\b(?:(?:previous|earlier|first|original|old|their) answer|says?|said|claims?)\b", re.I)
+_NOT_OWN = re.compile(
+    r"\b(?:(?:previous|earlier|first|original|old|their) answer|says?|said|claims?)\b"
+    r"|\A(?:confidence|certainty|sources?|page|step):",
+    re.IGNORECASE,
+)
 _SIGN = r"(?:[-+] ?|negative |minus |负)"
 _DECIMAL = r"(?:\d{1,3}(?:[ '_]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)"
 _QUANTITY = re.compile(
@@ -55,6 +59,17 @@ _SAYS_MORE = re.compile(
     re.IGNORECASE,
 )
 _ARITHMETIC = re.compile(r"[\d\s.,+×*/÷·x^-]+")
+_LAST_NUMBER = re.compile(
+    rf"(?<![^\W\d_])(?P<word>[^\W\d_]+)(?P<mark>[:;,.]?) ?{CURRENCY}?-?{_DECIMAL}(?: instead)?\W*\Z"
+)
+# After these, a number is something other than the answer. They are listed, since no list of corrections is complete.
+_GIVES_ANOTHER_ROLE = re.compile(
+    "of|in|on|at|by|for|from|per|with|and|than|since|until|after|before|times|plus|minus|x|not|was|previously|about"
+    "|approx|approximately|roughly|confidence|certainty|sources?|step|page|pp?|table|figure|section|line|row|option"
+    "|(?-i:ANSWER)",
+    re.IGNORECASE,
+)
+_PRECISION = re.compile(r"\d+ ?(?:d\.?p\b|s\.?f\b|decimal|sig|places?|digits?)", re.IGNORECASE)
 _GREEK_LETTERS = {
     "alpha": "α",
     "beta": "β",
@@ -96,6 +111,18 @@ def read_number(text: str) -> str | None:
         return f"{(number + 0).normalize():f}"
 
 
+def ends_on_a_rival(text: str, number: Decimal) -> bool:
+    """Whether plain words leave this number out and end on another, as "really 42" does and "out of 50" does not."""
+    if not (last := _LAST_NUMBER.search(text)) or number.copy_abs() in _figures(text):
+        return False
+    is_name = last["word"][0].isupper() and not last["mark"]  # As in "Smith 2020".
+    return not (is_name or _GIVES_ANOTHER_ROLE.fullmatch(last["word"]))
+
+
+def _figures(text: str) -> list[Decimal]:
+    return [figure for digits in re.findall(_DECIMAL, text) if (figure := _decimal(digits)) is not None]
+
+
 def _line(text: str) -> Decimal | None:
     while lead_in := LEAD_IN.match(text):
         text = text[lead_in.end() :]
@@ -106,7 +133,7 @@ def _line(text: str) -> Decimal | None:
         inside, after = parts
         # These may be a pair, an accountant's loss, or the number of an item in a list.
         is_pair = text[0] in "([{" and re.fullmatch(r"-?\d+,\d+", inside) and not re.match(r"\[\S+,\d{3}\]", text)
-        is_loss = text[0] == "(" and re.match(CURRENCY, inside)
+        is_loss = text[0] == "(" and re.match(rf"{CURRENCY}|\d+,[\d,]+\.\d\d\Z", inside)
         if not (is_pair or is_loss or re.match(r"\s*\d", after)):
             return _line(inside + after)
     if (subject := _SUBJECT.match(text)) and _only_introduces(subject[0]):
@@ -240,7 +267,7 @@ def _keeps_value(rest: str, number: Decimal) -> bool:
 
 
 def _only_explains(remark: str, number: Decimal) -> bool:
-    if retracts(remark):
+    if retracts(remark) or _rounds_off(remark, number):
         return False
     if gives_reason(remark):
         return True
@@ -253,7 +280,13 @@ def _only_explains(remark: str, number: Decimal) -> bool:
     # Bare figures in brackets are the working only if they give the number. Else they may be a factor or a rival.
     working = aside[0].lstrip("=≈~ ")
     is_working = _works_out(working, number) or _works_out(working, number / 100)  # As in "25% (1/4)".
-    return is_working or not _ARITHMETIC.fullmatch(working)
+    return is_working or not (_ARITHMETIC.fullmatch(working) or ends_on_a_rival(working, number))
+
+
+def _rounds_off(remark: str, number: Decimal) -> bool:
+    """Whether the remark's only figure is the number made whole, as in "41.6, so 42 buses". Either may be meant."""
+    figures = _figures(_PRECISION.sub("", remark))
+    return len(figures) == 1 and figures[0] == int(figures[0]) != 0 and 0 < abs(figures[0] - abs(number)) < 1
 
 
 def _works_out(working: str, number: Decimal) -> bool:

@@ -8,7 +8,7 @@ LEAD_IN = re.compile(
         (?:i'd|i'll|i'm|it's|i|we|it|my|our|the|would|should|will|must|be|is|was|so|thus|therefore|hence|
         think|believe|say|choose|pick|select|vote|recommend|maintain|(?:go|stay|stick)(?:ing)?\ with|
         for(?!\ -?\d)|to(?!\ -?\d)|
-        final|correct|right|best|answer|option|choice|letter|verdict|position|result|
+        final|correct|right|best|answer|option|choice|letter|verdict|decision|label|position|result|
         clearly|definitely|probably|most\ likely|likely|still|
         la\ respuesta(?:\ correcta)?\ es|la\ (?:bonne\ )?réponse\ est|die\ (?:richtige\ )?antwort\ (?:ist|lautet)|
         opción|opção|opzione|antwort|respuesta|réponse|вариант|ответ)[ :,]+
@@ -26,7 +26,7 @@ _RETRACTION = re.compile(
         i\ (?:was\ wrong|made\ an?\ (?:mistake|error))|
         think\ not|(?:that|this|which|it)(?:'s|\ is|\ was|\ would\ be|\ seems)
         \ (?:wrong|incorrect|impossible|not\ (?:right|correct))|
-        (?:that|this)\ can(?:'t|not)\ be|let\ me\ re\w+|just\ kidding|should\ (?:be|read)\W+(?:\d|(?-i:[A-Z])\b)|
+        (?:that|this)\ can(?:'t|not)\ be|let\ me\ re\w+|just\ kidding|should\ (?:be|read)\W+(?:\d+|(?-i:[A-Z])\b)|
         (?:i|we)\ (?:can(?:'t|not)|do(?:n't|\ not))\ (?:tell|say|know|decide|determine|answer))(?!\w)
         |\A\W*(?:wrong|incorrect|ruled\ out|eliminated|rejected|or\ not)\W*\Z""",
     re.IGNORECASE | re.VERBOSE,

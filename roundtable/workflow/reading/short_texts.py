@@ -2,7 +2,7 @@
 
 import re
 
-from roundtable.workflow.reading.markup import bracketed, without_latex, without_markdown
+from roundtable.workflow.reading.markup import bracketed, without_citations, without_latex, without_markdown
 
 _QUOTES = "\"'“‘„«「『"
 # The brackets of <div> and [0, 1] belong to the answer.
@@ -10,14 +10,14 @@ _NAME_IN_BRACKETS = re.compile(r"[<\[][A-Z][a-z][\w .'’-]*[>\]]")
 _LEAD_IN = re.compile(r"(?:the|my) (?:final |correct )?answer is:? ", re.IGNORECASE)
 _NO_ANSWER = re.compile(
     r"""(?:i|we)\ (?:do(?:n['’]t|\ not)\ know|can(?:['’]t|not)\ (?:tell|say|answer|determine|decide))\b.*
-        |(?:i['’]m\ |i\ am\ )?(?:not\ sure|unsure)|no\ idea|\?+|<(?:the|your|a)\ .*>|.{150,}…""",
+        |(?:i['’]m\ |i\ am\ )?(?:not\ sure|unsure)|no\ idea|\?+|\.\.\.|…|<(?:(?:the|your|a)\ .*|position)>|.{150,}…""",
     re.IGNORECASE | re.VERBOSE,
 )
 
 
 def read_short_text(line: str) -> str | None:
     """The answer without Markdown, quotes and a full stop. None if it says that it has none, or is not short."""
-    text = without_markdown(line)
+    text = without_markdown(without_citations(line))
     if "\\boxed" in text or "\\text" in text or re.fullmatch(r"(?:\$.+\$|\\\(.+\\\))\.?", text):
         text = without_latex(text)
     if lead_in := _LEAD_IN.match(text):
