@@ -69,3 +69,13 @@ async def test_short_texts_are_counted_by_code(run_with):
     result = (await run_with(panel, table(vote="text", routing=False, max_rounds=1))).result
     assert (result.verdict, result.agreement, result.warnings) == ("Le Havre", 2 / 3, [])
     assert "ANSWER: <the answer alone" in prompt(panel.of("ann")[0])
+
+
+async def test_a_seat_that_corrects_itself_is_asked_and_one_that_adds_its_confidence_is_not(run_with):
+    panel = Panel(
+        ann=["ANSWER: 41 (the correct value is 42)", "42"],
+        bob=["ANSWER: 41\nIt should be 42.", "42"],
+        cy="Six sevens.\nANSWER: 42\nConfidence: 90%",
+    )
+    run = await run_with(panel, table(vote="number", routing=False, max_rounds=1))
+    assert (run.result.verdict, run.result.agreement, panel.calls) == ("42", 1, {"ann": 2, "bob": 2, "cy": 1})

@@ -248,3 +248,15 @@ async def test_a_row_is_not_unanimous_if_nobody_voted_on_one_of_its_fields(extra
     unfit = fills(patients="many", country=COUNTRY)
     result = (await extract(Panel(ann=unfit, bob=unfit, cy=unfit))).result
     assert (result.data["country"], result.agreement, result.tally.abstained) == ("Peru", None, ["ann", "bob", "cy"])
+
+
+async def test_spellings_of_not_reported_agree_and_a_name_supports_no_number(extract):
+    quoted = claim(19, "adults with COVID-19")
+    panel = Panel(
+        ann=fills(patients=quoted, country="Not stated in the abstract"),
+        bob=fills(patients=quoted, country="not_reported"),
+        cy=fills(patients=quoted, country=None),
+    )
+    result = (await extract(panel, text="We enrolled adults with COVID-19.")).result
+    assert (result.data, result.stop_reason) == ({"patients": 19, "country": None}, "unanimous")
+    assert (result.citations[0].verified, result.fields["patients"].supported) == (True, False)

@@ -267,6 +267,8 @@ def _keeps_value(rest: str, number: Decimal) -> bool:
 
 
 def _only_explains(remark: str, number: Decimal) -> bool:
+    if not remark:
+        return True
     if retracts(remark) or _rounds_off(remark, number):
         return False
     if gives_reason(remark):
