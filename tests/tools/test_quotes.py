@@ -260,3 +260,9 @@ async def test_the_word_source_stands_only_for_an_only_source():
 async def test_a_flood_of_loose_openings_hides_no_later_citation(piece):
     citations = await library_of(REPORT).citations(f'(r.txt, "{piece * 30_000}\n(r.txt, "two")')
     assert citations[-1].quote == "two"
+
+
+def test_a_quote_may_leave_out_marks_that_are_not_read_aloud():
+    matcher = QuoteMatcher("Use **only** `make`, as before.[2] It has 2**3**4 of rows[2] at 0·75 each")
+    assert all(map(matcher.span, ["Use only make, as before. It has", "**only** `make`", "at 0·75 each"]))
+    assert not any(map(matcher.span, ["has 234 of", "of rows at", "at 0", "75 each"]))

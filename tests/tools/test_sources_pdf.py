@@ -45,6 +45,8 @@ def small(text, rise):
     return f" /F 7 Tf {rise} Ts ({text}) Tj /F 10 Tf 0 Ts "
 
 
+STAMP = line("(Received by the Records Office) Tj", 600)
+HAS_A_GAP = "is \ufffd due\nReceived by the Records Office"
 POWER = f"(holds 10) Tj {small('-4', 4)} ( tonnes) Tj"
 
 
@@ -74,6 +76,11 @@ POWER = f"(holds 10) Tj {small('-4', 4)} ( tonnes) Tj"
         (line("(pay 500) Tj") + "q 1 g 123 696 30 14 re f Q " + line("24 0 Td (725) Tj"), "pay \ufffd 725"),
         (line("(is not due) Tj") + "q 0 0 9 9 re W n 117 696 20 14 re f Q", "is not due"),
         ("0 0 600 800 re f q 1 g 90 690 99 30 re f Q " + line("(is not due) Tj"), "is not due"),
+        (line("(is not due) Tj") + "q 1 0 0 1 117 696 cm " + PICTURE.format(20, 14) + "Q " + STAMP, HAS_A_GAP),
+        (PICTURE.format(600, 800) + line("(on a picture) Tj"), "on a picture"),
+        (line("(the text under a scanned page) Tj") + PICTURE.format(600, 800), "the text under a scanned page"),
+        ("q 0 0 135 800 re W n " + line("(is not due) Tj") + "Q", "is not \ufffd"),
+        (line("(seen) Tj") + line("7 Tr (only a clip) Tj", 600), "seen"),
         (line("(12) Tj 30 0 Td (345) Tj"), "12\t345"),
     ],
 )

@@ -5,7 +5,7 @@ and request ids go by the hash alone, so that reading a file anew makes no work 
 """
 
 # Raise it when a reader's text changes. Text without an ending is from the first readers.
-READ = ".2"
+READ = ".3"
 PARTLY_BY_OCR = f"{READ}.ocr"
 WHOLLY_BY_OCR = f"{READ}.scan"
 

@@ -59,7 +59,7 @@ class Format:
         """The key of the file's text, if it is read without OCR."""
         digest = hashlib.sha256(f"{self.kind};{self.charset or ''};".encode())
         digest.update(content)
-        return digest.hexdigest() + ("" if self.kind in ("text", "html") else digests.READ)
+        return digest.hexdigest() + ("" if self.kind == "text" else digests.READ)
 
 
 def check_size(size: int) -> None:

@@ -46,15 +46,17 @@ _LOWERED = re.compile("(?<=[0-9])[₀-₉]")
 _PASSED_OVER = re.compile(
     rf"(?:(?<=[^\W\d]{{3}}[.,;:!?])|(?<=[a-z][.,;:][”’\"])|(?<=[a-z]{{4}})(?![²³](?!{_RAISED})))[⁰¹²³⁴-⁹]+(?:[,⁻][⁰¹²³⁴-⁹]+)*"
     r"|(?<=[a-z]{4})(?<!met(?:re|er))(?<!met(?:re|er)s)(?<!inch|feet|foot|mile|yard)(?<!(?:mile|yard)s)(?<!inches)[²³]"
-    r"|(?<= \|)\|+"
+    r"|(?<=[^\W\d]{2}[.,;])(?:\[\d{1,3}\])+|(?<= \|)\|+"
 )
-_HAS_MARKS = re.compile(r"[⁰¹²³⁴-⁹]|\|\|")  # Far quicker to rule out.
+# Markdown's bold and code marks around whole words, which a reader of the rendered page does not see.
+_MARKED_WORDS = re.compile(r"(?<![\w*`)])(\*\*|`)(?=[^\s*`])([^*`\n]+)(?<=\S)\1(?![\w*`(])")
+_HAS_MARKS = re.compile(r"[⁰¹²³⁴-⁹`]|\|\||\*\*|\[\d")  # Far quicker to rule out.
 _TYPED_POWER = re.compile(r"\^(?:\{([^{}]+)\}|\(([^()]+)\)|([-−]?\d+|[a-z]\b))")
 _SPACE_MATTERS = re.compile(rf"{_WORD}\0{_WORD}|\d[.,]\0\d|\d\0[.,]\d")
 _BETWEEN_LETTERS = re.compile(rf"{_LETTER}\0{_LETTER}")
 _BEFORE_AMOUNT = re.compile(rf"(?<![\d%])\0{_AMOUNT}")
 _TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
-_SEPARATOR = "[.,．'’:/⁄\u2009\u202f]"
+_SEPARATOR = "[.,·．'’:/⁄\u2009\u202f]"
 _SPACE = "[ \u00a0\u2007]"
 _FIRST_GROUP = rf"(?<!{_WORD})(?<!\d[.,])\d{{1,3}}"
 _GROUP = r"\d{3}(?!\d)"
@@ -131,6 +133,7 @@ class QuoteMatcher:
         text = "".join([*pieces, self.text[position:]])
         if _HAS_MARKS.search(text):
             text = _PASSED_OVER.sub(lambda mark: "\u2060" * len(mark[0]), text)
+            text = _MARKED_WORDS.sub(lambda words: words[2].center(len(words[0]), "\u2060"), text)
         return None if text == self.text else QuoteMatcher(text)
 
     def _span(self, quote: str) -> tuple[int, int] | None:

@@ -6,26 +6,24 @@ from html.parser import HTMLParser
 import trafilatura
 
 from roundtable.files.decoding import decode
-from roundtable.files.scripts import shifted
 from roundtable.tools.sources.documents import Extracted
+from roundtable.tools.sources.readers.html_shown import as_shown
 
 _DECLARED = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-_SUPERSCRIPT = re.compile(r"<sup>([-+−]?\d{1,9})</sup>", re.IGNORECASE)
 # With less than this, trafilatura has too little to tell an article from its surroundings.
 _ARTICLE_CHARS = 300
 
 _UNSEEN = {"script", "style", "template", "svg", "select"}
 _SURROUNDINGS = {"nav", "aside", "footer", "noscript"}
 _INLINE = {
-    *("a", "abbr", "b", "bdi", "bdo", "cite", "code", "data", "del", "dfn", "em", "font", "i", "ins", "kbd"),
-    *("mark", "q", "s", "samp", "small", "span", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"),
+    *("a", "abbr", "b", "bdi", "bdo", "cite", "code", "data", "dfn", "em", "font", "i", "ins", "kbd"),
+    *("mark", "q", "ruby", "samp", "small", "span", "strong", "time", "tt", "u", "var", "wbr"),
 }
 
 
 def read(content: bytes, charset: str | None) -> Extracted:
     declared = _DECLARED.search(content[:4096])
-    markup = decode(content, charset or (declared[1].decode() if declared else None))
-    markup = _SUPERSCRIPT.sub(lambda found: shifted(found[1], "superscript"), markup)
+    markup = as_shown(decode(content, charset or (declared[1].decode() if declared else None)))
     page = _Page(markup, skipped=_UNSEEN | _SURROUNDINGS)
     text = trafilatura.extract(markup, favor_recall=True) or ""
     if len(text) < max(_ARTICLE_CHARS, page.prose_chars // 2):

@@ -35,11 +35,12 @@ class Box(NamedTuple):
 
 
 class _Patch(NamedTuple):
-    """A filled shape, with how many of the page's text objects were drawn before it."""
+    """A filled shape or a picture, with how many of the page's text objects were drawn before it."""
 
     box: Box
     colour: Colour | None
     texts_before: int
+    is_picture: bool = False
 
 
 class Drawing:
@@ -53,20 +54,26 @@ class Drawing:
         white: list[tuple[int, Box]] = []
         self._texts: list[tuple[Any, pdfium.PdfMatrix | None]] = []
         self._patches: list[_Patch] = []
+        self._clipped: list[Any] = []
         for thing, kind, matrix in objects(page):
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 mode = raw.FPDFTextObj_GetTextRenderMode(thing)
                 if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
                     invisible.append((address(thing), _bounds(thing, matrix)))
-                elif mode == raw.FPDF_TEXTRENDERMODE_FILL and _is_white(thing):
+                elif mode == raw.FPDF_TEXTRENDERMODE_CLIP or (
+                    mode == raw.FPDF_TEXTRENDERMODE_FILL and _is_white(thing)
+                ):
                     white.append((address(thing), _bounds(thing, matrix)))
                 else:
                     self._texts.append((thing, matrix))
+                    if _is_cut_away(thing):
+                        self._clipped.append(thing)
                 continue
             box = _bounds(thing, matrix)
             self.shapes += 1
             if kind == raw.FPDF_PAGEOBJ_IMAGE:
                 pictures.append(box)
+                self._patches.append(_Patch(box, None, len(self._texts), is_picture=True))
             elif box.top - box.bottom <= _RULE_POINTS < box.right - box.left:
                 self.rules.append(box)
             elif kind != raw.FPDF_PAGEOBJ_PATH or not _is_white(thing):
@@ -83,10 +90,12 @@ class Drawing:
         self.unseen = hidden | {text for text, box in white if not _touches(box, grounds)}
 
     def maybe_covered(self) -> list[Any]:
-        """The text objects that meet a later shape, or one of their own colour."""
+        """The text objects that are clipped, or meet a later shape or picture, or a shape of their own colour."""
+        found = self._clipped.copy()
         if not 0 < len(self._texts) * len(self._patches) <= _MOST_PAIRS:
-            return []
-        found = []
+            return found
+        under_pictures = []
+        width = width_under_pictures = 0.0
         for number, (thing, matrix) in enumerate(self._texts):
             left, bottom, right, top = _bounds(thing, matrix)
             middle = (bottom + top) / 2
@@ -95,9 +104,15 @@ class Drawing:
                 for it in self._patches
                 if it.box.bottom < middle < it.box.top and left < it.box.right and it.box.left < right
             ]
-            if any(patch.texts_before > number or are_alike(patch.colour, _colour(thing)) for patch in met):
+            width += right - left
+            if any(patch.is_picture and patch.texts_before > number for patch in met):
+                under_pictures.append(thing)
+                width_under_pictures += right - left
+            shapes = (patch for patch in met if not patch.is_picture)
+            if any(shape.texts_before > number or are_alike(shape.colour, _colour(thing)) for shape in shapes):
                 found.append(thing)
-        return found
+        # Some scanners put the text of their OCR under the picture, where it is most of the page's text.
+        return found if 2 * width_under_pictures > width else found + under_pictures
 
 
 def objects(page: pdfium.PdfPage) -> Iterator[tuple[Any, int, pdfium.PdfMatrix | None]]:
@@ -131,6 +146,23 @@ def _bounds(thing: Any, matrix: pdfium.PdfMatrix | None) -> Box:
     raw.FPDFPageObj_GetBounds(thing, *sides)
     box = [side.value for side in sides]
     return Box(*(matrix.on_rect(*box) if matrix else box))
+
+
+def _is_cut_away(thing: Any) -> bool:
+    """Whether over a tenth of it lies outside the area that it is clipped to."""
+    clip = raw.FPDFPageObj_GetClipPath(thing)
+    for path in range(raw.FPDFClipPath_CountPaths(clip)):
+        points = []
+        for index in range(raw.FPDFClipPath_CountPathSegments(clip, path)):
+            segment = raw.FPDFClipPath_GetPathSegment(clip, path, index)
+            raw.FPDFPathSegment_GetPoint(segment, x := ctypes.c_float(), y := ctypes.c_float())
+            points.append((x.value, y.value))
+        if points:
+            xs, ys = zip(*points, strict=True)
+            box = _bounds(thing, None)
+            if 10 * box.shared_with(Box(min(xs), min(ys), max(xs), max(ys))).area < 9 * box.area:
+                return True
+    return False
 
 
 def _is_filled(path: Any) -> bool:
