@@ -1,15 +1,17 @@
-"""Noticing that finished rows pass for new ones, because the options that say how to read them have changed."""
+"""Noticing that finished rows pass for new ones, because their options or their spelling have changed."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from os.path import commonprefix
 from typing import Any
 
 from roundtable.batch.items import BatchItem, task_hash_in
 from roundtable.batch.rows import ReadingOptions
-from roundtable.batch.sheets.sheet import Sheet
+from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.domain.errors import InvalidInputError
 from roundtable.domain.text import counted, excerpt
+from roundtable.files.cells import text_of
 
 _OPTIONS = {
     "task_template": "task template",
@@ -20,6 +22,7 @@ _OPTIONS = {
 }
 _READINGS_KEPT = 5
 _SHOWN_CHARS = 200
+_CONTEXT_CHARS = 40
 
 
 def earlier_readings(settings: Mapping[str, Any], today: ReadingOptions) -> list[dict[str, Any]]:
@@ -56,6 +59,32 @@ def repeated_work(
                 "If that is a mistake, run the batch as it was before. The earlier answers are kept."
             )
         new = unanswered
+
+
+def respelled_rows(
+    sheet: Sheet, new: Sequence[BatchItem], gone: Sequence[Row], kept: int, today: ReadingOptions
+) -> Iterator[str]:
+    """Warn if most finished rows have new ones in their places, as when a spreadsheet has respelled a column of dates.
+
+    `gone` are the rows of the last input that have an answer and are not in this one, and `kept` counts the others.
+    """
+    by_number = {row.number: row for row in gone}
+    pairs = [(by_number[item.row.number], item.row) for item in new if item.row.number in by_number]
+    if len(pairs) <= max(kept, 1):
+        return
+    then, now = pairs[0]
+    task_hash = today.reader(sheet, source=sheet).task_hash
+    for column in filter(then.cells.__contains__, sheet.columns):
+        if task_hash(Row(now.number, now.cells | {column: then.cells[column]})) != task_hash(now):
+            texts = [text_of(row.cells[column]) for row in (then, now)]
+            start = max(0, len(commonprefix(texts)) - _CONTEXT_CHARS)  # noqa: RUF071 (they are no paths)
+            old, changed = (_shown("…" * bool(start) + text[start:]) for text in texts)
+            yield (
+                f"{counted(len(pairs), 'finished row')} have changed, and are asked at full cost. In row {now.number}, "
+                f"'{column}' was {old} and is now {changed}. If saving the sheet did that, run the batch on the sheet "
+                "as it was before. The earlier answers are kept."
+            )
+            return
 
 
 def _options_in(values: Mapping[str, Any]) -> dict[str, Any]:

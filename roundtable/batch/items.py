@@ -120,7 +120,7 @@ class BatchItem:
     # What the first of them to succeed used, unless that is the only one.
     first_usage: RowUsage | None = None
     is_running: bool = False
-    # What the user typed into the output: their own columns, and a reply with the question that it is for.
+    # What the user typed into the output: their own cells, and a reply with the question that it is for.
     added: dict[str, Cell] = field(default_factory=dict)
     reply: str = ""
     replied_to: str = ""

@@ -3,29 +3,28 @@
 import shutil
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from roundtable.batch.cells import DataColumn, cells_of, column_named, our_columns
 from roundtable.batch.corrections import correction_in
-from roundtable.batch.items import BatchItem
+from roundtable.batch.edits import Edits
+from roundtable.batch.items import BatchItem, task_hash_in
 from roundtable.batch.matching import follow_moves, match_rows
 from roundtable.batch.rows import RowReader
-from roundtable.batch.sheets.excel import text_in, unguard
+from roundtable.batch.sheets.excel import text_in
 from roundtable.batch.sheets.reading import read_sheet
 from roundtable.batch.sheets.replacing import SheetLockedError, is_open
-from roundtable.batch.sheets.sheet import Row, Sheet
+from roundtable.batch.sheets.sheet import Row, Sheet, listed
 from roundtable.batch.sheets.writing import would_lose, write_sheet
 from roundtable.domain.errors import ConflictError, InvalidInputError, StorageError, disk_code
 from roundtable.domain.runs import Run
 from roundtable.domain.text import counted
-from roundtable.files.cells import Cell, is_blank, text_of
+from roundtable.files.cells import Cell, is_blank
 from roundtable.files.grid import folded
-
-# Longer cells may have been cut to fit a spreadsheet.
-_COMPARED_CHARS = 30_000
 
 Stamp = tuple[int, int] | None
 
@@ -91,6 +90,8 @@ class OutputFile:
         self.added: list[str] = []
         self._seen: Stamp = None
         self._would_lose: str | None = None
+        # The input's rows as they were when the file was last written, by identity, if it may have changed since.
+        self.inputs_before: Mapping[str, Row] = {}
 
     def read(self) -> Sheet | None:
         self._seen = _stamp(self.path)
@@ -104,26 +105,51 @@ class OutputFile:
         """Give each item what the user typed in its row, wherever that row has moved."""
         self.added = [column for column in earlier.columns if folded(column) not in self._known]
         reply, question, run_id = (text_in(earlier, name) for name in ("rt_reply", "rt_question", "rt_run_id"))
-        matched = match_rows(earlier, items, self._source.columns, self._task_hash(earlier), run_id)
+        task_hash = self._task_hash(earlier)
+        matched = match_rows(earlier, items, self._source.columns, task_hash, run_id)
+        tasks_before = set(map(task_hash_in, self.inputs_before))
         if before_work:
             follow_moves([run_id(row) for row in earlier.rows], matched, items)
-        is_edited = self._edit_finder(earlier)
+        edits = Edits(earlier, self._source.columns, self._data, self._written)
         saved_at = self._seen[0] / 1e9 if self._seen else 0
-        losses = 0
+        losses: list[list[str]] = []
         for row, item in zip(earlier.rows, matched, strict=True):
             added = {column: row.cells[column] for column in self.added if not is_blank(row.cells.get(column))}
             correction = correction_in(earlier, row, saved_at)
             if item:
                 is_its_run = item.run is not None and item.run.id == run_id(row)
-                item.added = added
+                typed = edits.of_input(row, item.row, self.inputs_before.get(item.identity, item.row))
+                item.added = added | self._filling_blanks(item.row, typed)
                 item.reply = reply(row)
                 item.correction = correction
                 item.replied_to = question(row) if is_its_run else ""
-                losses += is_edited(row, item)
+                lost = [column for column in typed if column not in item.added]
             else:
-                losses += bool(added or reply(row) or correction or is_edited(row, None))
-        lost = [f"what was typed in {counted(losses, 'row')}" if losses else None, would_lose(self.path)]
-        self._would_lose = " and ".join(filter(None, lost)) or None
+                is_new = not run_id(row) and task_hash(row) not in tasks_before
+                lost = [*(edits.of_input(row) if is_new else ()), *added]
+                lost += ["rt_reply"] * bool(reply(row)) + ["rt_correction"] * bool(correction)
+            if lost := [*lost, *edits.of_results(row, item)]:
+                losses.append(lost)
+        columns = listed(list(dict.fromkeys(chain(*losses))))
+        of_rows = f"what was typed in {counted(len(losses), 'row')} (under {columns})" if losses else None
+        self._would_lose = " and ".join(filter(None, [of_rows, would_lose(self.path)])) or None
+
+    def take_over(self, former: Path, items: Sequence[BatchItem]) -> None:
+        """Start from what was typed into the batch's former output. That file is left as it is, so nothing is lost."""
+        with suppress(ConflictError, OSError):
+            if earlier := read_output(former):
+                self._seen = _stamp(former)
+                self.read_edits(earlier, items, before_work=True)
+                self.added = [column for column in self.added if any(column in item.added for item in items)]
+                self._would_lose = None
+
+    def _filling_blanks(self, row: Row, typed: Mapping[str, Cell]) -> dict[str, Cell]:
+        """What is typed where the input is empty, such as labels. It can stay unless it would make another task."""
+        filled = {column: cell for column, cell in typed.items() if is_blank(row.cells.get(column))}
+        if not filled or self._source.typed is not None:  # A frame's columns are written as they came.
+            return {}
+        task_hash = self._task_hash(self._source)
+        return filled if task_hash(Row(row.number, row.cells | filled)) == task_hash(row) else {}
 
     def write(self, items: Sequence[BatchItem], rules: str) -> None:
         """Rewrite the file. If it is open elsewhere, or has become something else, the results go beside it."""
@@ -134,6 +160,7 @@ class OutputFile:
                 self._back_up()
                 self._write(self.path, items, rules)
                 self._seen = _stamp(self.path)
+                self.inputs_before = {}
                 self._written = {item.run.id: item.run.cells for item in items if item.run}
             except (SheetLockedError, ConflictError) as error:
                 if isinstance(error, ConflictError):
@@ -175,43 +202,9 @@ class OutputFile:
         except InvalidInputError:  # The old file may lack the columns that make a task now.
             return lambda row: ""
 
-    def _edit_finder(self, earlier: Sheet) -> Callable[[Row, BatchItem | None], bool]:
-        """Finds text in an input cell that is empty in the input, a corrected answer, or changed data."""
-        shared = [(then, now) for now in self._source.columns if (then := earlier.column(now))]
-        run_id = text_in(earlier, "rt_run_id")
-        status = text_in(earlier, "rt_status")
-        review = text_in(earlier, "rt_review")
-        correction = text_in(earlier, "rt_correction")
-        answers = {c: text_in(earlier, c) for c in ("rt_answer", "rt_verdict")}
-        columns = (column for column in self._data if column in earlier.columns and column not in self._source.columns)
-        data = {column: text_in(earlier, column) for column in columns}
-
-        def is_edited(row: Row, item: BatchItem | None) -> bool:
-            blank = [then for then, now in shared if item and is_blank(item.row.cells.get(now))]
-            if any(not is_blank(row.cells.get(column)) for column in blank):
-                return True
-            reviewed = item.run.reviewed_cells() if item and item.run and review(row) == "corrected" else {}
-            if review(row) == "corrected" and correction(row) != reviewed.get("rt_correction"):
-                return False  # It holds a person's values, which have been changed since.
-            if status(row) != "succeeded" and not reviewed and any(read(row) for read in data.values()):
-                return True
-            if (cells := self._written.get(run_id(row))) is None:
-                return False
-            found = {name: read(row) for name, read in answers.items() if read(row)}
-            # To empty a cell of the data is to correct it.
-            found |= {name: read(row) for name, read in data.items() if status(row) == "succeeded"}
-            return any(_differs(text, reviewed.get(name, cells.get(name))) for name, text in found.items())
-
-        return is_edited
-
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
-
-
-def _differs(found: str, written: Cell) -> bool:
-    text = unguard(text_of(written))
-    return len(text) < _COMPARED_CHARS and found.split() != text.split()
 
 
 def _stamp(path: Path) -> Stamp:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from roundtable.batch import recorded
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
-from roundtable.batch.changed_reading import repeated_work
+from roundtable.batch.changed_reading import repeated_work, respelled_rows
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import OutputFile
 from roundtable.batch.request import BatchRequest, UploadedSheet
@@ -105,7 +106,7 @@ class Plan:
         choose = "" if self.request.on_change else f" {advice}"
         return (
             f"The table, the model or the shared {files} have changed since the work on {counted(rows, 'row')}. "
-            f"{self.reruns.forecast(fresh=self.request.fresh, names_flags=not is_served)}{choose}"
+            f"{self.reruns.causes}{self.reruns.forecast(fresh=self.request.fresh, names_flags=not is_served)}{choose}"
         )
 
     def require_decision(self) -> None:
@@ -168,11 +169,16 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         warnings,
         attached,
     )
-    await _find_runs(services, plan)
+    before = await recorded.input_rows(services, name)
+    await _find_runs(services, plan, before)
     if not any(item.sources or item.run_ids for item in items):
         shared.require_readable()
-    if output and earlier:
-        await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
+    if output:
+        output.inputs_before = before
+        if earlier:
+            await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
+        elif former := account.settings.get("out"):
+            await asyncio.to_thread(output.take_over, Path(former), items)
     return await _with_reruns(services, plan)
 
 
@@ -245,7 +251,7 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
         )
 
 
-async def _find_runs(services: Services, plan: Plan) -> None:
+async def _find_runs(services: Services, plan: Plan, before: Mapping[str, Row]) -> None:
     """Give each row its newest run, and before all others one made under today's rules."""
     by_identity = {item.identity: item for item in plan.items}
     rowless = 0
@@ -274,4 +280,8 @@ async def _find_runs(services: Services, plan: Plan) -> None:
     if changed := sum(bool(item.run_ids) and not item.run for item in plan.selected):
         plan.repeats.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")
     new = [item for item in plan.selected if not (item.run_ids or item.error)]
-    plan.repeats.extend(repeated_work(plan.sheet, new, answered, plan.account.settings, plan.request.reading))
+    reading = plan.request.reading
+    reread = list(repeated_work(plan.sheet, new, answered, plan.account.settings, reading))
+    gone = [row for identity, row in before.items() if identity in answered]
+    kept = sum(item.status == "succeeded" for item in plan.items)
+    plan.repeats.extend(reread or respelled_rows(plan.sheet, new, gone, kept, reading))

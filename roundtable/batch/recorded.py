@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roundtable.batch.cells import DataColumn, data_columns, our_columns
 from roundtable.batch.items import BatchItem, RunSummary
 from roundtable.batch.output import results_sheet
-from roundtable.batch.plan import Plan
 from roundtable.batch.sheets.packing import pack, unpack
 from roundtable.batch.sheets.sheet import Row, Sheet
 from roundtable.domain.runs import Run, RunError
 from roundtable.runtime import batches
 from roundtable.runtime.requests import RowMark
 from roundtable.runtime.services import Services
+
+if TYPE_CHECKING:
+    from roundtable.batch.plan import Plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +40,7 @@ class RecordedBatch:
         return results_sheet(self.sheet, [*self.ours, *self.added], self.items, self.rules)
 
 
-async def record(services: Services, plan: Plan) -> None:
+async def record(services: Services, plan: "Plan") -> None:
     """Store the batch's rows in the place of those that it had."""
     await services.store.batches.save_input(plan.name, await asyncio.to_thread(_packed, plan))
 
@@ -64,12 +66,18 @@ async def load_input(services: Services, name: str) -> RecordedBatch:
     return await _from_runs(services, name, await batches.current_runs(services.store, name))
 
 
+async def input_rows(services: Services, name: str) -> dict[str, Row]:
+    """The rows that the batch was last given, by identity."""
+    batch = await _stored(services, name)
+    return {item.identity: item.row for item in batch.items} if batch else {}
+
+
 async def _stored(services: Services, name: str) -> RecordedBatch | None:
     content = await services.store.batches.input(name)
     return await asyncio.to_thread(_unpacked, name, content) if content else None
 
 
-def _packed(plan: Plan) -> bytes:
+def _packed(plan: "Plan") -> bytes:
     added = plan.output.added if plan.output else []
     rows = [Row(item.row.number, item.row.cells | item.added) if item.added else item.row for item in plan.items]
     notes = {
@@ -77,6 +85,8 @@ def _packed(plan: Plan) -> bytes:
         "data": plan.data,
         "rules": plan.rules,
         "items": [[item.identity, item.error and item.error.model_dump()] for item in plan.items],
+        # The cells that are empty in the input, and were filled in the output.
+        "filled": [[at, name] for at, item in enumerate(plan.items) for name in item.added if name in item.row.cells],
     }
     return pack(replace(plan.sheet, columns=[*plan.sheet.columns, *added], rows=rows), notes)
 
@@ -86,6 +96,9 @@ def _unpacked(name: str, content: bytes) -> RecordedBatch:
     given = len(sheet.columns) - notes["added"]
     added = sheet.columns[given:]
     items = [_item(row, added, *noted) for row, noted in zip(sheet.rows, notes["items"], strict=True)]
+    for at, column in notes.get("filled", ()):
+        items[at].added[column] = items[at].row.cells[column]
+        items[at].row.cells[column] = ""
     data = {header: DataColumn(*column) for header, column in notes["data"].items()}
     return RecordedBatch(name, replace(sheet, columns=sheet.columns[:given]), added, data, notes["rules"], items, {})
 

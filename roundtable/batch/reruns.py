@@ -1,6 +1,6 @@
 """Running rows again under a changed table: whose calls may be reused, and what the rest will cost."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,12 @@ class Reruns:
     changed: Usage = field(default_factory=Usage)
     # Those that read other agents' replies, and so change if those do.
     uncertain: Usage = field(default_factory=Usage)
+    # What differs from the stale runs' set-up, each once.
+    differences: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def causes(self) -> str:
+        return f"What differs: {', '.join(self.differences)}. " if self.differences else ""
 
     def forecast(self, *, fresh: bool, names_flags: bool) -> str:
         whole = self.unchanged + self.uncertain + self.changed
@@ -81,12 +87,15 @@ async def plan_reruns(
         then = earlier[snapshot]
         # What a seat finds in the sources is in no prompt before it has searched them.
         has_same_files = (had_sources, had_attachments or []) == files[run_id]
+        if not has_same_files:
+            reruns.differences["the shared files"] = None
         if has_same_files and _reach_same_models(then, table):
             # Which of a flow's calls are the same shows only as it runs.
             reruns.by_run[run_id] = Rerun(run=run_id, agents=[])
             reruns.uncertain = sum((call.usage for call in calls.get(run_id, [])), reruns.uncertain)
             continue
         if (snapshot, had_model) not in changes:
+            reruns.differences |= dict.fromkeys(_differences(then, had_model, table, model))
             changes[snapshot, had_model] = (
                 _change(services, resolve(then, had_model), resolve(table, model))
                 if isinstance(then, Table) and isinstance(table, Table)
@@ -98,6 +107,22 @@ async def plan_reruns(
             reruns.by_run[run_id] = Rerun(run=run_id, agents=sorted(alike))
         _count(reruns, calls.get(run_id, []), change, alike)
     return reruns
+
+
+def _differences(then: Definition, had_model: str, now: Definition, model: str) -> Iterator[str]:
+    """Name what has changed, since that is often an option that was forgotten."""
+    if then.name != now.name:
+        yield f"the table ('{then.name}' before, '{now.name}' now)"
+    elif isinstance(then, Table) and isinstance(now, Table):
+        old, _, old_inner = essence_of(then)
+        new, _, inner = essence_of(now)
+        for key in old | new:
+            if old.get(key) != new.get(key):
+                yield key if key in new else f"{key} (not given now)"
+        if old_inner != inner:
+            yield "seats"
+    if had_model != model:
+        yield f"the model ({had_model} before, {model} now)"
 
 
 def _reach_same_models(then: Definition, now: Definition) -> bool:

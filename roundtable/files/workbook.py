@@ -14,7 +14,7 @@ from roundtable.files.rich_text import Font, with_plain_texts
 from roundtable.files.scripts import Piece, joined
 
 SHEET_CELLS = 10_000_000
-FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s>]")
 # One of Unicode's noncharacters, which no text holds.
 _THEN_AS_SEEN = "\ufdd0"
 
@@ -37,7 +37,7 @@ class Workbook:
 
     def __init__(self, content: bytes, *, mark_uncalculated: bool = False) -> None:
         parts = dict(checked_parts(content))
-        has_formulas = any("sheets/" in name and FORMULA.search(xml) for name, xml in parts.items())
+        has_formulas = any("sheets/" in name and _FORMULA.search(xml) for name, xml in parts.items())
         repaired = {name: with_plain_texts(_repaired(xml), _flattened) for name, xml in parts.items()}
         if b"xl\\workbook" in content or repaired != parts:
             content = zipped(repaired)

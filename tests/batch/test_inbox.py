@@ -118,7 +118,7 @@ async def test_rows_with_one_task_take_their_notes_and_runs_along_when_sorted(rt
 
 @pytest.mark.parametrize("column", ["comment", "rt_answer"])
 async def test_an_edit_that_a_rewrite_would_drop_is_backed_up(rt, desk, tmp_path, column):
-    desk.fill(["=a", ""], header=["task", "comment"])
+    desk.fill(["=a", "From the input"], header=["task", "comment"])
     await desk.run(rt)
     assert (await desk.run(rt)).warnings == []
     desk.type_in(column, "My own words")

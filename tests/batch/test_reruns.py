@@ -3,7 +3,7 @@ import pytest
 from roundtable import Table
 from roundtable.models import ModelError
 from roundtable.testing import Reply
-from tests.batch.conftest import PRICED
+from tests.batch.conftest import PRICED, solo
 from tests.support.panel import DISPATCH, Panel, call, prompt, refused, results, says
 
 ROWS = ["a", "b"]
@@ -124,3 +124,31 @@ async def test_other_options_that_repeat_no_finished_row_give_no_warning(rt):
     same_tasks = await rt.batch(ROWS, panel_of(), name="trial", task_template="{task}")
     other_rows = await rt.batch([{"claim": "c", "note": ""}], panel_of(), name="trial", task_column="claim")
     assert (same_tasks.done_now, same_tasks.warnings, other_rows.warnings) == (0, [], [])
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "cause"),
+    [
+        ({}, {}, "stop_when_sure (not given now)"),
+        ({"max_rounds": 5}, {"stop_when_sure": True}, "max_rounds"),
+        ({"name": "other", "max_rounds": 5}, {}, "the table ('mine' before, 'other' now)"),
+        ({}, {"stop_when_sure": True, "sources": __file__}, "the shared files"),
+    ],
+)
+async def test_a_change_of_rules_is_named(rt, desk, keys, options, cause):
+    desk.fill("a")
+    await desk.run(rt, solo(name="mine"), stop_when_sure=True)
+    (warning,) = (await desk.run(rt, solo(**{"name": "mine"} | keys), dry_run=True, **options)).warnings
+    assert f"What differs: {cause}. " in warning
+
+
+async def test_dates_that_a_spreadsheet_respelled_are_warned_of_and_one_edited_task_is_not(rt, desk):
+    options = {"task_template": "What happened on {day}?"}
+    desk.fill(["01", "2024-03-01"], ["02", "2024-03-02"], ["03", "2024-03-03"], header=("id", "day"))
+    await desk.run(rt, **options)
+    desk.fill(["1", "3/1/2024"], ["2", "3/2/2024"], ["3", "3/3/2024"], header=("id", "day"))
+    (warning,) = (await desk.run(rt, dry_run=True, **options)).warnings
+    assert warning.startswith("3 finished rows have changed")
+    assert """In row 2, 'day' was "2024-03-01" and is now "3/1/2024".""" in warning
+    desk.fill(["01", "2025-03-01"], ["02", "2024-03-02"], ["03", "2024-03-03"], header=("id", "day"))
+    assert (await desk.run(rt, dry_run=True, **options)).warnings == []

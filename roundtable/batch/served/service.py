@@ -105,7 +105,7 @@ class BatchService:
         summary = preview(plan)
         dropped = await resending.dropped_answers(self._engine, plan)
         if dry_run:
-            summary.warnings += [resending.loss_of(dropped, batch.name)] if dropped else []
+            summary.warnings[:0] = [resending.loss_of(dropped, batch.name)] if dropped else []
             if asked["same_name"] and not plan.run_ids:
                 summary.warnings += await resending.run_before(self._engine, who, content, batch.table)
             view = _view(batch, summary, plan.account, now, is_due=False)

@@ -14,7 +14,6 @@ from roundtable.domain.errors import missing_extra
 from roundtable.files.archive import checked_parts
 from roundtable.files.cells import text_of
 from roundtable.files.errors import UnreadableError
-from roundtable.files.workbook import FORMULA
 
 CELL_CHARS = 32_767
 TITLE = "Results"
@@ -28,7 +27,8 @@ _WORKSHEET = re.compile(r'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"')
 _OURS = "|".join(COLOURS.values())
 # What it is called, how the name of its part begins, and what gives it away there.
 _SIGNS = [
-    ("formulas", "xl/worksheets/", FORMULA),
+    # LibreOffice saves each boolean as a formula.
+    ("formulas", "xl/worksheets/", re.compile(rb"<(?:\w+:)?f(?:\s[^>]*)?>(?!(?:TRUE|FALSE)\(\)<)")),
     ("links", "xl/worksheets/", re.compile(rb"<hyperlink\s")),
     ("conditional formats", "xl/worksheets/", re.compile(rb"<conditionalFormatting\s")),
     ("validation rules", "xl/worksheets/", re.compile(rb"<dataValidation\s")),
