@@ -1,4 +1,4 @@
-"""The model as an OpenAI-compatible server on loopback. It prints its address, and ends with its stdin."""
+"""The model as a server on loopback. It prints its address, and ends with its stdin."""
 
 import asyncio
 import json
@@ -7,27 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from protocols import PROTOCOLS
 from workload import MANAGER, InstantModel
 
 MODEL = InstantModel()
 REPLY_SECONDS = 0.05
 PIECE_SECONDS = 0.02
-PIECE_BYTES = 5
-ABOUT = {"id": "c", "created": 1, "model": "m"}
-USAGE = {"prompt_tokens": 1000, "completion_tokens": 500, "total_tokens": 1500}
-
-
-def completion(text: str) -> object:
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-    return ABOUT | {"object": "chat.completion", "choices": [choice], "usage": USAGE}
-
-
-def stream_events(text: str) -> Iterator[str]:
-    about = ABOUT | {"object": "chat.completion.chunk"}
-    for start in range(0, len(text), PIECE_BYTES):
-        yield json.dumps(about | {"choices": [{"index": 0, "delta": {"content": text[start : start + PIECE_BYTES]}}]})
-    yield json.dumps(about | {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": USAGE})
-    yield "[DONE]"
 
 
 async def send_whole(writer: asyncio.StreamWriter, content: object) -> None:
@@ -37,11 +22,11 @@ async def send_whole(writer: asyncio.StreamWriter, content: object) -> None:
     writer.write(f"{head}\r\n\r\n{body}".encode())
 
 
-async def send_in_pieces(writer: asyncio.StreamWriter, text: str) -> None:
+async def send_in_pieces(writer: asyncio.StreamWriter, events: Iterator[str]) -> None:
     writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
-    for event in stream_events(text):
+    for event in events:
         await asyncio.sleep(PIECE_SECONDS)
-        data = f"data: {event}\n\n".encode()
+        data = f"{event}\n\n".encode()
         writer.write(b"%x\r\n%b\r\n" % (len(data), data))
     writer.write(b"0\r\n\r\n")
 
@@ -49,14 +34,17 @@ async def send_in_pieces(writer: asyncio.StreamWriter, text: str) -> None:
 async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
         while True:
-            if not (length := re.search(rb"(?i)content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))):
+            head = await reader.readuntil(b"\r\n\r\n")
+            if not (length := re.search(rb"(?i)content-length: (\d+)", head)):
                 await send_whole(writer, MODEL.calls())
                 continue
             request = await reader.readexactly(int(length[1]))
             text = MODEL.reply("manager" if MANAGER.encode() in request else "seat")
-            await (
-                send_in_pieces(writer, text) if b'"stream":true' in request else send_whole(writer, completion(text))
-            )
+            protocol = next(protocol for path, protocol in PROTOCOLS.items() if path in head)
+            if b'"stream":true' in request or b"alt=sse" in head:
+                await send_in_pieces(writer, protocol.events(text))
+            else:
+                await send_whole(writer, protocol.whole(text))
 
 
 async def main() -> None:
