@@ -112,7 +112,7 @@ def _read(text: str, schema: Mapping[str, Any] | None, result: Result, *, has_ve
     given = json_in(text)
     if not names:
         return Label(result.verdict, given) if isinstance(given, list | dict) else Label(text, result.data)
-    fields = fields_in(text)
+    fields = fields_in(text, [*names, _VERDICT])
     if not fields and not has_verdict:
         if len(names) > 1:
             raise InvalidInputError(f"Name the field to correct, as in: {names[0]} = VALUE.")

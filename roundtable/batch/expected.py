@@ -71,7 +71,7 @@ def _one_column_reader(fields: Mapping[str, Field], column: str) -> LabelReader:
 
     def read(cells: Mapping[str, Cell]) -> Labels:
         text = _text(cells, column)
-        if labels := field_labels(fields, fields_in(text)):
+        if labels := field_labels(fields, fields_in(text, fields)):
             return labels
         if named or not text or json_in(text) == {}:
             return field_labels(fields, {max(named, key=len): text} if named else {})

@@ -28,6 +28,7 @@ _MARKS = " \t\r\n*_`"
 _EMPHASIS = re.compile(r"\*\*|__|[*`]")
 # Within a sentence, "answer:" gives the writer's own only after these. "A tempting answer: 12" does not.
 _OWN_ANSWER = re.compile(r"(?:\A|[^\w\s]|\b(?:the|my|our|correct|right|short|best|so|thus))[\s*_]*\Z", re.IGNORECASE)
+_EXAMPLE = re.compile(r"\b(?:example|form(?:at)?|template)\b[^\n]*\n\s*```\w*\s*\Z", re.IGNORECASE)
 _AFTER_ANSWER_CHARS = 2000
 # Users ask for these blocks by name, so they stay in the text, which reasoning does not.
 _WORKING = re.compile(r"<(/?)(?:analysis|reason)>", re.IGNORECASE)
@@ -132,6 +133,7 @@ def _closing_lines(raw: str) -> list[_Line]:
         starts_line = not before.strip(_DECORATION)
         start = label.start() - len(before) + (0 if starts_line else len(before.rstrip("*_`")))
         is_quoted = before.lstrip().startswith(">") or (not starts_line and before.endswith(('"', "“", "'", "`")))
+        is_quoted = is_quoted or _opens_an_example(raw[max(0, start - 120) : start])
         line = _Line(label[1].lower(), label[1].isupper(), starts_line, is_quoted, start, value_start)
         after_label = lines and lines[-1].value_start > label.start() - len(before)
         if line.label == "data":
@@ -145,6 +147,10 @@ def _closing_lines(raw: str) -> list[_Line]:
         limit = following.start if following else len(raw)
         line.end, line.value = _value(raw, line, limit)
     return lines
+
+
+def _opens_an_example(before: str) -> bool:
+    return "```" in before and bool(_EXAMPLE.search(before))
 
 
 def _labels(raw: str) -> list[re.Match[str]]:

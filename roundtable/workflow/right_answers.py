@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ from roundtable.workflow.positions import normalised, position_of
 # A row's labels, spelled as positions are, by field or under `VERDICT`. None stands for one that cannot be read.
 Labels = dict[str, str | None]
 
+_NAMED = r"([^\W\d][\w .-]{0,100}?)\s*[=:](?!//)"
 _YES = {"yes", "y", "true", "1"}
 _NO = {"no", "n", "false", "0"}
 
@@ -49,11 +50,16 @@ def reviewed_labels(run: Run, vote: Vote, output_schema: Mapping[str, Any] | Non
     return field_labels(fields, unreported | (run.review.data or {}))
 
 
-def fields_in(text: str) -> dict[str, Any]:
-    """The fields in a JSON object, in `patients = 120; country: Norway`, or in such lines."""
+def fields_in(text: str, names: Iterable[str]) -> dict[str, Any]:
+    """The fields in a JSON object, in `patients = 120; country: Norway`, or in such lines.
+
+    A comma may be part of a value, so it ends one only before one of the `names`.
+    """
     if isinstance(given := json_in(text), dict):
         return given
-    before, *parts = re.split(r"(?:\A|[;\n])\s*([^\W\d][\w .-]{0,100}?)\s*[=:](?!//)", text)
+    known = set(map(folded, names))
+    text = re.sub(rf",(?=\s*{_NAMED})", lambda comma: ";" if folded(comma[1]) in known else ",", text)
+    before, *parts = re.split(rf"(?:\A|[;\n])\s*{_NAMED}", text)
     if before.strip():
         return {}
     return {name: typed_value(value.strip(" ;\n")) for name, value in zip(parts[::2], parts[1::2], strict=True)}

@@ -233,6 +233,9 @@ def test_several_answer_lines_and_what_follows_them():
             "> ANSWER: 35\n\nThat misses one. The answer is 36.",
             "ANSWER:\n\n**36**",
             r"\boxed{\text{ANSWER: } 36}",
+            "ANSWER: 36\n\nThe form is:\n```\nANSWER: 7\n```",
+            "In the format that was asked for:\n```text\nANSWER: 36\n```",
+            "ANSWER: 35\nOne more.\n```\nANSWER: 36\n```",
         ],
         None: [
             "ANSWER: 35\nWait, I missed one.",
@@ -240,6 +243,7 @@ def test_several_answer_lines_and_what_follows_them():
             "ANSWER: 35\nor 36",
             "Answer: 35\nThat leaves one out, so 36.",
             "```\nANSWER: 35\n```\nThat is the form.",
+            "ANSWER: 35\nWait, I missed one. In the right form:\n```\nANSWER: 36\n```",
         ],
     }
     assert misread(ways, "number", "%s") == []
@@ -253,7 +257,9 @@ def test_a_reply_that_was_cut_off_has_no_last_word(reply):
 def test_a_number_that_is_a_factor_or_is_disowned_is_no_position():
     factors = ["3 sin x", "2 log n", "5 xy", "log x = 2", "-x = 3", "12 gross"]
     disowned = ["My previous answer was 18", "The others say: 18", "18 seems unlikely", "18 (rejected)"]
-    assert misread({None: factors + disowned, "18": ["I maintain 18", "$18 gross pay"]}, "number") == []
+    no_answers = ["I need 2 more facts", "I would need 2 more days of data", "Error: 429", "API error code: 500"]
+    answers = ["I maintain 18", "$18 gross pay", "We need 18 buses", "Standard error: 18"]
+    assert misread({None: factors + disowned + no_answers, "18": answers}, "number") == []
 
 
 def test_a_word_that_may_multiply_or_divide_the_number_gives_no_position():

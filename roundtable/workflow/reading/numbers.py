@@ -34,9 +34,10 @@ _VERB = (
 _SUBJECT = re.compile(rf"(?:[^\W\d_]+(?:'s)?,? ){{0,12}}(?:(?:{_VERB}):? |[^\W\d_]+: )|\(?(?-i:[A-J])[).] ", re.I)
 _NOT_OWN = re.compile(
     r"\b(?:(?:previous|earlier|first|original|old|their) answer|says?|said|claims?)\b"
-    r"|\A(?:confidence|certainty|sources?|page|step):",
+    r"|\A(?:confidence|certainty|sources?|page|step|(?:api |http )?error(?: code)?):",
     re.IGNORECASE,
 )
+_ASKS_FOR_MORE = re.compile(r"i(?:'d| \w+)? need\b", re.IGNORECASE)
 _SIGN = r"(?:[-+] ?|negative |minus |负)"
 _DECIMAL = r"(?:\d{1,3}(?:[ '_]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)"
 _QUANTITY = re.compile(
@@ -104,7 +105,7 @@ _UNKNOWN = re.compile(
 
 def read_number(text: str) -> str | None:
     """The number that a plain line states, in one canonical form."""
-    number = _line(text)
+    number = None if _ASKS_FOR_MORE.match(text) else _line(text)
     if number is None:
         return None
     with localcontext(prec=_DIGITS):
