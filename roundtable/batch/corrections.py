@@ -94,7 +94,7 @@ async def take(engine: Engine, correction: Correction) -> bool:
             return True
         table = await batches.table_of_run(engine.services, run.id)
         is_a_choice = isinstance(table.vote, list) and any(same_verdict(one, correction.text) for one in table.vote)
-        if run.result is None or (correction.text.casefold() in _CONFIRMING and not is_a_choice):
+        if run.result is None or (correction.text.casefold().rstrip(".!") in _CONFIRMING and not is_a_choice):
             await engine.review(run.id)
         else:
             verdict, data = _read(correction.text, table.output_schema, run.result, has_verdict=table.vote != "fields")

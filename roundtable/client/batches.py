@@ -5,7 +5,10 @@ import json
 import logging
 import math
 import secrets
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from io import BytesIO
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -207,10 +210,13 @@ def _write_results(path: Path, content: bytes) -> list[str]:
     warnings = []
     try:
         draft.write_bytes(content)
-        if path.exists() and path.read_bytes() != content:
+        if path.exists() and _compared(path.read_bytes()) != _compared(content):
             names = (path.with_stem(f"{path.stem}.{number}") for number in count(1))
             earlier = path.rename(next(name for name in names if not name.exists()))
-            warnings.append(f"The earlier output is now {earlier.name}. A server does not read what was typed into it.")
+            warnings.append(
+                f"The earlier output is now {earlier.name}. A server does not read what was typed into it, "
+                "unless you give that file as the batch's input."
+            )
         draft.replace(path)
     except OSError as error:
         message = f"Cannot write {path}: {error.strerror}. The server has the results, so run the batch again."
@@ -218,3 +224,10 @@ def _write_results(path: Path, content: bytes) -> list[str]:
     finally:
         draft.unlink(missing_ok=True)
     return warnings
+
+
+def _compared(content: bytes) -> object:
+    """What must be equal in equal results. A workbook also holds the time at which it was made."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(BytesIO(content)) as book:
+        return {part.filename: part.CRC for part in book.infolist() if part.filename != "docProps/core.xml"}
+    return content

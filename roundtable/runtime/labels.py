@@ -64,6 +64,8 @@ def read_field(field: Field, name: str, given: Any) -> Any:
         return typed(field, given)
     except UnfitError:
         takes = ", ".join(map(shown, field.choices)) or " or ".join(sorted(field.types - {"null"})) or "another value"
+        if any(form.get("format") == "date" for form in field.forms):
+            takes = "a date, as in 2024-03-31"
         problem = f"'{excerpt(shown(given), 60)}' does not fit the field '{name}', which takes: {takes}."
         raise InvalidInputError(problem) from None
 

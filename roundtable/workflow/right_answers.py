@@ -21,6 +21,8 @@ Labels = dict[str, str | None]
 _NAMED = r"([^\W\d][\w .-]{0,100}?)\s*[=:](?!//)"
 _YES = {"yes", "y", "true", "1"}
 _NO = {"no", "n", "false", "0"}
+# A spreadsheet curls the quotes that are typed into it.
+_QUOTED = re.compile(r'\A["“„]([^"“”„]*)["”“]\Z')
 
 
 def verdict_in(text: str, vote: Vote) -> str | None:
@@ -62,7 +64,8 @@ def fields_in(text: str, names: Iterable[str]) -> dict[str, Any]:
     before, *parts = re.split(rf"(?:\A|[;\n])\s*{_NAMED}", text)
     if before.strip():
         return {}
-    return {name: typed_value(value.strip(" ;\n")) for name, value in zip(parts[::2], parts[1::2], strict=True)}
+    values = (_QUOTED.sub(r"\1", value.strip(" ;\n")) for value in parts[1::2])
+    return dict(zip(parts[::2], map(typed_value, values), strict=True))
 
 
 def json_in(text: str) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from roundtable import Table
 from roundtable.runtime import reviews
 from tests.batch.conftest import PRICED, task_of
-from tests.support.fields import COUNTRY, PAPER, PATIENTS, fills, voting
+from tests.support.fields import COUNTRY, PAPER, PATIENTS, SCHEMA, fills, voting
 from tests.support.panel import Panel, refused, says, table
 
 
@@ -143,6 +143,26 @@ async def test_fields_are_corrected_one_by_one(open_rt, desk):
     ]
     desk.type_in("country", "Bolivia", "Chile")
     assert "backup" in (await desk.run(rt, voting(), text_column="abstract")).warnings[0]
+
+
+async def test_corrections_are_read_as_people_type_them(open_rt, desk):
+    reply = fills(patients=PATIENTS, country=COUNTRY, start=None)
+    rt = await open_rt(Panel(ann=reply, bob=reply, cy=reply))
+    start = {"type": ["string", "null"], "format": "date"}
+    table = voting(output_schema=SCHEMA | {"properties": SCHEMA["properties"] | {"start": start}})
+    typed = {
+        "country = Chile, Patients = 1,200": ("1200", "Chile", "corrected"),
+        "country = Korea, South: Seoul": ("120", "Korea, South: Seoul", "corrected"),
+        'patients = "5"; country = “Chile”': ("5", "Chile", "corrected"),
+        "Ok.": ("120", "Peru", "confirmed"),
+        "start = 04/03/2021": ("120", "Peru", ""),
+    }
+    desk.fill(*([f"Row {n}", PAPER] for n in range(len(typed))), header=["task", "abstract"])
+    await desk.run(rt, table, text_column="abstract")
+    desk.type_in("rt_correction", *typed)
+    (warning,) = (await desk.run(rt, table, text_column="abstract")).warnings
+    assert [(row["patients"], row["country"], row["rt_review"]) for row in desk.rows()] == list(typed.values())
+    assert "which takes: a date, as in 2024-03-31." in warning
 
 
 @pytest.fixture

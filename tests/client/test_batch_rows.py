@@ -1,4 +1,5 @@
 import asyncio
+import zipfile
 
 import pandas as pd
 
@@ -76,3 +77,15 @@ async def test_a_batch_that_is_held_up_on_a_server_may_be_closed(connect):
     batch.cancel()
     await asyncio.wait([batch])
     assert "You may close this" in progress_line(seen[-1]).plain
+
+
+async def test_a_workbook_that_differs_only_in_its_age_is_not_kept_as_a_copy(connect, tmp_path):
+    rt = await connect(clerk(), solo(name="solo"))
+    await rt.batch(["a"], "solo", out=(out := tmp_path / "out.xlsx"))
+    with zipfile.ZipFile(out) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    with zipfile.ZipFile(out, "w") as book:
+        for name, content in parts.items():
+            book.writestr(zipfile.ZipInfo(name), content.replace(b'W3CDTF">2', b'W3CDTF">1'))
+    assert (await rt.batch(["a"], "solo", out=out)).warnings == []
+    assert "is now out.1.xlsx" in (await rt.batch(["a", "bb"], "solo", out=out)).warnings[0]

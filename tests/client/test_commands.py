@@ -1,12 +1,16 @@
 """The command line, with --url."""
 
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from roundtable import tool
 from roundtable.cli import main
-from tests.cli.processes import Outcome
+from roundtable.models import ModelError
+from tests.batch.conftest import clerk, solo
+from tests.cli.processes import PROGRAM, Outcome
 from tests.client.reading import SOLO
 from tests.support.panel import ASK, DISPATCH, Panel, call, equipped, prompt, table, using
 from tests.support.server_thread import server_in_thread
@@ -111,3 +115,15 @@ def test_it_is_never_in_doubt_where_a_command_works(cli, server, monkeypatch):
     assert refusal("runs", "--url", server[0])["code"] == "unauthorized"
     monkeypatch.delenv("ROUNDTABLE_API_KEY")
     assert "ROUNDTABLE_API_KEY" in refusal("runs", "--url", server[0])["message"]
+
+
+def test_ctrl_c_says_that_the_server_goes_on_with_the_batch(tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_text("task\nWhy?\n")
+    model = clerk(ann=ModelError("It is down.", retryable=True, retry_after=600))
+    with server_in_thread(tmp_path / "runs.db", model, solo(name="solo")) as (url, key):
+        monkeypatch.setenv("ROUNDTABLE_API_KEY", key)
+        words = [PROGRAM, "batch", tmp_path / "in.csv", "--table", "solo", "--name", "pilot", "--url", url]
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+            first = process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            assert ("0/1 rows" in first, "The server goes on" in process.stderr.read()) == (True, True)

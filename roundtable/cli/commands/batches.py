@@ -45,6 +45,7 @@ _KEYWORDS = {
 }
 _NOT_KEYWORDS = ("out", "table", "expected_column", "workers")
 _TRIAL_ROWS = 5
+_SERVER_GOES_ON = "The server goes on with a batch that it has, unless you stop it in the web app. For its results"
 _KEEP_THEM = "To keep them, and pay nothing twice"
 
 
@@ -229,7 +230,7 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
     try:
         with batch_progress(out) as on_progress:
             keywords["on_progress"] = on_progress
-            same = "Finished work is kept. To go on, run the same command again"
+            same = _SERVER_GOES_ON if hints.url else "Finished work is kept. To go on, run the same command again"
             out.next_step = hints.to(same, "batch", file, *flags.words())
             return await rt.batch(file, flags.table, out=flags.out, **keywords)
     except asyncio.CancelledError:
