@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -169,12 +169,11 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         warnings,
         attached,
     )
-    before = await recorded.input_rows(services, name)
-    await _find_runs(services, plan, before)
+    await _find_runs(services, plan)
     if not any(item.sources or item.run_ids for item in items):
         shared.require_readable()
     if output:
-        output.inputs_before = before
+        output.inputs_before = await recorded.input_rows(services, name)
         if earlier:
             await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
         elif former := account.settings.get("out"):
@@ -251,7 +250,7 @@ async def _check_runs_are_here(services: Services, name: str, earlier: Sheet, pa
         )
 
 
-async def _find_runs(services: Services, plan: Plan, before: Mapping[str, Row]) -> None:
+async def _find_runs(services: Services, plan: Plan) -> None:
     """Give each row its newest run, and before all others one made under today's rules."""
     by_identity = {item.identity: item for item in plan.items}
     rowless = 0
@@ -277,10 +276,18 @@ async def _find_runs(services: Services, plan: Plan, before: Mapping[str, Row]) 
             item.error = None
     if rowless:
         plan.warnings.append(f"No row needs {counted(rowless, 'run')} that this batch left waiting in the inbox.")
+    await _note_repeats(services, plan, answered)
+
+
+async def _note_repeats(services: Services, plan: Plan, answered: set[str]) -> None:
+    """`answered` has the identities of the answers that no row has today."""
     if changed := sum(bool(item.run_ids) and not item.run for item in plan.selected):
         plan.repeats.append(f"The own files of {counted(changed, 'row')} have changed, which makes new work.")
     new = [item for item in plan.selected if not (item.run_ids or item.error)]
+    if not (new and answered):
+        return
     reading = plan.request.reading
+    before = await recorded.input_rows(services, plan.name)
     reread = list(repeated_work(plan.sheet, new, answered, plan.account.settings, reading))
     gone = [row for identity, row in before.items() if identity in answered]
     kept = sum(item.status == "succeeded" for item in plan.items)
