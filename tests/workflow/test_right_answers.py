@@ -8,9 +8,9 @@ NAMES = ["country", "patients", "mean_age"]
 @pytest.mark.parametrize(
     ("text", "fields"),
     [
-        ("country: Norway, patients: 120", {"country": "Norway", "patients": 120}),
-        ("patients = 120,Mean age = 61", {"patients": 120, "Mean age": 61}),
-        ("country = Korea, South; patients = 120", {"country": "Korea, South", "patients": 120}),
+        ("country: Norway, patients: 120", {"country": "Norway", "patients": "120"}),
+        ("patients = 120,Mean age = 61", {"patients": "120", "Mean age": "61"}),
+        ("country = Korea, South; patients = 120", {"country": "Korea, South", "patients": "120"}),
         ("country = Norway, region: Oslo", {"country": "Norway, region: Oslo"}),
     ],
 )
