@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from roundtable import Roundtable, flow
+from roundtable.testing import FunctionModel
 from tests.flows.support import Counted, answered
 from tests.support.panel import ASK, DISPATCH, Panel, refused, table
 
@@ -112,6 +113,22 @@ async def test_a_fork_keeps_a_change_beside_its_key_that_took_a_resume(run_flow)
     rt, run = await run_flow(job)
     fork = await forked(rt, await rt.resume(run.id), key="read")
     assert (fork.result.data, len(mail.calls)) == (["sent", ""], 2)
+
+
+@pytest.mark.parametrize("kind", ["step", "model"])
+async def test_a_fork_keeps_a_change_gathered_with_a_call_that_ended_at_once(run_flow, kind):
+    mail = Counted("sent", "sent again")
+
+    async def at_once():
+        return "read"
+
+    async def job(ctx, task):
+        read = ctx.step("read", at_once) if kind == "step" else ctx.model("read", None, task)
+        return await ctx.gather(read, ctx.step("mail", mail, risk="write"))
+
+    rt, run = await run_flow(job, FunctionModel(lambda request: "read"))
+    fork = await forked(rt, run, key="read")
+    assert (fork.result.data, len(mail.calls)) == (["read", "sent"], 1)
 
 
 @pytest.mark.parametrize("timeout", [None, 0.01])

@@ -17,7 +17,7 @@ from roundtable.runtime.execution.journal import Reuse
 from roundtable.runtime.execution.model_calls import caller_for, failed_turn
 from roundtable.runtime.execution.tracing import turn_span
 from roundtable.runtime.flow.calls import CallFailedError, misuse
-from roundtable.runtime.flow.state import CallKey, FlowRun
+from roundtable.runtime.flow.state import CallKey, FlowRun, let_gathered_calls_begin
 from roundtable.runtime.table.live_text import LiveText
 from roundtable.workflow.state import FLOW
 from roundtable.workflow.turns import StepFailedError, Turn
@@ -88,6 +88,7 @@ class ModelCall:
         await self._run.events.post_before_live(
             NewEvent("turn.started", turn.agent_id, turn.key, {"stage": turn.stage, "round": turn.round})
         )
+        await let_gathered_calls_begin()
         with self._text.streaming(), turn_span(turn) as report:
             return report(await self._reply())
 

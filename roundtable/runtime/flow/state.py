@@ -1,5 +1,6 @@
 """What a flow's calls share during one claim, and their keys in the journal."""
 
+import asyncio
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -79,6 +80,11 @@ class FlowRun:
     def key_for(self, name: str) -> CallKey:
         place = name.translate(_ESCAPES)
         return CallKey(name, place, self.attempts.get(place, 1))
+
+
+async def let_gathered_calls_begin() -> None:
+    """Or a call that ends at once would seem to come before them, and a fork from it would make their changes again."""
+    await asyncio.sleep(0)
 
 
 def step_event(kind: str, call: CallKey, about: dict[str, Any]) -> NewEvent:

@@ -18,7 +18,7 @@ from roundtable.runtime.execution.journal import InterruptedCallError, Journal, 
 from roundtable.runtime.execution.tracing import step_span
 from roundtable.runtime.flow import exceptions, values
 from roundtable.runtime.flow.calls import FLOW_ERROR, CallFailedError, misuse
-from roundtable.runtime.flow.state import CallKey, FlowRun, step_ended, step_event
+from roundtable.runtime.flow.state import CallKey, FlowRun, let_gathered_calls_begin, step_ended, step_event
 from roundtable.telemetry.logs import logger
 from roundtable.tools.function import FunctionTool
 from roundtable.tools.policy import gate
@@ -116,6 +116,7 @@ class Step:
         if first_start not in journal:
             if self._request.risk == "read":
                 self._run.events.post(started)
+                await let_gathered_calls_begin()
                 return await self._with_retries()
             if self._is_doubtful_in_original():
                 # As a start of its own, so that a fork of this fork knows too.
