@@ -61,7 +61,7 @@ def test_an_xlsx_holds_no_formula_and_another_reader_agrees(tmp_path):
     path = write(tmp_path / "out.xlsx", *texts)
     assert {cell.data_type for cell in openpyxl.load_workbook(path).active["B"]} == {"s"}
     with CalamineWorkbook.from_path(path) as book:
-        assert [row[1] for row in book.get_sheet_by_index(0).to_python()[1:]] == texts
+        assert [row[1] for row in book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1:]] == texts
 
 
 def test_an_xlsx_keeps_values_and_formats_and_other_files_show_them(tmp_path):

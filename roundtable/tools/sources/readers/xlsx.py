@@ -4,7 +4,7 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -63,7 +63,8 @@ def read(content: bytes, charset: str | None) -> Extracted:
     with CalamineWorkbook.from_filelike(io.BytesIO(zipped(parts))) as book:
         worksheets = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
         shown = [about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible]
-        extracted = tabulate((name, _rows(book.get_sheet_by_name(name), sheets[name], styles)) for name in shown)
+        load = partial(book.get_sheet_by_name, load_merged_cells=True)
+        extracted = tabulate((name, _rows(load(name), sheets[name], styles)) for name in shown)
     if hiding := [about.name for about in worksheets if about.name not in shown or any(_hidden(sheets[about.name]))]:
         extracted.warnings.append(f"hidden sheets, rows or columns were not read: {', '.join(hiding[:10])}")
     return extracted
