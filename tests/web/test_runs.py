@@ -202,6 +202,14 @@ async def test_history_is_searched_filtered_and_paged_and_an_operator_sees_the_q
     await expect(titles).to_have_text(["Apples 50", "Oldest, about pears"])
 
 
+async def test_history_shows_a_list_without_its_dashes(serve, log_in):
+    direct = {"decision": "direct", "answer": "- 40 patients\n- 12 - 3 sites\n- -2 degrees"}
+    ada = await log_in(await serve(Panel(manager=direct)))
+    await ada.api.launch("The trial")
+    page = await ada.open("runs")
+    await expect(page.locator(".list .gist")).to_have_text(["40 patients · 12 - 3 sites · -2 degrees"])
+
+
 async def test_a_launch_whose_reply_is_lost_is_one_run_even_after_a_reload(serve, log_in):
     async def lose_the_reply(route):
         await route.fetch()

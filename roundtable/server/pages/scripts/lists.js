@@ -98,8 +98,11 @@ function summary(run) {
     table,
     usage.cost_usd && cost(usage),
   ];
-  return { id, status, created_at, task: excerpt(task, 240), gist: excerpt(gist, 160), facts };
+  return { id, status, created_at, task: excerpt(task, 240), gist: excerpt(onOneLine(gist), 160), facts };
 }
+
+/** Within a line, a list's dashes would look like minus signs. */
+const onOneLine = (text) => text.replace(/^- (?=.*\n- )/, "").replaceAll("\n- ", " · ");
 
 function agreementOf({ agreement, tally, warnings }) {
   const caveats = [
