@@ -76,6 +76,29 @@ async def test_asyncios_own_ways_to_branch_lose_no_call(run_flow, together):
     assert (model.calls, after.calls) == ({"m": 1}, [("one", "Fine.", "two")])
 
 
+async def test_a_branch_that_waits_for_one_with_a_question_does_not_hold_the_run(run_flow):
+    save, tidy = Counted("saved"), Counted()
+
+    async def job(ctx, task):
+        queue = asyncio.Queue()
+
+        async def produce():
+            await queue.put(await ctx.ask("q", "Which?"))
+
+        async def consume():
+            try:
+                return await ctx.step("save", save, await queue.get())
+            finally:
+                await ctx.step("tidy", tidy)
+
+        return await ctx.gather(produce(), consume())
+
+    rt, run = await run_flow(job)
+    assert (run.status, tidy.calls) == ("waiting_input", [])
+    assert (await answered(rt, run, "This.")).result.data == [None, "saved"]
+    assert (save.calls, tidy.calls) == ([("This.",)], [()])
+
+
 async def test_a_declined_question_gives_its_assumption(run_flow):
     async def job(ctx, task):
         return await ctx.gather(ctx.ask("a", "A?", assumption="no"), ctx.ask("b", "B?"))

@@ -102,6 +102,17 @@ async def nested(ctx, task):
     await ctx.step("outer", lambda: ctx.step("inner", str))
 
 
+def hinted(value, hint=None):
+    def fn() -> hint or type(value):
+        return value
+
+    return fn
+
+
+class Measured(BaseModel):
+    mean: float
+
+
 def stepping(*args, **kwargs):
     async def job(ctx, task):
         return await ctx.step("k", *args, **kwargs)
@@ -121,6 +132,11 @@ def stepping(*args, **kwargs):
         (stepping(lambda: Paper(Title="A")), "no return type hint"),
         (stepping(lambda: [{"years": {2020: 5}}]), "step 'k' cannot be recorded: the key 2020 is not text"),
         (stepping(float, "nan"), "step 'k' cannot be recorded: it holds NaN"),
+        (stepping(hinted(Measured(mean=float("nan")))), "as it went in: it holds NaN"),
+        (stepping(hinted(b"\x89PNG")), "as it went in: it holds bytes that are not text"),
+        (stepping(hinted(date(2026, 1, 1), str | date)), "it would come back as '2026-01-01'"),
+        (stepping(hinted(Paper(Title="A"), Measured)), "as it went in: mean: Field required"),
+        (stepping(hinted(threading.Event())), "pydantic does not know that type"),
         (stepping("text"), "step 'k' cannot be made. Give the function itself"),
         (stepping(str, risk="low"), "risk must be"),
         (stepping(Counted(SystemExit(3))), "SystemExit: 3"),
@@ -233,6 +249,14 @@ class QuotaError(Exception):
         self.left = left
 
 
+@dataclass(frozen=True)
+class FrozenError(Exception):
+    code: int
+
+
+NOT_FOUND = httpx.HTTPStatusError("404", request=object(), response=httpx.Response(404))
+
+
 def invalid():
     try:
         Paper()
@@ -244,9 +268,13 @@ def invalid():
     ("error", "detail"),
     [
         (KeyError("k"), lambda error: error.args),
-        (FileNotFoundError(2, "No such file", "a.txt"), lambda error: (error.errno, str(error))),
+        (FileNotFoundError(2, "No such file", "a.txt"), lambda error: (error.errno, error.filename, str(error))),
         (QuotaError("ann", left=3), lambda error: (error.left, str(error))),
         (httpx.HTTPStatusError("404", request=object(), response=object()), str),
+        (NOT_FOUND, lambda error: error.response.status_code),
+        (ExceptionGroup("two", [KeyError("k"), OSError()]), lambda error: repr(error.subgroup(KeyError))),
+        (ValueError(object(), 2), lambda error: error.args[1]),
+        (FrozenError(3), lambda error: error.code),
         (invalid(), lambda error: error.errors()[0]["loc"]),
     ],
 )
@@ -264,6 +292,21 @@ async def test_a_caught_exception_is_caught_again_without_running_the_step(run_f
     rt, run = await run_flow(job)
     assert (await answered(rt, run, "Nothing.")).result.answer == "Nothing."
     assert seen == [detail(error)] * 2
+
+
+@pytest.mark.parametrize(
+    ("error", "detail"),
+    [(NOT_FOUND, lambda error: error.response.text), (QuotaError("ann", left={3}), lambda error: error.left)],
+)
+async def test_reading_what_was_not_stored_of_an_exception_says_so(run_flow, error, detail):
+    async def job(ctx, task):
+        try:
+            await ctx.step("k", Counted(error))
+        except Exception as caught:
+            await ctx.ask("q", f"What of {detail(caught)}?")
+
+    rt, run = await run_flow(job)
+    assert "stored with only its JSON attributes" in (await answered(rt, run, "Nothing.")).error.message
 
 
 async def test_a_risky_step_waits_for_approval_and_a_rejection_is_an_exception(run_flow):

@@ -20,6 +20,8 @@ from roundtable.workflow.turns import PausedError
 T = TypeVar("T")
 
 FLOW_ERROR = "flow_error"
+# How long a run that must stop waits for branches that make no call.
+_IDLE_SECONDS = 1.0
 
 
 class Suspended(BaseException):
@@ -74,6 +76,7 @@ class FlowCalls:
         self._numbers: dict[str, int] = {}
         self._unawaited: dict[str, Coroutine[Any, Any, Any]] = {}
         self._running: set[asyncio.Task[Any]] = set()
+        self._ended = 0
         self._stops: dict[int, Exception] = {}
         # By the id of the exception that the function got.
         self._failures: dict[int, list[CallFailedError]] = {}
@@ -85,7 +88,7 @@ class FlowCalls:
         """Run the function, and let its calls finish. Raises `PausedError`, or whatever else stopped a call."""
         main = asyncio.create_task(self._main(function))
         try:
-            await asyncio.wait([main])
+            await self._until_ended_or_stuck(main)
             while self._running:
                 await asyncio.wait(self._running)
         finally:
@@ -118,7 +121,10 @@ class FlowCalls:
         branch = self._live_branch()
         for item in work:
             if not isawaitable(item):
-                raise misuse(f"ctx.gather takes calls that are not yet awaited, each as an argument, not {item!r:.80}.")
+                raise misuse(
+                    f"ctx.gather takes calls that are not yet awaited, not a value of type {type(item).__name__}. "
+                    "Give each as an argument, as in ctx.gather(*calls)."
+                )
         branches = [_Branch(within=branch.within) for _ in work]
         endings = await asyncio.gather(*map(_in_branch, branches, work))
         if any(one.is_suspended for one in branches):
@@ -169,6 +175,18 @@ class FlowCalls:
         self.forgotten = list(self._unawaited)
         return ending
 
+    async def _until_ended_or_stuck(self, main: asyncio.Task[Ending]) -> None:
+        """A branch may wait for one that has stopped, as at a queue, and would then keep the run from stopping."""
+        while not main.done():
+            ended = self._ended
+            await asyncio.wait([main], timeout=_IDLE_SECONDS)
+            if (self._stops or self._mistakes) and not self._running and self._ended == ended:
+                return
+
+    def _on_call_ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        self._ended += 1
+
     async def _close(self, main: asyncio.Task[Ending]) -> None:
         self._is_closed = True
         if unfinished := [task for task in (main, *self._running) if task.cancel()]:
@@ -190,7 +208,7 @@ class FlowCalls:
         self._latest_failures.clear()
         task = asyncio.create_task(self._make(call, make))
         self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        task.add_done_callback(self._on_call_ended)
         try:
             ending = await asyncio.shield(task)
         except asyncio.CancelledError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError
@@ -14,22 +14,40 @@ from roundtable.domain.text import clean_text, clip
 _MESSAGE_CHARS = 4_000
 
 
+class _Response(NamedTuple):
+    status_code: int
+
+
 def message_of(error: BaseException) -> str:
     """The exception as the last line of its traceback has it."""
     return ": ".join(filter(None, [type(error).__name__, _text_of(error)]))
 
 
+def lacks_attribute(error: BaseException) -> bool:
+    """Whether this came of reading what an exception, or its response, does not have."""
+    return isinstance(error, AttributeError) and isinstance(error.obj, Exception | _Response)
+
+
 def written(error: Exception) -> dict[str, Any]:
     """The exception's classes and text, and those of its arguments and attributes that are JSON."""
     state = vars(error)
+    if isinstance(error, OSError) and error.filename is not None:
+        state = state | {"filename": error.filename}
     if isinstance(error, ValidationError):
         state = {"title": error.title, "errors": error.errors(include_input=False, include_context=False)}
-    return {
+    args = _storable(dict(enumerate(error.args)))
+    record: dict[str, Any] = {
         "classes": [_name_of(cls) for cls in type(error).__mro__ if issubclass(cls, Exception)],
         "text": _text_of(error),
-        "args": list(_storable(dict(enumerate(error.args))).values()),
+        "args": [args.get(place) for place in range(len(error.args))],
         "attributes": _storable(state),
     }
+    if isinstance(error, ExceptionGroup):
+        record["group"] = {"message": clean_text(error.message), "members": list(map(written, error.exceptions))}
+    # HTTP clients tell their errors apart by this. The rest of a response may hold secrets.
+    if isinstance(status := getattr(state.get("response"), "status_code", None), int):
+        record["status_code"] = status
+    return record
 
 
 def restored(record: Mapping[str, Any]) -> Exception:
@@ -61,12 +79,19 @@ def _made(cls: type[Exception], record: Mapping[str, Any]) -> Exception:
 
 
 def _instance(cls: type[Exception], record: Mapping[str, Any]) -> Exception:
+    args = record["args"]
+    if group := record.get("group"):
+        args = [group["message"], list(map(restored, group["members"]))]
     try:
-        error = cls(*record["args"])
+        error = cls(*args)
     except Exception:  # Its constructor takes other arguments than it passes on.
         error = cls.__new__(cls)
-    error.args = tuple(record["args"])
+    object.__setattr__(error, "args", tuple(args))  # It may be a frozen dataclass.
     vars(error).update(record["attributes"])
+    if isinstance(error, OSError) and "filename" in vars(error):
+        error.filename = vars(error).pop("filename")
+    if "status_code" in record:
+        vars(error)["response"] = _Response(record["status_code"])
     return error
 
 

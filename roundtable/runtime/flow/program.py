@@ -179,6 +179,8 @@ def _failure(context: RunContext, calls: FlowCalls, error: BaseException) -> Ste
         )
         message = f"{exceptions.message_of(error)} ({where})" if where else exceptions.message_of(error)
         message = f"{message}. {_not_awaited(calls)}" if calls.forgotten else message
+        if exceptions.lacks_attribute(error) and calls.failures_behind(error):
+            message += ". A step's exception is stored with only its JSON attributes. Read others within the step."
     return StepFailedError(
         code, clean_text(message), calls.keys_to_retry(error), passing=bool(failed and failed.passing)
     )

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import is_dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 
 from roundtable.domain import limits
 from roundtable.domain.hints import return_hint
@@ -25,10 +24,16 @@ class Written(NamedTuple):
 def write(value: Any, fn: Callable[..., Any]) -> Written:
     """A step's result as JSON. Raises `ValueError`, with the cause, if it would not come back as it went in."""
     try:
-        if not _is_plain(value) and (hint := return_hint(fn)) is not None and (text := _typed(value, hint)):
-            return _within_limit(Written(text, is_typed=True))
-        text = _as_json(value, _refuse)
-        _refuse_other_keys(value)
+        unfit = "no return type hint brings it back as it went in"
+        if not _is_plain(value) and (hint := return_hint(fn)) is not None:
+            try:
+                text = _typed(value, hint)
+            except Exception as error:  # The user's validators and comparisons run here.
+                unfit = f"its return type hint does not bring it back as it went in: {excerpt(_cause(error), 200)}"
+            else:
+                return _within_limit(Written(text, is_typed=True))
+        text = _as_json(value, partial(_refuse, unfit))
+        _refuse_other_keys(unfit, value)
         return _within_limit(Written(text))
     except RecursionError:
         raise ValueError("it contains itself, or is nested too deeply") from None
@@ -55,15 +60,31 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if type(value) is list else type(value) in _SCALARS
 
 
-def _typed(value: Any, hint: Any) -> str | None:
-    with suppress(Exception):  # The user's validators and comparisons run here.
-        adapter = _adapter(hint)
-        for by_alias in (True, False):
-            text = adapter.dump_json(value, by_alias=by_alias, round_trip=True, warnings=False).decode()
-            with suppress(ValueError):
-                if adapter.validate_json(text) == value:
-                    return text
-    return None
+def _typed(value: Any, hint: Any) -> str:
+    """The JSON from which the hint makes the same value again. Raises the reason if there is none."""
+    adapter = _adapter(hint)
+    problems = []
+    for by_alias in (True, False):
+        text = adapter.dump_json(value, by_alias=by_alias, round_trip=True, warnings=False).decode()
+        try:
+            if (back := adapter.validate_json(text)) == value:
+                return text
+            problems.append(ValueError(f"it would come back as {back!r}"))
+        except ValueError as error:
+            problems.append(error)
+    _as_json(adapter.dump_python(value, warnings=False), str)  # This names a NaN, which pydantic writes as null.
+    raise problems[0]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, PydanticSchemaGenerationError):
+        return "pydantic does not know that type"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return ": ".join([*map(str, first["loc"]), first["msg"]])
+    if "utf-8" in str(error):
+        return "it holds bytes that are not text. Return them in base64, or write a file and return its path"
+    return str(error)
 
 
 def _adapter(hint: Any) -> TypeAdapter[Any]:
@@ -80,7 +101,7 @@ def _as_json(value: Any, default: Callable[[Any], Any]) -> str:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=default)
     except TypeError as error:
-        raise ValueError(excerpt(str(error), 200)) from None
+        raise ValueError(excerpt(str(error), 400)) from None
     except ValueError as error:
         raise ValueError("it holds NaN or infinity" if "Out of range" in str(error) else str(error)) from None
     # Escaped, half of a surrogate pair can be stored.
@@ -93,20 +114,18 @@ def _as_object(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} is not JSON")
 
 
-def _refuse(value: Any) -> Any:
-    raise TypeError(
-        f"a value of type {type(value).__name__} is not JSON, and no return type hint brings it back as it went in"
-    )
+def _refuse(unfit: str, value: Any) -> Any:
+    raise TypeError(f"a value of type {type(value).__name__} is not JSON, and {unfit}")
 
 
-def _refuse_other_keys(value: Any) -> None:
+def _refuse_other_keys(unfit: str, value: Any) -> None:
     """JSON would turn the key 2020 into "2020", and the flow would not find it."""
     if isinstance(value, dict):
         if others := [key for key in value if not isinstance(key, str)]:
-            raise ValueError(f"the key {others[0]!r} is not text, and no return type hint brings it back as it went in")
+            raise ValueError(f"the key {others[0]!r} is not text, and {unfit}")
         value = list(value.values())
     for item in value if isinstance(value, list | tuple) else ():
-        _refuse_other_keys(item)
+        _refuse_other_keys(unfit, item)
 
 
 def _within_limit(written: Written) -> Written:
