@@ -17,12 +17,14 @@ from roundtable.domain.urls import without_password
 class Hint:
     purpose: str
     command: str
+    otherwise: "Hint | None" = None
 
     def __rich__(self) -> Group:
-        return Group(styled(f"{self.purpose}:", style="dim"), unbroken(f"  {self.command}", "cyan"))
+        lines = styled(f"{self.purpose}:", style="dim"), unbroken(f"  {self.command}", "cyan")
+        return Group(*lines, *filter(None, [self.otherwise]))
 
     def __str__(self) -> str:
-        return f"{self.purpose}: {self.command}"
+        return f"{self.purpose}: {self.command}" + (f"\n{self.otherwise}" if self.otherwise else "")
 
 
 @dataclass(frozen=True, slots=True)

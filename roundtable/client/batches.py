@@ -103,6 +103,16 @@ async def require(api: Api, name: str) -> ServedBatch:
     raise NotFoundError(f"There is no batch '{name}' on this server.")
 
 
+async def stop(api: Api, name: str) -> ServedBatch:
+    """An operator sees other users' batches too, so a name that several have stops none."""
+    batch = await require(api, name)
+    alike = [one for one in await api.all(ServedBatch, "batches") if one.name == batch.name]
+    if name != batch.id and len(alike) > 1:
+        ids = ", ".join(f"{one.id} ({one.user_id}, {one.status})" for one in alike)
+        raise InvalidInputError(f"Several batches have the name '{batch.name}'. Give the id of one: {ids}.")
+    return await api.post(ServedBatch, path_of(batch, "stop"))
+
+
 def path_of(batch: ServedBatch, *rest: str) -> str:
     return "/".join(["batches", wire.segment("batch", batch.id), *rest])
 

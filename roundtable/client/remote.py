@@ -20,7 +20,7 @@ from roundtable.client.problems import M, not_remote, parsed
 from roundtable.client.subscription import Subscription
 from roundtable.domain import inputs, limits
 from roundtable.domain.access import Grant, Key, NewKey, Role
-from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue
+from roundtable.domain.batches import Batch, BatchSummary, ReviewQueue, ServedBatch
 from roundtable.domain.calibration import ACCURACY, RISK, Calibration
 from roundtable.domain.errors import InvalidInputError, NotFoundError
 from roundtable.domain.events import Event
@@ -255,6 +255,9 @@ class RemoteRoundtable:
 
     async def batches(self) -> list[Batch]:
         return await batches.list_batches(self._api)
+
+    async def _stop_batch(self, name: str) -> ServedBatch:
+        return await batches.stop(self._api, inputs.target("batch", name))
 
     async def report(
         self,

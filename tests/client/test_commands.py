@@ -117,7 +117,7 @@ def test_it_is_never_in_doubt_where_a_command_works(cli, server, monkeypatch):
     assert "ROUNDTABLE_API_KEY" in refusal("runs", "--url", server[0])["message"]
 
 
-def test_ctrl_c_says_that_the_server_goes_on_with_the_batch(tmp_path, monkeypatch):
+def test_ctrl_c_says_that_the_server_goes_on_with_the_batch_and_how_to_stop_it(tmp_path, monkeypatch, capsys):
     (tmp_path / "in.csv").write_text("task\nWhy?\n")
     model = clerk(ann=ModelError("It is down.", retryable=True, retry_after=600))
     with server_in_thread(tmp_path / "runs.db", model, solo(name="solo")) as (url, key):
@@ -126,4 +126,26 @@ def test_ctrl_c_says_that_the_server_goes_on_with_the_batch(tmp_path, monkeypatc
         with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
             first = process.stderr.readline()
             process.send_signal(signal.SIGINT)
-            assert ("0/1 rows" in first, "The server goes on" in process.stderr.read()) == (True, True)
+            said = process.stderr.read()
+        assert ("0/1 rows" in first, "The server goes on" in said) == (True, True)
+        stopped = Outcome(main(Outcome(130, "", said).words("cancel")), *capsys.readouterr())
+        assert (stopped.status, "pilot is stopped" in stopped.out) == (0, True)
+
+
+def test_a_batch_is_stopped_only_where_it_is_clear_which(cli, server):
+    Path("in.csv").write_text("task\nOne?\n")
+    words = ["batch", "in.csv", "--table", "solo", "--name", "twin"]
+    cli(*words)
+    assert "no more rows to start" in cli("cancel", "--batch", "twin").out
+    other = cli("keys", "create", "--user", "eve", "--json").json["key"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROUNDTABLE_API_KEY", other)
+        cli(*words)
+    for refused, said in [
+        (["--batch", "twin"], "(eve, done)"),
+        (["--batch", "none"], "no batch 'none'"),
+        (["--batch", "twin", "--db", "mine.db"], "give --url"),
+        (["abc", "--batch", "twin"], "Give either"),
+        ([], "Give either"),
+    ]:
+        assert said in cli("cancel", *refused, "--json").json["error"]["message"]

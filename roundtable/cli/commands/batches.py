@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
@@ -23,7 +23,7 @@ from roundtable.cli.stopping import is_ctrl_c
 from roundtable.cli.text import styled
 from roundtable.cli.views.batches import batch_table, standing
 from roundtable.cli.views.queue import start_a_worker
-from roundtable.domain.batches import Batch, BatchSummary
+from roundtable.domain.batches import Batch, BatchSummary, batch_name
 from roundtable.domain.errors import InvalidInputError, InvalidTableError, RoundtableError
 from roundtable.domain.text import counted
 
@@ -45,7 +45,6 @@ _KEYWORDS = {
 }
 _NOT_KEYWORDS = ("out", "table", "expected_column", "workers")
 _TRIAL_ROWS = 5
-_SERVER_GOES_ON = "The server goes on with a batch that it has, unless you stop it in the web app. For its results"
 _KEEP_THEM = "To keep them, and pay nothing twice"
 
 
@@ -230,8 +229,7 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
     try:
         with batch_progress(out) as on_progress:
             keywords["on_progress"] = on_progress
-            same = _SERVER_GOES_ON if hints.url else "Finished work is kept. To go on, run the same command again"
-            out.next_step = hints.to(same, "batch", file, *flags.words())
+            out.next_step = _after_a_stop(file, flags, hints)
             return await rt.batch(file, flags.table, out=flags.out, **keywords)
     except asyncio.CancelledError:
         if is_ctrl_c():
@@ -242,6 +240,14 @@ async def _run(rt: AnyRoundtable, file: str, flags: BatchFlags, hints: Hints, ou
         if error.code == "table_changed":
             out.next_step = hints.to(_KEEP_THEM, "batch", file, *flags.words(on_change="keep"))
         raise
+
+
+def _after_a_stop(file: str, flags: BatchFlags, hints: Hints) -> Hint:
+    if not hints.url:
+        return hints.to("Finished work is kept. To go on, run the same command again", "batch", file, *flags.words())
+    name = batch_name(flags.name, Path(flags.out) if flags.out else None)
+    watch = hints.to("The server goes on with a batch that it has. For its results", "batch", file, *flags.words())
+    return replace(watch, otherwise=hints.to("To stop it", "cancel", *option("--batch", name)))
 
 
 async def _finish_calls(rt: AnyRoundtable, out: Output) -> None:

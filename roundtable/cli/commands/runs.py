@@ -7,7 +7,15 @@ from cyclopts import Group, Parameter
 
 from roundtable.cli import keyboard
 from roundtable.cli.following import KEPT, drive
-from roundtable.cli.opening import AnyRoundtable, NoDatabaseError, models_of, opened, resume_to_drive, start_to_drive
+from roundtable.cli.opening import (
+    AnyRoundtable,
+    NoDatabaseError,
+    models_of,
+    opened,
+    remote,
+    resume_to_drive,
+    start_to_drive,
+)
 from roundtable.cli.options import (
     DEFAULTS,
     Detach,
@@ -25,7 +33,7 @@ from roundtable.cli.output import Output
 from roundtable.cli.progress import watcher_for
 from roundtable.cli.text import one_line, styled
 from roundtable.cli.views.layout import SHORT_ID
-from roundtable.domain.errors import ConflictError, NotFoundError
+from roundtable.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from roundtable.domain.runs import WORKING, Run
 from roundtable.domain.text import counted, excerpt
 from roundtable.report.wording import what_ran
@@ -137,16 +145,38 @@ async def resume(run: str | None = None, /, *, detach: Detach = False, options: 
         raise NotFoundError(f"There is nothing to resume. {error.message}") from None
 
 
-async def cancel(run: str, /, *, options: Options = DEFAULTS, out: Out) -> None:
+async def cancel(
+    run: str | None = None,
+    /,
+    *,
+    batch: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    options: Options = DEFAULTS,
+    out: Out,
+) -> None:
     """Stop a run for good, in whichever process it is.
 
     Args:
         run: The run's id.
+        batch: Stop this batch on a server instead. It starts no more rows until you send it again.
     """
+    if batch is not None and run is None:
+        return await _stop_batch(batch, options, out)
+    if run is None or batch is not None:
+        raise InvalidInputError("Give either a run's id, or --batch with a batch's name.")
     async with opened(options, out) as rt:
         ended = await rt.cancel(run)
     news = "is cancelled. Its finished turns are kept" if ended.status == "cancelled" else f"had already {ended.status}"
-    out.result(ended, styled(f"Run {ended.id} {news}."))
+    return out.result(ended, styled(f"Run {ended.id} {news}."))
+
+
+async def _stop_batch(name: str, options: Options, out: Output) -> None:
+    if not (server := remote(options)):
+        raise InvalidInputError("--batch is for a batch on a server, so give --url. Any other stops with its command.")
+    async with server:
+        batch = await server._stop_batch(name)
+    stopped = "is stopped. Rows that have begun go on. For the others, run its `batch` command again"
+    news = stopped if batch.summary.stopped else "has no more rows to start"
+    out.result(batch.summary, styled(f"The batch {batch.name} {news}."))
 
 
 def _named(files: list[str], noun: str) -> str:
