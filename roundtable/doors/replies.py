@@ -83,8 +83,8 @@ def answer_with_facts(result: Result) -> str:
     for citation in result.citations:
         source = wording.quote_source(citation)
         lines.append(f'{source.label}: {source.text}: "{citation.quote}"')
-    if result.data is not None:
-        lines.append(f"Data: {wording.as_json(result.data, indent=None)}")
+    if result.data is not None and (data := wording.as_json(result.data, indent=None)) != result.answer:
+        lines.append(f"Data: {data}")
     return "\n\n".join(filter(None, [result.answer, "\n".join(lines)]))
 
 

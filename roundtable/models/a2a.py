@@ -9,6 +9,7 @@ from uuid import uuid4
 import httpx2
 from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
 from a2a.types import a2a_pb2 as a2a
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 from pydantic import ValidationError
@@ -35,7 +36,7 @@ class A2aAgent:
     vision = False
 
     def __init__(self, address: str, key_variable: str | None) -> None:
-        self._address = address
+        self._address = address.removesuffix(AGENT_CARD_WELL_KNOWN_PATH)  # People paste the address of the card.
         self._key = read_key(address, [key_variable])[1] if key_variable else None
         self._http = client_for(address, {"authorization": f"Bearer {self._key}"} if self._key else {})
         self._http.timeout = httpx2.Timeout(None, connect=10)  # The seat's time limit bounds a turn.

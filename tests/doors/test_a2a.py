@@ -178,6 +178,15 @@ async def test_cancelling_a_run_cancels_the_task_of_its_a2a_seat(serve, tmp_path
     assert [run.status for run in await server.rt.runs()] == ["cancelled"]
 
 
+async def test_a_seat_may_give_the_address_of_the_card_itself(serve, tmp_path, monkeypatch):
+    server = await serve(Panel(), table(["ann"], name="panel", routing=False))
+    monkeypatch.setenv("OTHER_KEY", await server.key())
+    seats = [{"id": "guest", "a2a": f"{server.url}/a2a/panel/.well-known/agent-card.json", "api_key_env": "OTHER_KEY"}]
+    async with Roundtable(set_up(tmp_path / "outer.db"), models={"main": Panel()}) as rt:
+        run = await rt.run(Table(model="main", routing=False, seats=seats), "How many?")
+    assert (run.error, [draft.seat for draft in run.result.drafts]) == (None, ["guest"])
+
+
 async def test_without_a_key_a_card_tells_nothing_but_how_to_send_one(serve):
     server = await serve(Panel(), table(name="merger", description="Weighs the bid for Acme."))
     card = "/a2a/{}/.well-known/agent-card.json".format

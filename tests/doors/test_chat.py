@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from pydantic import BaseModel
 
+from roundtable import flow
 from roundtable.models import ModelError
 from roundtable.server.routes import chat
 from tests.support.panel import ASK, DISPATCH, Gate, Panel, call, equipped, prompt, says, table, until, using
@@ -153,6 +154,39 @@ async def test_only_the_bare_word_approves_a_call(serve, connect):
         await ask(client, user("How many?"), assistant(asked), user("I would not approve"))
     done = await ask(client, user("How many?"), assistant(asked), user("Approve"))
     assert done.roundtable["status"] == "succeeded"
+
+
+async def test_a_reply_after_a_refused_one_goes_on_with_the_same_run(serve, connect):
+    panel = Panel(ann=using(call("write_file", path="a.txt", content="Hi")))
+    client = await connect(await serve(panel, equipped("write_file", name="panel", write_policy="confirm_all")))
+    asked = await ask(client)
+    done = await ask(client, user("How many?"), assistant(asked), user("yes"), user("approve"))
+    assert (done.roundtable["run_id"], done.roundtable["status"]) == (asked.roundtable["run_id"], "succeeded")
+
+
+async def test_an_answer_in_two_messages_goes_on_with_the_same_run(serve, connect):
+    server = await serve(Panel(manager=lambda request: DISPATCH if "1999" in prompt(request) else ASK))
+    client = await connect(server)
+    asked = await ask(client)
+    await ask(client, user("How many?"), assistant(asked), user("1999"), user("In May."))
+    assert [pause.answer for pause in await server.rt.pauses(status=None)] == ["1999\n\nIn May."]
+    assert len(await server.rt.runs()) == 1
+
+
+async def test_an_edited_answer_does_not_become_a_flows_task(serve, connect):
+    @flow
+    async def job(ctx, task):
+        return await ctx.ask("q", "Include it?")
+
+    server = await serve(Panel(), flows=[job])
+    client = await connect(server)
+    chat_so_far = [user("How many?"), assistant(await ask(client, model="job"))]
+    assert assistant(await ask(client, *chat_so_far, user("yes"), model="job"))["content"] == "yes"
+    with pytest.raises(openai.ConflictError, match="start a new chat"):
+        await ask(client, *chat_so_far, user("no"), model="job")
+    with pytest.raises(openai.BadRequestError, match="takes no file"):
+        await ask(client, *chat_so_far, user([{"type": "file", "file": {"file_data": "SGk="}}]), model="job")
+    assert len(await server.rt.runs()) == 1
 
 
 async def test_an_automatic_retry_starts_no_second_panel_even_across_a_restart(serve, connect):

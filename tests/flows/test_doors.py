@@ -4,6 +4,7 @@ import pytest
 
 from roundtable import flow
 from roundtable.client import RemoteRoundtable
+from roundtable.doors.replies import answer_with_facts
 from tests.flows.screening import DOI, INCLUDED, SCREEN, seats
 from tests.flows.support import VOTE, answered
 from tests.support.panel import refused
@@ -20,6 +21,14 @@ async def test_the_job_keeps_its_own_vote_rule_and_sends_a_wrong_number_back(ope
     run = await answered(rt, await rt.run(SCREEN, DOI, model="main"), *answers)
     assert run.result.data == (INCLUDED if include else {"include": False, "patients": None, "country": None})
     assert model.calls["clinician"] == (3 if include else 1)
+
+
+async def test_a_reader_who_gets_only_text_gets_a_flows_data_once(run_flow):
+    async def job(ctx, task):
+        return {"city": "Zürich", "n": [1, 2]}
+
+    _, run = await run_flow(job)
+    assert answer_with_facts(run.result).count("Zürich") == 1
 
 
 async def test_a_server_offers_its_flows_by_name(db):

@@ -172,6 +172,19 @@ def conversation_of(messages: Sequence[ChatMessage]) -> Conversation:
     return conversation
 
 
+def last_exchange(messages: Sequence[ChatMessage]) -> tuple[str, list[ChatMessage]]:
+    """What the assistant said last, and the user's messages since then."""
+    said = ""
+    replies: list[ChatMessage] = []
+    for message in messages:
+        if message.role == "assistant":
+            said = message.text
+            replies.clear()
+        elif message.role == "user":
+            replies.append(message)
+    return said, replies
+
+
 def _add_material(conversation: Conversation, part: ContentPart) -> None:
     match part:
         case ContentPart(type="text" | "refusal"):

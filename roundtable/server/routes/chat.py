@@ -17,7 +17,7 @@ from roundtable.doors.operations import DoorRequest
 from roundtable.doors.replies import answer_in_words, how_to_answer
 from roundtable.server import sse
 from roundtable.server.chat.replies import Completion, NoAnswerError, error_body, question_id
-from roundtable.server.chat.requests import ChatMessage, ChatRequest, OptionError, conversation_of
+from roundtable.server.chat.requests import ChatMessage, ChatRequest, OptionError, conversation_of, last_exchange
 from roundtable.server.holding import cut_off, held
 from roundtable.server.problems import problem_of
 from roundtable.server.routing import CallerDep, GuardedRoute, IdempotencyKey, ServiceDep, table_at
@@ -72,7 +72,7 @@ async def complete_chat(
     schema = body.output_schema(None if isinstance(table, Flow) else table.output_schema)
     conversation = conversation_of(body.messages)
     service.open_streams.require_room(caller.who)
-    answered = await _answer_question(service, caller.who, body.messages)
+    answered = await _answer_question(service, caller.who, table, body.messages)
     tries = request.headers.get("x-stainless-retry-count")  # OpenAI's clients send it.
     asked = DoorRequest(
         door="chat",
@@ -104,21 +104,30 @@ async def complete_chat(
     return JSONResponse(completion.whole(ended))
 
 
-async def _answer_question(service: Service, who: Principal, messages: Sequence[ChatMessage]) -> Run | None:
-    """The run whose question the last message answers. None if it answers none, or that takes no such answer now."""
-    turns = [message for message in messages if message.role in ("user", "assistant")][-2:]
-    if [turn.role for turn in turns] != ["assistant", "user"] or not (pause_id := question_id(turns[0].text)):
+async def _answer_question(
+    service: Service, who: Principal, table: Definition, messages: Sequence[ChatMessage]
+) -> Run | None:
+    """The run whose question the user's last words answer. None if they answer none, or it takes no such answer now."""
+    asked, replies = last_exchange(messages)
+    if not replies or not (pause_id := question_id(asked)):
         return None
     pause = await service.engine.pause(pause_id, who)
-    if turns[1].has_material:
-        if not pause.calls:
+    # A flow does not read the chat, so a new run of it would take the answer for its task.
+    is_flow = isinstance(table, Flow)
+    if is_flow or pause.kind != "clarification":
+        replies = replies[-1:]  # A frontend keeps a reply that was refused, and sends it before the next.
+    if any(reply.has_material for reply in replies):
+        if not (pause.calls or is_flow):
             return None  # A run takes no files once it has begun, so a new one takes the whole chat.
-        raise OptionError("messages", f"This question is about tool calls, and takes no file. {how_to_answer(pause)}")
+        raise OptionError("messages", f"This question takes no file. {how_to_answer(pause)}")
+    words = "\n\n".join(reply.text for reply in replies)
     try:
-        return await service.doors.answer(who, pause, answer_in_words(pause, turns[1].text))
+        return await service.doors.answer(who, pause, answer_in_words(pause, words))
     except ConflictError as error:
         if error.code == "approvals_disabled":
             raise
+        if is_flow:
+            raise ConflictError(f"{error.message} To run the flow again, start a new chat.", code=error.code) from None
         return None  # It has expired, or its user has edited an answer. A new run takes the whole chat.
 
 
