@@ -23,7 +23,8 @@ def allowed_path(name: str, folders: Sequence[Path]) -> str:
     paths = [Path(os.path.realpath(folder / given)) for folder in folders] if is_path else []
     inside = [path for path in paths if any(path.is_relative_to(folder) for folder in folders)]
     if not inside:
-        allowed = ", ".join(map(str, folders)) or "The client has no roots, and the server was given no --root"
+        none = "The client has no roots, and the server was given no --root"
+        allowed = f"Give a path within {' or '.join(map(str, folders))}" if folders else none
         raise ForbiddenError(
             f"'{excerpt(name, 200)}' is not in a folder that may be read. {allowed}. Or send its text in `sources`."
         )
