@@ -165,5 +165,10 @@ def run_with(open_rt):
 
 
 @pytest.fixture
+def with_ocr():
+    pytest.importorskip("onnxruntime", reason="This needs the ocr extra, which needs Python 3.14 or older.")
+
+
+@pytest.fixture
 def without_ocr(monkeypatch):
     monkeypatch.setattr("roundtable.tools.sources.ocr.is_installed", lambda: False)

@@ -64,6 +64,7 @@ async def test_a_server_that_refuses_pictures_gets_their_text(open_rt, refusal, 
     assert any("text cannot see pictures" in warning for warning in run.result.warnings)
 
 
+@pytest.mark.usefixtures("with_ocr")
 async def test_a_model_that_cannot_see_gets_ocr_text_that_is_read_once(open_rt, sql, caplog):
     image = Image.new("RGB", (700, 80), "white")
     ImageDraw.Draw(image).text((10, 20), INVOICE, "black", font_size=32)

@@ -81,6 +81,7 @@ async def test_a_batch_from_before_these_readers_pays_for_no_row_again(open_rt, 
         patch.setattr("roundtable.batch.plan._counts_scans", lambda account: False)
         patch.setattr("roundtable.tools.sources.gather._refusals", {})
         await desk.run(rt, limit=1, **options)
+    monkeypatch.setattr(ocr, "is_installed", lambda: True)
     monkeypatch.setattr(ocr, "with_scans_read", recognised)
     summary = await desk.run(rt, **options)
     assert (summary.succeeded, summary.warnings, panel.calls["ann"]) == (2, [], 2)

@@ -31,7 +31,7 @@ async def test_an_unreadable_upload_warns_at_once_and_in_the_result(serve):
     assert source["warnings"][0] in (await ada.run(sources=[source["id"], notes["id"]]))["result"]["warnings"]
     alone = await ada.do("runs", task="Why?", sources=[source["id"]])
     assert refusal(alone) == (422, "invalid_input")
-    assert source["warnings"][0] in alone.text
+    assert source["warnings"][0] in alone.json()["detail"]
 
 
 async def test_a_file_that_is_sent_again_is_read_anew_and_repeats_no_request(serve, monkeypatch):

@@ -24,10 +24,12 @@ def picture(text):
     return file.getvalue()
 
 
+@pytest.mark.usefixtures("with_ocr")
 async def test_a_picture_is_read():
     assert await ocr_text(picture("The pool closes at 19:30")) == "The pool closes at 19:30"
 
 
+@pytest.mark.usefixtures("with_ocr")
 async def test_a_stamped_scan_is_read_once_the_extra_is_there_and_its_quotes_are_marked(monkeypatch, caplog):
     file = FPDF(unit="pt", format=(1200, 110))
     file.set_auto_page_break(False)
