@@ -26,7 +26,9 @@ def read(text: str, hints: Sequence[str], origin: str) -> Sheet:
     lines = _lines(text, separator, origin)
     if separator != "\t" and (header := header_in(lines, hints, origin)):
         _refuse_overflow(lines, header, separator, origin)
-    return replace(sheet_from(lines, hints, origin), style=Style(separator))
+    # As a spreadsheet numbers them: a cell may hold many lines.
+    rows = [Line(number, line.cells) for number, line in enumerate(lines, 1)]
+    return replace(sheet_from(rows, hints, origin), style=Style(separator))
 
 
 def _separator(sample: str, candidates: str, hints: Sequence[str]) -> str | None:
@@ -67,10 +69,8 @@ def _lines(text: str, separator: str, origin: str) -> list[Line]:
 
 
 def _whole_lines(text: str) -> Iterator[Line]:
-    number = 1
-    for match in _WHOLE_LINE.finditer(text):
+    for number, match in enumerate(_WHOLE_LINE.finditer(text), 1):
         yield Line(number, [match[2] if match[1] is None else match[1].replace('""', '"')])
-        number += match[0].count("\n")
 
 
 def _refuse_overflow(lines: Sequence[Line], header: Line, separator: str, origin: str) -> None:
