@@ -25,6 +25,8 @@ def drawn(text, citations=()):
         "From $5 for members to 10$ for others",
         "Set $HOME/$USER and $MY_DIR:${PATH}",
         "Add x^*+y^*",
+        "COUNT(*) and COUNT(*)",
+        "Both $$ and $$$ restaurants",
         "[1]: https://example.org/a",
         r"$\frac{1}{$ and $\cancel{5}$ and $\unknown{x}$ and $\def\a{\a}\a$",
         "| a | b |\n| - | - |\n| $|x|$ | 3 |",
@@ -32,6 +34,10 @@ def drawn(text, citations=()):
 )
 def test_these_stay_as_they_were_written(text):
     assert drawn(text).text_content().strip() == text
+
+
+def test_a_slash_between_bold_words_is_no_path():
+    assert drawn("**$5**/**$10**").xpath("//strong/text()") == ["$5", "$10"]
 
 
 def test_a_product_of_formulas_keeps_its_signs():

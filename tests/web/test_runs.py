@@ -263,7 +263,7 @@ async def test_a_spared_seat_is_not_left_waiting_for_its_turn(serve, log_in):
 
 
 async def test_a_run_that_ends_keeps_the_readers_place_and_makes_no_run_of_a_note(serve, log_in):
-    draft = 'So 3*4*5 = $\\frac{120}{2}$ [notes.txt: "sales *fell* (a lot)"].\n\n' + "More.\n\n" * 60
+    draft = 'So 3*4*5 = $\\frac{120}{2}$ [notes.txt: "sales *fell* (a lot)"].\n\nשלום `-x;`\n\n' + "More.\n\n" * 60
     panel = Panel(ann=says(1, draft), chair=(chair := Gate("All in all.")))
     seats = [{"id": "ann", "model": "main"}]
     server = await serve(
@@ -276,6 +276,20 @@ async def test_a_run_that_ends_keeps_the_readers_place_and_makes_no_run_of_a_not
     await expect(text_of(page, "ann").locator("mfrac")).to_be_visible()
     await expect(text_of(page, "ann").locator(".cite.doubtful")).to_contain_text("sales fell (a lot)")
     await expect(text_of(page, "ann")).to_contain_text("So 3*4*5 =")
+    # Right-to-left text around it would show this code as ";x-".
+    assert (
+        await text_of(page, "ann")
+        .locator("code")
+        .evaluate("""code => {
+        const [first, last] = [0, 2].map((at) => {
+            const range = new Range();
+            range.setStart(code.firstChild, at);
+            range.setEnd(code.firstChild, at + 1);
+            return range.getBoundingClientRect().left;
+        });
+        return first < last;
+    }""")
+    )
     await expect(page.locator("#say")).to_be_in_viewport()
     await page.locator("#say textarea").fill("Mind the tax.")
     await (middle := page.get_by_text("More.").nth(30)).scroll_into_view_if_needed()
