@@ -130,11 +130,14 @@ async def test_two_reviewers_behind_an_https_proxy_get_different_rows_and_can_un
         await expect(other.get_by_text("You skipped 2 rows. Other reviewers hold 10 rows.")).to_be_visible()
         assert first not in theirs
 
+        await page.get_by_label("Note").fill("Too close.")
+        await page.keyboard.press("Escape")
         await page.keyboard.type("44")
         assert await shown_row(page) not in (first, *theirs)
         assert await reviews() == {first: "least_sure"}
         await page.keyboard.press("u")
         assert (await shown_row(page), await reviews()) == (first, {})
+        await expect(page.get_by_label("Note")).to_have_value("Too close.")
         ok(await api.do(f"runs/{await page.locator('#card').get_attribute('data-run')}/review", verdict="A"))
         await page.keyboard.press("2")
         await expect(page.locator("#last")).to_contain_text("was not saved: ada has reviewed this row meanwhile.")
@@ -164,6 +167,7 @@ async def test_the_fields_of_a_local_batch_are_reviewed_beside_their_passages_on
     await page.get_by_role("link", name="trials").click()
     await expect(page.locator(".sheet .disputed")).to_have_count(2)
     await expect(button(page, "Resume")).to_have_count(0)
+    await expect(page.locator("#figures")).to_contain_text("Tokens≈")
     await check_page(page)
     await page.get_by_role("link", name="Review row 1").click()
     assert await shown_row(page) == 1
@@ -176,6 +180,7 @@ async def test_the_fields_of_a_local_batch_are_reviewed_beside_their_passages_on
     await button(page, "Save").click()
     await expect(page.get_by_role("alert")).to_contain_text("'many' does not fit the field 'patients'")
     await page.get_by_label("Another value for patients").fill("1,200")
+    await page.reload()
     await page.get_by_label("Another value for country").fill("n/a")
     await shown_row(page)
     await button(page, "Save").click()

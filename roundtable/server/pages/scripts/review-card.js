@@ -1,6 +1,7 @@
 // The row on the screen: what its keys do, and what the reviewer has said about it. The server draws it.
 
 import { find } from "./dom.js";
+import { Draft } from "./drafts.js";
 
 export class Card {
   #fields;
@@ -14,6 +15,7 @@ export class Card {
     this.#fields = [...element.querySelectorAll("[data-field]")];
     this.#open = new Set(this.#fields.filter((field) => "doubtful" in field.dataset));
     this.#mark([...this.#open][0] ?? this.#fields[0]);
+    this.draft = new Draft(element, `review:${run}`);
     element.addEventListener("input", () => this.#showChange());
     element.addEventListener("focusin", ({ target }) => this.#mark(target.closest("[data-field]") ?? this.#current));
     element.addEventListener("change", ({ target }) => target.type === "radio" && this.#picked(target));
@@ -61,6 +63,7 @@ export class Card {
 
   #picked(radio) {
     typedIn(radio.closest("[data-field]")).value = "";
+    this.draft.save();
     this.#showChange();
   }
 
@@ -86,8 +89,9 @@ export class Card {
     field?.classList.add("current");
   }
 
-  /** Brings the first doubtful field into sight, since the digits will act on it. */
+  /** Once it is on the page. Brings the first doubtful field into sight, since the digits will act on it. */
   reveal() {
+    this.#showChange(); // Its draft may hold one.
     if (this.#open.size && !find(".verdict", this.form)) this.#current.scrollIntoView({ block: "nearest" });
   }
 }

@@ -15,7 +15,7 @@ export class Sitting {
   #reviewer = crypto.getRandomValues(new Uint32Array(4)).join("-");
   #waiting = [];
   #askedAt = 0;
-  // Each has `runId` and `name`, and unless it was skipped the review that it had `before`, or null.
+  // Each has `runId` and `name`, and unless it was skipped its `draft` and the review that it had `before`, or null.
   #done = [];
 
   constructor(batchId, order) {
@@ -43,12 +43,13 @@ export class Sitting {
   }
 
   /** Gives the stored review. A row that someone else has reviewed meanwhile is refused, and leaves the queue. */
-  async save({ runId, name, before }, said) {
+  async save({ runId, name, before, draft }, said) {
     const { review } = await post(`runs/${runId}/review`, { ...said, replace: before !== null }).catch((error) => {
       if (error.code === "already_reviewed") this.#pass(runId, 1);
       throw error;
     });
-    this.#done.push({ runId, name, before });
+    draft.forget();
+    this.#done.push({ runId, name, before, draft });
     this.#pass(runId, before ? 0 : 1);
     return review;
   }
@@ -64,6 +65,7 @@ export class Sitting {
     const { runId, before } = last;
     if (before === null) await remove(`runs/${runId}/review`);
     if (before) await post(`runs/${runId}/review`, { verdict: before.verdict, data: before.data, note: before.note });
+    last.draft?.save();
     this.#done.pop();
     this.#waiting = [];
     await this.#ask(); // It may have come with an earlier handful, which is no longer kept for us.
