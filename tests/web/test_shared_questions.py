@@ -28,6 +28,7 @@ async def test_a_shared_card_follows_its_runs_and_takes_one_answer(serve, log_in
     await expect(city.locator(".asking-runs")).to_have_text("Third · 2 seats ask this")
     await ada.api.run("Second")
     await expect(year.locator(".assumption")).to_contain_text("each has its own: This year. · Last year.")
+    await expect(page.locator("#recent .gist").first).to_have_text("Which year?")
 
     sent = []
     page.on("request", lambda request: request.url.endswith("/answer") and sent.append(request.url))
@@ -39,10 +40,11 @@ async def test_a_shared_card_follows_its_runs_and_takes_one_answer(serve, log_in
     await year.press("1")
     await expect(page.get_by_text("Answered for 2 runs")).to_be_visible()
     await expect(city).to_have_attribute("data-pressed", "false")
+    await expect(page.locator(".receipt .hint")).to_have_text("Which year?")
     assert (sent, await answers(ada.api)) == ([f"{ada.url}/v1/pauses/answer"], ["`2025`"] * 2)
 
 
-async def test_a_card_that_closes_moves_nothing_under_the_pointer(serve, log_in):
+async def test_a_card_that_closes_moves_nothing_under_the_pointer_and_a_stale_approval_is_told(serve, log_in):
     seat = using(call("write_file", path="a.txt", content="new\n"))
     server = await serve(Panel(ann=seat), equipped("write_file", write_policy="confirm_all"))
     ada = await log_in(server, viewport={"width": 1200, "height": 1400})
@@ -54,6 +56,12 @@ async def test_a_card_that_closes_moves_nothing_under_the_pointer(serve, log_in)
     ok(await ada.api.do(f"runs/{first['id']}/cancel"))
     await expect(page.locator(".receipt")).to_contain_text("Its run was stopped")
     assert await approve.bounding_box() == place
+
+    # The first write changes the file, so the second is not made.
+    await approve.click()
+    await expect(page.locator("#recent .badge")).to_have_text(["Waiting", "Answered", "Cancelled"])
+    await button(page, "Approve").click()
+    await expect(page.locator("#recent li").first).to_contain_text("1 warning")
 
 
 async def test_typed_text_stays_in_its_own_place_through_other_logins_and_a_closing(serve, log_in):

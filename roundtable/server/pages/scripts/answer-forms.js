@@ -34,7 +34,7 @@ function clarification({ options, missing_fields }) {
 }
 
 function withoutAnswer(assumptions) {
-  const shown = (text) => phrase(text ?? "The panel uses its own judgement.");
+  const shown = (text) => phrase(text ?? "The run goes on as best it can.");
   if (assumptions.length === 1) {
     const label = assumptions[0] ? "Accept the assumption" : "Skip the question";
     return [h("p", h("span.hint", "Without an answer: "), shown(assumptions[0])), decline(label)];

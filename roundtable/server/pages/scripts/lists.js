@@ -2,8 +2,9 @@
 
 import { get } from "./api.js";
 import { arrange, fill, find, h, redraw } from "./dom.js";
-import { badge, cost, excerpt, percent, time } from "./format.js";
+import { badge, cost, counted, excerpt, percent, time } from "./format.js";
 import { coalesced, poll } from "./pacing.js";
+import { questionInBrief } from "./remarks.js";
 import { me, root, words } from "./settings.js";
 
 const PAGE = 50;
@@ -90,15 +91,25 @@ export function filteredRuns(box, fixed = {}) {
 
 function summary(run) {
   const { id, task, status, table, user_id, created_at, usage, result, error, pauses, blocked_reason } = run;
-  const gist = result?.verdict ?? result?.answer ?? error?.message ?? pauses[0]?.question ?? blocked_reason ?? "";
+  const gist = result?.verdict ?? result?.answer ?? error?.message ?? blocked_reason ?? "";
+  const pause = pauses[0] && { kind: pauses[0].kind, question: pauses[0].question };
   const facts = [
     typeof result?.agreement === "number" && agreementOf(result),
+    result?.warnings.length && counted(result.warnings.length, "warning"),
     user_id !== me.user_id && `by ${user_id}`,
     run.forked_from && "a fork",
     table,
     usage.cost_usd && cost(usage),
   ];
-  return { id, status, created_at, task: excerpt(task, 240), gist: excerpt(onOneLine(gist), 160), facts };
+  return {
+    id,
+    status,
+    created_at,
+    task: excerpt(task, 240),
+    gist: excerpt(onOneLine(gist), 160),
+    pause,
+    facts,
+  };
 }
 
 /** Within a line, a list's dashes would look like minus signs. */
@@ -115,11 +126,11 @@ function agreementOf({ agreement, tally, warnings }) {
   return `${words.AGREEMENT} ${percent(agreement)}${caveats.length ? ` (${caveats.join(", ")})` : ""}`;
 }
 
-function row({ id, status, created_at, task, gist, facts }) {
+function row({ id, status, created_at, task, gist, pause, facts }) {
   return [
     h("a.title", { href: `${root}runs/${id}`, dir: "auto" }, task),
     badge(status),
-    h("p.gist", { dir: "auto" }, gist),
+    h("p.gist", { dir: "auto" }, pause ? questionInBrief(pause) : gist),
     factsLine(facts, created_at),
   ];
 }

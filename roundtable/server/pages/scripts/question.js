@@ -8,7 +8,7 @@ import { avatar, counted, excerpt, number, speaker, time } from "./format.js";
 import { onSubmit } from "./forms.js";
 import { formatted } from "./markdown.js";
 import { pointTo } from "./place.js";
-import { replyTo } from "./remarks.js";
+import { questionInBrief, replyTo } from "./remarks.js";
 import { me, root, words } from "./settings.js";
 
 const TASKS_LISTED = 50;
@@ -147,7 +147,7 @@ export class Question {
         "div",
         { role: "status" },
         h("p", h("b", news), reply ? [": ", h("bdi", excerpt(reply, 200))] : null),
-        h("p.hint", h("bdi", excerpt(pause.question, 140))),
+        h("p.hint", questionInBrief(pause)),
         this.unsent ? h("p", h("span.hint", "You had typed: "), h("bdi.plain", this.unsent)) : null,
       ),
       this.#options.namesRuns && runsOf(this.pauses).length === 1 && link(pause, "Watch the run"),
@@ -190,7 +190,10 @@ function askingRuns(pauses, open) {
     );
   }
   const differs = pauses.some((pause) => pause.assumption !== pauses[0].assumption);
-  const assumed = (own) => [...new Set(own.map((pause) => pause.assumption))].map((text) => h("p.hint", text));
+  const assumed = (own) =>
+    [...new Set(own.map((pause) => pause.assumption))].map((text) =>
+      h("p.hint", formatted(text ?? "", { inline: true })),
+    );
   const item = (own) => h("li", { dir: "auto" }, link(own[0]), differs && assumed(own));
   const more = runs.length - TASKS_LISTED;
   return h(

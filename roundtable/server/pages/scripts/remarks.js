@@ -2,7 +2,8 @@
 
 import { asJson } from "./calls.js";
 import { h } from "./dom.js";
-import { dollars, number } from "./format.js";
+import { dollars, excerpt, number } from "./format.js";
+import { formatted } from "./markdown.js";
 import { words } from "./settings.js";
 
 /** Like `describe` in the reports' wording, whose words it uses. Null for an event that needs no line. */
@@ -20,7 +21,14 @@ export function remark(tone, who, headline, detail) {
 
 function routeRemark({ route, source, reason }, who) {
   if (source === "caller" || source === "table") return null;
-  return remark("event", who, (words.ROUTES[route] ?? "decides") + (words.OVERRULED[source] ?? ""), reason);
+  const headline = (words.ROUTES[route] ?? "decides") + (words.OVERRULED[source] ?? "");
+  return remark("event", who, headline, reason && formatted(reason, { inline: true }));
+}
+
+/** Only a clarification is Markdown. */
+export function questionInBrief({ kind, question }) {
+  const text = excerpt(question, 160);
+  return kind === "clarification" ? formatted(text, { inline: true }) : h("bdi", text);
 }
 
 const RULINGS = {
