@@ -34,6 +34,7 @@ class RunTotals(NamedTuple):
     status: str
     runs: int
     priced: int
+    estimated: int
     began_at: float
     model_calls: int
     input_tokens: int
@@ -97,10 +98,12 @@ class Batches(Repository):
             counts.setdefault(name, {})[status] = count
         return counts
 
-    async def totals(self, name: str) -> list[RunTotals]:
-        sums = (func.sum(runs.c[column]) for column in RunTotals._fields[4:])
-        query = select(runs.c.status, func.count(), func.count(runs.c.cost_usd), func.min(runs.c.created_at), *sums)
-        return [RunTotals(*row) for row in await self._read(query.where(_is_current(name)).group_by(runs.c.status))]
+    async def totals(self, name: str, *, replaced: bool = False) -> list[RunTotals]:
+        counts = (func.count(), func.count(runs.c.cost_usd), func.count().filter(runs.c.estimated))
+        sums = (func.sum(runs.c[column]) for column in RunTotals._fields[5:])
+        query = select(runs.c.status, *counts, func.min(runs.c.created_at), *sums).group_by(runs.c.status)
+        wanted = query.where(runs.c.batch == name, runs.c.is_replaced == replaced)
+        return [RunTotals(*row) for row in await self._read(wanted)]
 
     async def stamp_of_runs(self, name: str) -> tuple[Any, ...]:
         """A value that changes when a row of the batch gets another run, or its run another status."""

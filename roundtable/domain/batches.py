@@ -157,6 +157,8 @@ class ServedBatch(BaseModel):
     attachment_names: list[str] = []
     # The command line or Python ran it on the server's database. Its runs have its `name`, and no server steers it.
     is_local: bool = False
+    # What was used by runs that no row has now. It is part of what is spent, but not of the summary's usage.
+    replaced_usage: Usage = Usage()
 
 
 class ReviewQueue(BaseModel):

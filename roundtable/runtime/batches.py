@@ -73,7 +73,7 @@ class RecordedCall(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """The runs that a batch's rows have now: how many have each status, and what they have used."""
+    """The runs that a batch's rows have now, or had before: how many have each status, and what they have used."""
 
     runs: Counter[str]
     usage: Usage
@@ -191,14 +191,15 @@ async def newest_run(store: Store, name: str, who: Principal | None) -> Run | No
     return next(iter(await views(store, rows, texts=False)), None)
 
 
-async def totals_of(store: Store, name: str) -> Totals:
-    parts = await store.batches.totals(name)
+async def totals_of(store: Store, name: str, *, replaced: bool = False) -> Totals:
+    parts = await store.batches.totals(name, replaced=replaced)
     usages = (
         Usage(
             model_calls=part.model_calls,
             input_tokens=part.input_tokens,
             output_tokens=part.output_tokens,
             cost_usd=part.cost_usd if part.priced == part.runs else None,
+            estimated=part.estimated > 0,
         )
         for part in parts
     )

@@ -101,6 +101,7 @@ async def test_a_task_that_is_corrected_in_a_download_is_the_only_one_paid_for(s
     assert (again["id"], again["name"], panel.calls) == (batch["id"], "tasks", {"ann": 4})
     other = ok(await send(ada, corrected, "tasks-results.csv", same_name="ask", table="another", dry_run=True), 202)
     assert other["id"] != batch["id"]
+    assert "download of the batch 'tasks'. As a new batch it pays for every row" in other["summary"]["warnings"][0]
 
 
 async def test_replies_and_corrections_in_a_download_reach_its_batch(serve):

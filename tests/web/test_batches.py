@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 from playwright.async_api import expect
 
@@ -38,7 +39,7 @@ async def test_a_sheet_is_uploaded_stops_at_its_cap_goes_on_and_is_downloaded(se
     await page.get_by_label("New cap").fill("90000")
     await button(page, "Set the cap and go on").click()
     await expect(page.locator(".tally")).to_have_text("6 of 6 answered Done")
-    await expect(page.locator("#figures")).to_contain_text("30,000of a cap of 90,000")
+    await expect(page.locator("#figures")).to_contain_text("Tokens30,000of a cap of 90,000")
     rows = list(csv.DictReader(io.StringIO(await downloaded(page, "Results"))))
     assert ([row["rt_verdict"] for row in rows], panel.calls) == (["1"] * 6, {"ann": 6})
     await page.get_by_label("Search the rows").fill("3")
@@ -90,6 +91,7 @@ async def test_a_pilot_is_resumed_and_another_sheet_of_its_name_is_asked_about(s
     await button(page, "Replace the sheet").click()
     await page.wait_for_url(f"**/batches/{batch['id']}")
     await expect(page.locator(".tally")).to_have_text("1 of 1 answered Done")
+    await expect(page.locator("#figures")).to_have_text(re.compile(r"Tokens≈[\d,]+Replaced rows≈[\d,]+ tokens"))
 
 
 async def test_the_form_names_the_models_that_a_table_uses(serve, log_in):

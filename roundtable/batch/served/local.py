@@ -79,6 +79,7 @@ async def view(services: Services, name: str) -> ServedBatch:
         max_total_tokens=account.max_total_tokens,
         created_at=totals.began_at or newest_run.created_at,
         is_local=True,
+        replaced_usage=(await batches.totals_of(services.store, name, replaced=True)).usage,
     )
 
 

@@ -41,6 +41,15 @@ async def run_before(engine: Engine, who: Principal, content: bytes, table: str)
     ]
 
 
+def paid_again(home: SheetRow) -> str:
+    """A warning for a new batch whose sheet is a download of another."""
+    order = home.order
+    return (
+        f"This is a download of the batch '{order['name']}'. As a new batch it pays for every row again. To go on with "
+        f"that one instead, give no name, and choose its table '{order['table']}' and its options."
+    )
+
+
 def require_same_work(plan: Plan, dropped: int, name: str) -> None:
     """Refuse a sheet that is no mere correction: one that drops more answers than it keeps, or than it adds rows."""
     kept = sum(item.status == "succeeded" for item in plan.items)

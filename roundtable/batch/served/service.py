@@ -92,7 +92,8 @@ class BatchService:
                 return await self.get(who, earlier)
         download = await resending.as_download(content, file_name, asked["sheet"])
         batch = await self._stored_batch(who, file_name, content, dict(asked))
-        if download and not asked["name"] and (home := await resending.home_of(self._engine, who, download)):
+        home = await resending.home_of(self._engine, who, download) if download else None
+        if download and home and not asked["name"]:
             if resending.typed_rows(download):
                 batch = _going_on(StoredBatch(**home.order), batch)
             elif asked["same_name"]:
@@ -108,6 +109,7 @@ class BatchService:
             summary.warnings[:0] = [resending.loss_of(dropped, batch.name)] if dropped else []
             if asked["same_name"] and not plan.run_ids:
                 summary.warnings += await resending.run_before(self._engine, who, content, batch.table)
+                summary.warnings += [resending.paid_again(home)] if home else []
             view = _view(batch, summary, plan.account, now, is_due=False)
             reader = plan.request.reading.reader(plan.sheet, source=plan.sheet)
             view.attachment_names = sorted({name for row in plan.sheet.rows for name in reader.attachment_names(row)})
@@ -290,6 +292,7 @@ class BatchService:
         assert account
         view = _view(batch, summary, account, sheet.created_at, is_due=sheet.due_at is not None)
         view.queued = summary.running and min(summary.running, await self._store.batches.queued(sheet.id))
+        view.replaced_usage = (await batches.totals_of(self._store, sheet.id, replaced=True)).usage
         return view
 
 

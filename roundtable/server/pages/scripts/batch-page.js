@@ -1,8 +1,8 @@
 import { get, post } from "./api.js";
-import { answered, batchBadge, isStopping, progressBar, progressKey } from "./batch-progress.js";
+import { answered, batchBadge, isStopping, progressBar, progressKey, spentBy } from "./batch-progress.js";
 import { capOf } from "./choices.js";
 import { fill, find, h, redraw } from "./dom.js";
-import { cost, counted, dollars, duration, figure, number } from "./format.js";
+import { cost, counted, dollars, duration, figure, number, tokens } from "./format.js";
 import { InputError, onSubmit } from "./forms.js";
 import { coalesced, poll } from "./pacing.js";
 import { showRows } from "./rows.js";
@@ -54,20 +54,19 @@ function whyStopped({ summary: { stopped, pending, rows }, limit, is_local }) {
   return `Resume runs the ${counted(isPilot ? pending - rows + limit : pending, "row")} still to come.`;
 }
 
-function figures({ summary, spent_usd, spent_tokens, max_cost_usd, max_total_tokens }) {
-  const { usage, projected_cost_usd, projected_tokens, succeeded, rows } = summary;
-  const { replaced_cost_usd, reserved_cost_usd, lost_calls, lost_cost_usd } = summary;
+function figures(batch) {
+  const { summary, replaced_usage: replaced, max_cost_usd, max_total_tokens } = batch;
+  const spent = spentBy(batch);
+  const { projected_cost_usd, projected_tokens, succeeded, rows } = summary;
+  const { reserved_cost_usd, lost_calls, lost_cost_usd } = summary;
   const projection = projected_cost_usd
     ? dollars(projected_cost_usd)
     : projected_tokens && `${number(projected_tokens)} tokens`;
   return [
-    figure(
-      "Spent",
-      usage.cost_usd === null ? cost(usage) : dollars(spent_usd),
-      max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`,
-    ),
-    figure("Tokens", number(spent_tokens), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
-    replaced_cost_usd > 0 && figure("Replaced rows", dollars(replaced_cost_usd), "of what is spent"),
+    figure("Spent", cost(spent), max_cost_usd && `of a cap of ${dollars(max_cost_usd)}`),
+    figure("Tokens", tokens(spent), max_total_tokens && `of a cap of ${number(max_total_tokens)}`),
+    replaced.model_calls > 0 &&
+      figure("Replaced rows", replaced.cost_usd ? cost(replaced) : `${tokens(replaced)} tokens`, "of what is spent"),
     reserved_cost_usd > 0 && figure("Set aside", dollars(reserved_cost_usd), "of that, for deferred calls"),
     lost_calls > 0 &&
       figure("Lost calls", number(lost_calls), lost_cost_usd > 0 && `counted as ${dollars(lost_cost_usd)}`),

@@ -35,6 +35,17 @@ export function answered({ succeeded, rows }) {
   return `${number(succeeded)} of ${number(rows)} answered`;
 }
 
+/** All that it has spent, as a usage. Replaced runs count, and may be the only ones that called a model. */
+export function spentBy({ summary, replaced_usage, spent_usd, spent_tokens }) {
+  const parts = [summary.usage, replaced_usage];
+  return {
+    cost_usd: parts.some((part) => part.cost_usd === null) ? null : spent_usd,
+    input_tokens: spent_tokens,
+    output_tokens: 0,
+    estimated: parts.some((part) => part.estimated),
+  };
+}
+
 export function progressBar(batch) {
   const summary = countsOf(batch);
   const segment = ([count, state]) => {

@@ -1,12 +1,13 @@
-import { answered, batchBadge, progressBar } from "./batch-progress.js";
+import { answered, batchBadge, progressBar, spentBy } from "./batch-progress.js";
 import { find, h } from "./dom.js";
-import { dollars } from "./format.js";
+import { cost } from "./format.js";
 import { factsLine, listing, showItems } from "./lists.js";
 import { me, root } from "./settings.js";
 
 function row(batch) {
-  const { id, name, summary, user_id, spent_usd } = batch;
-  const facts = [answered(summary), user_id !== me.user_id && `by ${user_id}`, spent_usd && dollars(spent_usd)];
+  const { id, name, summary, user_id } = batch;
+  const spent = spentBy(batch);
+  const facts = [answered(summary), user_id !== me.user_id && `by ${user_id}`, spent.cost_usd && cost(spent)];
   return [
     h("a.title", { href: `${root}batches/${id}`, dir: "auto" }, name),
     batchBadge(batch),
