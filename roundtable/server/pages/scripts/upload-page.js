@@ -50,7 +50,7 @@ const preview = coalesced(async () => {
 });
 
 function findings({ summary: { rows, succeeded, warnings } }) {
-  const kept = succeeded ? `, of which ${number(succeeded)} have an answer already` : "";
+  const kept = succeeded ? `, of which ${number(succeeded)} ${succeeded === 1 ? "has" : "have"} an answer already` : "";
   return [h("p.found", `${counted(rows, "row")}${kept}.`), warnings.map((text) => h("p.notice.warnings.plain", text))];
 }
 
