@@ -92,15 +92,16 @@ class Rates:
         with suppress(ValueError):
             self._recent.remove(sent)
         if not exhausted:
-            self._refused_without_reason(sent.cost["tokens"], now, is_news=is_news)
+            self._refused_without_reason(sent, now, is_news=is_news)
 
-    def _refused_without_reason(self, tokens: float, now: float, *, is_news: bool) -> None:
+    def _refused_without_reason(self, call: Sent, now: float, *, is_news: bool) -> None:
+        tokens = call.cost["tokens"]
         if not self._found:
             self._found = _FoundRate()
             if accepted := [sent for sent in self._recent if sent.at > now - MINUTE]:
                 self._window = FoundWindow(accepted[0].at, tokens + sum(sent.cost["tokens"] for sent in accepted), now)
         self._found.refused(tokens, now, is_news=is_news)
-        if self._window and not self._window.refused(tokens, now, is_news=is_news):
+        if self._window and not self._window.refused(tokens, call.at, now, is_news=is_news):
             self._window = None
 
 

@@ -21,6 +21,7 @@ _FORGOTTEN_AT_RISE = 3
 _MOST_EARLY_STOPS = 3
 _SHORTEST_FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 15.0
+_LONGEST_VERDICT_SECONDS = 1.0
 # `Retry-After` is rounded up to whole seconds, so the window may have opened this much sooner.
 _ROUNDING_SECONDS = 0.75
 
@@ -44,6 +45,8 @@ class FoundWindow:
         # The last refusal, if no call has started since.
         self._refused_at: float | None = None
         self._wait = 0.0
+        # No call follows a probe until its refusal would have come. Else they would all seem to have got through.
+        self._verdict_seconds = 0.0
         # In tokens a second.
         self._pace = math.inf
         self._least_pace = 0.0
@@ -52,22 +55,25 @@ class FoundWindow:
 
     def started(self, tokens: float, now: float) -> bool:
         """Take in a call. False once the pace has risen so far that what was measured no longer holds."""
+        least_interval = 0.0
         if self._refused_at is not None:
             closed_until = max(self._refused_at, now - max(self._wait, _ROUNDING_SECONDS))
             self._pace = max(self._least_pace, _DROP * self._rate(tokens, closed_until))
             self._probe = _Moment(now, self._accepted)
             self._refused_at = None
             self._windows = 0
+            least_interval = self._verdict_seconds
         self._accepted += tokens
         rise = 1 + _RISE * self._windows + (self._windows / _SLOW_WINDOWS) ** 8
         interval = tokens / (self._pace * rise)
-        self.ready_at = now + interval
+        self.ready_at = now + max(interval, least_interval)
         self._windows += max(tokens / self._size, interval / MINUTE)
         return rise < _FORGOTTEN_AT_RISE
 
-    def refused(self, tokens: float, now: float, *, is_news: bool) -> bool:
+    def refused(self, tokens: float, sent_at: float, now: float, *, is_news: bool) -> bool:
         """Take in a refusal. False once the refusals do not look like a window's."""
         self._accepted -= tokens
+        self._verdict_seconds = min(1.5 * (now - sent_at), _LONGEST_VERDICT_SECONDS)
         if not self._probe:
             self._size = max(self._accepted, tokens)
         elif not is_news:

@@ -120,6 +120,12 @@ def test_it_does_so_under_a_window_that_no_header_states(kind, retry_after, call
     reaches_the_rate(kind(calls * TOKENS, seconds), headers=False, retry_after=retry_after)
 
 
+@pytest.mark.parametrize("kind", [FixedWindow, LateWindow, SlidingWindow])
+@pytest.mark.parametrize(("calls", "seconds"), [(100, 5), (100, 2)])
+def test_it_does_so_when_calls_follow_each_other_faster_than_a_refusal_comes(kind, calls, seconds):
+    reaches_the_rate(kind(calls * TOKENS, seconds), headers=False, retry_after=False, callers=calls)
+
+
 def test_refusals_that_have_nothing_to_do_with_the_rate_do_not_bring_it_to_a_crawl():
     chance = random.Random(2)
 
