@@ -17,7 +17,15 @@ from roundtable.domain.text import clean_text, excerpt
 from roundtable.models.in_flight import CallsInFlight
 from roundtable.models.limiter import NotNowError, Ticket
 from roundtable.models.observing import chat_span
-from roundtable.models.protocol import BilledError, ConnectError, ModelError, ModelRequest, Reply, warnings_of
+from roundtable.models.protocol import (
+    BilledError,
+    ConnectError,
+    LostError,
+    ModelError,
+    ModelRequest,
+    Reply,
+    warnings_of,
+)
 from roundtable.models.rate_headers import on_rate_limits
 from roundtable.models.reasoning import without_reasoning
 from roundtable.models.registry import Endpoint
@@ -342,7 +350,7 @@ def _billed(endpoint: Endpoint, request: ModelRequest, error: ModelError) -> Usa
     """What a failed call cost, or None if it was given up and may still be charged."""
     if isinstance(error, BilledError):
         return usage_of(request, error.reply, endpoint)
-    return None if error.code == "timeout" else Usage()
+    return None if isinstance(error, LostError) or error.code == "timeout" else Usage()
 
 
 def cleaned(reply: Reply) -> Reply:
@@ -356,7 +364,8 @@ def _as_model_error(endpoint: Endpoint, error: Exception) -> ModelError:
         about: dict[str, Any] = {"code": error.code, "retryable": error.retryable, "retry_after": error.retry_after}
         if isinstance(error, BilledError):
             return BilledError(_storable(error.message), error.reply, **about)
-        return (ConnectError if isinstance(error, ConnectError) else ModelError)(_storable(error.message), **about)
+        kind = type(error) if isinstance(error, ConnectError | LostError) else ModelError
+        return kind(_storable(error.message), **about)
     if isinstance(error, RoundtableError):
         return ModelError(error.message, code=error.code)
     logger.debug("%s raised", endpoint.name, exc_info=error)

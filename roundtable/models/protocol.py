@@ -165,8 +165,12 @@ class BilledError(ModelError):
         self.reply = reply
 
 
+class LostError(ModelError):
+    """A call that the model may have answered, though no reply came. Nobody knows what it cost."""
+
+
 class ConnectError(ModelError):
-    """The connection was refused, or the host's name is unknown. The server is down, or its address is mistyped."""
+    """Nobody is at the address, or only a proxy with a page of its own. The server is down, or the address mistyped."""
 
     code = "model_unreachable"
 

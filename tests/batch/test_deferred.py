@@ -13,7 +13,7 @@ from roundtable.client import RemoteRoundtable
 from roundtable.report.wording import spent_in_all
 from roundtable.runtime.collecting import collector, packing, results, service
 from tests.support.batch_provider import MODELS, UNRUN, BatchProvider
-from tests.support.openai_server import Failure, Hangup, OpenAIServer, Text
+from tests.support.openai_server import Body, Failure, Hangup, OpenAIServer, Text
 from tests.support.panel import Panel, events_of, refused, says, until
 from tests.support.processes import exit_code, spawn
 from tests.support.server import Server
@@ -215,6 +215,18 @@ async def test_a_batch_that_fails_whole_is_sent_again_unless_the_fault_lasts(ope
     fill(desk, 1)
     summary = await desk.run(await open_rt(), panel(provider, seats=["ann"]), deferred=True)
     assert (summary.stopped and summary.stopped.code, summary.succeeded, provider.files) == (stopped, not stopped, {})
+
+
+@pytest.mark.parametrize(
+    ("operation", "status"), [("poll", 404), ("download", 404), ("download", 200), ("create", 403)]
+)
+async def test_a_proxys_page_is_waited_out_and_nothing_is_paid_again(open_rt, desk, provider, operation, status):
+    page = Body(b"<!DOCTYPE html>\n<title>Back soon</title>", status)
+    times = collector._DENIALS if status == 404 else 1
+    provider.before = lambda name: page if name == operation and provider.operations.count(name) <= times else None
+    fill(desk, 2)
+    summary = await desk.run(await open_rt(), panel(provider, seats=["ann"]), deferred=True)
+    assert_all_done_once(desk, provider, summary)
 
 
 async def test_a_queue_that_others_have_filled_leaves_the_batches_no_smaller(open_rt, desk, provider):

@@ -10,7 +10,7 @@ from roundtable.cli.views.batches import progress_line
 from roundtable.models import ModelError
 from roundtable.testing import Reply
 from tests.batch.conftest import PRICED, clerk, solo, task_of
-from tests.support.openai_server import Failure, OpenAIServer, Text
+from tests.support.openai_server import Body, Failure, OpenAIServer, Text, in_turn
 from tests.support.panel import Gate, Panel, says, table, until
 from tests.support.workers import working
 
@@ -120,6 +120,29 @@ async def test_a_lost_call_counts_as_the_dearest_on_record_and_not_as_its_reserv
     assert (await rt.batches())[0].spent_usd == pytest.approx(summary.usage.cost_usd + 0.3)
 
 
+def at(server):
+    return solo(routing=False, models={"main": PRICED["main"] | {"model": "any", "base_url": server.url}})
+
+
+async def test_replies_that_break_off_on_the_way_count_against_the_cap(open_rt, desk):
+    desk.fill("a", "b")
+    whole = Text(says(1), usage=(5, 30))
+    broken = Body(b'{"id":', headers={"content-length": "999", "connection": "close"})
+    with OpenAIServer(in_turn(whole, broken, whole)) as server:
+        summary = await desk.run(await open_rt(), at(server), max_cost_usd=10, concurrency=1)
+    assert (summary.succeeded, summary.lost_calls, summary.spent_usd) == (2, 1, pytest.approx(0.9))
+
+
+@pytest.mark.parametrize("page", [Body(b"404 page not found", 404), Body(b"<html><title>Wait</title>", 403)])
+async def test_a_proxys_refusal_is_an_outage_only_once_the_model_has_answered(open_rt, desk, page):
+    desk.fill("a", "b")
+    with OpenAIServer(in_turn(page, Text(says(1)), page, Text(says(1)))) as server:
+        rt = await open_rt()
+        summary = await desk.run(rt, at(server), concurrency=1)
+        assert (summary.stopped.code, len(server.requests)) == ({404: "unknown_model", 403: "bad_key"}[page.status], 1)
+        assert (await desk.run(rt, at(server), concurrency=1)).succeeded == 2
+
+
 async def test_a_rate_limit_with_headers_is_kept_to(open_rt, desk):
     desk.fill(*(f"task {n}" for n in range(40)))
     left, filled_at, refusals = 10.0, time.monotonic(), []
@@ -141,6 +164,5 @@ async def test_a_rate_limit_with_headers_is_kept_to(open_rt, desk):
         return Failure(429, "Slow down.", headers=headers)
 
     with OpenAIServer(limited) as server:
-        remote = {"main": PRICED["main"] | {"model": "any", "base_url": server.url}}
-        summary = await desk.run(await open_rt(), solo(routing=False, models=remote), concurrency=32)
+        summary = await desk.run(await open_rt(), at(server), concurrency=32)
     assert (summary.succeeded, len(refusals) < 20) == (40, True)

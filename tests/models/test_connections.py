@@ -15,6 +15,7 @@ import pytest
 from roundtable.domain.table import ModelConfig
 from roundtable.models import Message, ModelError
 from roundtable.models.hosted.transport import use_aiohttp
+from roundtable.models.protocol import LostError
 from roundtable.models.providers import connect
 from tests.models.test_hosted import ask, failure, request, whole_and_streamed
 from tests.support.certificates import certificate_and_key
@@ -100,7 +101,7 @@ async def test_the_settings_give_headers_and_a_timeout(server, on_text):
     settings = {"timeout": 0.5, "extra_headers": {"x-team": "blue"}}
     error = await failure(server, request(settings=settings, on_text=on_text))
     released.set()
-    assert (error.code, error.retryable) == ("model_error", True)
+    assert (type(error), error.code, error.retryable) == (LostError, "model_error", True)
     assert [sent.headers["x-team"] for sent in server.requests] == ["blue"]
 
 
@@ -151,6 +152,28 @@ async def test_a_malformed_chunk_ends_the_call(on_text):
             with pytest.raises(ModelError, match="lost its connection") as raised:
                 await client.complete(request(on_text=on_text))
     assert raised.value.retryable
+
+
+@pytest.mark.parametrize("piece", [1, 10_000])
+async def test_a_length_may_be_stated_twice_but_not_in_two_ways(piece):
+    body = json.dumps(completion({"role": "assistant", "content": "Vier."})).encode()
+    lengths = [len(body), len(body), len(body) * 10]
+
+    async def repeating(reader, writer):
+        while lengths:
+            head = await reader.readuntil(b"\r\n\r\n")
+            await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+            lines = f"Content-Length: {len(body)}\r\nVia: proxy\r\ncontent-length: {lengths.pop(0)}"
+            response = f"HTTP/1.1 200 OK\r\n{lines}\r\n\r\n".encode() + body
+            for start in range(0, len(response), piece):
+                if not writer.is_closing():
+                    writer.write(response[start : start + piece])
+                    await asyncio.sleep(0)
+
+    async with raw_server(repeating) as server, aclosing(connect(ModelConfig(model="m", base_url=server.url))) as model:
+        assert [(await model.complete(request())).text for _ in range(2)] == ["Vier.", "Vier."]
+        with pytest.raises(ModelError, match="Content-Length"):
+            await model.complete(request())
 
 
 async def test_a_header_of_the_settings_replaces_ours_in_any_letter_case():

@@ -8,12 +8,13 @@ import pytest
 
 from roundtable.domain.table import ModelConfig
 from roundtable.models import Message, ModelError, Reply, ToolCall, pricing
-from roundtable.models.protocol import BilledError, ConnectError, warnings_of
+from roundtable.models.hosted import model as hosted_model
+from roundtable.models.protocol import ConnectError, LostError, warnings_of
 from roundtable.models.providers import connect
 from roundtable.models.registry import ModelRegistry
 from roundtable.models.usage import usage_of
 from tests.models.test_hosted import QUESTION, SCHEMA, TOOLS, ask, failure, request, whole_and_streamed
-from tests.models.test_hosted_protocols import Anthropic, Google, Responses
+from tests.models.test_hosted_protocols import Anthropic, Google, Responses, at
 from tests.support.anthropic_cache import AnthropicCache
 from tests.support.openai_server import (
     DONE,
@@ -93,6 +94,37 @@ REFUSALS = [
 
 
 class TestErrors:
+    @pytest.mark.parametrize("wire", [None, Responses(), Anthropic(), Google()], ids=lambda wire: type(wire).__name__)
+    @pytest.mark.parametrize(
+        ("number", "code", "retryable"),
+        [(503, "model_error", True), (429, "rate_limited", True), (402, "quota_exceeded", False)],
+    )
+    async def test_an_error_that_comes_with_a_200_is_read(self, server, wire, number, code, retryable):
+        server.script = in_turn(Body({"error": {"code": number, "message": "The cause."}}))
+        error = await failure(server, request(settings={"max_tokens": 99}), **at(server, wire) if wire else {})
+        assert (error.code, error.retryable, error.message.endswith("(The cause.)")) == (code, retryable, True)
+
+    async def test_a_body_with_nothing_in_it_is_no_reply_of_googles(self, server):
+        server.script = in_turn(Body({}))
+        assert (await failure(server, **at(server, Google()))).retryable
+
+    @pytest.mark.parametrize("status", [425, 498, 499])
+    async def test_some_rarer_statuses_may_pass(self, server, status):
+        server.script = in_turn(Failure(status))
+        assert (await failure(server)).retryable
+
+    @pytest.mark.parametrize(
+        "words",
+        ["API key expired. Please renew it.", "Incorrect API key provided.", "This organization has been disabled."],
+    )
+    async def test_a_key_may_be_refused_with_a_400(self, server, words):
+        server.script = in_turn(Failure(400, words))
+        assert ((await failure(server, request(schema=SCHEMA))).code, len(server.requests)) == ("bad_key", 1)
+
+    async def test_a_web_page_is_told_by_its_title(self, server):
+        server.script = in_turn(Body(b"<html><style>p {}</style><title>\nBad gateway</title><p>...", 502))
+        assert (await failure(server)).message.endswith("(HTTP 502: Bad gateway)")
+
     @pytest.mark.parametrize(("answer", "code", "retry_after", "words"), REFUSALS, ids=[row[-1] for row in REFUSALS])
     async def test_a_refusal_is_read_for_what_it_means(self, server, answer, code, retry_after, words):
         server.script = in_turn(answer)
@@ -306,9 +338,19 @@ class TestBills:
         usage = usage_of(question, error.reply, await endpoint_of())
         assert (error.retryable, usage.input_tokens, usage.output_tokens, usage.estimated) == (True, read, 100, True)
 
-    async def test_a_whole_reply_that_is_lost_on_the_way_is_billed(self, server):
+    async def test_a_whole_reply_that_is_lost_on_the_way_has_an_unknown_cost(self, server):
         server.script = in_turn(Body(b'{"id":', headers={"content-length": "999", "connection": "close"}))
-        assert type(await failure(server)) is BilledError
+        assert type(await failure(server)) is LostError
+
+    @pytest.mark.parametrize(
+        ("answer", "kind"), [(Hangup(), LostError), (Failure(524), LostError), (Failure(503), ModelError)]
+    )
+    async def test_so_has_a_call_that_is_cut_off_after_a_while(self, server, monkeypatch, answer, kind):
+        server.script = in_turn(answer)
+        monkeypatch.setattr(hosted_model, "_AT_WORK_SECONDS", 3600)
+        assert type(await failure(server)) is ModelError
+        monkeypatch.setattr(hosted_model, "_AT_WORK_SECONDS", -1)
+        assert type(await failure(server)) is kind
 
     @pytest.mark.parametrize("answer", [Failure(500), Events([{"error": {"message": "Busy."}}])], ids=["500", "event"])
     async def test_a_call_that_never_began_is_not_billed(self, server, answer):

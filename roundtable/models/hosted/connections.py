@@ -5,8 +5,10 @@ number in flight. Only the connections change here. Headers, redirects, cookies 
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from functools import cached_property, partial
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -17,6 +19,11 @@ from yarl import URL
 # llama.cpp, uvicorn and Node.js close an idle connection after five, and a request that crosses the closing is lost.
 _IDLE_SECONDS = 4
 _LONGEST_HEADER_BYTES = 100 * 1024
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+# A Content-Length that a later line repeats.
+_REPEATED_LENGTH = re.compile(
+    rb"\ncontent-length:[ \t]*(\d+)\r?(?=\n(?:.*\n)*?content-length:[ \t]*\1\r?\n)", re.IGNORECASE
+)
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
@@ -58,7 +65,26 @@ class AiohttpTransport(httpx2.AsyncBaseTransport):
 
 
 class _Protocol(ResponseHandler):
-    """Ends two waits that aiohttp would leave without a limit."""
+    """Ends two waits that aiohttp would leave without a limit, and takes a length that a proxy has stated twice."""
+
+    # What has come of the response's head, until that is whole.
+    _head: bytes | None = None
+
+    def set_response_params(self, **params: Any) -> None:
+        self._head = b""
+        super().set_response_params(**params)
+
+    def data_received(self, data: bytes) -> None:
+        if self._head is not None:
+            data = self._head + data
+            if end := _END_OF_HEAD.search(data):
+                if (head := data[: end.end()]).lower().count(b"\ncontent-length:") > 1:
+                    data = _REPEATED_LENGTH.sub(b"", head) + data[end.end() :]
+            elif b"HTTP/".startswith(data[:5]) and len(data) < _LONGEST_HEADER_BYTES:
+                self._head = data
+                return
+            self._head = None
+        super().data_received(data)
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -26,6 +26,15 @@ _TOO_LARGE = re.compile(r"request too large for .*tokens per", re.IGNORECASE)
 _OUT_OF_BUDGET = re.compile(
     r"(budget|key|spend(ing)?) limit (exceeded|reached)|credit balance is too low", re.IGNORECASE
 )
+# Google and xAI refuse a key with a 400, and Anthropic a closed account.
+_BAD_KEY = re.compile(
+    r"api key (has )?expired|api key not valid|incorrect api key|organization has been disabled", re.IGNORECASE
+)
+# What a proxy or a firewall sends in the server's place. The second is Traefik's, while the server restarts.
+_WEB_PAGE = re.compile(r"\s*(<!doctype html|<html|404 page not found)", re.IGNORECASE)
+_TITLE = re.compile(r"<title>([^<]+)</title>", re.IGNORECASE)
+# A timeout, a conflict, too early, Groq's lack of capacity, and Google's own cancelling of a call.
+_PASSING_STATUSES = (408, 409, 425, 498, 499)
 # How servers say that a model takes no pictures, with any status.
 _NO_PICTURES = re.compile(
     r"(image|vision|multi-?modal)[\w ]{0,30} (is|are) (not|only) (supported|enabled)"
@@ -42,12 +51,31 @@ def explain(error: Exception, endpoint: Endpoint, billed: Reply | None = None) -
     """The failure in our words. `billed` is what the call used, if the provider charges for it all the same."""
     code, problem, retryable = _diagnose(error, endpoint)
     status = f"HTTP {number}: " if (number := _status(error)) else ""
-    message = f"The model '{endpoint.name}' {problem} ({status}{redact(_detail(error), endpoint.key)})"
+    detail = _detail(error)
+    is_page = is_web_page(detail)
+    if is_page and (title := _TITLE.search(detail)):
+        detail = title[1].strip()
+    message = f"The model '{endpoint.name}' {problem} ({status}{redact(detail, endpoint.key)})"
+    if is_page and number in (403, 404):
+        return ConnectError(message, code=code, retryable=True)
     retry_after = _retry_after(error) if retryable else None
     if billed is not None:
         return BilledError(message, billed, code=code, retryable=retryable, retry_after=retry_after)
     kind = ConnectError if code == ConnectError.code and _found_nobody(error) else ModelError
     return kind(message, code=code, retryable=retryable, retry_after=retry_after)
+
+
+def is_web_page(body: str) -> bool:
+    return _WEB_PAGE.match(body) is not None
+
+
+def as_the_body_says(error: Exception, response: httpx2.Response | None) -> Exception:
+    """The error that came with a 200, in place of whatever a library raised when it took that for a reply."""
+    if response and response.is_success and not isinstance(error, ai.ModelAPIError | ai.ContentFilterError):
+        with suppress(ValueError, RecursionError, httpx2.ResponseNotRead):
+            if isinstance(body := response.json(), dict) and body.get("error"):
+                return ai.ModelAPIError("", str(body["error"]), body=body)
+    return error
 
 
 def may_be_about_schema(error: Exception, status: int | None) -> bool:
@@ -57,7 +85,7 @@ def may_be_about_schema(error: Exception, status: int | None) -> bool:
     """
     if _overflowed(error) or _is_out_of_quota(error) or _takes_no_pictures(error):
         return False
-    if isinstance(error, ai.ModelAuthenticationError | ai.ModelNotFoundError):
+    if _is_bad_key(error) or isinstance(error, ai.ModelNotFoundError):
         return False
     if status is None and isinstance(error, ai.ModelRequestRejectedError | ValueError):
         return True
@@ -70,7 +98,21 @@ def asks_for_responses_api(error: Exception) -> bool:
     return is_refusal and re.search(r"tools.*(/v1/responses|OpenAIResponsesModel)", _detail(error)) is not None
 
 
-def lost_connection(error: Exception) -> bool:
+def timed_out(error: Exception) -> bool:
+    """Whether we stopped waiting for the reply, at the `timeout` of the settings."""
+    return any(isinstance(cause, httpx2.ReadTimeout) for cause in _causes(error))
+
+
+def was_cut_off(error: Exception) -> bool:
+    """Whether the connection broke after the request was sent, or a gateway gave up waiting for the model."""
+    return (_lost_connection(error) and not _never_connected(error)) or _status(error) in (504, 524)
+
+
+def _never_connected(error: Exception) -> bool:
+    return isinstance(error, ai.ModelConnectionError) and error.phase != "read" and not _status(error)
+
+
+def _lost_connection(error: Exception) -> bool:
     return isinstance(error, ai.ModelConnectionError | httpx2.TransportError) and not _status(error)
 
 
@@ -90,14 +132,14 @@ def _diagnose(error: Exception, endpoint: Endpoint) -> tuple[str, str, bool]:
         return over_a_limit
     if _takes_no_pictures(error):
         return CANNOT_SEE, "takes no pictures.", False
-    if isinstance(error, ai.ModelAuthenticationError) or status == 401:
+    if _is_bad_key(error):
         advice = f"Check {endpoint.key_variable}." if endpoint.key_variable else "Name its variable in api_key_env."
         return "bad_key", f"needs a key that {address} accepts. {advice}", False
     if isinstance(error, ai.ModelNotFoundError) or status == 404:
         return "unknown_model", f"was not found at {address}. Check the name and the address.", False
-    if isinstance(error, ai.ModelConnectionError) and error.phase != "read" and not status:
+    if _never_connected(error):
         return "model_unreachable", f"cannot be reached at {address}. Check that it is up.", True
-    if lost_connection(error):
+    if _lost_connection(error):
         return "model_error", f"lost its connection to {address} before the reply was whole.", True
     if asks_for_responses_api(error):
         return "model_error", f"takes tools with reasoning only by the Responses API, which {address} lacks.", False
@@ -113,7 +155,7 @@ def _diagnose_limits(error: Exception) -> tuple[str, str, bool] | None:
         return "context_overflow", "was sent more than its limit of tokens a minute. Try a lower max_tokens.", False
     if _is_out_of_quota(error):
         return "quota_exceeded", "has used up its quota or credit. Check the account's billing.", False
-    if isinstance(error, ai.ModelRateLimitError) or _status(error) == 429:
+    if isinstance(error, ai.ModelRateLimitError) or 429 in (_status(error), _code_in_body(error)):
         return "rate_limited", "is over its rate limit.", True
     if _overflowed(error):
         return "context_overflow", "was sent more than its context holds.", False
@@ -129,15 +171,23 @@ def _refused(error: Exception) -> bool:
     if isinstance(error, ai.UserError | ai.ContentFilterError):
         return True
     if status := _status(error):
-        return status < 500 and status not in (408, 409)
+        return status < 500 and status not in _PASSING_STATUSES
     # pydantic-ai refuses some requests without sending them.
     if isinstance(error, ai.ModelRequestRejectedError) and not isinstance(error, ai.ModelHTTPError):
         return not error.in_stream
     return "content_filter" in _detail(error)
 
 
+def _is_bad_key(error: Exception) -> bool:
+    if isinstance(error, ai.ModelAuthenticationError) or 401 in (_status(error), _code_in_body(error)):
+        return True
+    return _status(error) == 400 and _BAD_KEY.search(_detail(error)) is not None
+
+
 def _is_out_of_quota(error: Exception) -> bool:
     if isinstance(error, ai.ModelQuotaExceededError) or _status(error) == 402:
+        return True
+    if _code_in_body(error) in (402, "insufficient_quota"):
         return True
     return _status(error) in (400, 403) and _OUT_OF_BUDGET.search(_detail(error)) is not None
 
@@ -164,6 +214,14 @@ def _overflowed(error: Exception) -> bool:
 def _status(error: Exception) -> int | None:
     """The response's real status. pydantic-ai makes one up for an error inside a stream."""
     return error.status_code if isinstance(error, ai.ModelHTTPError) and not error.in_stream else None
+
+
+def _code_in_body(error: Exception) -> object:
+    """The code of an error that came with a 200, as a gateway's does once it has sent its head."""
+    match getattr(error, "body", None):
+        case {"error": {"code": code}} if not _status(error):
+            return code
+    return None
 
 
 def _retry_after(error: Exception) -> float | None:

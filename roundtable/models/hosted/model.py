@@ -1,12 +1,14 @@
 """One attempt at one call."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import httpx2
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.exceptions import UnexpectedModelBehavior
@@ -24,20 +26,27 @@ from roundtable.models.hosted.endpoints import Endpoint
 from roundtable.models.hosted.ollama import is_ollama
 from roundtable.models.hosted.replies import billed_reply, check_finish, has_ended, priced_reply
 from roundtable.models.hosted.requests import can_enforce_schema, prepare_request
-from roundtable.models.hosted.transport import hearing_status
-from roundtable.models.protocol import LastRequest, ModelRequest, Reply, withdrawn_tools
+from roundtable.models.hosted.transport import hearing_responses
+from roundtable.models.protocol import LastRequest, LostError, ModelError, ModelRequest, Reply, withdrawn_tools
 from roundtable.models.vision import CANNOT_SEE
 
 # Anthropic allows a longer reply only in a stream.
 _LONGEST_UNSTREAMED_TOKENS = 21_333
+# A call that is cut off sooner than this has probably not reached the model.
+_AT_WORK_SECONDS = 10.0
 
 
 @dataclass(slots=True)
 class _Received:
     """What the latest request has got back so far."""
 
-    status: int | None = None
+    sent_at: float = 0
+    http: httpx2.Response | None = None
     response: ai.ModelResponse | None = None
+
+    @property
+    def status(self) -> int | None:
+        return self.http.status_code if self.http else None
 
 
 class HostedModel:
@@ -65,7 +74,7 @@ class HostedModel:
             self._check_tool_choice(request, response)
             reply = priced_reply(request, response, self._endpoint)
         except Exception as error:  # A malformed body can make an SDK raise anything.
-            failure = failures.explain(error, self._endpoint, self._billed(error, received))
+            failure = self._failure(error, received)
         else:
             self._tool_loops.note(request, reply)
             return reply
@@ -120,17 +129,18 @@ class HostedModel:
     async def _send(
         self, request: ModelRequest, model: Model, received: _Received, *, with_schema: bool
     ) -> ai.ModelResponse:
-        received.status = None
+        received.sent_at = time.monotonic()
+        received.http = None
         received.response = None
         is_marked = takes_marks(model, request.settings)
         async with self._shared_starts.in_order(request) if is_marked else nullcontext(asyncio.Event()) as begun:
 
-            def hear(status: int) -> None:
-                received.status = status
-                if status == 200:
+            def hear(response: httpx2.Response) -> None:
+                received.http = response
+                if response.status_code == 200:
                     begun.set()
 
-            with hearing_status(hear):
+            with hearing_responses(hear):
                 return await self._exchange(request, model, received, with_schema=with_schema)
 
     async def _exchange(
@@ -171,12 +181,16 @@ class HostedModel:
         if disobeyed:
             raise UnexpectedModelBehavior("it called a tool when it was told not to")
 
-    def _billed(self, error: Exception, received: _Received) -> Reply | None:
-        """What a failed call used, if the model had begun on it."""
+    def _failure(self, error: Exception, received: _Received) -> ModelError:
+        """The failure in our words, of a kind that says whether the provider charges for the call."""
         response = received.response
         if response and (response.parts or response.usage.input_tokens or response.finish_reason == "content_filter"):
-            return billed_reply(response, self._endpoint)
-        return Reply() if received.status == 200 and failures.lost_connection(error) else None
+            return failures.explain(error, self._endpoint, billed_reply(response, self._endpoint))
+        failure = failures.explain(failures.as_the_body_says(error, received.http), self._endpoint)
+        was_at_work = received.status == 200 or time.monotonic() - received.sent_at > _AT_WORK_SECONDS
+        if failures.timed_out(error) or (was_at_work and failures.was_cut_off(error)):
+            return LostError(failure.message, code=failure.code, retryable=True, retry_after=failure.retry_after)
+        return failure
 
 
 def _show_text(event: ai.ModelResponseStreamEvent, on_text: Callable[[str], None] | None) -> None:

@@ -18,13 +18,16 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "OTHER")
 
 
 def check_finish(response: ai.ModelResponse) -> None:
-    """Raise if the provider says that it filtered the reply, or broke it off."""
+    """Raise if the provider says that it filtered the reply, or broke it off, or if there is no sign of one."""
     details = response.provider_details or {}
     reason = details.get("refusal") or details.get("block_reason") or details.get("finish_reason")
     if response.finish_reason == "content_filter":
         raise ContentFilterError(f"its content filter stopped the reply: {reason}")
     if response.finish_reason == "error" or reason in _BROKEN_OFF:
         raise UnexpectedModelBehavior(f"the reply ended with the reason '{reason}'")
+    # Google's library makes a response of any body.
+    if not (response.parts or response.finish_reason or reason or response.usage.input_tokens):
+        raise UnexpectedModelBehavior("the response held no reply")
 
 
 def priced_reply(request: ModelRequest, response: ai.ModelResponse, endpoint: Endpoint) -> Reply:

@@ -18,7 +18,7 @@ _IDENTITY_HEADERS = (
     "x-goog-api-key",
     "x-goog-user-project",
 )
-_on_status: ContextVar[Callable[[int], None] | None] = ContextVar("on_status", default=None)
+_on_response: ContextVar[Callable[[httpx2.Response], None] | None] = ContextVar("on_response", default=None)
 
 
 def client_for(base_url: str, credentials: Mapping[str, str]) -> httpx2.AsyncClient:
@@ -67,19 +67,19 @@ class _LazyTransport(httpx2.AsyncBaseTransport):
 
 async def report_response(response: httpx2.Response) -> None:
     """Tell the current call what its response's head says. It is a hook, since the SDKs keep that to themselves."""
-    if on_status := _on_status.get():
-        on_status(response.status_code)
+    if on_response := _on_response.get():
+        on_response(response)
     if (listener := on_rate_limits.get()) and (limits := read_rate_limits(response.headers)):
         listener(limits)
 
 
 @contextmanager
-def hearing_status(listener: Callable[[int], None]) -> Iterator[None]:
-    token = _on_status.set(listener)
+def hearing_responses(listener: Callable[[httpx2.Response], None]) -> Iterator[None]:
+    token = _on_response.set(listener)
     try:
         yield
     finally:
-        _on_status.reset(token)
+        _on_response.reset(token)
 
 
 def _headers_named_in_environment() -> list[str]:

@@ -210,7 +210,8 @@ class Collector:
                 polling.is_cancelled = True
             polling.denials = 0
         except RequestFailedError as error:
-            polling.denials = polling.denials + 1 if error.http_status == 404 else 0
+            is_denial = error.http_status == 404 and not error.retryable  # A proxy's 404 may pass.
+            polling.denials = polling.denials + 1 if is_denial else 0
             if polling.denials < _DENIALS:
                 raise
             await self._give_back(submission, LostResultsError(f"The provider no longer has the batch {batch_id}."))
@@ -273,7 +274,7 @@ def _unless_refused() -> Iterator[None]:
     try:
         yield
     except RequestFailedError as error:
-        if error.retryable and error.http_status != 501:
+        if error.retryable and error.http_status not in (403, 404, 501):
             raise
 
 

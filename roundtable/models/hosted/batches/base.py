@@ -143,6 +143,9 @@ class HttpBatches(ABC):
     async def _download(self, path: str, into: IO[bytes]) -> None:
         async with self._request("GET", path) as response:
             async for chunk in response.aiter_bytes():
+                # Taken for results, it would have every call count as missing, and be paid for again.
+                if not into.tell() and failures.is_web_page(chunk[:100].decode(errors="replace")):
+                    raise ValueError("a web page came in place of the results")
                 into.write(chunk)
 
     @asynccontextmanager
