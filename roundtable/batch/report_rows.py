@@ -86,7 +86,9 @@ async def rows_of(
     spending = Spending(**account.spending) if account else Spending()
     if table is None:
         return BatchRows(name, rows, None, spending)
-    return BatchRows(name, rows, table.vote, spending, table.output_schema, about_calibration(current, tables))
+    replaced = (await batches.totals_of(store, name, replaced=True)).usage
+    about = about_calibration(current, tables)
+    return BatchRows(name, rows, table.vote, spending, table.output_schema, about, replaced)
 
 
 def _with_usage(row: BatchRow, calls: list[batches.RecordedCall]) -> BatchRow:

@@ -131,6 +131,7 @@ class BatchRows(NamedTuple):
     output_schema: dict[str, Any] | None = None
     # Sentences on what a calibration accepted, and what it promises.
     about_calibration: Sequence[str] = ()
+    replaced_usage: Usage = Usage()
 
 
 class ServedBatch(BaseModel):

@@ -10,7 +10,7 @@ from roundtable.report.findings import findings_of
 from roundtable.report.marking import field_scores, is_right
 from roundtable.report.rendering import Format, render
 from roundtable.report.scoring import Agreement, Comparison, Score, compare
-from roundtable.report.wording import STATES, percent, reviewed_value, spent_in_all
+from roundtable.report.wording import STATES, percent, reviewed_value, spent_in_all, tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,7 @@ def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
     comparison = None if vote == "fields" else compare(rows, vote)
     marked = [(line.result, line.is_right) for line in lines if line.result and line.is_right is not None]
     steps = acceptance_steps(marked)
+    usage = sum((row.run.usage for row in rows if row.run), Usage())
     return render(
         "batch",
         format,
@@ -73,8 +74,8 @@ def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
         lines=lines,
         by_state={state: group for state, group in by_state.items() if group},
         disputed=sum(bool(line.result and line.result.dissent) for line in lines),
-        usage=sum((row.run.usage for row in rows if row.run), Usage()),
-        spent_in_all=spent_in_all(spending),
+        usage=usage,
+        spent_in_all=spent_in_all(spending) or _tokens_in_all(usage, batch.replaced_usage),
         comparison=comparison,
         findings=comparison and findings_of(comparison),
         field_scores=field_scores(batch),
@@ -85,6 +86,13 @@ def batch_report(batch: BatchRows, format: Format) -> str:  # noqa: A002
         about_calibration=batch.about_calibration,
         about_reviews=_about_reviews(lines),
     )
+
+
+def _tokens_in_all(usage: Usage, replaced: Usage) -> str | None:
+    """For models without a price. Rows that were weighed anew reuse their calls, and would pass for free."""
+    if not replaced.model_calls:
+        return None
+    return f"{tokens(usage + replaced)} tokens, with {tokens(replaced)} on rows since replaced"
 
 
 def _line(row: BatchRow, batch: BatchRows) -> Line:

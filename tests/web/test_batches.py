@@ -92,6 +92,8 @@ async def test_a_pilot_is_resumed_and_another_sheet_of_its_name_is_asked_about(s
     await page.wait_for_url(f"**/batches/{batch['id']}")
     await expect(page.locator(".tally")).to_have_text("1 of 1 answered Done")
     await expect(page.locator("#figures")).to_have_text(re.compile(r"Tokens≈[\d,]+Replaced rows≈[\d,]+ tokens"))
+    await page.get_by_role("link", name="Report").click()
+    await expect(page.get_by_text("Spent in all")).to_have_text(re.compile(r"with ≈[\d,]+ on rows since replaced"))
 
 
 async def test_the_form_names_the_models_that_a_table_uses(serve, log_in):
