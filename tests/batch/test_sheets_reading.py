@@ -82,7 +82,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(read, how):
     assert table(read(SAVED[how])) == TABLE
 
 
-def test_rows_are_numbered_by_the_line_on_which_they_begin(read):
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
     assert [row.number for row in read('sep=;\nid;task\n1;"a\nb"\n\n2;c\n').rows] == [3, 5]
     assert [row.number for row in read('task\n"a\nb\nc"\nd\n').rows] == [2, 3]
 
