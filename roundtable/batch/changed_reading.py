@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 from roundtable.batch.items import BatchItem, task_hash_in
@@ -77,7 +77,8 @@ def respelled_rows(
     for column in filter(then.cells.__contains__, sheet.columns):
         if task_hash(Row(now.number, now.cells | {column: then.cells[column]})) != task_hash(now):
             texts = [text_of(row.cells[column]) for row in (then, now)]
-            start = max(0, len(commonprefix(texts)) - _CONTEXT_CHARS)  # noqa: RUF071 (they are no paths)
+            differs_at = next((at for at, (one, other) in enumerate(zip_longest(*texts)) if one != other), 0)
+            start = max(0, differs_at - _CONTEXT_CHARS)
             old, changed = (_shown("…" * bool(start) + text[start:]) for text in texts)
             yield (
                 f"{counted(len(pairs), 'finished row')} have changed, and are asked at full cost. In row {now.number}, "
