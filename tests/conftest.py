@@ -138,7 +138,10 @@ def blank_db(request, database, tmp_path):
 
 @pytest.fixture
 def sql(db):
-    """Runs one statement on the database, behind Roundtable's back."""
+    """Runs one statement on the database, behind Roundtable's back.
+
+    While something is at work, write through `asyncio.to_thread`: its open commit needs the event loop to end.
+    """
     return partial(execute, db)
 
 

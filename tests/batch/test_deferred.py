@@ -132,7 +132,7 @@ async def test_waiting_rows_are_queued_cost_no_patience_and_go_on_in_another_pro
     (listed,) = await rt.batches()
     assert listed.reserved_cost_usd == pytest.approx(listed.spent_usd)
     assert spent_in_all(listed).endswith("only set aside for deferred calls")
-    sql("UPDATE rt_runs SET blocked_reason = 'In the words of another release.'")
+    await asyncio.to_thread(sql, "UPDATE rt_runs SET blocked_reason = 'In the words of another release.'")
     assert ((await rt.queue()).blocked, {run.is_deferred for run in await rt.runs()}) == (0, {True})
     assert not [task for task in asyncio.all_tasks() if task.get_name().startswith("roundtable-run-")]
     batch.cancel()

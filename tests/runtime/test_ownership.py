@@ -106,7 +106,7 @@ async def test_an_owner_whose_lease_lapsed_can_write_nothing(open_rt, sql, monke
     monkeypatch.setattr(leases, "CHECK_SECONDS", 1e9)
     frozen, other = await open_rt(Panel(cy=(gate := Gate(says(9, "Too late."))))), await open_rt(Panel())
     run, waiter = await held_run(frozen, gate)
-    sql("UPDATE rt_runs SET heartbeat_at = heartbeat_at - 60")
+    await asyncio.to_thread(sql, "UPDATE rt_runs SET heartbeat_at = heartbeat_at - 60")
     finished = await other.wait(run.id)
     gate.opened.set()
     assert await waiter == finished == await other.get(run.id)
@@ -117,7 +117,7 @@ async def test_the_heartbeat_renews_the_lease_during_a_long_call(open_rt, sql, m
     monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0)
     rt = await open_rt(Panel(cy=(gate := Gate())))
     _, waiter = await held_run(rt, gate)
-    sql("UPDATE rt_runs SET heartbeat_at = 0")
+    await asyncio.to_thread(sql, "UPDATE rt_runs SET heartbeat_at = 0")
 
     async def renewed():
         return sql("SELECT heartbeat_at > 0 FROM rt_runs") == [(1,)]

@@ -128,7 +128,7 @@ async def test_a_frozen_worker_that_wakes_after_a_takeover_writes_nothing(open_r
     async with working(rt):
         os.kill(frozen.pid, signal.SIGSTOP)
         try:
-            sql("UPDATE rt_runs SET heartbeat_at = heartbeat_at - 60")
+            await asyncio.to_thread(sql, "UPDATE rt_runs SET heartbeat_at = heartbeat_at - 60")
             await gate.reached.wait()
         finally:
             os.kill(frozen.pid, signal.SIGCONT)

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from roundtable.models import ModelError
@@ -40,7 +42,7 @@ async def test_a_run_waits_out_its_delay_without_a_slot_and_resume_cuts_that_sho
         assert (run.status, run.error, queue.retrying, queue.blocked) == ("queued", None, 1, 0)
         assert run.blocked_reason.startswith("Waiting to try again. No seat answered.")
         assert (run.retry_at - run.updated_at).total_seconds() == pytest.approx(1000)
-        sql("UPDATE rt_runs SET blocked_reason = 'In other words.' WHERE id = ?", run.id)
+        await asyncio.to_thread(sql, "UPDATE rt_runs SET blocked_reason = 'In other words.' WHERE id = ?", run.id)
         assert ((await rt.queue()).blocked, run.is_deferred) == (0, False)
         run = await rt.resume(run.id)
     assert (run.status, run.attempts, run.retry_at, run.blocked_reason) == ("succeeded", 2, None, None)
@@ -88,5 +90,5 @@ async def test_working_time_adds_up_over_attempts(open_rt, sql):
     async with working(rt, retry_delays=[0, 1000]):
         await told(rt, run, "run.retrying", 2)
         assert sql("SELECT worked_seconds FROM rt_runs")[0][0] > 500
-        sql("UPDATE rt_runs SET worked_seconds = worked_seconds + 500, retry_at = 0")
+        await asyncio.to_thread(sql, "UPDATE rt_runs SET worked_seconds = worked_seconds + 500, retry_at = 0")
         assert (await once(rt, run, status="failed")).error.code == "run_timeout"

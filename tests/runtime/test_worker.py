@@ -95,7 +95,7 @@ async def test_a_worker_applies_a_deadline_that_nobody_looks_at(open_rt, sql, mo
         return sql("SELECT status FROM rt_runs") == [(status,)]
 
     async with working(rt):
-        sql("UPDATE rt_pauses SET expires_at = 1")
+        await asyncio.to_thread(sql, "UPDATE rt_pauses SET expires_at = 1")
         await until(ended)
     assert sql("SELECT status FROM rt_pauses") == [("expired",)]
 
