@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -148,7 +149,7 @@ class OutputFile:
         filled = {column: cell for column, cell in typed.items() if is_blank(row.cells.get(column))}
         if not filled or self._source.typed is not None:  # A frame's columns are written as they came.
             return {}
-        task_hash = self._task_hash(self._source)
+        task_hash = self._source_task_hash
         return filled if task_hash(Row(row.number, row.cells | filled)) == task_hash(row) else {}
 
     def write(self, items: Sequence[BatchItem], rules: str) -> None:
@@ -195,6 +196,10 @@ class OutputFile:
             shutil.copy2(self.path, backup)
             self._warn(f"Rewriting {self.path.name} drops {self._would_lose}. The old file is kept as {backup.name}.")
             self._would_lose = None
+
+    @cached_property
+    def _source_task_hash(self) -> Callable[[Row], str]:
+        return self._task_hash(self._source)
 
     def _task_hash(self, earlier: Sheet) -> Callable[[Row], str]:
         try:

@@ -169,15 +169,15 @@ async def make_plan(engine: Engine, request: BatchRequest) -> Plan:
         warnings,
         attached,
     )
+    if output:
+        output.inputs_before = await recorded.input_rows(services, name)
     await _find_runs(services, plan)
     if not any(item.sources or item.run_ids for item in items):
         shared.require_readable()
-    if output:
-        output.inputs_before = await recorded.input_rows(services, name)
-        if earlier:
-            await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
-        elif former := account.settings.get("out"):
-            await asyncio.to_thread(output.take_over, Path(former), items)
+    if output and earlier:
+        await asyncio.to_thread(output.read_edits, earlier, items, before_work=True)
+    elif output and (former := account.settings.get("out")):
+        await asyncio.to_thread(output.take_over, Path(former), items)
     return await _with_reruns(services, plan)
 
 
@@ -287,8 +287,10 @@ async def _note_repeats(services: Services, plan: Plan, answered: set[str]) -> N
     if not (new and answered):
         return
     reading = plan.request.reading
-    before = await recorded.input_rows(services, plan.name)
-    reread = list(repeated_work(plan.sheet, new, answered, plan.account.settings, reading))
+    if reread := list(repeated_work(plan.sheet, new, answered, plan.account.settings, reading)):
+        plan.repeats.extend(reread)
+        return
+    before = plan.output.inputs_before if plan.output else await recorded.input_rows(services, plan.name)
     gone = [row for identity, row in before.items() if identity in answered]
     kept = sum(item.status == "succeeded" for item in plan.items)
-    plan.repeats.extend(reread or respelled_rows(plan.sheet, new, gone, kept, reading))
+    plan.repeats.extend(respelled_rows(plan.sheet, new, gone, kept, reading))
